@@ -1,0 +1,1 @@
+"""Counts plans on the devices of a pool."""

@@ -1,0 +1,27 @@
+"""The failures that a user is told about in one line, without a traceback."""
+
+
+class DistpairsError(Exception):
+    """A failure whose message says all that the user needs."""
+
+    exit_status = 1
+
+
+class InputError(DistpairsError, ValueError):
+    """The input or the options are wrong."""
+
+    exit_status = 2
+
+
+class DeviceError(DistpairsError, RuntimeError):
+    """A device failed while it worked."""
+
+
+class Interrupted(DistpairsError):
+    """A signal stopped the job, and the same command resumes it."""
+
+    exit_status = 75  # EX_TEMPFAIL
+
+
+class DistpairsWarning(UserWarning):
+    """The job goes on, but its result or its speed may not be what the user expects."""

@@ -1,0 +1,1 @@
+"""What is counted: points, bins, plans, blocks and histograms. No device and no MPI."""

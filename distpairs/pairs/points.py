@@ -1,0 +1,101 @@
+"""A checked set of points, with its weights and labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from distpairs.errors import InputError
+
+MAX_POINTS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class PointSet:
+    """May share memory with the caller's arrays, so nothing writes to it."""
+
+    positions: np.ndarray  # float64 (N, 3)
+    weights: np.ndarray | None = None  # float64 (N,)
+    labels: np.ndarray | None = None  # int32 (N,), each in range(label_count)
+    label_count: int = 1
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+def point_set(
+    positions: ArrayLike,
+    weights: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    label_count: int = 1,
+    name: str = "points",
+) -> PointSet:
+    """Check the arrays of a set. `labels` are indices below `label_count`: see `index_labels`."""
+    xyz = real_array(positions, name)
+    if xyz.shape == (0,):
+        xyz = xyz.reshape(0, 3)
+    if xyz.ndim != 2 or xyz.shape[1] != 3:
+        raise InputError(f"{name} must have shape (N, 3), not {xyz.shape}")
+    if len(xyz) > MAX_POINTS:
+        raise InputError(f"{name} has {len(xyz):,} rows; a set holds at most {MAX_POINTS:,}")
+    require_finite(xyz, f"{name}: a coordinate")
+
+    if weights is not None:
+        weights = real_array(weights, f"the weights of {name}")
+        _require_one_per_point(weights, len(xyz), "weights", name)
+        require_finite(weights, f"{name}: the weight")
+    if labels is not None:
+        labels = np.ascontiguousarray(labels, np.int32)
+        _require_one_per_point(labels, len(xyz), "labels", name)
+        if len(labels) and not 0 <= labels.min() <= labels.max() < label_count:
+            raise InputError(f"the labels of {name} must lie in 0 to {label_count - 1}")
+    return PointSet(xyz, weights, labels, label_count)
+
+
+def index_labels(labels: ArrayLike, name: str = "labels") -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct labels, and each point's index among them."""
+    _refuse_masked(labels, name)
+    values = np.asarray(labels)
+    if values.ndim != 1:
+        raise InputError(f"{name} must have one value for each point, not shape {values.shape}")
+    if values.dtype.kind == "f":
+        require_finite(values, f"{name}: the value")
+    try:
+        distinct = np.unique(values)
+    except TypeError as error:
+        raise InputError(f"{name} cannot be sorted: {error}") from None
+    return distinct, np.searchsorted(distinct, values).astype(np.int32)
+
+
+def real_array(values: ArrayLike, name: str) -> np.ndarray:
+    """`values` as native float64, copied only if they are something else."""
+    _refuse_masked(values, name)
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        return np.require(np.asarray(values, np.float64), requirements="A")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be real numbers: {error}") from None
+
+
+def require_finite(values: np.ndarray, what: str) -> None:
+    finite = np.isfinite(values)
+    if not finite.all():
+        where = np.unravel_index(np.argmin(finite), values.shape)
+        kind = "NaN" if np.isnan(values[where]) else "infinite"
+        raise InputError(f"{what} in row {where[0]} (from 0) is {kind}, and must be finite")
+
+
+def _refuse_masked(values: ArrayLike, name: str) -> None:
+    # NumPy would drop the mask, and count whatever lies beneath it.
+    if hasattr(values, "mask") and np.ma.is_masked(values):
+        row = np.argwhere(np.ma.getmaskarray(values))[0][0]
+        raise InputError(f"{name}: row {row} (from 0) is masked; remove or fill such rows")
+
+
+def _require_one_per_point(values: np.ndarray, points: int, what: str, name: str) -> None:
+    if values.shape != (points,):
+        raise InputError(
+            f"{name} has length {points}, but its {what} have shape {values.shape}: "
+            "there must be one for each point"
+        )
