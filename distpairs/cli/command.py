@@ -1,0 +1,42 @@
+"""What a command's module declares.
+
+`--help` imports that module, so it imports slow libraries only inside its functions.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from distpairs.files.results import Result
+from distpairs.options import JobOptions, Options
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True)
+class Command:
+    """A command that is not a job."""
+
+    options: type[Options]
+    main: Callable[..., None]  # main(options) on rank 0; main(options, world) if `collective`
+    example: str  # one or more command lines, for --help
+    collective: bool = False
+
+
+@dataclass(frozen=True)
+class JobCommand:
+    """A kind of job: a command, the `kind` of a job file, and how `show` presents its result."""
+
+    options: type[JobOptions]
+    compute: str  # "module:function", imported when it runs; distpairs.jobs gives its signature
+    example: str
+    summary: Callable[[Result], Mapping[str, str]]  # label -> text; printed after the job too
+    plot: "Callable[[Result, Figure], None] | None" = None  # draws on an empty figure
+    table: "Callable[[Result], Mapping[str, ArrayLike]] | None" = None  # the columns of a CSV
+
+    def function(self) -> Callable[..., Any]:
+        from pkgutil import resolve_name
+
+        return resolve_name(self.compute)

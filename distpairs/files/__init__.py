@@ -1,0 +1,1 @@
+"""File formats: one reader of tables, and one format for results."""

@@ -1,0 +1,61 @@
+"""Paths of inputs, and outputs that appear whole or not at all."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from distpairs.errors import DistpairsError, InputError
+
+
+def split_member(path: Path) -> tuple[Path, str | None]:
+    """`file.h5:/group/name` as the file and what lies inside it."""
+    match = re.fullmatch(r"(.+\.(?:h5|hdf5?|he5|nxs|fits?)(?:\.gz)?):(.*)", str(path), re.I)
+    return (Path(match[1]), match[2] or None) if match else (path, None)
+
+
+def reason(error: Exception) -> str:
+    """The system's words for a failure, without a library's wrapping."""
+    number = getattr(error, "errno", None)
+    return os.strerror(number) if number else str(error)
+
+
+def require_writable(path: Path) -> None:
+    """Find out before long work whether `replacing` can work."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot write {path}: it is a folder or a device, not a file")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise InputError(f"cannot write {path}: it is read-only")
+        probe = _temporary(path.resolve())
+        try:
+            probe.write_bytes(b"\0")
+        finally:
+            probe.unlink(missing_ok=True)
+    except FileNotFoundError:
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}") from None
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {reason(error)}") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name to write to. It replaces `path` only once it is whole and on the disk."""
+    target = path.resolve()
+    temporary = _temporary(target)
+    try:
+        try:
+            yield temporary
+            with temporary.open("rb") as written:
+                os.fsync(written.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise DistpairsError(f"cannot write {path}: {reason(error)}") from None
+
+
+def _temporary(path: Path) -> Path:
+    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
