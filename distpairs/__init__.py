@@ -7,6 +7,10 @@ from typing import Any
 _HOMES = {
     "count_pairs": "counting.api",
     "PairCounts": "counting.api",
+    "wtheta": "clustering.api",
+    "xi": "clustering.api",
+    "Result": "files.results",
+    "read_result": "files.results",
     "DistpairsError": "errors",
     "DistpairsWarning": "errors",
     "InputError": "errors",

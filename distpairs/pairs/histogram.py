@@ -27,3 +27,45 @@ class Histogram:
         if self.offsets is None:
             return np.broadcast_to(centres, self.counts.shape)
         return centres + self.offsets / np.maximum(self.counts, 1)
+
+
+@dataclass
+class Sums:
+    """A device's [row, bin] arrays, as in kernels/pairs/sums.h. Those not asked for are empty."""
+
+    counts: np.ndarray
+    weighted: np.ndarray
+    weighted_error: np.ndarray  # what rounding has taken from `weighted`
+    offsets: np.ndarray  # in widths of the bin
+    outside: np.ndarray  # one count: the pairs in no bin
+
+    @classmethod
+    def zeros(cls, rows: int, bins: int, weighted: bool, offsets: bool) -> "Sums":
+        return cls(
+            np.zeros((rows, bins), np.int64),
+            np.zeros((rows * weighted, bins)),
+            np.zeros((rows * weighted, bins)),
+            np.zeros((rows * offsets, bins)),
+            np.zeros(1, np.int64),
+        )
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return list(vars(self).values())
+
+    def add(self, other: "Sums") -> None:
+        self.counts += other.counts
+        self.offsets += other.offsets
+        self.outside += other.outside
+        total = self.weighted + other.weighted  # Knuth's two-sum
+        taken = total - self.weighted
+        lost = (self.weighted - (total - taken)) + (other.weighted - taken)
+        self.weighted_error += other.weighted_error + lost
+        self.weighted = total
+
+    def histogram(self, edges: np.ndarray) -> Histogram:
+        return Histogram(
+            self.counts,
+            self.weighted + self.weighted_error if self.weighted.size else None,
+            self.offsets * np.diff(edges) if self.offsets.size else None,
+        )

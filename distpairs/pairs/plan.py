@@ -94,6 +94,21 @@ class Plan:
     def row_count(self) -> int:
         return sum(math.prod(shape) for shape in self.table_shapes.values())
 
+    @property
+    def pair_count(self) -> int:
+        sizes = [len(points) for points in self.sets]
+        return sum(
+            math.comb(sizes[p.first], 2) if p.second is None else sizes[p.first] * sizes[p.second]
+            for p in self.products
+        )
+
+    def binned_pairs(self, counts: np.ndarray) -> int:
+        """The number of pairs in [row, bin] counts, where a pair of two regions is in two rows."""
+        totals = counts.sum(axis=1)
+        if self.rows is not Rows.BY_REGION:
+            return int(totals.sum())
+        return sum(int(totals[rows].reshape(3, -1)[:2].sum()) for rows in self.table_rows.values())
+
     def table(self, name: str, rows: Histogram) -> Histogram:
         """One table, cut from a device's [row, bin] arrays."""
         shape = (*self.table_shapes[name], len(self.bins))

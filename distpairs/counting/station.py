@@ -1,0 +1,86 @@
+"""Every rank's end of a pool: it carries out rank 0's orders on the rank's device."""
+
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Event
+from typing import Any
+
+from distpairs.counting.messages import Close, Closed, Drop, Load, Prepare, Signalled
+from distpairs.counting.worker import Worker
+from distpairs.devices.base import Device
+from distpairs.pairs.tiles import Tiles
+from distpairs.ranks.mail import Mail
+from distpairs.ranks.sharing import Nodes
+from distpairs.ranks.world import World
+
+# Each look at the mail takes some 30 µs from the threads that count. A rank with a run in hand
+# need seldom look, and one with none looks less often the longer that it has waited.
+BUSY_NAP, SHORTEST_NAP, LONGEST_NAP = 0.02, 0.0001, 0.005
+
+
+class Station:
+    def __init__(self, world: World, device: Device, stop: Event) -> None:
+        self.world, self.device, self.stop = world, device, stop
+        self.mail = Mail(world)
+        self.tiles: Tiles | None = None
+        self._nodes = Nodes(world)
+        self._answers: SimpleQueue[Any] = SimpleQueue()
+        self._worker: Worker | None = None
+
+    def obey(self, order: Prepare | Load | Drop | range) -> None:
+        match order:
+            case Prepare(layout):
+                self._end_plan()
+                self._worker = Worker(self.world.rank, self.device, order, self._answers)
+                self.tiles = Tiles(layout, self._nodes.allocate(layout.nbytes))
+            case Load() if self._worker and self.tiles:
+                self._nodes.spread(self.tiles.buffer)
+                self._worker.give(self.tiles)
+            case range() if self._worker:
+                self._worker.give(order)
+            case Drop() if self._worker:
+                self._worker.drop()
+                self.tiles = None
+
+    def answer(self, timeout: float) -> Any | None:
+        """The worker's next message, as soon as there is one."""
+        with suppress(Empty):
+            return self._answers.get(timeout=timeout)
+        return None
+
+    def serve(self) -> BaseException | None:
+        """The life of a rank other than 0. Returns the error that rank 0 closed the pool with."""
+        runs, waited, signalled = 0, 0.0, False
+        while not isinstance(order := self.mail.receive(), Close):
+            if order is not None:
+                with suppress(MemoryError):  # which rank 0 has too, and closes the pool with
+                    self.obey(order)
+                runs, waited = runs + 1 if isinstance(order, range) else 0, 0.0
+                continue
+            if self.stop.is_set() and not signalled:
+                signalled = True
+                self.mail.send(0, Signalled(self.world.rank))
+            nap = min(max(waited / 4, SHORTEST_NAP), BUSY_NAP if runs else LONGEST_NAP)
+            try:
+                answer = self.answer(SHORTEST_NAP if self.mail.is_sending() else nap)
+            except KeyboardInterrupt:
+                self.stop.set()
+                continue
+            waited += nap
+            if answer is not None:
+                self.mail.send(0, answer)
+                runs, waited = max(runs - 1, 0), 0.0
+        self.mail.send(0, Closed(self.world.rank))
+        return order.error
+
+    def close(self) -> None:
+        self._end_plan()
+        self.mail.close()
+        self._nodes.close()
+        self.device.close()
+
+    def _end_plan(self) -> None:
+        if self._worker:
+            self._worker.join()
+        self._worker = self.tiles = None
+        self._answers = SimpleQueue()

@@ -1,0 +1,1 @@
+"""Finds devices, compiles kernels for them, copies to them and launches on them."""

@@ -1,0 +1,1 @@
+"""Ranks: their world, their devices, and how work is dealt to them and recorded."""

@@ -1,0 +1,181 @@
+"""Gives each rank one device, and its share of the node's cores."""
+
+import numbers
+import re
+import socket
+import warnings
+from collections import Counter
+from dataclasses import dataclass, field
+
+from distpairs.devices.base import Device, DeviceInfo
+from distpairs.devices.cpu import usable_cores
+from distpairs.devices.discovery import KINDS, open_device, parse_kinds, search
+from distpairs.errors import DistpairsError, DistpairsWarning, InputError
+from distpairs.ranks.world import World
+
+MAX_THREADS = 4096
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What one rank sees."""
+
+    host: str
+    cores: frozenset[int]
+    devices: list[DeviceInfo]
+    absent: dict[str, str] = field(default_factory=dict)  # why a kind has no device
+
+    def of_kind(self, kind: str) -> list[DeviceInfo]:
+        return [info for info in self.devices if info.kind == kind]
+
+
+def bind_device(
+    world: World, devices: str | None = None, threads: int | None = None, bind: str | None = None
+) -> Device:
+    """Open this rank's device. Collective; rank 0's `devices` and `bind` hold for all ranks.
+
+    A rank's own `threads` holds for it, so that the parts of one launch can differ.
+    """
+    devices, bind, common_threads = world.bcast((devices, bind, threads))
+    threads = common_threads if threads is None else threads
+    with world.together():
+        if threads is not None and not (
+            isinstance(threads, numbers.Integral) and 1 <= threads <= MAX_THREADS
+        ):
+            raise InputError(f"threads must be a whole number, 1 to {MAX_THREADS}, not {threads!r}")
+        kinds = None if devices is None else parse_kinds(devices)
+        entries = None if bind is None else _parse_bind(bind, world.size)
+        offer = _look_around([kind for kind, _ in entries] if entries else kinds, world.rank == 0)
+    offers = world.allgather(offer)
+    chosen = follow(offers, entries, kinds) if entries else share_out(offers, kinds)
+    info = chosen[world.rank]
+    with world.together():
+        try:
+            device = open_device(info, int(threads or share_cores(offers, chosen)[world.rank]))
+        except DistpairsError:
+            raise
+        except Exception as error:
+            raise InputError(f"rank {world.rank} cannot open {info}: {error}") from error
+    return device
+
+
+def share_out(offers: list[Offer], kinds: list[str] | None) -> list[DeviceInfo]:
+    """Every kind named gets a rank, then every accelerator; the other ranks take the CPU."""
+    chosen: dict[int, DeviceInfo] = {}
+    drivers: Counter[tuple[str, str]] = Counter()
+
+    def accelerators(rank: int, wanted: list[str]) -> list[DeviceInfo]:
+        usable = [
+            info
+            for info in offers[rank].devices
+            if info.kind != "cpu" and info.kind in wanted and (kinds or info.by_default)
+        ]
+        # Stand-ins, such as an emulator, serve only where there is nothing better of their kind.
+        real = {info.kind for info in usable if info.by_default}
+        usable = [info for info in usable if info.by_default or info.kind not in real]
+        return sorted(usable, key=lambda info: load(rank, info))
+
+    def load(rank: int, info: DeviceInfo) -> int:
+        return drivers[offers[rank].host, info.identity]
+
+    def take(rank: int, info: DeviceInfo) -> None:
+        chosen[rank] = info
+        drivers[offers[rank].host, info.identity] += 1
+
+    def unbound() -> list[int]:
+        return [rank for rank in range(len(offers)) if rank not in chosen]
+
+    named = [kind for kind in kinds or [] if kind != "cpu"]
+    for kind in sorted(named, key=lambda kind: sum(bool(o.of_kind(kind)) for o in offers)):
+        able = [rank for rank in unbound() if offers[rank].of_kind(kind)]
+        if not able:
+            raise _undriven(kind, offers, kinds)
+        take(able[0], accelerators(able[0], [kind])[0])
+    if kinds and "cpu" in kinds and not unbound():
+        raise _undriven("cpu", offers, kinds)
+
+    allowed = kinds or list(KINDS)
+    for rank in unbound():
+        options = accelerators(rank, allowed)
+        owed_to_cpu = bool(kinds) and "cpu" in allowed and unbound() == [rank]
+        owed_to_cpu &= all(info.kind != "cpu" for info in chosen.values())
+        if options and not owed_to_cpu and (not load(rank, options[0]) or "cpu" not in allowed):
+            take(rank, options[0])
+        elif "cpu" in allowed:
+            take(rank, offers[rank].of_kind("cpu")[0])
+        else:
+            raise InputError(
+                f"rank {rank} on {offers[rank].host} has no {' or '.join(allowed)} device; "
+                "add cpu to the devices"
+            )
+    return [chosen[rank] for rank in range(len(offers))]
+
+
+def follow(
+    offers: list[Offer], entries: list[tuple[str, int]], kinds: list[str] | None
+) -> list[DeviceInfo]:
+    """The devices of an explicit binding."""
+    if kinds and set(kinds) != {kind for kind, _ in entries}:
+        raise InputError(f"bind must use just the kinds that devices names: {', '.join(kinds)}")
+    chosen = []
+    for rank, (offer, (kind, index)) in enumerate(zip(offers, entries, strict=True)):
+        seen = offer.of_kind(kind)
+        if index >= len(seen):
+            reason = offer.absent.get(kind, f"it sees {len(seen)} of that kind")
+            raise InputError(f"rank {rank} on {offer.host} has no {kind}:{index}: {reason}")
+        chosen.append(seen[index])
+    return chosen
+
+
+def share_cores(offers: list[Offer], chosen: list[DeviceInfo]) -> list[int]:
+    """Each rank's threads: one core feeds each accelerator, and CPU ranks split the rest."""
+    left: dict[str, set[int]] = {offer.host: set() for offer in offers}
+    wanted: Counter[tuple[str, int]] = Counter()
+    for offer, info in zip(offers, chosen, strict=True):
+        left[offer.host] |= offer.cores
+        wanted.update((offer.host, core) for core in offer.cores if info.kind == "cpu")
+    for offer, info in zip(offers, chosen, strict=True):
+        if info.kind != "cpu" and (free := offer.cores & left[offer.host]):
+            left[offer.host].remove(min(free, key=lambda core: wanted[offer.host, core]))
+
+    threads = [0 if info.kind == "cpu" else 1 for info in chosen]
+    for host, cores in left.items():
+        ranks = [r for r, offer in enumerate(offers) if offer.host == host and not threads[r]]
+        for core in sorted(cores, key=lambda core: wanted[host, core]):
+            if able := [rank for rank in ranks if core in offers[rank].cores]:
+                threads[min(able, key=threads.__getitem__)] += 1
+    return [max(count, 1) for count in threads]
+
+
+def _look_around(kinds: list[str] | None, speak: bool) -> Offer:
+    found, absent = search(dict.fromkeys(kinds or ["cpu", "cuda"]))
+    if kinds is None and "cuda" in absent:  # only then, or one GPU would be found twice
+        found += search(kind for kind in KINDS if kind not in ("cpu", "cuda"))[0]
+        if speak and absent["cuda"].mendable:
+            warnings.warn(str(absent["cuda"]), DistpairsWarning, stacklevel=2)
+    reasons = {kind: str(reason) for kind, reason in absent.items()}
+    return Offer(socket.gethostname(), usable_cores(), found, reasons)
+
+
+def _parse_bind(bind: str, ranks: int) -> list[tuple[str, int]]:
+    entries = []
+    for entry in bind.lower().replace(",", " ").split():
+        match = re.fullmatch(rf"({'|'.join(KINDS)})(?::([0-9]{{1,4}}))?", entry)
+        if not match:
+            raise InputError(f"bind lists devices such as cuda:0,cuda:1,cpu; {entry!r} is none")
+        entries.append((match[1], int(match[2] or 0)))
+    if not entries or ranks % len(entries):
+        raise InputError(
+            f"bind lists {len(entries)} devices for {ranks} ranks: give one for each rank, "
+            "or one node's list, which is then repeated"
+        )
+    return entries * (ranks // len(entries))
+
+
+def _undriven(kind: str, offers: list[Offer], kinds: list[str] | None) -> InputError:
+    if not any(offer.of_kind(kind) for offer in offers):
+        return InputError(f"no {kind} device was found: {offers[0].absent.get(kind, 'none seen')}")
+    return InputError(
+        f"no rank is left to drive {kind}: a rank drives one device, so {','.join(kinds or [])} "
+        f"needs at least {len(kinds or [])} ranks that see them (mpiexec -n {len(kinds or [])} …)"
+    )

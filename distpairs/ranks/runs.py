@@ -1,0 +1,59 @@
+"""Sets of tiles, kept as runs: ranges of tile numbers."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+
+class TileSet:
+    def __init__(self, runs: Iterable[range] = ()) -> None:
+        self._bounds: list[int] = []  # start, stop, start, stop, … strictly rising
+        for run in runs:
+            self.add(run)
+
+    def __iter__(self) -> Iterator[range]:
+        bounds = iter(self._bounds)
+        return map(range, bounds, bounds)
+
+    def __bool__(self) -> bool:
+        return bool(self._bounds)
+
+    def add(self, run: range) -> None:
+        self._mark(run, inside=True)
+
+    def remove(self, run: range) -> None:
+        self._mark(run, inside=False)
+
+    def within(self, run: range) -> list[range]:
+        """The parts of `run` that are in the set."""
+        first, stop = bisect_right(self._bounds, run.start), bisect_left(self._bounds, run.stop)
+        bounds = iter(
+            [run.start] * (first % 2) + self._bounds[first:stop] + [run.stop] * (stop % 2)
+        )
+        return list(map(range, bounds, bounds)) if run else []
+
+    def _mark(self, run: range, inside: bool) -> None:
+        if run:
+            first, stop = bisect_left(self._bounds, run.start), bisect_right(self._bounds, run.stop)
+            opens, closes = first % 2 != inside, stop % 2 != inside
+            self._bounds[first:stop] = [run.start] * opens + [run.stop] * closes
+
+
+class Costs:
+    """The estimated work in any run, from that in each strip of tiles."""
+
+    def __init__(self, first_tiles: np.ndarray, strip_costs: np.ndarray) -> None:
+        self._tiles = first_tiles.astype(float)
+        self._before = np.concatenate([[0], np.cumsum(strip_costs)])
+
+    def of(self, runs: Iterable[range]) -> float:
+        return sum(self._up_to(run.stop) - self._up_to(run.start) for run in runs)
+
+    def head(self, run: range, cost: float) -> range:
+        """The start of `run` that costs about this much: one tile at least."""
+        stop = round(np.interp(self._up_to(run.start) + cost, self._before, self._tiles))
+        return run[: max(stop - run.start, 1)]
+
+    def _up_to(self, tile: int) -> float:
+        return float(np.interp(tile, self._tiles, self._before))

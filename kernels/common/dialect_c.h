@@ -1,0 +1,36 @@
+#pragma once
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef int32_t i32;
+typedef int64_t i64;
+typedef uint32_t u32;
+typedef uint64_t u64;
+
+#define GLOBAL
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE u32 float_bits(float value) {
+  u32 bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
+INLINE void global_add_count(i64 *sum, i64 value) {
+  __atomic_fetch_add(sum, value, __ATOMIC_RELAXED);
+}
+
+// Returns the sum as it was before.
+INLINE double global_add_double(double *sum, double value) {
+  double before, after;
+  __atomic_load(sum, &before, __ATOMIC_RELAXED);
+  do after = before + value;
+  while (!__atomic_compare_exchange(sum, &before, &after, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  return before;
+}
+
+#define QUICK_SQRT_ERROR 0x1p-24
+#define quick_sqrt sqrtf
+#define lowest_bit __builtin_ctzll

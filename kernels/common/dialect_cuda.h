@@ -1,0 +1,57 @@
+#pragma once
+
+typedef int i32;
+typedef long long i64;
+typedef unsigned u32;
+typedef unsigned long long u64;
+
+#define GLOBAL
+#define LOCAL           // qualifies a pointer to on-chip memory
+#define SHARED __shared__  // declares on-chip memory, in a kernel's outermost scope
+#define INLINE static __device__ __forceinline__
+#define KERNEL(group_size, groups_per_unit) \
+  extern "C" __global__ void __launch_bounds__(group_size, groups_per_unit)
+
+// On-chip memory whose size is given at the launch: a last parameter, and a first statement.
+#define SCRATCH_PARAMETER
+#define DECLARE_SCRATCH extern __shared__ double scratch[]
+
+#define THREAD ((int)threadIdx.x)
+#define GROUP ((int)blockIdx.x)
+#define GROUPS ((int)gridDim.x)
+#define group_barrier() __syncthreads()
+
+#define float_bits __float_as_uint
+#define lowest_bit(mask) (__ffsll(mask) - 1)
+
+// Within 2^-23 of the root, relatively.
+#define QUICK_SQRT_ERROR 0x1p-23
+INLINE float quick_sqrt(float value) {
+  float root;
+  asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(value));
+  return root;
+}
+
+// These return the sum as it was before.
+#define local_add_u32 atomicAdd
+#define local_add_double atomicAdd
+#define global_add_double atomicAdd
+INLINE double local_take_double(double *sum) {
+  return __longlong_as_double(atomicExch((u64 *)sum, 0ull));
+}
+INLINE void global_add_count(i64 *sum, i64 value) { atomicAdd((u64 *)sum, (u64)value); }
+
+// As a predicated instruction, which the compiler would otherwise branch around.
+INLINE void local_count_if(bool wanted, u32 *count) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p red.shared.add.u32 [%0], 1; }"
+               : : "r"((u32)__cvta_generic_to_shared(count)), "r"((u32)wanted));
+}
+
+// Adds up over 32 threads, as far as the dialect can. True for those that then hold a part.
+INLINE bool team_sum(u32 *count, double *weighted, bool with_weights) {
+  for (int apart = 16; apart; apart /= 2) {
+    *count += __shfl_down_sync(~0u, *count, apart);
+    if (with_weights) *weighted += __shfl_down_sync(~0u, *weighted, apart);
+  }
+  return THREAD % 32 == 0;
+}

@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from distpairs.devices.discovery import find_all
+from distpairs.native import instruction_sets
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+KINDS = list(dict.fromkeys(info.kind for info in find_all()))
+TARGETS = [*(f"cpu-{name}" for name in instruction_sets()), *KINDS[1:]]
+
+
+def pytest_configure():
+    missing = set(os.environ.get("DISTPAIRS_TEST_REQUIRE", "").replace(",", " ").split()) - {*KINDS}
+    if missing:
+        raise pytest.UsageError(f"no device found for: {', '.join(sorted(missing))}")
+
+
+@pytest.fixture(params=KINDS)
+def device(request):
+    """Each kind of device present, as a value for `devices`."""
+    return request.param
+
+
+@pytest.fixture(params=TARGETS)
+def target(request, monkeypatch):
+    """As `device`, but the CPU comes once for each instruction set that it runs."""
+    kind, _, instruction_set = request.param.partition("-")
+    monkeypatch.setenv("DISTPAIRS_SIMD", instruction_set)
+    return kind
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Public data with known answers, whose licences keep it out of the repository."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(f"no reference data in {folder}")
+    return folder

@@ -1,0 +1,155 @@
+"""One conformance suite: every device and instruction set against brute force."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from distpairs.counting.pool import run_on_pool
+from distpairs.pairs import numbering
+from distpairs.pairs.bins import Bins
+from distpairs.pairs.plan import Plan, Product, Rows, periodic_box
+from distpairs.pairs.points import point_set
+from distpairs.pairs.reference import brute_force
+
+ONE_SET, THREE_PRODUCTS = [Product(0)], [Product(0, None, "dd"), Product(0, 1, "dr"), Product(1)]
+EDGES = {
+    "fine": np.linspace(0, 18, 1801),
+    "fine-from-2": np.linspace(2.3, 4.9, 261),
+    "few": np.linspace(0, 5, 11),
+    "log": np.geomspace(0.01, 4.9, 25),
+    "many-unequal": np.geomspace(0.05, 4.9, 400),
+}
+
+
+def cloud(n, seed=0):
+    return np.random.default_rng(seed).uniform(0, 10, (n, 3))
+
+
+def lattice(side, spacing):
+    return np.indices((side,) * 3).reshape(3, -1).T * spacing
+
+
+def clumps(n, seed=0):
+    rng = np.random.default_rng(seed)
+    return cloud(8, seed)[rng.integers(8, size=n)] + rng.normal(size=(n, 3)) * rng.lognormal(
+        -2, 1, (n, 1)
+    )
+
+
+def dressed(positions, weighted=False, labels=0, seed=1):
+    rng, n = np.random.default_rng(seed), len(positions)
+    weights = rng.normal(size=n) * rng.lognormal(0, 3, n) * (rng.random(n) > 0.1)
+    indices = rng.integers(labels, size=n) if labels else None
+    return point_set(positions, weights if weighted else None, indices, labels or 1)
+
+
+def plain(positions, edges, **options):
+    return Plan([point_set(positions)], ONE_SET, Bins(edges), **options)
+
+
+def two_sets(edges, weighted=False, labels=0, **options):
+    sets = [dressed(clumps(700), weighted, labels), dressed(cloud(900), weighted, labels, seed=2)]
+    return Plan(sets, THREE_PRODUCTS, Bins(edges), **options)
+
+
+BOX = periodic_box([10, 11, 9.9])
+PLANS = {
+    "lattice": lambda: plain(lattice(12, 1.0), np.arange(0, 20.1, 0.125)),
+    "lattice-tenths": lambda: plain(lattice(12, 0.1), np.linspace(0, 2, 201)),
+    "lattice-coarse": lambda: plain(lattice(12, 0.1), np.sqrt(np.arange(40)) / 10),
+    "lattice-box": lambda: plain(lattice(10, 0.1), np.linspace(0, 0.5, 101), box=np.ones(3)),
+    "lattice-box-coarse": lambda: plain(lattice(10, 0.1), np.arange(6) / 10, box=np.ones(3)),
+    "far-away": lambda: plain(cloud(1000) + 1e9, EDGES["fine"]),
+    "far-away-coarse": lambda: plain(cloud(1000) + 1e9, EDGES["log"]),
+    "outlier": lambda: plain(np.vstack([cloud(600), [[1e30, 0, 0]]]), EDGES["fine"]),
+    "outlier-coarse": lambda: plain(np.vstack([cloud(600), [[1e30, 0, 0]]]), EDGES["log"]),
+    "wider-than-the-chip": lambda: plain(clumps(1500), np.linspace(0, 12, 150_001)),
+    "several-passes": lambda: plain(cloud(1500), np.linspace(0, 18, 60_001), offsets=True),
+    "ten-million-bins": lambda: plain(cloud(600), np.linspace(0, 18, 10_000_001)),
+    "jackknife": lambda: two_sets(EDGES["log"], True, 5, rows=Rows.BY_REGION),
+    "jackknife-fine": lambda: two_sets(EDGES["fine"], False, 5, rows=Rows.BY_REGION),
+    "labels": lambda: two_sets(EDGES["fine"], False, 3, rows=Rows.BY_LABEL, offsets=True),
+    "many-labels": lambda: two_sets(EDGES["few"], True, 40, rows=Rows.BY_LABEL),
+    "mean-distances": lambda: two_sets(EDGES["log"], True, offsets=True),
+}
+for name, edges in EDGES.items():
+    PLANS[name] = lambda edges=edges: two_sets(edges)
+    PLANS[f"{name}-weighted"] = lambda edges=edges: two_sets(edges, weighted=True)
+    if edges[-1] < 4.95:
+        PLANS[f"{name}-box"] = lambda edges=edges: two_sets(edges, box=BOX)
+PLANS["log-box-weighted"] = lambda: two_sets(EDGES["log"], weighted=True, box=BOX)
+
+
+def count(plan, devices, threads=2):
+    return run_on_pool(lambda pool: pool.count(plan), devices, threads)
+
+
+def answers(plan):
+    """Brute force, and the same with absolute weights, which sets the tolerance."""
+    if not plan.weighted:
+        return brute_force(plan), None
+    sets = [replace(points, weights=np.abs(points.weights)) for points in plan.sets]
+    return brute_force(plan), brute_force(replace(plan, sets=sets))
+
+
+@cache
+def solved(name):
+    plan = PLANS[name]()
+    return plan, *answers(plan)
+
+
+def assert_agrees(tables, plan, expected, absolute):
+    assert tables.keys() == expected.keys()
+    for name, table in tables.items():
+        np.testing.assert_array_equal(table.counts, expected[name].counts)
+        if plan.weighted:
+            error = np.abs(table.weighted - expected[name].weighted)
+            assert (error <= 1e-10 * absolute[name].weighted).all()
+        if plan.offsets:
+            error = np.abs(table.offsets - expected[name].offsets)
+            assert (error <= 2.0**-22 * table.counts * np.diff(plan.bins.edges)).all()
+
+
+@pytest.mark.parametrize("name", PLANS)
+def test_equals_brute_force(target, name):
+    plan, *expected = solved(name)
+    assert_agrees(count(plan, target), plan, *expected)
+
+
+@cache
+def solved_large(name):
+    side = periodic_box(10) if name.endswith("box") else None
+    edges = (
+        EDGES["log"]
+        if name.startswith("coarse")
+        else np.linspace(0, 5 if side is not None else 18, 5001)
+    )
+    plan = Plan([dressed(cloud(4500), "weighted" in name)], ONE_SET, Bins(edges), box=side)
+    return plan, *answers(plan)
+
+
+@pytest.mark.parametrize("name", ["fine", "fine-box", "coarse", "coarse-weighted"])
+def test_the_largest_blocks(target, name, monkeypatch):
+    monkeypatch.setattr(numbering, "SMALLEST_BLOCK", numbering.LARGEST_BLOCK)
+    plan, *expected = solved_large(name)
+    assert_agrees(count(plan, target), plan, *expected)
+
+
+def test_single_precision_moves_few_pairs_and_by_one_bin(target):
+    plan, expected, _ = solved("far-away")
+    counts = count(replace(plan, precision="single"), target)["pairs"].counts
+    crossed = np.abs(np.cumsum(counts - expected["pairs"].counts))
+    assert counts.sum() == expected["pairs"].counts.sum()
+    assert crossed.sum() < 1e-3 * counts.sum()
+
+
+@pytest.mark.parametrize("edges", [[0, 2], np.linspace(0, 200, 101)], ids=["coarse", "fine"])
+def test_equal_weights_do_not_drift(target, edges):
+    # One running sum of these 2e7 terms is off by over 1e-10.
+    n = 6400
+    points = point_set(cloud(n) / 10, np.full(n, 0.1))
+    weighted = count(Plan([points], ONE_SET, Bins(edges)), target)["pairs"].weighted
+    assert weighted[0] == pytest.approx(0.1 * 0.1 * (n * (n - 1) // 2), rel=1e-11)
+    assert not weighted[1:].any()
