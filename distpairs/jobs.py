@@ -12,6 +12,7 @@ A science's public function is then:
         return run_job(compute, ScatterOptions.parse({"model": model, **options}), comm)
 """
 
+import socket
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -24,6 +25,7 @@ from distpairs.files.paths import require_writable, split_member
 from distpairs.files.provenance import InputHashes, library_versions
 from distpairs.files.results import Result
 from distpairs.options import JobOptions, PairJobOptions
+from distpairs.ranks.world import Comm, World
 
 Progress = Callable[[float], None]
 
@@ -31,7 +33,7 @@ Progress = Callable[[float], None]
 def run_job(
     compute: Callable[..., Result | None],
     options: JobOptions,
-    comm: Any = None,
+    comm: Comm | None = None,
     *,
     progress: Progress | None = None,
     stop: Event | None = None,
@@ -42,8 +44,6 @@ def run_job(
     With `comm` the call is collective. Every rank gets rank 0's error, and with `share` its result.
     A pair job with an output keeps a checkpoint beside it; setting `stop` saves that and ends.
     """
-    from distpairs.ranks.world import World
-
     world, started = World(comm), time.perf_counter()
     with world.together():
         if world.rank == 0:
@@ -95,7 +95,7 @@ def _on_pool(compute: Callable[..., Any], options: PairJobOptions, **settings: A
     def work(pool: Pool) -> Result:
         result, record = compute(options, pool), pool.record
         result.timings |= {"pairs": int(record.pairs), "phases": dict(record.phases)}
-        result.ranks = [asdict(rank) for rank in record.ranks]
+        result.ranks = [asdict(rank) | {"rate": rank.rate} for rank in record.ranks]
         result.timeline = [asdict(span) for span in record.timeline]
         return result
 
@@ -110,10 +110,8 @@ def _on_pool(compute: Callable[..., Any], options: PairJobOptions, **settings: A
 
 
 def _on_every_rank(
-    compute: Callable[..., Any], options: JobOptions, world: Any, progress: Progress
+    compute: Callable[..., Any], options: JobOptions, world: World, progress: Progress
 ) -> Result:
-    import platform
-
     from distpairs.ranks.binding import bind_device
 
     device = bind_device(world, options.devices, options.threads, options.bind)
@@ -123,7 +121,7 @@ def _on_every_rank(
     ranks = world.allgather(
         {
             "rank": world.rank,
-            "host": platform.node(),
+            "host": socket.gethostname(),
             "device": str(device),
             "kind": device.kind,
             "threads": device.threads,

@@ -43,11 +43,14 @@ class Flag:
     short: str | None = None
     positional: bool = False
     job_file_only: bool = False  # for nested tables
+    leftover: bool = False  # a list of the words that no other field takes
 
 
 def _located(path: Path, info: ValidationInfo) -> Path:
-    """Paths in a job file are relative to that file."""
-    return (info.context or {}).get("folder", Path()) / path.expanduser()
+    """Paths in a job file are relative to that file, but not those of flags that override it."""
+    if info.context is None or info.field_name in info.context["overrides"]:
+        return path.expanduser()
+    return info.context["folder"] / path.expanduser()
 
 
 def _grid(value: Any, info: ValidationInfo, *, edges: bool) -> Grid:
@@ -88,10 +91,14 @@ class Options(BaseModel):
     )
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any], folder: Path = Path()) -> Self:
-        """The checked options, or an InputError. Relative paths start from `folder`."""
+    def parse(
+        cls, values: Mapping[str, Any], folder: Path = Path(), overrides: Mapping[str, Any] = {}
+    ) -> Self:
+        """The checked options, or an InputError. Relative paths of `values` start from `folder`."""
+        kept = {key: value for key, value in values.items() if _plain(key) not in overrides}
+        context = {"folder": folder, "overrides": overrides}
         try:
-            return cls.model_validate(values, context={"folder": folder})
+            return cls.model_validate({**kept, **overrides}, context=context)
         except ValidationError as error:
             raise InputError("; ".join(map(_complaint, error.errors()))) from None
 

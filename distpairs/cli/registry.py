@@ -12,6 +12,10 @@ if TYPE_CHECKING:
 
 COMMANDS = {
     "count": "Count the pairs of points in each bin of distance",
+    "wtheta": "Measure the angular correlation function w(θ) of a catalogue, with its covariance",
+    "xi": "Measure the correlation function ξ(r) of Cartesian points, with its covariance",
+    "scatter": "Compute the scattering curve of a structure, of shapes or of a simulation",
+    "fit": "Fit shapes to a measured scattering curve",
     "run": "Run the job in a TOML file",
     "show": "Summarise, plot or export a result",
     "devices": "List the devices here, and which rank would drive which",
@@ -21,3 +25,25 @@ COMMANDS = {
 
 def load(name: str) -> "Command | JobCommand":
     return import_module(f"distpairs.cli.{name.replace(' ', '_')}").COMMAND
+
+
+def named_by(words: list[str]) -> str | None:
+    """The command that a command line starts with."""
+    return next((name for name in COMMANDS if name.split() == words[: len(name.split())]), None)
+
+
+def overview() -> str:
+    width = max(map(len, COMMANDS))
+    commands = "\n".join(f"  {name:{width}}  {text}" for name, text in COMMANDS.items())
+    return f"""usage: distpairs COMMAND [OPTIONS]
+
+Exact pair-distance histograms on CPUs, GPUs and FPGAs, alone or under mpiexec or srun.
+
+commands:
+{commands}
+
+examples:
+  distpairs count points.csv --bins lin:0:216:21600 -o pairs.h5
+  distpairs show pairs.h5 --plot pairs.png
+
+`distpairs COMMAND --help` lists a command's options, and `distpairs --version` the version."""

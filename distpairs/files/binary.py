@@ -70,7 +70,7 @@ def open_npy(file: Path, member: str | None, resources: ExitStack) -> Table:
         array = np.lib.format.open_memmap(file, mode="r")
     except ValueError as error:
         raise InputError(f"cannot read {file} as a NumPy array: {error}") from None
-    return ArrayTable(str(file), _columns_of(str(file), "", array))
+    return ArrayTable(str(file), columns_of(str(file), "", array))
 
 
 def open_hdf5(file: Path, member: str | None, resources: ExitStack) -> Table:
@@ -86,7 +86,7 @@ def open_hdf5(file: Path, member: str | None, resources: ExitStack) -> Table:
         column
         for part in parts
         if isinstance(part, h5py.Dataset) and (part is item or part.ndim in (1, 2))
-        for column in _columns_of(source, Path(part.name).name, part, part.attrs.get("units", ""))
+        for column in columns_of(source, Path(part.name).name, part, part.attrs.get("units", ""))
     ]
     if not columns:
         names: list[str] = []
@@ -109,7 +109,7 @@ def open_fits(file: Path, member: str | None, resources: ExitStack) -> Table:
                 column
                 for field, array in fields
                 if array.ndim <= 2 and array[:1].size <= MAX_COLUMNS
-                for column in _columns_of(str(file), field.name, array, field.unit or "")
+                for column in columns_of(str(file), field.name, array, field.unit or "")
             ]
             return ArrayTable(str(file), columns)
     raise InputError(f"{file} has no table extension {member or ''}".strip())
@@ -126,7 +126,7 @@ def open_parquet(file: Path, member: str | None, resources: ExitStack) -> Table:
     return ParquetTable(str(file), opened, pyarrow.types)
 
 
-def _columns_of(source: str, name: str, array: Any, unit: Any = "") -> list[_Column]:
+def columns_of(source: str, name: str, array: Any, unit: Any = "") -> list[_Column]:
     unit = unit.decode(errors="replace") if isinstance(unit, bytes) else str(unit)
     columns = []
     for field in array.dtype.names or [None]:

@@ -28,7 +28,9 @@ class Dialect:
             return [cell.strip() for cell in line.split(self.separator)]
         if self.separator is None:
             return [bare or quoted.replace('""', '"') for quoted, bare in _WORD.findall(line)]
-        cells = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
+        cells = line.split(self.separator)  # where a quote is left open, it stays in its cell
+        if line.count('"') % 2 == 0 and len(line) < csv.field_size_limit():
+            cells = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
         return [cell.strip() for cell in cells]
 
     def number(self, cell: str) -> float | None:
@@ -55,16 +57,12 @@ def find_dialect(lines: Sequence[str]) -> Dialect:
     rows = [line for line in bare if re.search(r"(^|[\s,;|])[-+−]?[.,]?\d", line)] or bare
     rows = rows[len(rows) // 2 :]  # a title may have numbers too
     separator = next((mark for mark in ";|\t," if _separates(mark, rows, bare)), None)
-    cells = [cell for line in lines[len(lines) // 2 :] for cell in Dialect(separator).split(line)]
-    commas = any("," in cell and _WITH_COMMAS.is_number(cell) for cell in cells)
-    points = any("." in cell and Dialect().is_number(cell) for cell in cells)
+    cells = [cell for line in lines for cell in Dialect(separator).split(line)]
+    commas = [cell for cell in cells if "," in cell and _WITH_COMMAS.is_number(cell)]
+    points = [cell for cell in cells if "." in cell and Dialect().is_number(cell)]
     # 1,234 alone could be either. Semicolons, though, are what goes with decimal commas.
-    certain = separator == ";" or any(
-        "," in cell and _WITH_COMMAS.is_number(cell) and not _THOUSANDS.fullmatch(cell)
-        for line in lines
-        for cell in Dialect(separator).split(line)
-    )
-    return Dialect(separator, commas and certain and not points)
+    certain = separator == ";" or not all(map(_THOUSANDS.fullmatch, commas))
+    return Dialect(separator, certain and len(commas) > len(points))
 
 
 _WITH_COMMAS = Dialect(decimal_comma=True)

@@ -71,7 +71,10 @@ class _Shape:
         if len(row) == self.width:
             return 2 * numbers >= max(len(self.numeric), 1)
         words = [word for cell in row for word in re.split(r"[\s,;|]+", cell) if word]
-        return 2 * sum(map(_any_number, words)) > len(words)
+        numeric, most = list(map(_any_number, words)), max(len(self.numeric) - 1, 2)
+        if 2 * sum(numeric) > len(words):
+            return True
+        return sum(numeric) >= most and (numeric[0] or all(numeric[-most:]))
 
     def heads(self, row: list[str]) -> bool:
         named = [k for k, cell in enumerate(row) if cell]

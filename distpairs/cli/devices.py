@@ -1,0 +1,35 @@
+"""`distpairs devices`."""
+
+import socket
+from typing import Annotated
+
+from distpairs.cli.command import Command
+from distpairs.cli.report import print_table
+from distpairs.options import Flag, JobOptions
+from distpairs.ranks.world import World
+
+
+class DevicesOptions(JobOptions):
+    output: Annotated[None, Flag(job_file_only=True)] = None
+
+
+def devices(options: DevicesOptions, world: World) -> None:
+    from distpairs.devices.discovery import absences, find_all
+    from distpairs.ranks.binding import bind_device
+
+    device = bind_device(world, options.devices, options.threads, options.bind)
+    ranks = world.allgather((world.rank, socket.gethostname(), str(device)))
+    if world.rank == 0:
+        found = [(f"{info.kind}:{info.index}", info.name) for info in find_all()]
+        absent = [(kind, f"none: {why}") for kind, why in absences().items()]
+        print_table([("device", f"on {socket.gethostname()}"), *found, *absent])
+        print()
+        print_table([("rank", "host", "drives"), *ranks], right=[0])
+
+
+COMMAND = Command(
+    DevicesOptions,
+    devices,
+    example="distpairs devices\nmpiexec -n 3 distpairs devices --bind cuda:0,cuda:1,cpu",
+    collective=True,
+)

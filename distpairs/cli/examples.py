@@ -1,0 +1,49 @@
+"""`distpairs examples`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from distpairs.cli.command import Command
+from distpairs.cli.report import print_table
+from distpairs.errors import InputError
+from distpairs.files.paths import replacing, require_writable
+from distpairs.options import Flag, Options, OutputPath
+from distpairs.resources import shipped
+
+
+class ExamplesOptions(Options):
+    name: Annotated[str | None, Flag(positional=True)] = Field(
+        None, description="the example to copy into the current folder; without it, list them"
+    )
+    output: Annotated[OutputPath | None, Flag("JOB.toml", short="-o")] = Field(
+        None, description="where the copy goes (default: NAME.toml)"
+    )
+
+
+def examples(options: ExamplesOptions) -> None:
+    jobs = {path.stem: path for path in sorted(shipped("configs").glob("*.toml"))}
+    if options.name is None:
+        print_table((name, _title(path)) for name, path in jobs.items())
+        print("\n`distpairs examples NAME` copies one here.")
+        return
+    if (job := jobs.get(options.name.lower().removesuffix(".toml"))) is None:
+        raise InputError(f"there is no example {options.name!r}; there are {', '.join(jobs)}")
+    copy = options.output or Path(job.name)
+    require_writable(copy)
+    if copy.exists() and copy.read_bytes() != job.read_bytes():
+        raise InputError(f"{copy} is already there, and differs; choose another name with -o")
+    with replacing(copy) as temporary:
+        temporary.write_bytes(job.read_bytes())
+    print(f"wrote {copy}; run it with: distpairs run {copy}")
+
+
+def _title(job: Path) -> str:
+    """An example says what it is in its first line."""
+    return job.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
+
+
+COMMAND = Command(
+    ExamplesOptions, examples, example="distpairs examples\ndistpairs examples core-shell"
+)

@@ -1,0 +1,47 @@
+"""Saving any figure, and the timeline that every result has."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from distpairs.errors import InputError
+from distpairs.files.paths import replacing
+from distpairs.files.results import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_NAMED_RANKS = 40
+
+
+def save_figure(path: Path, draw: "Callable[[Figure], None]") -> None:
+    """Draw on an empty figure, with no display, and save it in the format of the path's suffix."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4.5), dpi=150, layout="constrained")
+    if (suffix := path.suffix[1:].lower()) not in figure.canvas.get_supported_filetypes():
+        raise InputError(f"cannot tell the format of {path}: end its name in .png, .pdf or .svg")
+    draw(figure)
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format=suffix)
+
+
+def plot_timeline(result: Result, figure: "Figure") -> None:
+    """What each rank did, and when. A gap is time spent waiting."""
+    from matplotlib.collections import PolyCollection
+
+    bars: dict[str, list[list[tuple[float, float]]]] = {}
+    for span in result.timeline:
+        low, high = span["rank"] - 0.4, span["rank"] + 0.4
+        corners = [(span["start"], low), (span["stop"], low), (span["stop"], high)]
+        bars.setdefault(span["activity"], []).append([*corners, (span["start"], high)])
+    axes = figure.subplots()
+    for k, (activity, shapes) in enumerate(bars.items()):
+        axes.add_collection(PolyCollection(shapes, facecolor=f"C{k}", label=activity))
+    axes.autoscale_view()
+    axes.set(xlabel="seconds", xlim=(0, None), ylim=(len(result.ranks) - 0.5, -0.5), ylabel="rank")
+    if len(result.ranks) <= MOST_NAMED_RANKS:
+        names = [f"{rank['kind']} {rank['rank']}" for rank in result.ranks]
+        axes.set_yticks(range(len(names)), names)
+    figure.set_figheight(min(1.8 + 0.25 * len(result.ranks), 10))
+    figure.legend(loc="outside upper center", ncols=min(len(bars), 6), frameon=False)

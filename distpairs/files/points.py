@@ -1,0 +1,56 @@
+"""Points in space, from a table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from distpairs.errors import InputError
+from distpairs.files.tables import Table, open_table
+
+_VECTORS = ("xyz", "pos", "position", "positions", "coordinates", "coords", "points")
+
+
+class PointColumns(NamedTuple):
+    positions: np.ndarray
+    weights: np.ndarray | None
+    labels: np.ndarray | None
+
+
+def read_points(
+    path: Path,
+    columns: Sequence[str] | None = None,
+    weights: str | None = None,
+    labels: str | None = None,
+) -> PointColumns:
+    """Columns are as a user names them. With fewer than three, the other coordinates are 0."""
+    with open_table(path) as table:
+        weight = [] if weights is None else [table.column(weights)]
+        label = [] if labels is None else [table.column(labels)]
+        axes = [table.column(c) for c in columns] if columns else find_axes(table, weight + label)
+        if len(set(axes)) < len(axes):
+            raise InputError(f"{table.source}: one column is named for two coordinates")
+        values = table.numbers(axes + weight)
+        positions = values[:, : len(axes)]
+        classes = table.labels(label[0]) if label else None
+    if classes is not None and len(classes) != len(values):
+        raise InputError(f"{path}: the labels and the coordinates differ in length")
+    if len(axes) < 3:
+        positions = np.pad(positions, [(0, 0), (0, 3 - len(axes))])
+    return PointColumns(positions, values[:, -1] if weight else None, classes)
+
+
+def find_axes(table: Table, taken: list[int]) -> list[int]:
+    """Those named x, y and z; or a vector of positions; or the only three columns of numbers."""
+    found = [table.find(a, f"pos_{a}", f"{a}_pos", f"position_{a}") for a in "xyz"]
+    named = [column for column in found if column is not None]
+    vectors = [table.matches(name) for name in _VECTORS]
+    others = [k for k in table.numeric if k not in taken]
+    for axes in (named, *vectors, [] if named else others):
+        if len(axes) == 3:
+            return axes
+    raise InputError(
+        f"cannot tell which three columns of {table.source} are x, y and z, as {len(others)} hold "
+        f"numbers. {table.describe()}. Choose with --columns; two will do for points in a plane"
+    )

@@ -1,0 +1,131 @@
+"""The command as a process: under mpiexec, with signals, and on a full disk."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from distpairs import count_pairs
+from distpairs.files.results import read_result
+
+MAIN = "import sys; from distpairs.cli import main; sys.exit(main())"
+COUNT = "count a.npy --bins lin:0:2:2000 --devices cpu --threads 1 -o out.h5"
+
+
+def start(line, ranks=1, prelude="", **settings):
+    command = [sys.executable, "-c", f"{prelude}\n{MAIN}", *line.split()]
+    if ranks > 1:
+        folders = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        if (mpiexec := shutil.which("mpiexec", path=folders)) is None:
+            pytest.skip("no mpiexec")
+        command = [mpiexec, "-n", str(ranks), *command]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, **pipes, **settings)
+
+
+def finish(process, status):
+    out, err = process.communicate(timeout=120)
+    assert process.returncode == status, err
+    return out, err
+
+
+def saved_points(count):
+    points = np.random.default_rng(5).random((count, 3))
+    np.save("a.npy", points)
+    return points
+
+
+def expected(points):
+    return count_pairs(points, edges=np.linspace(0, 2, 2001), devices="cpu").counts
+
+
+def test_two_ranks_write_one_result():
+    points = saved_points(5000)
+    out, _ = finish(start(COUNT, 2), 0)
+    result = read_result("out.h5")
+    np.testing.assert_array_equal(result["counts"], expected(points))
+    assert [rank["rank"] for rank in result.ranks] == [0, 1]
+    assert out.count("wrote out.h5") == 1
+
+
+def test_devices_prints_the_map_of_ranks():
+    out, _ = finish(start("devices --bind cpu,cpu", 2), 0)
+    assert [line.split()[::2][:2] for line in out.splitlines()[-2:]] == [["0", "cpu"], ["1", "cpu"]]
+
+
+@pytest.mark.parametrize(
+    "line", [COUNT, f"{COUNT} --nonsense", f"{COUNT}/deeper.h5", "run a.toml", "show out.h5"]
+)
+def test_all_ranks_refuse_bad_input_together(line):
+    np.save("a.npy", [[0, np.nan, 0]])
+    Path("out.h5").write_text("earlier")
+    each_status = "import atexit, os, sys; leave = sys.exit\n"
+    each_status += "sys.exit = lambda status: (print(f'status {status}'), leave(status))"
+    out, err = finish(start(line, 2, each_status), 2)
+    assert out.count("status 2") == 2
+    assert err.count("distpairs: error:") == 1
+    assert "Traceback" not in err
+    assert Path("out.h5").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(("error", "status"), [("KeyError", 1), ("InputError", 2)])
+def test_an_error_on_one_rank_ends_them_all(error, status):
+    prelude = f"""
+from distpairs.cli import entry
+from distpairs.errors import InputError
+def dispatch(words, world):
+    if world.rank == 1:
+        raise {error}("only here")
+    world.allgather(None)
+entry._dispatch, entry.PATIENCE_SECONDS = dispatch, 0.1
+"""
+    assert "only here" in finish(start("devices", 2, prelude), status)[1]
+
+
+@pytest.mark.parametrize(
+    ("number", "ranks"), [(signal.SIGTERM, 1), (signal.SIGINT, 1), (signal.SIGUSR1, 2)]
+)
+def test_a_signal_stops_a_job_and_the_same_command_resumes(number, ranks):
+    points = saved_points(20_000)
+    # Each rank pauses once a checkpoint exists, so the signal cannot come too late.
+    prelude = """
+import os, pathlib, time
+from distpairs.ranks.checkpoint import Checkpoint
+from distpairs.cli import launch
+stop = launch.Event()
+launch.Event = lambda: stop
+def save(self, ledger, order, save=Checkpoint.save):
+    save(self, ledger, order)
+    pathlib.Path("pid.new").write_text(str(os.getpid()))
+    os.replace("pid.new", "pid")
+    stop.wait(60)
+Checkpoint.save = save
+"""
+    process = start(f"{COUNT} --checkpoint-every 0.001", ranks, prelude)
+    while not Path("pid").exists() and process.poll() is None:
+        time.sleep(0.01)
+    os.kill(int(Path("pid").read_text()), number)
+    assert finish(process, 75)[1].count("the same command resumes") == 1
+    assert Path("out.h5.checkpoint").exists()
+    assert not Path("out.h5").exists()
+
+    finish(start(COUNT), 0)
+    np.testing.assert_array_equal(read_result("out.h5")["counts"], expected(points))
+    assert not Path("out.h5.checkpoint").exists()
+
+
+def test_a_disk_that_fills_keeps_the_earlier_result():
+    saved_points(10)
+    Path("out.h5").write_text("earlier")
+    limit = f"import resource; resource.setrlimit({resource.RLIMIT_FSIZE}, (4096, 4096))"
+    _, err = finish(start(COUNT, prelude=f"import sys; sys.dont_write_bytecode = True; {limit}"), 1)
+    assert err == "distpairs: error: cannot write out.h5: File too large\n"
+    assert sorted(path.name for path in Path().iterdir()) == ["a.npy", "out.h5"]
+    assert Path("out.h5").read_text() == "earlier"
