@@ -1,0 +1,145 @@
+"""Counts a model's distances on a pool."""
+
+from functools import reduce
+from itertools import combinations, zip_longest
+from typing import Any
+
+import numpy as np
+
+from distpairs.counting.pool import Pool
+from distpairs.errors import InputError
+from distpairs.pairs.bins import MAX_BINS, Bins
+from distpairs.pairs.histogram import Histogram
+from distpairs.pairs.plan import Plan, Precision, Product, Rows
+from distpairs.pairs.points import PointSet
+from distpairs.scattering.distances import Distances
+from distpairs.scattering.scatterers import Scatterers
+
+MAX_CELLS = 2**27  # rows × bins on a device: 1 GB of counts
+
+
+def finest_width(model: Scatterers, cells: int = MAX_CELLS) -> float:
+    rows = len(model.labels) ** 2 * len({product.table for product in _products(model)})
+    return model.reach / max(min(cells // rows, MAX_BINS) - 200, 100)
+
+
+def count_distances(
+    pool: Pool,
+    model: Scatterers,
+    width: float,
+    mean_distances: bool = False,
+    *,
+    precision: Precision = "exact",
+    r_max: float | None = None,
+    resumable: bool = True,
+) -> Distances:
+    """`r_max` shortens the count in a periodic box. A free model is counted with no cut-off."""
+    bins = _bins(model, width, r_max)
+    sets, products = model.point_sets, _products(model)
+
+    def count(
+        sets: list[PointSet], box: np.ndarray | None, resumable: bool
+    ) -> dict[str, Histogram]:
+        plan = Plan(sets, products, bins, Rows.BY_LABEL, box, precision, mean_distances)
+        tables = pool.count(plan, resumable=resumable)
+        return {name: table.map(_unordered_rows) for name, table in tables.items()}
+
+    particular: dict[str, Any]
+    if model.contrasts:
+        tables = count(sets, None, resumable)
+        total = reduce(_add, tables.values())
+        particular = _of_samples(model, tables)
+    else:
+        frames = zip_longest(sets, model.boxes)
+        resumable = resumable and len(sets) == 1
+        total = reduce(_add, (count([frame], box, resumable)["pairs"] for frame, box in frames))
+        particular = _of_frames(model)
+
+    names, amounts = zip(*model.labels, strict=True)
+    moved = {"exact": 0.0, "single": 2.0**-20 * bins.edges[-1]}.get(precision, 3**0.5 * width)
+    return Distances(
+        width=width,
+        names=np.array(names),
+        amounts=np.array(amounts),
+        slack=moved + 2.0**-22 * width,  # a GPU sums offsets in such steps
+        counts=total.counts,
+        weighted=total.weighted,
+        offsets=total.offsets,
+        **particular,
+    )
+
+
+def _bins(model: Scatterers, width: float, r_max: float | None) -> Bins:
+    if width < finest_width(model):
+        raise InputError(
+            f"bins of {width:g} Å are too many for a model {model.reach:.4g} Å across with "
+            f"{len(model.labels)} labels: the finest are {finest_width(model):.2g} Å"
+        )
+    if not model.boxes:  # with room for the opt-in precisions to move a pair outwards
+        return Bins(np.arange(int(model.reach * (1 + 1e-5) / width) + 3) * width)
+    last = min(model.reach, r_max or model.reach)
+    if width > last:
+        raise InputError(f"bins of {width:g} Å are wider than the longest distance, {last:g} Å")
+    return Bins(np.minimum(np.arange(int(last / width * (1 + 1e-12)) + 1) * width, last))
+
+
+def _products(model: Scatterers) -> list[Product]:
+    if not model.contrasts:
+        return [Product(0)]
+    samples = range(len(model.clouds))
+    across = [Product(a, b, f"{a} {b}") for a, b in combinations(samples, 2)]
+    return across + [Product(a, table="within") for a in samples if model.independent_points]
+
+
+def _unordered_rows(table: np.ndarray) -> np.ndarray:
+    """[a, b, bin] as [row, bin], with a ≤ b."""
+    pairs = zip(*np.triu_indices(len(table)), strict=True)
+    return np.array([table[a, a] if a == b else table[a, b] + table[b, a] for a, b in pairs])
+
+
+def _add(one: Histogram, other: Histogram) -> Histogram:
+    arrays = zip(vars(one).values(), vars(other).values(), strict=True)
+    sums: list[Any] = [a if a is None else a + b for a, b in arrays]
+    return Histogram(*sums)
+
+
+def _of_samples(model: Scatterers, tables: dict[str, Histogram]) -> dict[str, Any]:
+    samples = len(model.clouds)
+    sums = {name: t.counts if t.weighted is None else t.weighted for name, t in tables.items()}
+    by_sample = [
+        sum(table for name, table in sums.items() if str(sample) in name.split())
+        for sample in range(samples)
+    ]
+    return {
+        "populations": _label_sums(model, 1).sum(axis=0),
+        "squared_populations": np.zeros(len(model.labels)),  # a density has no self term
+        "normalisation": 1.0 if model.independent_points else samples / (samples - 1),
+        "contrasts": np.array([model.contrasts[name] for name, _ in model.labels]),
+        "by_sample": np.array(by_sample),
+    }
+
+
+def _of_frames(model: Scatterers) -> dict[str, Any]:
+    populations, squares = _label_sums(model, 1), _label_sums(model, 2)
+    fields = {
+        "populations": populations.mean(axis=0),
+        "squared_populations": squares.mean(axis=0),
+        "normalisation": 1 / len(model.clouds),
+    }
+    if model.boxes:
+        a, b = np.triu_indices(len(model.labels))
+        pairs = populations[:, a] * populations[:, b]
+        pairs = np.where(a == b, (pairs - squares[:, a]) / 2, pairs)
+        volumes = np.prod(model.boxes, axis=1)
+        fields |= {"pair_densities": (1 / volumes) @ pairs, "volume": float(volumes.mean())}
+    return fields
+
+
+def _label_sums(model: Scatterers, power: int) -> np.ndarray:
+    """Σ weightᵖ as [cloud, label]."""
+    sums = np.zeros((len(model.clouds), len(model.labels)))
+    for row, cloud in zip(sums, model.clouds, strict=True):
+        for group in cloud:
+            label = model.label_of(group)
+            row[label] += len(group.positions) * (group.amount / model.labels[label][1]) ** power
+    return sums

@@ -1,0 +1,133 @@
+"""The `scatter` job: build a model, count it finely enough, and transform the counts."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from distpairs.counting.pool import Pool
+from distpairs.errors import DistpairsWarning, InputError
+from distpairs.files.results import Result, read_result
+from distpairs.jobs import run_job
+from distpairs.scattering.accuracy import first_width, round_width
+from distpairs.scattering.curve import Curve
+from distpairs.scattering.factors import Factors, chosen_factors
+from distpairs.scattering.histograms import count_distances, finest_width
+from distpairs.scattering.models import MODEL_OPTIONS, build_model
+from distpairs.scattering.options import ScatterOptions
+from distpairs.scattering.results import scatter_result, stored_distances
+from distpairs.scattering.scatterers import Scatterers
+from distpairs.scattering.shapes import Shape, Sphere, layers_of
+
+CHOSEN_CELLS = 2**24  # rows × bins at most, where the width is ours to choose
+
+# A job that starts from a result keeps these, unless it gives its own.
+_KEPT_OPTIONS = ("radiation", "species", "b_factor", "contrasts", "accuracy", "q_damp", "r_step")
+_KEPT_ATTRIBUTES = ("points", "frames", "sphere_layers", "sphere_radii")
+
+
+def scatter(model: Any = None, *, comm: Any = None, **options: Any) -> Result:
+    """The scattering curve of a model, as `distpairs scatter` computes it.
+
+    `model` is a structure file, `Atoms`, a list of them as frames, or an earlier result, which is
+    not counted again. With no model, `shape` is filled with pseudo-electrons. The keywords are the
+    command's options. With `comm` the call is collective, and rank 0's model is used.
+    """
+    return run_job(compute, ScatterOptions.parse({"model": model, **options}), comm)
+
+
+def compute(options: ScatterOptions, pool: Pool) -> Result:
+    if isinstance(options.model, Result):
+        return _from_result(options.model, options)
+    if isinstance(options.model, Path) and options.model.suffix.lower() in (".h5", ".hdf5"):
+        return _from_result(read_result(options.model), options)
+
+    with pool.record.phase("read"):
+        model = build_model(options)
+        q = _q_values(options, model)
+        factors = chosen_factors(options, [name for name, _ in model.labels], model.contrasts, q)
+    curve = _accurate_curve(pool, model, factors, q, options)
+    with pool.record.phase("transform"):
+        _warn_if_inaccurate(curve, options.accuracy, "give a finer --bin-width")
+        return scatter_result(curve, options, _about(model, options.shape))
+
+
+def _accurate_curve(
+    pool: Pool, model: Scatterers, factors: Factors, q: np.ndarray, options: ScatterOptions
+) -> Curve:
+    """Count again, more finely, while the estimated error of an atomic curve is too large."""
+    of_atoms, finest = not model.contrasts, finest_width(model, CHOSEN_CELLS)
+    mean = of_atoms if options.bin_distance == "auto" else options.bin_distance == "mean"
+    width = options.bin_width or max(
+        first_width(options.accuracy, q.max(), model.reach, of_atoms), finest
+    )
+    while True:
+        distances = count_distances(
+            pool, model, width, mean, precision=options.precision, r_max=options.r_max
+        )
+        curve = Curve(distances, factors, q)
+        if options.bin_width or not of_atoms or width <= finest:
+            return curve
+        with pool.record.phase("transform"):
+            if curve.relative_error <= options.accuracy:
+                return curve
+        shrink = (options.accuracy / curve.relative_error) ** (0.5 if mean else 1)
+        width = max(round_width(0.8 * shrink * width), finest)
+
+
+def _from_result(earlier: Result, options: ScatterOptions) -> Result:
+    distances = stored_distances(earlier)
+    options.refuse([*MODEL_OPTIONS, "bin_width", "bin_distance"], "an earlier result")
+    kept = {name: earlier.job[name] for name in set(_KEPT_OPTIONS) - options.model_fields_set}
+    options = options.model_copy(update=kept)
+    q = earlier["q"] if options.q is None else _q_values(options)
+    names = distances.names.tolist()
+    contrasts = {} if distances.contrasts is None else zip(names, distances.contrasts, strict=True)
+    curve = Curve(distances, chosen_factors(options, names, dict(contrasts), q), q)
+    _warn_if_inaccurate(curve, options.accuracy, "count the model itself again")
+    about = {name: value for name, value in earlier.attributes.items() if name in _KEPT_ATTRIBUTES}
+    result = scatter_result(curve, options, about)
+    result.job = kept
+    return result
+
+
+def _q_values(options: ScatterOptions, model: Scatterers | None = None) -> np.ndarray:
+    """In 1/Å."""
+    if options.q is None:
+        if model is not None and model.contrasts:
+            return np.linspace(0, round_width(60 / model.reach), 501)[1:]
+        return np.linspace(0.05, 25, 500)
+    values = options.q.values()
+    if values.min() < 0:
+        raise InputError(f"q must not be negative, but one value is {values.min():g}")
+    if options.q_unit == "2theta":
+        if values.max() > 180:
+            raise InputError(f"2theta is at most 180 degrees, not {values.max():g}")
+        return 4 * np.pi * np.sin(np.radians(values / 2)) / options.wavelength
+    return values / 10 if options.q_unit == "1/nm" else values
+
+
+def _warn_if_inaccurate(curve: Curve, accuracy: float, remedy: str) -> None:
+    width = curve.distances.width
+    error = curve.relative_error if curve.distances.of_atoms else (curve.q.max() * width) ** 2 / 12
+    if error > accuracy:
+        warnings.warn(
+            f"with bins of {width:g} Å, I(q) may be off by {error:.1g} of its value, and the "
+            f"accuracy asked for is {accuracy:g}: {remedy}, or lower the highest q",
+            DistpairsWarning,
+            stacklevel=2,
+        )
+
+
+def _about(model: Scatterers, shapes: Sequence[Shape]) -> dict[str, Any]:
+    sizes = [len(points) for points in model.point_sets]
+    if not model.contrasts:
+        return {"points": sizes[0], "frames": len(sizes)}
+    about: dict[str, Any] = {"points": sum(sizes)}
+    if len(shapes) == 1 and isinstance(shapes[0], Sphere):
+        layers = layers_of(shapes)
+        about["sphere_layers"] = [layer.name for layer in layers]
+        about["sphere_radii"] = [float(shapes[0].half_axes(layer.depth)[0]) for layer in layers]
+    return about

@@ -1,0 +1,158 @@
+"""The options of `scatter`."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PositiveInt,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
+
+from distpairs.errors import InputError
+from distpairs.files.results import Result
+from distpairs.options import Flag, InputPath, PairJobOptions, QValues, Several
+from distpairs.scattering.atoms import Atoms
+from distpairs.scattering.sampling import Overlap, Sampling
+from distpairs.scattering.shapes import AnyShape, Length
+from distpairs.scattering.species import Radiation
+
+
+def _as_words(value: Any) -> Any:
+    """A table as the NAME=VALUE words of a command line. A list of values is LOW:HIGH."""
+    if isinstance(value, Mapping):
+        spelled = (
+            ":".join(map(str, v)) if isinstance(v, list | tuple) else v for v in value.values()
+        )
+        return [k if v is None else f"{k}={v}" for k, v in zip(value, spelled, strict=True)]
+    return [str(word) for word in (value if isinstance(value, list | tuple) else [value])]
+
+
+def _model(value: Any, as_path: Any) -> Any:
+    frames = value if isinstance(value, list | tuple) else [value]
+    if frames and all(isinstance(frame, Atoms) for frame in frames):
+        return tuple(frames)
+    return value if isinstance(value, Result) else as_path(value)
+
+
+def spelled_path(value: Any) -> str | None:
+    return value if value is None else str(value) if isinstance(value, Path) else "<in memory>"
+
+
+Assignments = Annotated[list[str], BeforeValidator(_as_words)]
+
+
+def assignments(words: Iterable[str]) -> dict[str, str]:
+    """NAME=VALUE words as a table. A word with no = is a value for the name ""."""
+    return {name.strip(): value.strip() for name, _, value in (w.rpartition("=") for w in words)}
+
+
+class ShapeJobOptions(PairJobOptions):
+    """What `scatter` and `fit` share."""
+
+    shape: Annotated[Several[AnyShape], Flag("KIND:KEY=VALUE,…")] = Field(
+        [], description="shapes to fill or to cut a crystal by, such as sphere:radius=20"
+    )
+    overlap: Overlap = Field("add", description="where shapes meet, add them or keep the later")
+    sampling: Sampling = Field("sobol", description="how points fill the shapes")
+    seed: Annotated[int, Flag("N")] = Field(0, ge=0, description="of those points")
+    bin_width: Annotated[Length | None, Flag("Å")] = Field(
+        None, description="of the distances (default: chosen for the accuracy)"
+    )
+    accuracy: float = Field(
+        1e-3, ge=1e-10, lt=1, description="the error that binning may cause, relative to I(q)"
+    )
+
+
+class ScatterOptions(ShapeJobOptions):
+    # From Python, also frames of `Atoms`, or a `Result`.
+    model: Annotated[
+        InputPath | None,
+        WrapValidator(_model),
+        PlainSerializer(spelled_path),
+        Flag(positional=True),
+    ] = Field(None, description="a PDB, mmCIF, crystal CIF or XYZ file, or an earlier result")
+    q: Annotated[QValues | None, Flag("FIRST:LAST:N")] = Field(
+        None, description="N values, or a file of them (default: 0.05:25:500 for atoms)"
+    )
+    q_unit: Literal["1/A", "1/nm", "2theta"] = Field("1/A", description="2theta is in degrees")
+    wavelength: Annotated[Length | None, Flag("Å")] = Field(None, description="for 2theta")
+    radiation: Radiation = Field("xray", description="for atoms; with none, each scatters as 1")
+    species: Annotated[Assignments, Flag("OLD=NEW")] = Field(
+        [], description="other ions or isotopes, such as H=D or Fe=Fe3+"
+    )
+    b_factor: Annotated[Assignments, Flag("[NAME=]Å²")] = Field(
+        [], description="Debye–Waller B, for all atoms or by species (default: 0)"
+    )
+    contrasts: Annotated[Assignments, Flag("NAME=VALUE")] = Field(
+        [], description="other contrasts for the layers of shapes"
+    )
+    points: Annotated[int, Flag("N")] = Field(
+        50_000, ge=8, le=100_000_000, description="pseudo-electrons in the shapes"
+    )
+    cells: Annotated[Several[PositiveInt] | None, Flag("N")] = Field(
+        None, description="cut this many whole cells from a crystal, along a, b and c"
+    )
+    assembly: Annotated[str | None, Flag("NAME")] = Field(
+        None,
+        coerce_numbers_to_str=True,
+        description="build this assembly, or ncs for the MTRIX copies (default: as in the file)",
+    )
+    waters: Literal["keep", "drop"] = Field("keep", description="those in a PDB or mmCIF file")
+    frames: Annotated[str | None, Flag("all|N|FIRST:LAST")] = Field(
+        None,
+        coerce_numbers_to_str=True,
+        description="models or frames to average, from 1 (default: all if periodic, else 1)",
+    )
+    box: Annotated[Several[float] | None, Flag("SIDE")] = Field(
+        None, description="one or three sides of a periodic box"
+    )
+    boundary: Literal["auto", "periodic", "free"] = Field(
+        "auto", description="whether the file's cell is a periodic box; auto: in extended XYZ"
+    )
+    bin_distance: Literal["auto", "mean", "centre"] = Field(
+        "auto", description="what stands for a bin; auto: mean for atoms, centre for shapes"
+    )
+    r_step: Annotated[Length | None, Flag("Å")] = Field(
+        None, description="of p(r), g(r) and G(r) (default: --bin-width if given, or 0.02)"
+    )
+    r_max: Annotated[Length | None, Flag("Å")] = Field(
+        None, description="where G(r) ends (default: 50; in a box, half its shortest side)"
+    )
+    q_damp: Annotated[float, Flag("1/Å")] = Field(0, ge=0, description="damps G(r)")
+
+    @field_validator("cells")
+    @classmethod
+    def _three_counts(cls, cells: list[int] | None) -> list[int] | None:
+        if cells is not None and len(cells) not in (1, 3):
+            raise InputError(f"expected one or three numbers, not {len(cells)}")
+        return cells and cells * (3 // len(cells))
+
+    @field_validator("frames")
+    @classmethod
+    def _frame_range(cls, frames: str | None) -> str | None:
+        if frames is not None and not re.fullmatch(r"all|\d+(:\d+)?", frames.lower()):
+            raise InputError(f"expected all, a number or FIRST:LAST, not {frames!r}")
+        return frames and frames.lower()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.q_unit == "2theta" and self.wavelength is None:
+            raise InputError("q in 2theta needs a wavelength")
+        if self.q_unit != "1/A" and self.q is None:
+            raise InputError(f"q_unit is {self.q_unit}, but q is not given")
+        if self.box is not None and self.boundary == "free":
+            raise InputError("a box is periodic, but boundary is free")
+        return self
+
+    def refuse(self, names: Iterable[str], model: str) -> None:
+        """An option that would do nothing is a mistake."""
+        for name in names:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise InputError(f"{name} does not apply to {model}")

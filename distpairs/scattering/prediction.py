@@ -1,0 +1,91 @@
+"""The curve that a fit's parameters predict, at the q of the measurement."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from distpairs.counting.pool import Pool
+from distpairs.errors import InputError
+from distpairs.scattering.accuracy import first_width
+from distpairs.scattering.curve import Curve
+from distpairs.scattering.distances import Distances
+from distpairs.scattering.factors import Factors
+from distpairs.scattering.fit_options import FitOptions
+from distpairs.scattering.histograms import count_distances
+from distpairs.scattering.measured import Measured
+from distpairs.scattering.parameters import Parameter, reshaped
+from distpairs.scattering.sampling import Filling
+from distpairs.scattering.shapes import Shape, layers_of
+from distpairs.scattering.smearing import observed
+
+Values = Mapping[str, float]
+
+
+class Prediction:
+    """The same points and the same bins serve every step, so the curve changes smoothly.
+
+    Only a change of geometry is counted again.
+    """
+
+    def __init__(
+        self,
+        pool: Pool,
+        options: FitOptions,
+        parameters: Mapping[str, Parameter],
+        data: Measured,
+        points: int,
+    ) -> None:
+        self._pool, self._options, self._data = pool, options, data
+        self._geometry = [one for one in parameters.values() if one.free and one.unit]
+        self._layers = {layer.name for layer in layers_of(options.shape)}
+        contrasts = {name: parameters[f"{name}.contrast"] for name in self._layers}
+        empty = {name for name, one in contrasts.items() if not one.free and one.value == 0}
+        if not any(one.value for one in contrasts.values()):
+            raise InputError("every contrast is 0, so the model does not scatter")
+
+        shapes = self.shapes({name: one.value for name, one in parameters.items()})
+        self._filling = Filling(
+            shapes, points, options.seed, options.sampling, options.overlap, empty
+        )
+        self.points = self._filling.points
+        self._reach = self._filling.model(shapes).reach
+        self.width = options.bin_width or first_width(
+            options.accuracy, data.q.max(), self._reach, of_atoms=False
+        )
+        self._counted = lru_cache(2 * len(self._geometry) + 2)(self._count)
+
+    def __call__(self, values: Values) -> np.ndarray:
+        particle = self._observed(values, lambda curve: curve.intensity)
+        return values["scale"] * particle + values["background"]
+
+    def sample_deviations(self, values: Values) -> np.ndarray:
+        """[sample, q], whose squares add up to the variance from sampling."""
+        return values["scale"] * self._observed(values, Curve.sample_deviations)
+
+    def shapes(self, values: Values) -> list[Shape]:
+        changed = {place: values[one.name] for one in self._geometry for place in one.places}
+        return reshaped(self._options.shape, changed)
+
+    def step(self, parameter: Parameter) -> float | None:
+        """For a difference that moves points. One below a bin would mostly measure the binning."""
+        length = 2 * self.width
+        return {"Å": length, "degrees": math.degrees(2 * length / self._reach)}.get(parameter.unit)
+
+    def _observed(self, values: Values, quantity: Callable[[Curve], np.ndarray]) -> np.ndarray:
+        distances = self._counted(tuple((one.name, values[one.name]) for one in self._geometry))
+        factors = Factors({name: values[f"{name}.contrast"] for name in self._layers})
+        return observed(
+            lambda q: quantity(Curve(distances, factors, q)),
+            distances.reach,
+            self._data.q,
+            self._data.dq,
+            values["spread"],
+        )
+
+    def _count(self, geometry: tuple[tuple[str, float], ...]) -> Distances:
+        model = self._filling.model(self.shapes(dict(geometry)))
+        return count_distances(
+            self._pool, model, self.width, precision=self._options.precision, resumable=False
+        )

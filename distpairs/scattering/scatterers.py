@@ -1,0 +1,81 @@
+"""What every model becomes before it is counted: groups of points that scatter alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from distpairs.pairs.points import PointSet
+
+MAX_LABELS = 16  # a table has a row for each pair of labels
+
+
+@dataclass(frozen=True)
+class Group:
+    """Each point scatters as `amount` × the form factor or contrast of `name`."""
+
+    name: str
+    amount: float  # an atom's occupancy, or the volume that a pseudo-electron stands for
+    positions: np.ndarray
+
+
+@dataclass(frozen=True)
+class Scatterers:
+    """Clouds of groups: the frames of atoms, or independent samples of one set of shapes."""
+
+    clouds: Sequence[Sequence[Group]]
+    contrasts: Mapping[str, float] = field(default_factory=dict)  # of shapes; atoms have none
+    boxes: Sequence[np.ndarray] = ()  # of periodic frames
+    independent_points: bool = False  # so pairs within one sample of the shapes count too
+
+    @cached_property
+    def labels(self) -> list[tuple[str, float]]:
+        """Names and amounts. Labels count faster than weights, so only many amounts are weights."""
+        distinct = sorted({(group.name, group.amount) for cloud in self.clouds for group in cloud})
+        return distinct if len(distinct) <= MAX_LABELS else list(dict(distinct).items())
+
+    def label_of(self, group: Group) -> int:
+        if (group.name, group.amount) in self.labels:
+            return self.labels.index((group.name, group.amount))
+        return [name for name, _ in self.labels].index(group.name)
+
+    @cached_property
+    def point_sets(self) -> list[PointSet]:
+        """One for each cloud. Weights, if there are any, are shares of the label's amount."""
+        labels = [[self.label_of(group) for group in cloud] for cloud in self.clouds]
+        shares = [
+            [group.amount / self.labels[label][1] for group, label in zip(*pair, strict=True)]
+            for pair in zip(self.clouds, labels, strict=True)
+        ]
+        weighted = any(share != 1 for cloud in shares for share in cloud)
+        sets = []
+        for cloud, label, share in zip(self.clouds, labels, shares, strict=True):
+            sizes = [len(group.positions) for group in cloud]
+            sets.append(
+                PointSet(
+                    np.concatenate([group.positions for group in cloud]),
+                    np.repeat(share, sizes) if weighted else None,
+                    np.repeat(np.array(label, np.int32), sizes),
+                    len(self.labels),
+                )
+            )
+        return sets
+
+    @cached_property
+    def reach(self) -> float:
+        """No pair that counts is farther apart than this."""
+        if self.boxes:
+            return float(np.min(self.boxes)) / 2
+        positions = [points.positions for points in self.point_sets]
+        together = [positions] if self.contrasts else [[frame] for frame in positions]
+        return max(_diameter(arrays) for arrays in together)
+
+
+def _diameter(arrays: Sequence[np.ndarray]) -> float:
+    """The lesser of the bounding box's diagonal and the diameter of a ball about its centre."""
+    low = np.min([[axis.min() for axis in xyz.T] for xyz in arrays], axis=0)
+    high = np.max([[axis.max() for axis in xyz.T] for xyz in arrays], axis=0)
+    centred = (xyz - (low + high) / 2 for xyz in arrays)
+    farthest = max(np.einsum("ij,ij->i", xyz, xyz).max() for xyz in centred)
+    return float(min(np.linalg.norm(high - low), 2 * np.sqrt(farthest)))

@@ -1,0 +1,115 @@
+"""Elements, ions and isotopes by name, and how strongly each scatters."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from distpairs.errors import DistpairsWarning, InputError
+from distpairs.extras import import_extra
+
+Radiation = Literal["xray", "neutron", "none"]
+
+XRAY_Q_MAX = 24 * np.pi  # where the fits of Waasmaier and Kirfel end
+
+_NAME = re.compile(r"(\d*)([A-Za-z]{1,2})(?:(\d?)([+-])|([+-])(\d)|[\d_]\w*)?")
+_HYDROGENS = {"D": 2, "T": 3}
+
+
+class Species(NamedTuple):
+    element: str
+    charge: int = 0
+    mass: int = 0  # 0 for the natural mixture
+
+    def __str__(self) -> str:
+        charge = f"{abs(self.charge)}{'+' if self.charge > 0 else '-'}" if self.charge else ""
+        if self.element == "H" and self.mass in (2, 3):
+            return "DT"[self.mass - 2] + charge
+        return f"{self.mass or ''}{self.element}{charge}"
+
+
+def parse_species(name: str) -> Species | None:
+    """Reads Fe, FE, Fe3+, Fe+3, Cl-, 57Fe, D, and the site label Fe2. None for anything else."""
+    match = _NAME.fullmatch(name.strip())
+    if not match:
+        return None
+    mass, symbol, size, sign, sign_first, size_last = match.groups()
+    symbol, sign = symbol.capitalize(), sign or sign_first
+    charge = int(sign + (size or size_last or "1")) if sign else 0
+    if symbol in _HYDROGENS:
+        return Species("H", charge, _HYDROGENS[symbol])
+    return Species(symbol, charge, int(mass or 0))
+
+
+def form_factors(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> np.ndarray:
+    """[name, q]: in electrons for X-rays, in fm for neutrons, and 1 for none."""
+    if radiation == "none":
+        return np.ones((len(names), len(q)))
+    species = [_known(name) for name in names]
+    if radiation == "neutron":
+        return np.outer([_scattering_length(one) for one in species], np.ones(len(q)))
+    if q.max() > XRAY_Q_MAX:
+        raise InputError(f"X-ray form factors end at q = {XRAY_Q_MAX:.1f} 1/Å, not {q.max():g}")
+    from periodictable.cromermann import fxrayatq
+
+    ions = not untabulated_ions(species)
+    try:
+        return np.array([fxrayatq(one.element, q, one.charge * ions) for one in species])
+    except KeyError as error:
+        raise InputError(f"there is no X-ray form factor for {error.args[0]}") from None
+
+
+def untabulated_ions(species: Sequence[Species]) -> list[str]:
+    from periodictable.cromermann import fxrayatq
+
+    missing = []
+    for ion in sorted({one for one in species if one.charge}):
+        try:
+            fxrayatq(ion.element, 0.0, ion.charge)
+        except KeyError:
+            missing.append(str(ion))
+    return missing
+
+
+def check_species(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> None:
+    """Refuse, before anything is counted, what has no form factor."""
+    form_factors(names, radiation, q.max(keepdims=True))
+    if radiation != "none" and (numbers := sorted(set(filter(str.isdecimal, names)))):
+        warnings.warn(
+            f"the species {', '.join(numbers)} are taken as atomic numbers; if they are a "
+            f"simulation's types, name them with --species {numbers[0]}=ELEMENT",
+            DistpairsWarning,
+            stacklevel=2,
+        )
+    if radiation == "xray" and (missing := untabulated_ions([_known(name) for name in names])):
+        warnings.warn(
+            f"there is no X-ray form factor for {', '.join(missing)}, so all atoms are taken as "
+            "neutral, which keeps the total charge; `species` renames them one by one",
+            DistpairsWarning,
+            stacklevel=2,
+        )
+
+
+def _known(name: str) -> Species:
+    elements = import_extra("periodictable", "scattering", "scattering by atoms").elements
+    symbols = {str(element.number): element.symbol for element in elements}
+    species = parse_species(symbols.get(name, name))
+    if species is None or species.element not in symbols.values():
+        raise InputError(
+            f"{name!r} is not an element, ion or isotope such as Fe, Fe3+ or 57Fe. Say what it is "
+            f"with --species {name}=ELEMENT, or use --radiation none"
+        )
+    return species
+
+
+def _scattering_length(species: Species) -> float:
+    import periodictable
+
+    nucleus: Any = periodictable.elements.symbol(species.element)
+    if species.mass:
+        nucleus = nucleus[species.mass] if species.mass in nucleus.isotopes else None
+    if nucleus is None or nucleus.neutron.b_c is None:
+        raise InputError(f"there is no neutron scattering length for {species}")
+    return float(nucleus.neutron.b_c)

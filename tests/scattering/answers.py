@@ -1,0 +1,63 @@
+"""Answers that owe nothing to the code under test: direct sums and closed forms."""
+
+import numpy as np
+from scipy.spatial.distance import pdist
+from scipy.special import j1, spherical_jn
+
+
+def direct_sum(positions, q, f=None):
+    """The Debye equation, pair by pair. `f` is [atom] or [atom, q]."""
+    f = np.ones(len(positions)) if f is None else np.asarray(f, float)
+    f = np.broadcast_to(f.reshape(len(positions), -1), (len(positions), len(q)))
+    r = np.maximum(pdist(positions), 1e-30)
+    i, j = np.triu_indices(len(positions), 1)
+    alike = (f == f[0]).all()
+    curve = []
+    for k, own in zip(np.maximum(q, 1e-30), f.T, strict=True):
+        products = own[0] ** 2 if alike else own[i] * own[j]
+        curve.append(own @ own + 2 * (products * np.sin(k * r) / r).sum() / k)
+    return np.array(curve)
+
+
+def gold_sphere(radius, jitter=0.0):
+    cell = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]) / 2
+    n = int(radius / 4) + 2
+    origins = np.mgrid[-n:n, -n:n, -n:n].reshape(3, -1).T
+    xyz = (origins[:, None] + cell).reshape(-1, 3) * 4.0782
+    xyz = xyz[np.linalg.norm(xyz, axis=1) < radius]
+    return xyz + np.random.default_rng(0).normal(0, jitter, xyz.shape)
+
+
+def ball(q, radius):
+    """The amplitude of a ball of unit contrast."""
+    return 4 * np.pi * radius**3 * spherical_jn(1, q * radius) / (q * radius)
+
+
+def ellipsoid(k, a, b, c):
+    """Amplitudes at wave vectors k[..., 3]."""
+    return ball(np.linalg.norm(k * [a, b, c], axis=-1), 1) * a * b * c
+
+
+def cylinder(k, radius, length):
+    x = np.hypot(k[..., 0], k[..., 1]) * radius
+    return 2 * np.pi * radius**2 * length * j1(x) / x * np.sinc(k[..., 2] * length / 2 / np.pi)
+
+
+def box(k, *sides):
+    return np.prod(sides * np.sinc(k * sides / 2 / np.pi), axis=-1)
+
+
+def powder(amplitude, q):
+    """|amplitude|², averaged over all directions of k."""
+    z, weights = np.polynomial.legendre.leggauss(48)
+    z, angle = np.meshgrid(z, (np.arange(48) + 0.5) * np.pi / 48, indexing="ij")
+    across = np.sqrt(1 - z * z)
+    directions = np.stack([across * np.cos(angle), across * np.sin(angle), z], axis=-1)
+    squares = np.abs(amplitude(q[:, None, None, None] * directions)) ** 2
+    return squares.mean(axis=2) @ weights / 2
+
+
+def spread_spheres(q, radius, spread):
+    z = np.linspace(-8, 8, 321)
+    weights = np.exp(-z * z / 2)
+    return ball(q[..., None], radius * np.exp(spread * z)) ** 2 @ weights / weights.sum()

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+
+from distpairs import Atoms, DistpairsWarning, InputError, scatter
+
+Q = np.linspace(0.5, 8, 16)
+
+
+def gas(seed, side=20.0, atoms=1500):
+    rng = np.random.default_rng(seed)
+    return Atoms(rng.uniform(-side, side, (atoms, 3)), rng.choice(["Ar", "Kr"], atoms), box=side)
+
+
+def extended_xyz(frames, more=""):
+    return "".join(
+        f'{len(frame)}\nLattice="{" ".join(map(str, np.diag(frame.box).ravel()))}" {more}\n'
+        + "".join(
+            f"{s} {x} {y} {z}\n"
+            for s, (x, y, z) in zip(frame.species, frame.positions, strict=True)
+        )
+        for frame in frames
+    )
+
+
+def pdb(frames, angle=90):
+    return "".join(
+        "CRYST1"
+        + "".join(f"{side:9.3f}" for side in frame.box)
+        + f"  90.00  90.00{angle:7.2f} P 1           1\n"
+        + "".join(
+            f"ATOM  {k:5} {s.upper():4} GAS A{k:4}    {x:8.3f}{y:8.3f}{z:8.3f}  1.00  0.00\n"
+            for k, (s, (x, y, z)) in enumerate(zip(frame.species, frame.positions, strict=True))
+        )
+        + "END\n"
+        for frame in frames
+    )
+
+
+def test_an_ideal_gas_has_no_structure_even_as_its_box_changes():
+    result = scatter([gas(k, side=20 + k) for k in range(6)], q=Q, r_step=0.5)
+    far = result["r"] > 2
+    assert result["partials/pairs"].tolist() == ["Ar-Ar", "Ar-Kr", "Kr-Kr"]
+    np.testing.assert_allclose(result["partials/gr"][:, far], 1, atol=0.05)
+    assert result["gr"][far].mean() == pytest.approx(1, abs=0.002)
+    np.testing.assert_allclose(result["sq"], 1, atol=0.15)
+    np.testing.assert_allclose(result["partials/sq"], 1, atol=0.4)
+    assert result["r"][-1] == pytest.approx(9.75)
+
+
+def test_rock_salt_has_its_neighbours_and_its_sums():
+    cells = np.mgrid[:8, :8, :8].reshape(3, -1).T
+    side, density = 8 * 2.82, 1 / 2.82**3
+    salt = Atoms(cells * 2.82, np.where(cells.sum(axis=1) % 2, "Na", "Cl"), box=side)
+    result = scatter(salt, q=Q, radiation="none", r_step=0.1, r_max=11)
+    r = result["r"]
+    shells = 4 / 3 * np.pi * ((r + 0.05) ** 3 - (r - 0.05) ** 3)
+    g = dict(zip(result["partials/pairs"], result["partials/gr"], strict=True))
+    assert (g["Cl-Na"] * shells)[r < 3.2].sum() * 256 / side**3 == pytest.approx(6)
+    assert (g["Na-Na"] * shells)[r < 4.2].sum() * 255 / side**3 == pytest.approx(12)
+    np.testing.assert_allclose(result["pdf/G"][r < 2.7], -4 * np.pi * density * r[r < 2.7])
+
+    d = np.linalg.norm(np.minimum(cells, 8 - cells)[1:] * 2.82, axis=1)
+    mean = 4 * np.pi * 511 / side**3 * (np.sin(11 * Q) - 11 * Q * np.cos(11 * Q)) / Q**3
+    expected = 1 + np.sinc(np.outer(Q, d[d < 11]) / np.pi).sum(axis=1) - mean
+    np.testing.assert_allclose(result["sq"], expected, atol=1e-6)
+
+
+def test_a_box_comes_from_a_flag_or_a_file(tmp_path):
+    frames = [gas(k, side=10 + k, atoms=200) for k in range(3)]
+    for frame in frames:
+        frame.positions = frame.positions.round(3)
+    expected = scatter(frames, q=Q)["sq"]
+    (tmp_path / "a.xyz").write_text(extended_xyz(frames))
+    (tmp_path / "a.pdb").write_text(pdb(frames))
+    np.testing.assert_allclose(scatter(tmp_path / "a.xyz", q=Q)["sq"], expected)
+    np.testing.assert_allclose(
+        scatter(tmp_path / "a.pdb", q=Q, boundary="periodic")["sq"], expected
+    )
+    flagged = scatter(tmp_path / "a.pdb", q=Q, box=10, frames=1)
+    np.testing.assert_allclose(flagged["sq"], scatter(frames[0], q=Q)["sq"])
+    with pytest.warns(DistpairsWarning, match="--boundary periodic"):
+        assert "gr" not in scatter(tmp_path / "a.pdb", q=Q)
+    (tmp_path / "b.xyz").write_text(extended_xyz(frames, 'pbc="F F F"'))
+    assert "gr" not in scatter(tmp_path / "b.xyz", q=Q)
+
+
+def test_cells_that_are_no_box_are_refused(tmp_path):
+    frames = [gas(0, atoms=5)]
+    (tmp_path / "a.xyz").write_text(extended_xyz(frames).replace("0.0 0.0 0.0", "0.0 0.0 3.0", 1))
+    (tmp_path / "a.pdb").write_text(pdb(frames, angle=120))
+    (tmp_path / "slab.xyz").write_text(extended_xyz(frames, 'pbc="T T F"'))
+    for name in ("a.xyz", "a.pdb"):
+        with pytest.raises(InputError, match="triclinic"):
+            scatter(tmp_path / name, boundary="periodic")
+    with pytest.raises(InputError, match="some axes only"):
+        scatter(tmp_path / "slab.xyz")
+    assert "gr" not in scatter(tmp_path / "a.xyz", boundary="free", q=Q)

@@ -1,0 +1,221 @@
+import gzip
+
+import gemmi
+import numpy as np
+import pytest
+from periodictable.cromermann import fxrayatq
+from scattering.answers import direct_sum, gold_sphere
+
+from distpairs import DistpairsWarning, InputError, scatter
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(no hydrogens|taken as neutral|atomic numbers)")
+
+CRYSTAL = """data_test
+_cell_length_a {a}
+_cell_length_b {a}
+_cell_length_c {c}
+_cell_angle_alpha 90
+_cell_angle_beta 90
+_cell_angle_gamma {gamma}
+_symmetry_space_group_name_H-M '{group}'
+loop_
+_atom_site_label
+_atom_site_fract_x
+_atom_site_fract_y
+_atom_site_fract_z
+{site}
+"""
+GOLD = CRYSTAL.format(a=4.0782, c=4.0782, gamma=90, group="F m -3 m", site="Au1 0 0 0")
+
+
+def pdb_line(name, x, record="ATOM", residue="ALA"):
+    return f"{record:6}    1 {name} {residue} A   1    {x:8.3f}   0.000   0.000  1.00  0.00\n"
+
+
+def written(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    return tmp_path / name
+
+
+def composition(result):
+    atoms = {}
+    counts = result["distances/populations"] * result["distances/amounts"]
+    for name, count in zip(result["distances/names"].tolist(), counts, strict=True):
+        atoms[name] = atoms.get(name, 0) + count
+    return atoms
+
+
+def electrons(result):
+    return sum(gemmi.Element(name).atomic_number * n for name, n in composition(result).items())
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "atoms", "charge"),
+    [
+        ("2epe.pdb", {}, 1049, 7053),
+        ("2epe.pdb", {"waters": "drop"}, 1001, 7053 - 48 * 8),
+        ("6lyz.pdb", {}, 1102, 7473),
+        ("6LYZ.cif", {}, 1102, 7473),
+        ("c60.pdb", {}, 60, 360),
+        ("carbon_sphere.xyz", {}, 1985, 1985 * 6),
+        ("1orc.pdb", {}, 559, 3717),
+        ("1LCD.pdb", {}, 1137, 6474),
+        ("5cvz_final.pdb", {"assembly": "ncs"}, 21_220, 20 * 7016),
+    ],
+)
+def test_public_structures(shared_data, name, options, atoms, charge):
+    result = scatter(shared_data / "structures" / name, q=[0], **options)
+    assert result.attributes["points"] == atoms
+    assert electrons(result) == pytest.approx(charge)
+    assert np.sqrt(result["intensity"][0]) == pytest.approx(charge, rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "atoms"),
+    [
+        ("1507774.cif", {"Ag": 2, "C": 44, "H": 86, "O": 4}),
+        ("1011031.cif", {"Si4+": 4, "C4-": 4}),
+        ("Ni.cif", {"Ni": 4}),
+        ("4003024.cif", {"Cs": 1, "Cl": 3, "Sn": 0.9, "In": 0.0672}),
+    ],
+)
+def test_public_crystals(shared_data, name, atoms):
+    result = scatter(shared_data / "structures" / name, cells=1, q=[0])
+    assert composition(result) == pytest.approx(atoms)
+
+
+def test_lysozyme_matches_the_direct_sum(shared_data):
+    path, q = shared_data / "structures" / "2epe.pdb", np.linspace(0.01, 0.5, 50)
+    structure = gemmi.read_structure(str(path))
+    atoms = [site.atom for site in structure[0].all()]
+    f = [atom.occ * fxrayatq(atom.element.name, q) for atom in atoms]
+    exact = direct_sum(np.array([atom.pos.tolist() for atom in atoms]), q, f)
+    np.testing.assert_allclose(scatter(path, q=q, bin_width=0.002)["intensity"], exact, rtol=1e-4)
+    np.testing.assert_allclose(scatter(path, q=q)["intensity"], exact, rtol=1e-3)
+
+
+def test_one_structure_in_two_formats(shared_data):
+    pdb, cif = (
+        scatter(shared_data / "structures" / n, q="0:2:9") for n in ("6lyz.pdb", "6LYZ.cif")
+    )
+    np.testing.assert_allclose(pdb["intensity"], cif["intensity"], rtol=1e-9)
+
+
+def test_the_carbon_sphere_gives_its_published_curve(shared_data):
+    path = shared_data / "curves" / "carbon_sphere_waxs.dat"
+    result = scatter(shared_data / "structures" / "carbon_sphere.xyz", q=path, radiation="none")
+    np.testing.assert_allclose(result["intensity"], np.loadtxt(path, skiprows=2)[:, 1], rtol=1e-3)
+
+
+def test_copies_that_are_not_built_are_reported(shared_data):
+    path = shared_data / "structures" / "5cvz_final.pdb"
+    with pytest.warns(DistpairsWarning, match="one of 20 copies"):
+        assert scatter(path, q=[0]).attributes["points"] == 1061
+    with pytest.raises(InputError, match="no assembly '7'; it has 1, ncs"):
+        scatter(path, assembly=7)
+
+
+def test_an_assembly_is_built(tmp_path):
+    operators = "".join(
+        f"REMARK 350   BIOMT{row + 1}   {copy + 1}"
+        + "".join(f"{value:10.6f}" for value in np.eye(3)[row])
+        + f"{3.0 * copy * (row == 2):15.5f}\n"
+        for copy in range(2)
+        for row in range(3)
+    )
+    header = "REMARK 350 BIOMOLECULE: 1\nREMARK 350 APPLY THE FOLLOWING TO CHAINS: A\n"
+    path = written(tmp_path, "a.pdb", header + operators + pdb_line(" CA ", 0))
+    result = scatter(path, assembly=1, q=[1], radiation="none")
+    assert result["intensity"][0] == pytest.approx(2 + 2 * np.sin(3) / 3)
+
+
+def test_models_are_chosen_or_averaged(shared_data):
+    def curve(frames):
+        return scatter(shared_data / "structures" / "1LCD.pdb", q="0:1:5", frames=frames)
+
+    each = [curve(k)["intensity"] for k in (1, 2, 3)]
+    assert not np.allclose(each[0], each[1], rtol=1e-3)
+    np.testing.assert_allclose(curve("all")["intensity"], np.mean(each, axis=0), rtol=1e-4)
+    np.testing.assert_allclose(curve("2:3")["intensity"], np.mean(each[1:], axis=0), rtol=1e-4)
+
+
+def test_pdb_names_tell_carbon_from_calcium(tmp_path):
+    path = written(tmp_path, "a.pdb", pdb_line(" CA ", 0) + pdb_line("CA  ", 3, "HETATM", " CA"))
+    assert composition(scatter(path, q=[0])) == {"C": 1, "Ca": 1}
+
+
+def test_a_haem_iron_counts_and_missing_hydrogens_are_reported(tmp_path):
+    path = written(tmp_path, "a.pdb", pdb_line(" CA ", 0) + pdb_line("FE  ", 3, "HETATM", "HEM"))
+    with pytest.warns(DistpairsWarning, match="no hydrogens"):
+        assert composition(scatter(path, q=[0])) == {"C": 1, "Fe": 1}
+
+
+def test_an_unknown_atom_can_be_renamed(tmp_path):
+    path = written(tmp_path, "a.pdb", pdb_line("OW  ", 0, residue="SOL"))
+    with pytest.raises(InputError, match="--species"):
+        scatter(path)
+    assert scatter(path, species="OW=O", q=[0])["intensity"][0] == pytest.approx(64, rel=1e-3)
+
+
+def test_the_images_of_a_rounded_site_merge(tmp_path):
+    text = CRYSTAL.format(
+        a=3.209, c=5.211, gamma=120, group="P 63/m m c", site="Mg 0.3333 0.6667 0.25"
+    )
+    result = scatter(written(tmp_path, "mg.cif", text), cells=[3, 3, 2], q=[0])
+    assert result.attributes["points"] == 2 * 18
+    assert result["r"][result["pr"] > 0].min() > 3.1
+
+
+def test_a_crystal_is_cut_by_shapes(tmp_path):
+    path, q = written(tmp_path, "gold.cif", GOLD), np.linspace(0, 10, 21)
+    sphere = scatter(path, shape="sphere:radius=9", q=q, radiation="none")
+    np.testing.assert_allclose(sphere["intensity"], direct_sum(gold_sphere(9), q), rtol=1e-6)
+
+    x, y, z = gold_sphere(20).T
+    rod = (np.hypot(y, z) <= 5) & (np.abs(x - 3) <= 11)
+    slab = (np.abs(x) <= 3) & (np.abs(y) <= 7) & (np.abs(z) <= 9)
+    shapes = [
+        "cylinder:radius=5,length=22,rotation=[0,90,0],position=[3,0,0]",
+        "box:width=6,depth=14,height=18",
+    ]
+    assert scatter(path, shape=shapes, q=[0]).attributes["points"] == (rod | slab).sum()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2\n\nAu 0 0 0\nAu 1.5 2 0\n",
+        "\ufeff 2 \r\ntitle\r\nAU\t0\t0\t0\t7\r\n\r\nau 1.5 2e0 0 7\r\n\r\n",
+        "2,,,\ntitle,,,\nAu,0,0,0\nAu,1.5,2,0",
+        "2\ntitle\nAu, 0, 0, 0\nAu, 1.5, 2, 0",
+        "2;;;\n;;;\nAu;0;0;0\nAu;1,5;2;0\n",
+        "2\n\nAu 0 0 0\nAu 1,5 2,0 0,0\n",
+        "2\nProperties=id:I:1:pos:R:3:species:S:1\n1 0 0 0 Au\n2 1.5 2 0 Au\n",
+        "2\nProperties=pos:R:3:Z:I:1\n0 0 0 79\n1.5 2 0 79\n",
+    ],
+)
+def test_xyz_as_people_save_it(tmp_path, text):
+    path = tmp_path / "pair.XYZ.gz"
+    path.write_bytes(gzip.compress(text.encode()))
+    expected = 76.47**2 * (2 + 2 * np.sin(2.5) / 2.5)
+    assert scatter(path, q=[1])["intensity"][0] == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.xyz", "3\n\nAu 0 0 0\n", "should have 3 atoms.*has 1"),
+        ("a.xyz", "1\n\nAu 0 0 0\nAu 1 0 0\n", "line 4.*more than 1"),
+        ("a.xyz", "2\n\nAu 0 0 0\nAu 1 nan 0\n", "line 4.*finite coordinates"),
+        ("a.xyz", "2\n\nAu 0 0\nAu 1 0 0\n", "line 3"),
+        ("a.xyz", "", "no atoms"),
+        ("a.pdb", "REMARK nothing\n", "no atoms"),
+        ("a.pdb", pdb_line(" CA ", 0).replace("0.000", "x.000"), "line 1: columns 31 to 54"),
+        ("a.cif", "no CIF at all", "cannot read"),
+        ("a.cif", GOLD, "is a crystal.*--shape.*--cells"),
+        ("a.txt", "0 0 0", "cannot tell the format"),
+    ],
+)
+def test_bad_files_are_named(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        scatter(written(tmp_path, name, text))
