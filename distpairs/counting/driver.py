@@ -7,7 +7,7 @@ from distpairs.devices.base import Device
 from distpairs.pairs.histogram import Sums
 from distpairs.pairs.tiles import Layout, Tiles
 
-_MODULES = {"cpu": "cpu", "cuda": "gpu"}
+_MODULES = {"cpu": "cpu", "cuda": "gpu", "opencl": "gpu"}
 
 
 class Driver(ABC):

@@ -96,12 +96,12 @@ INLINE Filter make_filter(const Plan *plan, Bounds second, Reach span, Slots slo
 
 // A coordinate for the filter. In a periodic box, it is that of the image nearest to the origin.
 INLINE float local_coordinate(const Plan *plan, int axis, i64 point, double origin, bool periodic) {
-  double local = coordinate(plan, axis, point) - origin;
+  double moved = coordinate(plan, axis, point) - origin;
   if (periodic) {
     double side = plan->settings.box[axis];
-    local += local > 0.5 * side ? -side : local < -0.5 * side ? side : 0;
+    moved += moved > 0.5 * side ? -side : moved < -0.5 * side ? side : 0;
   }
-  return (float)(local * plan->settings.per_width);
+  return (float)(moved * plan->settings.per_width);
 }
 
 // The slot of a pair that the filter left in doubt.
