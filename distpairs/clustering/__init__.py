@@ -1,0 +1,1 @@
+"""Two-point correlation functions: catalogues, regions, estimators and covariance."""

@@ -1,0 +1,103 @@
+"""Refusals and warnings about what would ruin a correlation function."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from distpairs.clustering.catalogues import Catalogue
+from distpairs.clustering.chunks import Workers
+from distpairs.clustering.counts import Sample
+from distpairs.clustering.footprint import footprint_mismatch
+from distpairs.clustering.options import VALUES, CorrelationOptions
+from distpairs.clustering.sums import total
+from distpairs.errors import DistpairsWarning, InputError
+from distpairs.files.results import Result
+
+
+def check_catalogue_options(options: CorrelationOptions, kind: str, box: np.ndarray | None) -> None:
+    """Not a validator of the options, since only rank 0 is given the catalogues."""
+    if not options.randoms:
+        if box is None:
+            otherwise = ", or the --box of a periodic simulation" if kind == "xi" else ""
+            raise InputError(f"{kind} needs --randoms{otherwise}")
+        for name in ("other_randoms", "random_weights", "reuse_rr"):
+            if getattr(options, name):
+                raise InputError(f"{name} needs randoms")
+    if options.other is None and (options.other_randoms or options.other_weights):
+        raise InputError("other_randoms and other_weights need a second catalogue")
+
+
+def check_catalogues(catalogues: Sequence[Catalogue], workers: Workers) -> None:
+    randoms = [c for c in catalogues if c.role == "randoms"]
+    other_randoms = [c for c in catalogues if c.role == "other_randoms"]
+    for catalogue in catalogues:
+        own = {"data": randoms, "other": other_randoms or randoms}.get(catalogue.role)
+        positions = [random.positions for random in own or ()]
+        if own and (found := footprint_mismatch(catalogue.positions, positions, workers)):
+            _warn(f"{catalogue.name}: {found}; the difference will show as clustering")
+
+    first: dict[str, Catalogue] = {}
+    for catalogue in [*randoms, *other_randoms]:
+        if (twin := first.setdefault(catalogue.digest, catalogue)) is not catalogue:
+            _warn(f"the randoms {twin.name} and {catalogue.name} are the same points")
+            break
+
+
+def check_pairs_exist(
+    normalisations: Mapping[str, np.ndarray], samples: Sequence[Sample], options: CorrelationOptions
+) -> None:
+    for term, normalisation in normalisations.items():
+        for index in np.flatnonzero(total(normalisation) == 0).tolist():
+            sample, where = samples[index], ""
+            if options.slices is not None:
+                lower, upper = options.slices.edges[index : index + 2]
+                where = f" where {lower:g} ≤ {options.slices.column} < {upper:g}"
+            raise InputError(
+                f"there are no {term.upper()} pairs{where}: too few points ({len(sample.data):,} "
+                f"data, {sum(map(len, sample.randoms)):,} randoms in {len(sample.randoms)} sets), "
+                "or weights that sum to 0"
+            )
+
+
+def check_regions(names: np.ndarray, normalisations: Mapping[str, np.ndarray], bins: int) -> None:
+    term = "rr" if "rr" in normalisations else "dd"
+    empty = names[~normalisations[term].any(axis=(0, 1, 3))]
+    if len(empty):
+        _warn(
+            f"{len(empty)} of the {len(names)} regions hold no "
+            f"{'randoms' if term == 'rr' else 'points'} (the first is {empty[0]}), "
+            "so the jackknife errors will be wrong"
+        )
+    values = bins * len(normalisations[term])
+    if len(names) <= values:
+        _warn(
+            f"the covariance of {values} bins from {len(names)} regions is singular: its diagonal "
+            "serves, but to invert it needs more regions than bins"
+        )
+
+
+def warn_of_empty_bins(result: Result) -> None:
+    name = VALUES[result.kind]
+    undefined, findings = np.isnan(result[name]), []
+    if undefined.any():
+        findings.append(
+            f"{name} is NaN in {_bins(result, undefined)}, which no random pair reaches"
+        )
+    if "jackknife/samples" in result and (thin := np.isnan(result["sigma"]) & ~undefined).any():
+        findings.append(
+            f"the error is NaN in {_bins(result, thin)}, where a jackknife sample has no pairs left"
+        )
+    if findings:
+        _warn("; ".join(findings))
+
+
+def _bins(result: Result, chosen: np.ndarray) -> str:
+    first = np.argwhere(chosen)[0][-1]
+    span = "{:.4g} to {:.4g} ".format(*result["edges"][first : first + 2])
+    span = (span + result.units.get("edges", "")).strip()
+    return f"the bin from {span}" if chosen.sum() == 1 else f"{chosen.sum()} bins (first: {span})"
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DistpairsWarning, stacklevel=3)

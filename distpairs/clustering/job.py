@@ -1,0 +1,105 @@
+"""The `wtheta` and `xi` jobs: from catalogues to a correlation function and its covariance."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from distpairs.clustering import checks, report, reuse
+from distpairs.clustering.catalogues import Catalogue, read_catalogues
+from distpairs.clustering.chunks import Workers
+from distpairs.clustering.counts import Sample, Terms, expected_in_box
+from distpairs.clustering.options import CorrelationOptions, Scheme, WthetaOptions, XiOptions
+from distpairs.clustering.regions import assign_regions
+from distpairs.clustering.separations import Angles, Distances
+from distpairs.clustering.subsets import divide
+from distpairs.counting.pool import Pool
+from distpairs.errors import InputError
+from distpairs.files.results import Result
+from distpairs.pairs.plan import periodic_box, wrap
+from distpairs.pairs.points import PointSet
+
+
+def wtheta(options: WthetaOptions, pool: Pool) -> Result:
+    result = Result("wtheta", {}, dict.fromkeys(["edges", "mean_separation"], options.units))
+    return _correlate(result, options, Angles(options.bins.values(), options.units), pool)
+
+
+def xi(options: XiOptions, pool: Pool) -> Result:
+    separations = Distances(options.bins.values(), periodic_box(options.box))
+    return _correlate(Result("xi", {}), options, separations, pool)
+
+
+def _correlate(
+    result: Result, options: CorrelationOptions, separations: Distances, pool: Pool
+) -> Result:
+    box, kind, phase = separations.box, result.kind, pool.record.phase
+    checks.check_catalogue_options(options, kind, box)
+    scheme = _scheme(options)
+    centres = reuse.earlier_centres(options.regions_from, kind) if options.regions_from else None
+    earlier = reuse.earlier_result(options.reuse_rr, kind) if options.reuse_rr else None
+
+    with Workers(pool.threads) as workers:
+        with phase("read"):
+            catalogues = read_catalogues(options, workers)
+            if box is not None:  # regions and footprints are those of the images in the box
+                for catalogue in catalogues:
+                    _wrap(catalogue.positions, box, workers)
+            checks.check_catalogues(catalogues, workers)
+        with phase("regions"):
+            regions = assign_regions(catalogues, options, centres, box, workers)
+            region_count = 1 if regions is None else len(regions.names)
+        with phase("prepare"):
+            hashes = reuse.rr_hashes(catalogues, separations, region_count, options, workers)
+            result.attributes |= {f"hash_{name}": value for name, value in hashes.items()}
+            result.attributes |= report.rows_read(catalogues)
+            samples = _samples(catalogues, options, region_count, workers)
+            terms = Terms(samples, workers)
+    checks.check_pairs_exist(terms.normalisations, samples, options)
+
+    sums = {}
+    if options.reuse_rr and earlier:
+        sums["rr"] = reuse.earlier_rr(earlier, options.reuse_rr, hashes, terms.normalisations["rr"])
+    if regions is not None:
+        checks.check_regions(regions.names, terms.normalisations, len(separations.bins))
+    means = separations.means(samples, options.precision, pool) if options.mean_separation else None
+    sums |= terms.sums(pool.count(terms.plan(separations.bins, box, options.precision, sums)))
+
+    report.add_counts(result, options, separations.edges, samples, sums, means)
+    if box is not None and not options.randoms:
+        sums["dr"] = sums["rr"] = expected_in_box(sums["dd"], separations.bins, box)
+    report.add_estimates(result, options, sums, regions, scheme)
+    checks.warn_of_empty_bins(result)
+    return result
+
+
+def _scheme(options: CorrelationOptions) -> Scheme:
+    if options.randoms:
+        return options.scheme or "match"
+    # Only this scheme's expected counts do not depend on the regions' shapes.
+    if options.scheme not in (None, "mean"):
+        raise InputError(f"the scheme {options.scheme} needs randoms; without them there is mean")
+    return "mean"
+
+
+def _wrap(positions: np.ndarray, box: np.ndarray, workers: Workers) -> None:
+    workers.each_chunk(lambda rows: wrap(positions[rows], box), len(positions))
+
+
+def _samples(
+    catalogues: list[Catalogue], options: CorrelationOptions, region_count: int, workers: Workers
+) -> list[Sample]:
+    """Empties `catalogues`, so that each is freed as soon as its parts are made."""
+    slices: list[dict[str, list[PointSet]]] = [
+        defaultdict(list) for _ in range(options.slice_count)
+    ]
+    while catalogues:
+        catalogue = catalogues.pop(0)
+        points = PointSet(catalogue.positions, catalogue.weights, catalogue.regions, region_count)
+        sets = options.split_randoms if catalogue.role.endswith("randoms") else 1
+        parts = divide(points, catalogue.slices, len(slices), sets, options.seed, workers)
+        for by_role, part in zip(slices, parts, strict=True):
+            by_role[catalogue.role] += part
+    return [
+        Sample(s["data"][0], s["randoms"], next(iter(s["other"]), None), s["other_randoms"])
+        for s in slices
+    ]

@@ -1,0 +1,130 @@
+"""The options of `wtheta` and `xi`."""
+
+from abc import abstractmethod
+from itertools import pairwise
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
+
+from distpairs.clustering.sources import Source, Sources
+from distpairs.errors import InputError
+from distpairs.options import BinEdges, Column, Flag, InputPath, PairJobOptions, Several
+
+Estimator = Literal["landy-szalay", "natural", "davis-peebles", "hamilton"]
+Scheme = Literal["match", "simple", "mean", "first-point"]
+AngleUnit = Literal["deg", "arcmin", "arcsec", "mas", "rad"]
+CoordinateUnit = Literal["deg", "rad", "hour"]
+
+MAX_REGIONS = 100_000
+VALUES = {"wtheta": "w", "xi": "xi"}  # the main dataset of each kind of job
+
+
+class Slices(NamedTuple):
+    column: str
+    edges: tuple[float, ...]
+
+    @classmethod
+    def parse(cls, given: Any) -> "Slices":
+        column, _, numbers = str(given).rpartition(":")
+        try:
+            edges = tuple(map(float, numbers.split(",")))
+        except ValueError:
+            edges = ()
+        if not column or len(edges) < 2 or not all(a < b for a, b in pairwise(edges)):
+            raise InputError(
+                f"expected a column and two or more rising edges, as in Z:0.2,0.4, not {given!r}"
+            )
+        return cls(column.strip(), edges)
+
+    def __str__(self) -> str:
+        return f"{self.column}:{','.join(map(str, self.edges))}"
+
+
+_Slices = Annotated[Slices, PlainValidator(Slices.parse), PlainSerializer(str)]
+_Column = Annotated[Column | None, Flag("COL")]
+_Result = Annotated[InputPath | None, Flag("RESULT.h5")]
+
+
+class CorrelationOptions(PairJobOptions):
+    data: Annotated[Source, Flag(positional=True), Field(description="the catalogue")]
+    other: Annotated[Source | None, Flag(positional=True)] = Field(
+        None, description="a second catalogue, to correlate with the first"
+    )
+    bins: Annotated[BinEdges, Flag("KIND:FIRST:LAST:N")] = Field(
+        description="N lin or log bins, or a file of edges"
+    )
+    randoms: Annotated[Sources, Flag("FILE")] = Field(
+        [], description="random catalogues; pairs between two of them are not counted"
+    )
+    other_randoms: Annotated[Sources, Flag("FILE")] = Field(
+        [], description="the second catalogue's randoms (default: it shares the first's)"
+    )
+    split_randoms: Annotated[int, Flag("N")] = Field(
+        1, ge=1, le=10_000, description="deal each random file into N sets: RR costs 1/N as much"
+    )
+    weights: _Column = Field(None, description="the column of weights")
+    random_weights: _Column = Field(
+        None, description="the randoms' column of weights, or none (default: as the data's)"
+    )
+    other_weights: _Column = Field(
+        None, description="the second catalogue's column, or none (default: as the data's)"
+    )
+    estimator: Estimator = Field(
+        "landy-szalay", description="the one at the root of the result, which keeps all four"
+    )
+    jackknife: Annotated[int | None, Flag("K")] = Field(
+        None, ge=2, le=MAX_REGIONS, description="make K regions from the randoms"
+    )
+    regions: _Column = Field(None, description="take jackknife regions from this column")
+    regions_from: _Result = Field(None, description="take the regions that an earlier run made")
+    scheme: Scheme | None = Field(
+        None, description="how a sample treats pairs across regions (default: match)"
+    )
+    slices: Annotated[_Slices | None, Flag("COL:A,B,...")] = Field(
+        None, description="correlate each slice of a column, with a joint covariance"
+    )
+    reuse_rr: _Result = Field(None, description="take RR from an earlier result")
+    mean_separation: bool = Field(False, description="add each bin's mean over the data pairs")
+    seed: Annotated[int, Flag("N")] = Field(0, ge=0, description="for regions and random sets")
+
+    @property
+    def slice_count(self) -> int:
+        return 1 if self.slices is None else len(self.slices.edges) - 1
+
+    @abstractmethod
+    def coordinate_columns(self) -> list[str | None]: ...
+
+    @model_validator(mode="after")
+    def _one_kind_of_region(self) -> Self:
+        given = [n for n in ("jackknife", "regions", "regions_from") if getattr(self, n)]
+        if len(given) > 1:
+            raise InputError(f"{' and '.join(given)} each give the regions: choose one")
+        if self.scheme and not given:
+            raise InputError("a scheme needs regions: give jackknife, regions or regions_from")
+        return self
+
+
+class WthetaOptions(CorrelationOptions):
+    units: AngleUnit = Field("deg", description="of the bins")
+    ra: _Column = Field(None, description="the column of RA (default: found by its usual names)")
+    dec: _Column = Field(None, description="the column of Dec")
+    coordinate_units: CoordinateUnit | None = Field(
+        None,
+        description="of RA and Dec; hour is for RA alone (default: as the file says, or deg, "
+        "or hour for a sexagesimal RA)",
+    )
+
+    def coordinate_columns(self) -> list[str | None]:
+        return [self.ra, self.dec]
+
+
+class XiOptions(CorrelationOptions):
+    columns: Annotated[Several[Column] | None, Flag("COL")] = Field(
+        None, description="the three columns of x, y and z"
+    )
+    box: Annotated[Several[float] | None, Flag("SIDE")] = Field(
+        None, description="one or three sides of a periodic box, which needs no randoms"
+    )
+
+    def coordinate_columns(self) -> list[str | None]:
+        return [*(self.columns or ())]

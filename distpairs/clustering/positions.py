@@ -1,0 +1,101 @@
+"""Loads a table's coordinates. On the sky, they become unit vectors."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from distpairs.clustering.chunks import Workers
+from distpairs.clustering.options import CoordinateUnit
+from distpairs.clustering.sexagesimal import sexagesimal_degrees
+from distpairs.errors import DistpairsWarning, InputError
+from distpairs.files.tables import Table
+
+DEGREES = {"deg": 1.0, "rad": 180 / np.pi, "hour": 15.0}
+STATED_UNITS: dict[str, CoordinateUnit] = {
+    **dict.fromkeys(["deg", "degree", "degrees", "°"], "deg"),
+    **dict.fromkeys(["rad", "radian", "radians"], "rad"),
+    **dict.fromkeys(["h", "hr", "hour", "hours", "hourangle"], "hour"),
+}
+
+
+class Positions(NamedTuple):
+    xyz: np.ndarray
+    digest: str  # of the coordinates as they were read, since sines differ between machines
+    blank: np.ndarray  # the rows that have no coordinate at all
+
+
+class _Angle(NamedTuple):
+    column: int
+    values: np.ndarray
+    unit: CoordinateUnit | None  # None if nobody says
+    limit: int  # degrees
+
+
+def cartesian_positions(table: Table, columns: list[int], workers: Workers) -> Positions:
+    xyz = table.numbers(columns)
+    return Positions(xyz, workers.digest(xyz), np.empty(0, int))
+
+
+def sky_positions(
+    table: Table, columns: list[int], units: CoordinateUnit | None, workers: Workers
+) -> Positions:
+    ra, dec = _read_angles(table, columns, units)
+    vectors = np.empty((len(ra.values), 3))
+
+    def convert(rows: slice) -> np.ndarray:
+        blank = np.isnan(ra.values[rows]) & np.isnan(dec.values[rows])
+        longitude, latitude = (_radians(table, angle, rows, blank) for angle in (ra, dec))
+        across = np.cos(latitude)
+        np.multiply(across, np.cos(longitude), out=vectors[rows, 0])
+        np.multiply(across, np.sin(longitude), out=vectors[rows, 1])
+        np.sin(latitude, out=vectors[rows, 2])
+        return rows.start + np.flatnonzero(blank)
+
+    blank = np.concatenate([np.empty(0, int), *workers.each_chunk(convert, len(vectors))])
+    if len(blank) < len(vectors) and _look_like_radians(ra, dec):
+        warnings.warn(
+            f"the coordinates of {table.source} look like radians (RA within 2π, Dec within π/2), "
+            "but are read as degrees; say which they are with --coordinate-units rad or deg",
+            DistpairsWarning,
+            stacklevel=2,
+        )
+    digest = f"{workers.digest(ra.values, dec.values)} {ra.unit or 'deg'} {dec.unit or 'deg'}"
+    return Positions(vectors, digest, blank)
+
+
+def _read_angles(table: Table, columns: list[int], given: CoordinateUnit | None) -> list[_Angle]:
+    numeric = [column for column in columns if column in table.numeric]
+    numbers = table.numbers(numeric, missing=True) if numeric else np.empty((0, 0))
+    angles = []
+    for column, is_ra in zip(columns, (True, False), strict=True):
+        unit = given or STATED_UNITS.get(table.unit(column).lower())
+        if unit == "hour" and not is_ra:
+            unit = "deg"
+        if column in numeric:
+            values = numbers[:, numeric.index(column)]
+        else:
+            values, unit = sexagesimal_degrees(table, column, is_ra and given != "deg"), "deg"
+        angles.append(_Angle(column, values, unit, 720 if is_ra else 90))
+    return angles
+
+
+def _radians(table: Table, angle: _Angle, rows: slice, blank: np.ndarray) -> np.ndarray:
+    values, scale = angle.values[rows], DEGREES[angle.unit or "deg"]
+    # The slack admits a pole that was rounded in radians.
+    valid = blank | (np.abs(values) <= angle.limit / scale * (1 + 1e-6 * (angle.unit == "rad")))
+    if not valid.all():
+        row = rows.start + int(np.argmin(valid))
+        value = angle.values[row] * scale
+        raise InputError(
+            f"{table.where(row, angle.column)}: {'Dec' if angle.limit == 90 else 'RA'} is "
+            f"{'empty or NaN' if np.isnan(value) else f'{value:.10g}°'}, and must lie within "
+            f"±{angle.limit}°"
+        )
+    return values * (scale * np.pi / 180)
+
+
+def _look_like_radians(ra: _Angle, dec: _Angle) -> bool:
+    step = max(1, len(ra.values) // 10_000)
+    beyond = (np.abs(ra.values[::step]) > 6.2832) | (np.abs(dec.values[::step]) > 1.5708)
+    return ra.unit is None and dec.unit is None and not beyond.any()

@@ -1,0 +1,90 @@
+"""Bins as the user gives them, and as the engine counts them: an angle is a chord."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from distpairs.clustering.counts import Sample
+from distpairs.clustering.options import AngleUnit
+from distpairs.clustering.sums import ratio
+from distpairs.counting.pool import Pool
+from distpairs.errors import InputError
+from distpairs.pairs.bins import Bins
+from distpairs.pairs.plan import Plan, Precision, Product
+from distpairs.pairs.points import PointSet
+
+HALF_TURN = {"deg": 180, "arcmin": 180 * 60, "arcsec": 180 * 3600, "mas": 180 * 3.6e6, "rad": np.pi}
+
+# Over this many radians a mean chord gives the mean angle to 1 part in 1e5.
+NEARLY_STRAIGHT = np.radians(1.5)
+
+
+class Distances:
+    """Bins of plain distance, perhaps in a periodic box."""
+
+    def __init__(self, edges: ArrayLike, box: np.ndarray | None = None) -> None:
+        self.bins = Bins(edges)
+        self.edges = self.bins.edges
+        self.box = box
+        Plan([], [], self.bins, box=box)  # refuses bins too wide for the box, before any reading
+
+    def identity(self) -> np.ndarray:
+        """What decides the bins, with no sine in it, since sines differ between machines."""
+        return np.concatenate([self.edges, [] if self.box is None else -self.box])
+
+    def means(self, samples: Sequence[Sample], precision: Precision, pool: Pool) -> np.ndarray:
+        """The mean separation of the data pairs, [slice, bin]; NaN where there are none.
+
+        A plan of its own, since every pair must be visited and the randoms can be spared that.
+        """
+        sets: list[PointSet] = []
+        products = []
+        for index, sample in enumerate(samples):
+            second = None if sample.other is None else len(sets) + 1
+            products.append(Product(len(sets), second, str(index)))
+            sets += [sample.data] if sample.other is None else [sample.data, sample.other]
+        bins, starts = self._pieces()
+        plan = Plan(sets, products, bins, box=self.box, precision=precision, offsets=True)
+        tables = pool.count(plan, resumable=False)
+        means = []
+        for table in (tables[product.table] for product in products):
+            sums = table.counts * self._separations(table.mean_distances(bins.centres))
+            means.append(ratio(*np.add.reduceat([sums, table.counts], starts, axis=1)))
+        return np.array(means)
+
+    def _pieces(self) -> tuple[Bins, np.ndarray]:
+        """Bins in which the separation is linear in distance, and where each of ours begins."""
+        return self.bins, np.arange(len(self.bins))
+
+    def _separations(self, distances: np.ndarray) -> np.ndarray:
+        return distances
+
+
+class Angles(Distances):
+    """Bins of angle, as chords between unit vectors."""
+
+    def __init__(self, edges: ArrayLike, units: AngleUnit) -> None:
+        self.edges, self.box = Bins(edges).edges, None
+        self._half_turn = HALF_TURN[units]
+        if self.edges[-1] > self._half_turn:
+            raise InputError(
+                f"the last edge, {self.edges[-1]:g} {units}, is above 180°; check the bins' units"
+            )
+        self._radians = self.edges / self._half_turn * np.pi
+        self.bins = _chords(self._radians)
+
+    def identity(self) -> np.ndarray:
+        return self._radians
+
+    def _pieces(self) -> tuple[Bins, np.ndarray]:
+        counts = np.ceil(np.diff(self._radians) / NEARLY_STRAIGHT).astype(int)
+        starts = np.cumsum([0, *counts])
+        return _chords(np.interp(np.arange(starts[-1] + 1), starts, self._radians)), starts[:-1]
+
+    def _separations(self, distances: np.ndarray) -> np.ndarray:
+        return 2 * np.arcsin(np.minimum(distances / 2, 1)) / np.pi * self._half_turn
+
+
+def _chords(radians: np.ndarray) -> Bins:
+    return Bins(2 * np.sin(radians / 2))

@@ -1,0 +1,142 @@
+"""The commands as users run them, on one rank and on three, against published answers."""
+
+import csv
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from clustering.catalogues import EDGES, field, fractions, landy_szalay, rows
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+
+from distpairs import wtheta, xi
+from distpairs.cli.correlation import plot
+from distpairs.files.results import read_result
+from distpairs.resources import shipped
+
+on_1_and_3_ranks = pytest.mark.parametrize("ranks", [1, 3])
+
+
+def python(*words, ranks=1):
+    command = [sys.executable, *map(str, words)]
+    if ranks > 1:
+        beside = shutil.which("mpiexec", path=Path(sys.executable).parent)
+        if not (launcher := beside or shutil.which("mpiexec")):
+            pytest.skip("no mpiexec")
+        command = [launcher, "-n", str(ranks), *command]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def job(folder, *words, ranks=1):
+    python("-m", "distpairs", *words, "-o", folder / "out.h5", ranks=ranks)
+    result = read_result(folder / "out.h5")
+    assert len(result.ranks) == ranks
+    return result
+
+
+@pytest.fixture(scope="module", params=["small", "medium"])
+def parboil(request, shared_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parboil")
+    with tarfile.open(shared_data / "sky" / "parboil" / f"{request.param}.tar.bz2") as archive:
+        for member in archive:
+            if member.isfile():
+                (folder / Path(member.name).name).write_bytes(archive.extractfile(member).read())
+    return folder
+
+
+@on_1_and_3_ranks
+def test_parboil(parboil, device, ranks, tmp_path):
+    files = [parboil / "Datapnts.1", "--randoms", *parboil.glob("Randompnts.*")]
+    flags = f"--bins log:1:10000:20 --units arcmin --devices {device}".split()
+    result = job(tmp_path, "wtheta", *files, *flags, ranks=ranks)
+    found = np.column_stack([result["dd"], result["dr"], result["rr"]]).ravel()
+    assert_array_equal(found, np.loadtxt(parboil / "tpacf.out", np.int64))
+
+
+@pytest.fixture
+def lens(shared_data):
+    pytest.importorskip("pyarrow")
+    folder = shared_data / "sky" / "2dflens"
+    path = folder / "wtheta_treecorr.txt"
+    names = path.read_text().splitlines()[1].split()[1:]
+    expected = dict(zip(names, np.loadtxt(path).T, strict=True))
+    return folder / "2dflens_kidss_data.pqt", folder / "2dflens_kidss_rand_5x.pqt", expected
+
+
+@on_1_and_3_ranks
+def test_2dflens(lens, device, ranks, tmp_path):
+    data, randoms, expected = lens
+    flags = f"--bins log:0.01:10:15 --weights wei --regions patch --devices {device}".split()
+    result = job(tmp_path, "wtheta", data, "--randoms", randoms, *flags, ranks=ranks)
+    for term in ("dd", "dr", "rr"):
+        assert_array_equal(result[term], expected[term.upper()])
+        assert_allclose(result[f"weighted/{term}"], expected[f"w{term.upper()}"], rtol=1e-7)
+    assert_allclose(result["w"], expected["w_exactnorm"], atol=1e-7)
+    # TreeCorr normalises by W²/2, which moves the smallest errors a little.
+    assert_allclose(result["sigma"], expected["sigma_match"], rtol=0.01)
+
+
+def test_jackknife_samples_on_three_ranks(device, tmp_path):
+    tables = [field(300, 1), field(500, 2), field(400, 3)]
+    paths = [tmp_path / f"{k}.csv" for k in range(3)]
+    for path, table in zip(paths, tables, strict=True):
+        np.savetxt(path, np.transpose([*table.values()]), delimiter=",", header=",".join(table))
+    np.savetxt(tmp_path / "edges.txt", EDGES)
+    flags = f"--weights w --regions stripe --scheme simple --devices {device} --bins".split()
+    words = [paths[0], "--randoms", *paths[1:], *flags, tmp_path / "edges.txt"]
+    result = job(tmp_path, "wtheta", *words, ranks=3)
+    for k, sample in zip(range(0, 50, 10), result["jackknife/samples"], strict=True):
+        data, *randoms = (rows(table, table["stripe"] != k) for table in tables)
+        assert_allclose(sample, landy_szalay(*fractions(data, randoms, weighted=True)), atol=1e-11)
+
+
+def test_only_rank_0_needs_the_catalogues():
+    script = """
+import distpairs
+from mpi4py.MPI import COMM_WORLD as comm
+given = ("mock:clustered:500", "mock:even:900") if comm.rank == 0 else (None, None)
+found = comm.gather(distpairs.wtheta(*given, bins=[1, 9], comm=comm)["dr"].item())
+if found:
+    print(*found)
+"""
+    alone = wtheta("mock:clustered:500", "mock:even:900", bins=[1, 9])["dr"].item()
+    assert python("-c", script, ranks=2).split() == [str(alone)] * 2
+
+
+def test_the_example_job_with_fewer_randoms(tmp_path):
+    example = shipped("configs") / "galaxies.toml"
+    result = job(tmp_path, "run", example, "--randoms", "mock:even:20000")
+    assert result["points"] == 97_000
+    assert result["jackknife/samples"].shape == (10, 30)
+    assert result["w"][15] > 5 * result["sigma"][15]
+
+
+def test_xi_in_slices_is_shown_as_a_table_and_a_plot(tmp_path):
+    np.save(tmp_path / "box.npy", np.random.default_rng(0).random((3000, 4)))
+    flags = ["--box", "1", "--bins", "lin:0:0.2:3", "--slices", "4:0,0.5,1", "--jackknife", "8"]
+    result = job(tmp_path, "xi", tmp_path / "box.npy", *flags)
+    show = ["show", tmp_path / "out.h5", "--plot", tmp_path / "xi.png", "--csv", "-"]
+    table = list(csv.DictReader(python("-m", "distpairs", *show).splitlines()))
+    assert [float(row["xi"]) for row in table] == result["xi"].ravel().tolist()
+    assert [float(row["slice_lower"]) for row in table] == [0] * 3 + [0.5] * 3
+    assert (tmp_path / "xi.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_plot_has_w_its_correlation_matrix_and_an_unbroken_map():
+    result = wtheta(field(300, 1), field(900, 2), bins=EDGES, jackknife=6)
+    plot(result, figure := Figure())
+    values, matrix, sky = figure.axes[:3]
+    assert_array_equal(values.lines[0].get_ydata(), result["w"])
+    assert_allclose(matrix.images[0].get_array(), np.corrcoef(result["jackknife/samples"].T))
+    assert np.ptp(sky.collections[0].get_offsets()[:, 0]) < 10.001  # the field spans RA 0
+
+
+def test_a_result_with_no_jackknife_has_one_panel():
+    plot(xi(np.eye(3), bins=[0.1, 1, 2], box=5), figure := Figure())
+    assert [axes.get_ylabel() for axes in figure.axes] == ["ξ(r)"]

@@ -1,0 +1,116 @@
+"""Regions made by k-means, and what a run takes from an earlier one."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from clustering.catalogues import EDGES, field
+from numpy.testing import assert_allclose, assert_array_equal
+
+from distpairs import InputError, wtheta, xi
+from distpairs.clustering.chunks import Workers
+from distpairs.clustering.kmeans import nearest_centres
+from distpairs.native import instruction_sets
+
+DATA, NEW_DATA, RANDOMS = field(300, 1), field(250, 2), field(900, 3)
+OPTIONS = {"bins": EDGES, "weights": "w", "jackknife": 6}
+
+
+def nearest(table, centres):
+    ra, dec = np.radians([table["ra"], table["dec"]])
+    xyz = np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+    return np.linalg.norm(xyz[:, None] - centres, axis=2).argmin(axis=1)
+
+
+@pytest.fixture(scope="module")
+def earlier(tmp_path_factory):
+    path = tmp_path_factory.mktemp("earlier") / "w.h5"
+    wtheta(DATA, RANDOMS, output=path, **OPTIONS)
+    return path
+
+
+@pytest.mark.parametrize("instruction_set", instruction_sets())
+def test_nearest_centres(monkeypatch, instruction_set):
+    monkeypatch.setenv("DISTPAIRS_SIMD", instruction_set)
+    points, centres = np.split(np.random.default_rng(0).random((40_050, 3)), [40_033])
+    expected = np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1)
+    with Workers(2) as workers:
+        assert_array_equal(nearest_centres(points, centres, workers), expected)
+
+
+def test_data_and_randoms_share_the_regions():
+    made = wtheta(DATA, RANDOMS, **OPTIONS)
+    data, randoms = (t | {"k": nearest(t, made["jackknife/centres"])} for t in (DATA, RANDOMS))
+    given = wtheta(data, randoms, bins=EDGES, weights="w", regions="k")
+    assert_allclose(made["jackknife/samples"], given["jackknife/samples"], atol=1e-12)
+
+
+def test_regions_are_even_and_follow_the_seed_alone():
+    randoms = field(60_000, 4)
+    first, same, reseeded = (
+        wtheta(data, randoms, bins=[0.1, 0.2], jackknife=37, seed=seed, threads=threads)
+        for data, seed, threads in ((DATA, 0, 1), (NEW_DATA, 0, 2), (DATA, 1, 1))
+    )
+    assert_array_equal(first["jackknife/centres"], same["jackknife/centres"])
+    assert not np.array_equal(first["jackknife/centres"], reseeded["jackknife/centres"])
+    sizes = np.bincount(nearest(randoms, first["jackknife/centres"]))
+    assert sizes.std() < 0.12 * sizes.mean()
+
+
+def test_a_thousand_regions_need_no_square_table(device):
+    data, randoms = field(5000, 5), field(20_000, 6)
+    result = wtheta(data, randoms, bins=[0.05, 0.1, 0.2], jackknife=1000, devices=device)
+    assert result["jackknife/samples"].shape == (1000, 2)
+    assert result["by_region/rr/counts"].shape == (3, 1000, 2)
+    assert_array_equal(result["rr"], wtheta(data, randoms, bins=[0.05, 0.1, 0.2])["rr"])
+
+
+def test_regions_from_an_earlier_result(earlier):
+    first = wtheta(DATA, RANDOMS, **OPTIONS)
+    later = wtheta(DATA, field(700, 7), bins=EDGES, regions_from=earlier)
+    assert_array_equal(later["by_region/dd/counts"], first["by_region/dd/counts"])
+    with pytest.raises(InputError, match="a result of wtheta, not of xi"):
+        xi(np.ones((3, 3)), bins=[0, 1], box=5, regions_from=earlier)
+
+
+def test_reused_rr_is_not_counted_and_changes_nothing(earlier):
+    fresh = wtheta(NEW_DATA, RANDOMS, **OPTIONS)
+    reused = wtheta(NEW_DATA, RANDOMS, reuse_rr=earlier, **OPTIONS)
+    assert fresh.timings["pairs"] - reused.timings["pairs"] == 900 * 899 // 2
+    for name in ("rr", "w", "covariance"):
+        assert_allclose(reused[name], fresh[name], rtol=1e-9)
+
+
+def test_uncut_randoms_lend_their_rr_to_slices(tmp_path):
+    randoms = (RANDOMS["ra"], RANDOMS["dec"])
+    wtheta(DATA, randoms, bins=EDGES, output=tmp_path / "w.h5")
+    options = {"bins": EDGES, "slices": "z:0,0.5,1"}
+    reused = wtheta(DATA, randoms, reuse_rr=tmp_path / "w.h5", **options)
+    assert_array_equal(reused["w"], wtheta(DATA, randoms, **options)["w"])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"randoms": RANDOMS | {"dec": np.r_[25, RANDOMS["dec"][1:]]}}, "the randoms"),
+        ({"random_weights": "none"}, "the weights"),
+        ({"jackknife": 7}, "the regions"),
+        ({"bins": EDGES * 1.001}, "the bins or the box"),
+        ({"units": "arcmin", "jackknife": None}, "the bins or the box and in the regions"),
+        ({"slices": "z:0,0.5"}, "the slices"),
+        ({"split_randoms": 2}, "the split into sets"),
+        ({"precision": "single"}, "the precision"),
+    ],
+)
+def test_reuse_says_what_differs(earlier, change, cause):
+    with pytest.raises(InputError, match=f"differs from it in {cause}$"):
+        wtheta(**{"data": DATA, "randoms": RANDOMS, "reuse_rr": earlier} | OPTIONS | change)
+
+
+def test_a_stored_result_of_format_1_still_lends_its_regions_and_rr():
+    stored = Path(__file__).with_name("wtheta-format-1.h5")
+    steps = np.arange(200)
+    randoms = (10 + steps % 20 * 0.5, 10 + steps // 20 * 1.0)
+    options = {"bins": [0.7, 2.2], "regions_from": stored}
+    reused = wtheta(randoms, randoms, reuse_rr=stored, **options)
+    assert_array_equal(reused["by_region/rr/counts"], reused["by_region/dd/counts"])
