@@ -64,7 +64,8 @@ def run_job(
 
     with world.together():
         if world.rank == 0:
-            result.job = {"kind": result.kind, **options.model_dump(mode="json", fallback=_summary)}
+            given = options.model_dump(mode="json", fallback=_summary)
+            result.job = {"kind": result.kind} | given | result.job  # a job may resolve some itself
             result.inputs = hashes.wait() | result.inputs
             result.versions = library_versions()
             result.timings["seconds"] = time.perf_counter() - started

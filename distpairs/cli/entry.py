@@ -1,5 +1,6 @@
 """From a command line to an exit status, alone or on every rank of an MPI job."""
 
+import io
 import os
 import sys
 import time
@@ -19,9 +20,11 @@ PATIENCE_SECONDS = 10  # for the other ranks to meet the same error
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     world, meeting = World(None), None
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Å and θ, in a batch job's ASCII locale
     try:
         world = World(launched_comm())
-        meeting = world.comm.Dup() if world.size > 1 else None
+        meeting = None if world.comm is None else world.comm.Dup()
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             _dispatch(words, world)

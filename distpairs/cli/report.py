@@ -2,7 +2,7 @@
 
 import csv
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -60,7 +60,7 @@ def _inert(cell: Any) -> Any:
 
 
 def _print_ranks(ranks: list[dict[str, Any]]) -> None:
-    columns = {
+    columns: dict[str, tuple[str, Callable[[Any], str]]] = {
         "rank": ("rank", str),
         "host": ("host", str),
         "device": ("device", str),
@@ -79,8 +79,8 @@ def _by_device(ranks: list[dict[str, Any]]) -> list[dict[str, Any]]:
         groups.setdefault(rank["kind"], []).append(rank)
     return [
         {
-            "rank": f"{len(group)} ranks",
-            "host": f"{len({rank['host'] for rank in group})} hosts",
+            "rank": f"{len(group)} of them",
+            "host": f"{len({rank['host'] for rank in group})} of them",
             "device": kind,
             "busy_seconds": max(rank["busy_seconds"] for rank in group),
         }

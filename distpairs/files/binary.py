@@ -19,7 +19,7 @@ class _Column(NamedTuple):
     name: str
     array: Any  # its rows can be sliced, and are read only then
     field: str | None  # within a record
-    index: int | None  # within a vector
+    component: int | None  # within a vector
     numeric: bool
     unit: str
 
@@ -144,7 +144,7 @@ def columns_of(source: str, name: str, array: Any, unit: Any = "") -> list[_Colu
 
 def _cells(rows: np.ndarray, column: _Column) -> np.ndarray:
     cells = np.asarray(rows if column.field is None else rows[column.field])
-    return cells if column.index is None else cells[:, column.index]
+    return cells if column.component is None else cells[:, column.component]
 
 
 def _require_numeric(table: Table, columns: Sequence[int]) -> None:

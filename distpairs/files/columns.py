@@ -120,11 +120,8 @@ def _without_unit(name: str) -> str:
 
 
 def _strings(cells: np.ndarray) -> np.ndarray:
-    if cells.dtype.kind in "SO":
-        cells = np.array(
-            [
-                cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell
-                for cell in np.where(np.equal(cells.astype(object), None), "", cells.astype(object))
-            ]
-        )
+    if cells.dtype.kind == "O":  # text or bytes of any length, with None for a missing cell
+        cells = np.array(["" if cell is None else cell for cell in cells])
+    if cells.dtype.kind == "S":
+        cells = np.strings.decode(cells, "utf-8", "backslashreplace")
     return np.strings.strip(cells.astype(str))

@@ -67,6 +67,8 @@ class _Shape:
 
     def nearly_fits(self, row: list[str]) -> bool:
         """Whether this may be a row with a fault, which must not pass for a title."""
+        if row[-1].startswith('"'):  # a quoted cell that runs on into the next line
+            return True
         numbers = sum(map(_any_number, row))
         if len(row) == self.width:
             return 2 * numbers >= max(len(self.numeric), 1)

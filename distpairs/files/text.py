@@ -17,6 +17,7 @@ from distpairs.files.layout import NOT_A_ROW, find_layout, is_row
 
 SAMPLE_ROWS = 200
 BLOCK_CHARACTERS = 1 << 18
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.I)
 _IRREGULAR = re.compile(rf"\n(?![-+]?\d)(?:{NOT_A_ROW})", re.M)
 
 
@@ -64,7 +65,9 @@ class TextTable(Table):
 
     def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Sequence[np.ndarray]]:
         footer: list[tuple[int, str]] = []
+        last = ""
         for number, stretch in self._stretches():
+            last = next(filter(is_row, reversed(stretch.rsplit("\n", 10)[-10:])), last)
             block = None if footer else self._parse_at_once(stretch, columns, text)
             if block is None:
                 rows = [
@@ -73,6 +76,8 @@ class TextTable(Table):
                 ]
                 block = list(np.array(rows, str if text else float).reshape(-1, len(columns)).T)
             yield block
+        if not footer and any(map(_TOTAL.fullmatch, self._layout.dialect.split(last))):
+            raise InputError(f"{self.source}: {last!r:.60} looks like a row of totals; remove it")
         if footer and not self._warned:
             self._warned = True
             message = f"{self.source}: left out the text from line {footer[0][0]} to the end"

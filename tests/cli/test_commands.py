@@ -207,4 +207,4 @@ def test_many_ranks_are_summed_by_device(capsys):
     }
     print_summary(Result("count", {}, ranks=[rank | {"rank": k} for k in range(100)]), None)
     last = capsys.readouterr().out.splitlines()[-1]
-    assert " ".join(last.split()) == "100 ranks 1 hosts cpu 100.0% 1.00 s 100.000"
+    assert " ".join(last.split()) == "100 of them 1 of them cpu 100.0% 1.00 s 100.000"

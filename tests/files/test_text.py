@@ -96,6 +96,11 @@ def test_gzip(saved):
         (SEMICOLONS + "1.234,5;2;3", "'1.234,5' is not a number"),
         (CSV + "1_0,2,3", "'1_0'"),
         ("7\ntitle\nAu 1 2 3\nAu 4 5 6\n", "line 1: '7'"),
+        (
+            "name,x,y,z\na,1,2,3\nb,1,2,3\nTotal,2,4,6\n\n",
+            "'Total,2,4,6' looks like a row of totals",
+        ),
+        ('name,x,y,z\n"two\nlines",1,2,3\nb,1,2,3\n', "line 2"),
         ("1 2 3 4\n5 6 7 8\n", "--columns"),
         ("x,y,weight\n" + CSV, "--columns"),
         ("x,y,z,x\n1,2,3,4\n", "columns 1 and 4 are all named 'x'"),
@@ -125,7 +130,7 @@ def test_text_columns_and_missing_cells(saved):
         np.testing.assert_equal(table.numbers([3], missing=True)[:, 0], [3.4, np.nan, np.nan])
         with pytest.raises(InputError, match="line 3, column RA: the label is missing"):
             table.labels(1)
-        with pytest.raises(InputError, match="no column 'z'. Its columns are Name, RA"):
+        with pytest.raises(InputError, match=r"no column 'z'\. Its columns are Name, RA"):
             table.column("z")
 
 

@@ -1,0 +1,5 @@
+"""`python -m distpairs`."""
+
+from distpairs.cli import main
+
+raise SystemExit(main())
