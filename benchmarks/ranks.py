@@ -1,0 +1,148 @@
+"""How much of its devices' speed a job on several ranks keeps. It starts mpiexec itself.
+
+    python benchmarks/ranks.py [equal] [unequal] [gpu] [--cores N] [--seconds S]
+
+equal    one rank for each core, against as many separate runs at once
+unequal  ranks of 1, 2, 4, … threads, against separate runs of as many threads at once
+gpu      the GPU and a CPU rank on every other core, against the GPU alone
+
+The work is a ball of random points in 21,600 bins. A job is timed from host arrays to host
+counts. The separate runs count the start of the same job, and their sort is left out.
+"""
+
+import argparse
+import math
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+
+from distpairs import count_pairs
+from distpairs.counting.api import count_on
+from distpairs.counting.pool import run_on_pool
+from distpairs.devices.cpu import usable_cores
+from distpairs.errors import Interrupted
+from distpairs.ranks.world import World
+
+EDGES = np.linspace(0, 216, 21_601)
+ROWS = ("equal", "unequal", "gpu")
+OPEN_MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+}
+
+
+def ball(pairs):
+    """Random points with this many pairs among them."""
+    rng, count = np.random.default_rng(0), math.isqrt(int(2 * pairs))
+    points = rng.normal(size=(count, 3))
+    return points * (108 * np.cbrt(rng.random(count)) / np.linalg.norm(points, axis=1))[:, None]
+
+
+def rate_alone(points, device, threads, seconds):
+    """Pairs a second, over the first seconds of counting."""
+    stop, times = Event(), []
+
+    def work(pool):
+        with suppress(Interrupted):
+            count_on(pool, points, edges=EDGES)
+        return pool.record.ranks[0].rate
+
+    def watch(done):
+        times.append(time.perf_counter())
+        if done > 1e-9 and times[-1] - times[0] > seconds:
+            stop.set()
+
+    return run_on_pool(work, device, threads, progress=watch, stop=stop)
+
+
+def timed_job(points, devices, threads, comm):
+    """The counts, the rate, and a line on where the time went."""
+
+    def work(pool):
+        return count_on(pool, points, edges=EDGES).counts, pool.record
+
+    start = time.perf_counter()
+    counts, record = run_on_pool(work, devices, threads, comm=comm)
+    seconds = time.perf_counter() - start
+    phases = ", ".join(f"{name} {spent:.3f}" for name, spent in record.phases.items())
+    busy = " ".join(f"{rank.busy_seconds:.2f}" for rank in record.ranks)
+    rates = " ".join(f"{rank.rate / 1e9:.2f}" for rank in record.ranks)
+    details = f"  {seconds:.3f} s: {phases}\n  busy seconds: {busy}\n  Gpairs/s: {rates}"
+    return counts, record.pairs / seconds, details
+
+
+def cpu_row(row, comm, seconds):
+    threads = 1 if row == "equal" else 2**comm.rank
+    rough = comm.allreduce(rate_alone(ball(4e10), "cpu", threads, seconds / 40))
+    points = ball(1.15 * rough * seconds)
+    comm.Barrier()
+    separate = comm.allreduce(rate_alone(points, "cpu", threads, seconds / 6))
+    _, rate, details = timed_job(points, "cpu", threads, comm)
+    return (
+        f"{row}: {rate / separate:.1%} of {comm.size} separate runs "
+        f"({rate / 1e9:.2f} of {separate / 1e9:.2f} Gpairs/s; {len(points):,} points)\n{details}"
+    )
+
+
+def gpu_row(comm, seconds, kind):
+    world, points = World(comm), None
+    count_pairs(ball(1e6), edges=EDGES, devices=f"cpu,{kind}", comm=comm)  # compiles
+    if comm.rank == 0:
+        points = ball(seconds * rate_alone(ball(seconds * 2e10), kind, None, seconds / 20))
+        expected, alone, details_alone = timed_job(points, kind, None, None)
+    world.idle_barrier()
+    counts, rate, details = timed_job(points, f"cpu,{kind}", None, comm)
+    if comm.rank:
+        return None
+    assert np.array_equal(counts, expected), "the counts differ from those of the GPU alone"
+    return (
+        f"gpu: {rate / alone:.4f} × the GPU alone, with {comm.size - 1} CPU ranks "
+        f"({rate / 1e9:.1f} and {alone / 1e9:.1f} Gpairs/s; {len(points):,} points; equal counts)"
+        f"\n{details}\n alone:\n{details_alone}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("rows", nargs="*", default=ROWS)
+    parser.add_argument("--cores", type=int, default=len(usable_cores()))
+    parser.add_argument("--seconds", type=float, default=21, help="of the longest job")
+    parser.add_argument("--gpu", default="cuda", help="its kind")
+    parser.add_argument("--launched", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"no such row: {', '.join(unknown)}")
+
+    if options.launched:
+        from mpi4py.MPI import COMM_WORLD as comm
+
+        if (row := options.rows[0]) == "gpu":
+            line = gpu_row(comm, options.seconds / 2, options.gpu)
+        else:
+            line = cpu_row(row, comm, options.seconds / (1 if row == "equal" else 2))
+        return print(line, flush=True) if comm.rank == 0 else None
+
+    own = Path(sys.executable).with_name("mpiexec")
+    statuses = []
+    for row in options.rows:
+        ranks = (options.cores + 1).bit_length() - 1 if row == "unequal" else options.cores
+        command = [str(own) if own.exists() else "mpiexec", "-n", str(ranks)]
+        command += [sys.executable, "-m", "mpi4py", __file__, row, "--launched"]
+        command += ["--seconds", str(options.seconds), "--gpu", options.gpu]
+        limit = {"MPIEXEC_TIMEOUT": str(int(2 * options.seconds + 20))}
+        statuses.append(subprocess.call(command, env=OPEN_MPI | limit | os.environ))
+    return any(statuses)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

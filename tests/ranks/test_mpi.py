@@ -1,0 +1,213 @@
+"""Run as `mpiexec -n 3 python -m pytest --with-mpi -m mpi`, with two ranks or more."""
+
+import tempfile
+import threading
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ranks import faults
+from ranks.workloads import COARSE, FINE, cloud, plan_of, true_counts
+
+from distpairs import count_pairs
+from distpairs.counting.cpu import CpuDriver
+from distpairs.counting.pool import run_on_pool
+from distpairs.errors import DeviceError, InputError, Interrupted
+from distpairs.ranks import sharing
+from distpairs.ranks.checkpoint import Checkpoint
+from distpairs.ranks.world import World
+
+pytestmark = [pytest.mark.mpi(min_size=2), pytest.mark.timeout(60, method="thread")]
+
+
+@pytest.fixture
+def comm():
+    from mpi4py import MPI
+
+    return MPI.COMM_WORLD
+
+
+@pytest.fixture(scope="module")
+def job():
+    plan = plan_of(cloud(3000))
+    return plan, true_counts(plan)
+
+
+def count_on_cpus(plan, comm, **settings):
+    """The counts, the pairs that each rank counted, and rank 0's warnings."""
+
+    def work(pool):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            counts = pool.count(plan)["pairs"].counts
+        return counts, [rank.pairs for rank in pool.record.ranks], [str(w.message) for w in caught]
+
+    return run_on_pool(work, "cpu", threads=1, comm=comm, **settings)
+
+
+@pytest.mark.parametrize("edges", [FINE, COARSE], ids=["fine", "coarse"])
+def test_every_rank_gets_the_counts_of_brute_force(comm, edges):
+    points = cloud(2000)
+    own = (points, edges) if comm.rank == 0 else (None, None)
+    counted = count_pairs(own[0], edges=own[1], devices="cpu", comm=comm)
+    assert np.array_equal(counted.counts, true_counts(plan_of(points, edges)))
+
+
+def test_only_the_inputs_of_rank_0_count(comm):
+    counted = count_pairs(cloud(500, seed=comm.rank), edges=FINE, devices="cpu", comm=comm)
+    assert np.array_equal(counted.counts, true_counts(plan_of(cloud(500))))
+
+
+def test_every_rank_does_some_of_the_work(comm, job):
+    counts, pairs, _ = count_on_cpus(job[0], comm)
+    assert np.array_equal(counts, job[1])
+    assert min(pairs) > 0
+    assert sum(pairs) == job[0].pair_count
+
+
+@pytest.mark.parametrize("points", [0, 1, 2, 40])
+def test_more_ranks_than_tiles(comm, points):
+    counted = count_pairs(cloud(points), edges=FINE, devices="cpu", comm=comm)
+    assert np.array_equal(counted.counts, true_counts(plan_of(cloud(points))))
+
+
+def test_labels_weights_and_a_box_as_in_one_process(comm):
+    rng = np.random.default_rng(1)
+    points, other = cloud(1500), cloud(900, seed=2)
+    job = {"edges": COARSE / 2, "box": 1, "devices": "cpu"}
+    job |= {"labels": rng.choice([0, 2, 5], 1500), "other_weights": rng.random(900)}
+    together, alone = (count_pairs(points, other, **job, comm=c) for c in (comm, None))
+    assert together.labels.tolist() == [0, 2, 5]
+    assert np.array_equal(together.by_label, alone.by_label)
+    np.testing.assert_allclose(together.weighted, alone.weighted, rtol=1e-10)
+
+
+def test_sub_communicators_run_different_jobs_at_once(comm):
+    colour = int(comm.rank == 0)
+    part = comm.Split(colour, key=-comm.rank)
+    points = cloud(1000, seed=colour)
+    counted = count_pairs(points, edges=FINE, devices="cpu", comm=part)
+    part.Free()
+    assert np.array_equal(counted.counts, true_counts(plan_of(points)))
+
+
+def test_the_callers_own_messages_are_left_alone(comm):
+    sending = comm.isend("mine", (comm.rank + 1) % comm.size)
+    count_pairs(cloud(1000), edges=FINE, devices="cpu", comm=comm)
+    assert comm.recv() == "mine"
+    sending.wait()
+
+
+def test_the_ranks_of_a_node_write_into_one_buffer(comm):
+    from mpi4py import MPI
+
+    node, nodes = comm.Split_type(MPI.COMM_TYPE_SHARED), sharing.Nodes(World(comm))
+    buffer = nodes.allocate(sharing.WORTH_SHARING)
+    buffer[node.rank] = 1 + node.rank
+    node.Barrier()
+    assert buffer[: node.size].tolist() == list(range(1, node.size + 1))
+    nodes.close()
+    node.Free()
+
+
+@pytest.mark.filterwarnings("ignore:.*shared memory")
+@pytest.mark.parametrize("room", [True, False], ids=["shared", "no room to share"])
+def test_points_reach_every_rank_in_pieces(comm, job, monkeypatch, room):
+    def full(*arguments):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(sharing, "WORTH_SHARING", 0)
+    monkeypatch.setattr(sharing, "PIECE", 10_000)
+    if not room:
+        monkeypatch.setattr(sharing.os, "posix_fallocate", full)
+    assert np.array_equal(count_on_cpus(job[0], comm)[0], job[1])
+
+
+def test_several_plans_on_one_pool(comm):
+    plans = [plan_of(cloud(size), edges) for size in (900, 1, 1200) for edges in (FINE, COARSE)]
+    counted = run_on_pool(
+        lambda pool: [pool.count(plan)["pairs"].counts for plan in plans], "cpu", comm=comm
+    )
+    for plan, counts in zip(plans, counted, strict=True):
+        assert np.array_equal(counts, true_counts(plan))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"edges": [2, 1]}, "edges"), ({"devices": "abacus"}, "abacus"), ({"threads": 0}, "threads")],
+)
+def test_bad_input_on_rank_0_is_raised_on_every_rank(comm, change, cause):
+    arguments = {"edges": FINE, "devices": "cpu"} | (change if comm.rank == 0 else {})
+    with pytest.raises(InputError, match=cause):
+        count_pairs(cloud(10), **arguments, comm=comm)
+
+
+def test_an_error_that_cannot_be_pickled_reaches_every_rank(comm, job):
+    def work(pool):
+        pool.count(job[0])
+        raise RuntimeError("between two plans", threading.Lock())
+
+    with pytest.raises(Exception, match="between two plans"):
+        run_on_pool(work, "cpu", comm=comm)
+
+
+def test_a_device_that_refuses_the_plan_fails_the_job(comm, job, monkeypatch):
+    def refuse(driver, layout):
+        raise InputError("too many bins")
+
+    if comm.rank == 1:
+        monkeypatch.setattr(CpuDriver, "check", refuse)
+    with pytest.raises(InputError, match=r"rank 1.*too many bins"):
+        count_on_cpus(job[0], comm)
+
+
+@pytest.mark.parametrize("broken", [0, 1])
+@pytest.mark.parametrize("fault", [faults.fail, faults.skip_a_tile])
+def test_a_failed_devices_tiles_go_to_the_others(comm, job, monkeypatch, fault, broken):
+    if comm.rank == broken:
+        faults.inject(monkeypatch.setattr, fault)
+    counts, pairs, warned = count_on_cpus(job[0], comm)
+    assert np.array_equal(counts, job[1])
+    assert pairs[broken] == 0
+    assert len(warned) == 1
+    assert f"rank {broken}" in warned[0]
+
+
+def test_the_job_fails_when_every_device_has(comm, job, monkeypatch):
+    faults.inject(monkeypatch.setattr, faults.fail)
+    with pytest.raises(DeviceError, match="fell off the bus"):
+        count_on_cpus(job[0], comm)
+
+
+def test_a_signal_on_any_rank_stops_all_and_fewer_ranks_resume(comm, job, monkeypatch):
+    stop = threading.Event()
+
+    def signal_midway(count, run):
+        if comm.rank == comm.size - 1:
+            stop.set()
+        faults.delay(0.2)(count, run)
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "job.checkpoint")
+        with monkeypatch.context() as patch, pytest.raises(Interrupted, match="resumes"):
+            faults.inject(patch.setattr, signal_midway, after=1)
+            count_on_cpus(job[0], comm, checkpoint=Checkpoint(path, 0.0), stop=stop)
+        if comm.rank == 0:
+            counts, _, _ = count_on_cpus(job[0], None, checkpoint=Checkpoint(path, 60))
+            assert np.array_equal(counts, job[1])
+
+
+@pytest.mark.parametrize("edges", [FINE, COARSE], ids=["fine", "coarse"])
+def test_an_accelerator_and_cpus_share_a_job(comm, device, edges):
+    if device == "cpu":
+        pytest.skip("the other tests cover CPUs alone")
+    plan = plan_of(cloud(3000), edges)
+    counts, ranks = run_on_pool(
+        lambda pool: (pool.count(plan)["pairs"].counts, pool.record.ranks),
+        f"cpu,{device}",
+        comm=comm,
+    )
+    assert np.array_equal(counts, true_counts(plan))
+    assert {rank.kind for rank in ranks} == {"cpu", device}
+    assert device != "cuda" or all(rank.pairs for rank in ranks)
