@@ -9,7 +9,6 @@ after one flag, a bool is a switch, and a Literal lists its choices. `--help` im
 of a model, so that module imports nothing slow, such as SciPy or h5py.
 """
 
-import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,7 +111,9 @@ class Options(BaseModel):
         respelled = {}
         for key, value in values.items():
             if (name := names.get(_plain(key))) is None:
-                near = difflib.get_close_matches(_plain(key), list(cls.model_fields), n=1)
+                from difflib import get_close_matches
+
+                near = get_close_matches(_plain(key), list(cls.model_fields), n=1)
                 hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(names)}"
                 raise InputError(f"unknown option {key!r}; {hint}")
             if name in respelled:

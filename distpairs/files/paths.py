@@ -1,10 +1,10 @@
 """Paths of inputs, and outputs that appear whole or not at all."""
 
+import glob
 import os
 import re
-import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from distpairs.errors import DistpairsError, InputError
@@ -46,6 +46,7 @@ def replacing(path: Path) -> Iterator[Path]:
     target = path.resolve()
     temporary = _temporary(target)
     try:
+        remove_partials(target)
         try:
             yield temporary
             with temporary.open("rb") as written:
@@ -57,5 +58,13 @@ def replacing(path: Path) -> Iterator[Path]:
         raise DistpairsError(f"cannot write {path}: {reason(error)}") from None
 
 
-def _temporary(path: Path) -> Path:
-    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+def remove_partials(path: Path) -> None:
+    """Delete what `replacing` left of this file in runs that were killed."""
+    pattern = _temporary(path.with_name(glob.escape(path.name)), "[0-9a-f]" * 8).name
+    for partial in path.resolve().parent.glob(pattern):
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _temporary(path: Path, token: str = "") -> Path:
+    return path.with_name(f".{path.name}.{token or os.urandom(4).hex()}.partial")

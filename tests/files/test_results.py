@@ -56,6 +56,13 @@ def test_a_full_disk_costs_no_earlier_result(tmp_path, monkeypatch):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
+def test_what_a_killed_run_left_is_removed(tmp_path):
+    for name in (".a[1].h5.0123abcd.partial", ".a1.h5.0123abcd.partial"):
+        (tmp_path / name).touch()
+    example().write(tmp_path / "a[1].h5")
+    assert {path.name for path in tmp_path.iterdir()} == {"a[1].h5", ".a1.h5.0123abcd.partial"}
+
+
 def test_an_output_that_is_a_link_stays_one(tmp_path):
     (tmp_path / "link.h5").symlink_to("real.h5")
     example().write(tmp_path / "link.h5")
