@@ -16,6 +16,7 @@ from distpairs.counting.station import Station
 from distpairs.devices.cpu import usable_cores
 from distpairs.devices.memory import require_memory
 from distpairs.errors import DeviceError, DistpairsWarning, InputError, Interrupted
+from distpairs.pairs.grid import as_counted
 from distpairs.pairs.histogram import Histogram
 from distpairs.pairs.numbering import Numbering, number_tiles
 from distpairs.pairs.plan import Plan
@@ -92,6 +93,7 @@ class Pool:
 
     def count(self, plan: Plan, resumable: bool = True) -> dict[str, Histogram]:
         """The plan's tables, by name."""
+        edges, plan = plan.bins.edges, as_counted(plan)
         checkpoint = self._checkpoint if resumable else None
         saved = checkpoint.resume(plan) if checkpoint else None
         numbering = saved.numbering if saved else number_tiles(plan)
@@ -115,7 +117,7 @@ class Pool:
         ledger.check()
         if checkpoint:
             checkpoint.finish(ledger)
-        rows = ledger.sums.histogram(plan.bins.edges)
+        rows = ledger.sums.histogram(edges)
         return {name: plan.table(name, rows) for name in plan.table_shapes}
 
     def close(self, error: BaseException | None) -> None:

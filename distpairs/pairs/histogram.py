@@ -43,9 +43,9 @@ class Sums:
     def zeros(cls, rows: int, bins: int, weighted: bool, offsets: bool) -> "Sums":
         return cls(
             np.zeros((rows, bins), np.int64),
-            np.zeros((rows * weighted, bins)),
-            np.zeros((rows * weighted, bins)),
-            np.zeros((rows * offsets, bins)),
+            np.zeros((rows, bins * weighted)),
+            np.zeros((rows, bins * weighted)),
+            np.zeros((rows, bins * offsets)),
             np.zeros(1, np.int64),
         )
 
@@ -66,6 +66,6 @@ class Sums:
     def histogram(self, edges: np.ndarray) -> Histogram:
         return Histogram(
             self.counts,
-            self.weighted + self.weighted_error if self.weighted.size else None,
-            self.offsets * np.diff(edges) if self.offsets.size else None,
+            self.weighted + self.weighted_error if self.weighted.shape[1] else None,
+            self.offsets * np.diff(edges) if self.offsets.shape[1] else None,
         )

@@ -15,7 +15,7 @@ from distpairs.pairs.bins import Bins
 from distpairs.pairs.histogram import Histogram
 from distpairs.pairs.points import PointSet, real_array
 
-Precision = Literal["exact", "single"]
+Precision = Literal["exact", "single", "u16"]
 
 
 class Rows(IntEnum):

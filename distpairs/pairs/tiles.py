@@ -23,6 +23,7 @@ SETTINGS = np.dtype(
     + [(name, "f8") for name in ("first_edge", "per_width", "unevenness", "scale")]
     + [(name, "i8") for name in ("point_stride", "leaf_stride", "strip_count")]
     + [(name, "i4") for name in ("bins", "rows", "single", "weighted", "offsets", "periodic")]
+    + [("u16", "i8")]
 )
 ARRAYS = ("xyz", "weights", "leaves", "blocks", "strips", "squared_edges")
 
@@ -96,6 +97,7 @@ def lay_out(plan: Plan, numbering: Numbering) -> Layout:
         "strip_count": len(numbering.strips) - 1,
         "rows": plan.rows,
         "single": plan.precision == "single",
+        "u16": plan.precision == "u16",
         "weighted": plan.weighted,
         "offsets": plan.offsets,
         "periodic": plan.box is not None,

@@ -41,12 +41,6 @@ INLINE double local_take_double(double *sum) {
 }
 INLINE void global_add_count(i64 *sum, i64 value) { atomicAdd((u64 *)sum, (u64)value); }
 
-// As a predicated instruction, which the compiler would otherwise branch around.
-INLINE void local_count_if(bool wanted, u32 *count) {
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p red.shared.add.u32 [%0], 1; }"
-               : : "r"((u32)__cvta_generic_to_shared(count)), "r"((u32)wanted));
-}
-
 // Adds up over 32 threads, as far as the dialect can. True for those that then hold a part.
 INLINE bool team_sum(u32 *count, double *weighted, bool with_weights) {
   for (int apart = 16; apart; apart /= 2) {

@@ -41,11 +41,6 @@ INLINE float quick_sqrt(float value) {
   return root;
 }
 
-INLINE void local_count_if(bool wanted, LOCAL u32 *count) {
-  __asm__ volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p red.shared.add.u32 [%0], 1; }"
-                   : : "r"((u32)(size_t)count), "r"((u32)wanted));
-}
-
 INLINE u32 from_ahead(u32 value, int apart) {
   __asm__ volatile("shfl.sync.down.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(apart));
   return value;
@@ -54,10 +49,6 @@ INLINE u32 from_ahead(u32 value, int apart) {
 // The standard allows `sqrt` 3 ulp, and puts no bound on `native_sqrt`.
 #define QUICK_SQRT_ERROR 0x3p-23
 INLINE float quick_sqrt(float value) { return sqrt(value); }
-
-INLINE void local_count_if(bool wanted, LOCAL u32 *count) {
-  if (wanted) atomic_inc(count);
-}
 #endif
 
 // Kernels that use none of what follows run on devices that lack these extensions.

@@ -13,7 +13,7 @@
 // One thread's sums for the rows that it is working on. They last from run to run.
 typedef struct {
   double *weighted, *offsets;  // [slot]
-  u32 *counts;                 // [slot], and one more that the filter throws unwanted pairs into
+  u32 *counts;                 // [slot], and one more that the filter throws idle lanes into
   Rows rows;
   i64 pairs;                   // since the last flush
   double arrays[];
@@ -94,7 +94,7 @@ INLINE void count_in_float64(const Plan *shared_plan, const Sums *sums, Private 
   }
 }
 
-// Counts the pairs whose bits are set. Each sweep takes one bit from every word that has any
+// Settles the pairs whose bits are set. Each sweep takes one bit from every word that has any
 // left, since a loop over one word's few bits would be mispredicted at every word.
 INLINE void settle_doubts(const Plan *plan, u32 *counts, Patch patch, u64 *doubts, bool periodic) {
   int words[LEAF * WORDS], left = 0;
@@ -107,7 +107,9 @@ INLINE void settle_doubts(const Plan *plan, u32 *counts, Patch patch, u64 *doubt
     left = 0;
     for (int k = 0; k < sweep; k++) {
       int word = words[k], j = word % WORDS * 64 + lowest_bit(doubts[word]);
-      counts[settle(plan, patch.a + word / WORDS, patch.b + j, periodic)]++;
+      Verdict verdict = settle(plan, patch.a + word / WORDS, patch.b + j, periodic);
+      counts[verdict.slot] -= verdict.below;
+      counts[verdict.slot - 1] += verdict.below;
       words[left] = word;
       left += (doubts[word] &= doubts[word] - 1) != 0;
     }
@@ -150,16 +152,15 @@ INLINE void count_filtered(const Plan *plan, u32 *restrict counts, Patch patch, 
         vuint fixed = (vuint)vmin(vmax(shifted, splat(filter.lowest)), splat(filter.highest));
         vint slot = (vint)((fixed >> filter.fraction_bits) - filter.origin);
         vint doubtful = exact ? (vint)(fixed & fraction) < (i32)filter.doubt : (vint){0};
-        vint unwanted = doubtful;
         if (ragged) {
           vint absent = (lane + v * LANES < first) | (lane + v * LANES >= patch.size_b);
           doubtful &= ~absent;
-          unwanted |= absent;
+          slot = (slot & ~absent) | (waste & absent);
         }
         if (exact) doubt |= (u64)sign_bits(doubtful) << part * LANES;
 #pragma GCC unroll 16
         for (int k = 0; k < LANES; k++) counts[((volatile u32 *)slots.each)[v * LANES + k]]++;
-        slots.vectors[v] = (slot & ~unwanted) | (waste & unwanted);
+        slots.vectors[v] = slot;
       }
       doubts[i * WORDS + word] = doubt;
     }

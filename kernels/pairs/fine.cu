@@ -13,7 +13,7 @@
 #define OFFSET_UNIT 0x1p-22
 
 typedef struct {
-  LOCAL u32 *counts, *offsets;
+  LOCAL u32 *counts, *offsets, *waste;
   LOCAL double *weighted;
   int first, size;  // slots
 } Window;
@@ -47,7 +47,7 @@ INLINE void count_filtered(const Plan *plan, Window window, Filter filter, Patch
   // Rounding the doubt up to a power of two makes its test a single instruction.
   u32 sure_bits = (1u << filter.fraction_bits) - 1;
   for (u32 bit = 1; bit < filter.doubt; bit *= 2) sure_bits &= ~bit;
-  const u32 origin_bytes = 4 * (filter.origin + window.first);
+  const u32 whole_bytes = 4 * ((1u << (23 - filter.fraction_bits)) - 1);
 
   for (int first = patch.first_j; first < patch.stop_j; first += 2 * STEP) {
     u64 earlier = 0, later = 0;  // doubts
@@ -65,11 +65,11 @@ INLINE void count_filtered(const Plan *plan, Window window, Filter filter, Patch
           for (int axis = 0; axis < 3 * PERIODIC; axis++) d[axis] = fmin(fabs(d[axis]), side[axis] - fabs(d[axis]));
           float shifted = quick_sqrt(fma(d[2], d[2], fma(d[1], d[1], d[0] * d[0]))) + filter.shift;
           if (ragged) shifted = fmin(fmax(shifted, filter.lowest), filter.highest);
-          u32 fixed = float_bits(shifted), bytes = 4 * (fixed >> filter.fraction_bits) - origin_bytes;
+          u32 fixed = float_bits(shifted), bytes = fixed >> (filter.fraction_bits - 2) & whole_bytes;
           bool wanted = !ragged || is_pair(patch, patch.i + r * TEAM, from + j);
-          bool sure = SINGLE || (fixed & sure_bits);
-          local_count_if(wanted && sure, (LOCAL u32 *)((LOCAL char *)window.counts + bytes));
-          if (wanted && !sure) doubts[(j * HELD + r) / 32] |= 1u << (j * HELD + r) % 32;
+          // An atomic under a condition would cost a branch.
+          local_add_u32(wanted ? (LOCAL u32 *)((LOCAL char *)window.counts + bytes) : window.waste, 1u);
+          if (!SINGLE && wanted && !(fixed & sure_bits)) doubts[(j * HELD + r) / 32] |= 1u << (j * HELD + r) % 32;
         }
       }
       earlier = later;
@@ -80,8 +80,11 @@ INLINE void count_filtered(const Plan *plan, Window window, Filter filter, Patch
       u32 bit = lowest_bit(earlier ? earlier : later) + (earlier ? 0 : 64);
       if (earlier) earlier &= earlier - 1;
       else later &= later - 1;
-      int slot = settle(plan, patch.a + (patch.i + bit % HELD * TEAM), patch.b + (first + bit / HELD), PERIODIC);
-      local_add_u32(window.counts + (slot - window.first), 1u);
+      Verdict verdict = settle(plan, patch.a + (patch.i + bit % HELD * TEAM), patch.b + (first + bit / HELD), PERIODIC);
+      if (verdict.below) {
+        local_add_u32(window.counts + (verdict.slot - window.first), ~0u);
+        local_add_u32(window.counts + (verdict.slot - window.first - 1), 1u);
+      }
     }
   }
 }
@@ -178,9 +181,11 @@ KERNEL(GROUP_SIZE, GROUPS_PER_UNIT) count_fine(RUN_PARAMETERS, int capacity SCRA
   DECLARE_SCRATCH;
   DECLARE_PLAN_AND_SUMS;
   SHARED Batch batch;
+  SHARED u32 waste;
   SHARED float4 staged[STAGED];
 
   Window window;
+  window.waste = &waste;
   window.weighted = scratch;
   window.counts = (LOCAL u32 *)(scratch + WEIGHTED * capacity);
   window.offsets = window.counts + capacity;

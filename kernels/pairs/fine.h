@@ -8,12 +8,6 @@ INLINE double place_of(const Plan *plan, double d2) {
   return (sqrt(d2) - plan->settings.first_edge) * plan->settings.per_width + 1;
 }
 
-// The slot of a pair whose place is known to within half a bin. The nearest edge decides.
-INLINE int slot_by_nearest_edge(const Plan *plan, int edge, double d2) {
-  edge = MIN(MAX(edge, 0), plan->settings.bins);
-  return edge + (d2 >= plan->squared_edges[edge]);
-}
-
 typedef struct {
   int slot;
   double offset;  // from the centre of the bin, in its widths
@@ -27,8 +21,10 @@ INLINE Binned bin_exactly(const Plan *plan, Slots range, double d2, double place
     double doubt = plan->settings.unevenness, top = plan->settings.bins + 1.5;
     place = MIN(MAX(place, 0.5), top);
     pair.slot = (int)place;
-    if (fabs(place - pair.slot - 0.5) >= 0.5 - doubt)
-      pair.slot = slot_by_nearest_edge(plan, (int)(place - 0.5), d2);
+    if (fabs(place - pair.slot - 0.5) >= 0.5 - doubt) {
+      int edge = (int)(place - 0.5);  // the nearest, which decides
+      pair.slot = edge + (d2 >= plan->squared_edges[edge]);
+    }
     pair.offset = place - pair.slot - 0.5;
   } else {
     pair.slot = search_slot(plan, range, d2);
@@ -86,7 +82,7 @@ INLINE Filter make_filter(const Plan *plan, Bounds second, Reach span, Slots slo
   double shift = one + 1 - filter.window.first - plan->settings.first_edge * per_width;
   double margin = plan->settings.single ? 0 : error + half_ulp * (fabs(shift) + 1);
   filter.shift = (float)(shift + margin);
-  filter.usable = error < 0.1 && whole_bits < 20;
+  filter.usable = error < 0.05 && whole_bits < 20;
   filter.doubt = filter.usable ? (u32)ceil(MAX(filter.shift - shift + error, 0.0) / step) : 0;
   filter.lowest = (float)(one + 0.5);
   filter.highest = (float)(one + width - 0.5);
@@ -104,10 +100,16 @@ INLINE float local_coordinate(const Plan *plan, int axis, i64 point, double orig
   return (float)(moved * plan->settings.per_width);
 }
 
-// The slot of a pair that the filter left in doubt.
-INLINE int settle(const Plan *plan, i64 i, i64 j, bool periodic) {
+// The filter counts a pair in doubt as if it were just above the edge that it is near.
+typedef struct {
+  int slot;    // where it was counted
+  bool below;  // it belongs one slot lower
+} Verdict;
+
+INLINE Verdict settle(const Plan *plan, i64 i, i64 j, bool periodic) {
   double d2 = squared_distance(plan, i, j, periodic), per_width = plan->settings.per_width;
-  float from_first_edge = quick_sqrt((float)(d2 * (per_width * per_width))) -
-                          (float)(plan->settings.first_edge * per_width);
-  return slot_by_nearest_edge(plan, (int)(from_first_edge + 0.5f), d2);
+  float place = quick_sqrt((float)(d2 * (per_width * per_width)));
+  int edge = (int)(place + (float)(0.5 - plan->settings.first_edge * per_width));
+  Verdict verdict = {edge + 1, d2 < plan->squared_edges[edge]};
+  return verdict;
 }

@@ -34,6 +34,7 @@ typedef struct {
   double scale;       // a power of two that brings the edges into float32's range; 0 if none is safe
   i64 point_stride, leaf_stride, strip_count;
   i32 bins, rows, single, weighted, offsets, periodic;
+  i64 u16;  // coordinates, edges and the box are whole numbers, and coordinates fit 16 bits
 } Settings;
 
 typedef struct {
@@ -160,7 +161,7 @@ INLINE Reach reach(const Plan *plan, Bounds a, Bounds b, bool periodic) {
 INLINE int search_slot(const Plan *plan, Slots range, double d2) {
   int slot = range.first, edges = range.last - range.first;
   for (; edges > 1; edges -= edges / 2)
-    slot += plan->squared_edges[slot + edges / 2 - 1] <= d2 ? edges / 2 : 0;
+    slot += edges / 2 & -(int)(plan->squared_edges[slot + edges / 2 - 1] <= d2);  // with no branch
   return slot + (edges && plan->squared_edges[slot] <= d2);
 }
 

@@ -1,0 +1,156 @@
+"""The contract of `count_pairs`, on small cases whose answers are known."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist, pdist
+
+from distpairs import InputError, count_pairs
+
+
+def on_a_line(*x):
+    return np.column_stack([x, np.zeros((len(x), 2))])
+
+
+def cloud(n, seed=0):
+    return np.random.default_rng(seed).uniform(0, 10, (n, 3))
+
+
+@pytest.mark.parametrize(
+    ("x", "edges", "box", "expected"),
+    [
+        ((0, 1, 3), (1, 2, 3), None, [1, 1]),
+        ((0, 0, 1), (0, 0.5, 2), None, [1, 2]),
+        ((1, 99, 50), (1, 3, 49.5), 100, [1, 2]),
+        ((101, -1, 250), (1, 3, 49.5), 100, [1, 2]),
+        ((-1e-20, 1), (1, 2), 100, [1]),
+        ((), (0, 1, 2), None, [0, 0]),
+        ((5,), (0, 1, 2), None, [0, 0]),
+    ],
+)
+def test_points_on_a_line(target, x, edges, box, expected):
+    result = count_pairs(on_a_line(*x), edges=edges, box=box, devices=target)
+    assert result.counts.tolist() == expected
+    assert result.counts.dtype == np.int64
+    assert result.weighted is None
+    assert result.by_label is None
+
+
+@pytest.mark.parametrize("bins", [2, 1000])
+def test_counts_pass_32_bits(device, bins):
+    if device == "fpga":
+        pytest.skip("an FPGA visits each of these 5e9 pairs, which is too slow to emulate")
+    if (device, bins) == ("opencl", 1000):
+        pytest.skip("too slow where OpenCL runs on a processor")
+    counts = count_pairs(np.ones((100_000, 3)), edges=np.arange(bins + 1), devices=device).counts
+    assert counts[0] == counts.sum() == 4_999_950_000
+
+
+def test_weights(target):
+    result = count_pairs(on_a_line(0, 1, 2), edges=[0, 5, 6], weights=[1, 2, 3], devices=target)
+    assert result.weighted.tolist() == [11, 0]
+
+
+def test_a_set_without_weights_weighs_one(device):
+    result = count_pairs(
+        on_a_line(0, 1), on_a_line(2, 3), edges=[0, 5], other_weights=[2, -7], devices=device
+    )
+    assert result.weighted.tolist() == [-10]
+
+
+def test_labels_of_one_set_fill_the_upper_triangle(device):
+    points, edges = cloud(300), np.linspace(0, 8, 9)
+    labels = np.random.default_rng(1).choice(["Zn", "C", "O"], 300)
+    result = count_pairs(points, edges=edges, labels=labels, devices=device)
+    assert result.labels.tolist() == result.other_labels.tolist() == ["C", "O", "Zn"]
+    groups = [points[labels == name] for name in result.labels]
+    for a, b in np.ndindex(3, 3):
+        distances = pdist(groups[a]) if a == b else cdist(groups[a], groups[b]) if a < b else []
+        np.testing.assert_array_equal(result.by_label[a, b], np.histogram(distances, edges)[0])
+    np.testing.assert_array_equal(result.by_label.sum((0, 1)), result.counts)
+
+
+def test_an_unlabelled_set_has_an_axis_of_length_one():
+    result = count_pairs(on_a_line(0), on_a_line(1, 2, 2), edges=[0, 3], other_labels=[5, 0, 5])
+    assert result.by_label.tolist() == [[[1], [2]]]
+    assert result.other_labels.tolist() == [0, 5]
+
+
+def test_labels_without_points():
+    result = count_pairs(np.empty((0, 3)), edges=[0, 1], labels=[], weights=[])
+    assert result.by_label.shape == (0, 0, 1)
+    assert (result.counts.tolist(), result.weighted.tolist()) == ([0], [0])
+
+
+def test_moving_a_model_costs_single_precision_nothing(target):
+    edges, points = np.linspace(0, 18, 18_001), cloud(1500)
+
+    def pairs_moved(points):
+        exact, single = (
+            count_pairs(points, edges=edges, precision=precision, devices=target).counts
+            for precision in ("exact", "single")
+        )
+        return np.abs(np.cumsum(single - exact)).sum()
+
+    assert pairs_moved(points + 1e5) <= 1.5 * pairs_moved(points) + 10
+
+
+def test_the_callers_arrays_are_never_written():
+    points, weights, labels = cloud(500) - 20, np.ones(500), np.arange(500) % 3
+    for array in (points, weights, labels):
+        array.flags.writeable = False
+    edges = np.linspace(0, 4, 5)
+    result = count_pairs(points, edges=edges, weights=weights, labels=labels, box=10)
+    np.testing.assert_array_equal(points, cloud(500) - 20)
+    assert not np.shares_memory(result.edges, edges)
+
+
+@pytest.mark.parametrize("box", [None, 640.0])
+@pytest.mark.parametrize("first", [0, 7])
+def test_u16_is_integer_arithmetic(target, box, first):
+    a, b, edges = cloud(400) * 64, cloud(300, seed=1) * 64, np.arange(first, 15_001) * 0.01
+    origin = np.minimum(a.min(0), b.min(0))
+    grid_a, grid_b = (np.rint((x - origin) / 0.01).astype(np.int64) for x in (a, b))
+    d = np.abs(grid_a[:, None] - grid_b)
+    d2 = ((d if box is None else np.minimum(d, 64_000 - d)) ** 2).sum(-1)
+    slots = np.searchsorted(np.arange(first, 15_001) ** 2, d2.ravel(), side="right")
+    counts = count_pairs(a, b, edges=edges, box=box, precision="u16", devices=target).counts
+    np.testing.assert_array_equal(counts, np.bincount(slots, minlength=len(edges) + 1)[1:-1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"points": [[0, 0, 0], [0, np.nan, 0]]}, "row 1 .* NaN"),
+        ({"other": [[0, 0, 0], [0, 0, 0], [np.inf, 0, 0]]}, "other: .* row 2 .* infinite"),
+        ({"weights": [1, np.nan]}, "weight in row 1"),
+        ({"weights": [1, 2, 3]}, "length 2, but its weights"),
+        ({"weights": np.ma.array([1, 2], mask=[0, 1])}, "row 1 .* masked"),
+        ({"labels": [1]}, "length 2, but its labels"),
+        ({"labels": [1, None]}, "cannot be sorted"),
+        ({"other_weights": [1, 2]}, "second set"),
+        ({"points": np.zeros((3, 2))}, r"shape \(N, 3\)"),
+        ({"points": np.zeros((2, 3), complex)}, "complex"),
+        ({"points": None}, "must be given"),
+        ({"edges": [0, 2, 1]}, "rising, but 1.0 in row 2"),
+        ({"edges": [0, 1, 1]}, "rising"),
+        ({"edges": [-1, 1]}, "negative"),
+        ({"edges": [0, np.inf]}, "infinite"),
+        ({"edges": [1]}, "two or more"),
+        ({"box": 3.9}, "half the shortest side"),
+        ({"box": [10, 10]}, "one or three"),
+        ({"precision": "double"}, "exact, single"),
+        ({"devices": "tpu"}, "one or more of cpu"),
+        ({"threads": 0}, "threads"),
+        ({"precision": "u16", "edges": [0, 1, 3]}, "unequal"),
+        ({"precision": "u16", "edges": [0.5, 1.5]}, "first edge"),
+        ({"precision": "u16", "box": 10.5}, "side of the box"),
+        ({"precision": "u16", "edges": [0, 1e-5]}, "16 bits"),
+        (
+            {"points": cloud(3000), "labels": np.arange(3000), "edges": np.arange(1e6)},
+            "GB of memory",
+        ),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(InputError, match=message):
+        count_pairs(**{"points": on_a_line(0, 1), "edges": [0, 1, 2], **arguments})
