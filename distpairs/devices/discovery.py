@@ -7,7 +7,7 @@ from types import ModuleType
 from distpairs.devices.base import Absent, Device, DeviceInfo
 from distpairs.errors import InputError
 
-KINDS = ("cpu", "cuda", "opencl")
+KINDS = ("cpu", "cuda", "opencl", "fpga")
 
 
 def parse_kinds(devices: str) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from distpairs.counting.pool import run_on_pool
+from distpairs.errors import InputError
 from distpairs.pairs import numbering
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.plan import Plan, Product, Rows, periodic_box
@@ -81,6 +82,9 @@ for name, edges in EDGES.items():
         PLANS[f"{name}-box"] = lambda edges=edges: two_sets(edges, box=BOX)
 PLANS["log-box-weighted"] = lambda: two_sets(EDGES["log"], weighted=True, box=BOX)
 
+# What a device cannot do, it must refuse by name.
+REFUSALS = {("fpga", "ten-million-bins"): "takes at most 2,097,152 bins"}
+
 
 def count(plan, devices, threads=2):
     return run_on_pool(lambda pool: pool.count(plan), devices, threads)
@@ -115,7 +119,11 @@ def assert_agrees(tables, plan, expected, absolute):
 @pytest.mark.parametrize("name", PLANS)
 def test_equals_brute_force(target, name):
     plan, *expected = solved(name)
-    assert_agrees(count(plan, target), plan, *expected)
+    if refusal := REFUSALS.get((target, name)):
+        with pytest.raises(InputError, match=refusal):
+            count(plan, target)
+    else:
+        assert_agrees(count(plan, target), plan, *expected)
 
 
 @cache

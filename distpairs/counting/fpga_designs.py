@@ -1,0 +1,114 @@
+"""The two FPGA designs that count pairs: their build options, and what each build can take."""
+
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from distpairs.designs import Design
+from distpairs.options import Flag
+from distpairs.pairs.tiles import Layout
+
+MAX_PASSES = 256  # over a tile that reaches more bins than are on chip
+FLOAT_TERMS = 2**16  # the most in one plain float64 sum, which keeps its error under 1e-11
+
+_Count = Annotated[int, Flag("N")]
+_from_flag = BeforeValidator(lambda text: int(text) if str(text).isdecimal() else text)
+
+
+class PairDesign(Design):
+    units: _Count = Field(2, ge=1, le=64, description="distance units, which work side by side")
+    unroll: _Count = Field(4, ge=1, le=256, description="lanes in a unit, each with a histogram")
+    block: _Count = Field(1024, ge=1, le=4096, description="points of each block held on chip")
+    bins: _Count
+    banks: Annotated[Literal[1, 2, 4, 8, 16], _from_flag]
+    coordinate_bits: Annotated[Literal[16, 32, 64], _from_flag] = Field(
+        64, description="64 takes every precision, 32 takes single and u16, and 16 only u16"
+    )
+    counter_bits: Annotated[Literal[16, 32], _from_flag] = Field(
+        32, description="narrow counters take less memory, and are emptied more often"
+    )
+    weights: bool = Field(True, description="sum products of weights")
+    offsets: bool = Field(True, description="find each bin's mean distance")
+    periodic: bool = Field(True, description="take periodic boxes")
+
+    needs_equal_bins: ClassVar[bool]
+
+    def kernels(self) -> list[str]:
+        return [*(f"unit_{copy}" for copy in range(self.units)), "aggregator"]
+
+    def copies(self) -> int:
+        return self.units
+
+    def defines(self) -> dict[str, int]:
+        return super().defines() | {"LANE_ROOM": self.lane_room}
+
+    @property
+    def lane_room(self) -> int:
+        """Intel banks a memory only by powers of two."""
+        return 1 << (self.unroll - 1).bit_length()
+
+    @property
+    def tally_bytes(self) -> int:
+        return 8 * (1 + self.weights + self.offsets)
+
+    def most_steps(self, layout: Layout) -> int:
+        """Of one task: a lane may put every pair in one bin."""
+        most = np.iinfo(f"u{self.counter_bits // 8}").max
+        return min(most, FLOAT_TERMS * self.banks) if layout.has("weighted") else most
+
+    def objection(self, layout: Layout) -> str | None:
+        """Why this build cannot take a plan, if it cannot."""
+        precision = "u16" if layout.has("u16") else "single" if layout.has("single") else "exact"
+        bits = {"u16": 16, "single": 32, "exact": 64}[precision]
+        if self.needs_equal_bins and not layout.has("per_width"):
+            return "takes only equal bins; the angles design takes any"
+        if self.coordinate_bits < bits:
+            return (
+                f"has {self.coordinate_bits}-bit coordinates, and precision {precision} needs "
+                f"--coordinate-bits {bits}"
+            )
+        for option, setting, what in (
+            ("weights", "weighted", "has weights"),
+            ("offsets", "offsets", "needs mean distances"),
+            ("periodic", "periodic", "has a periodic box"),
+        ):
+            if layout.has(setting) and not getattr(self, option):
+                return f"was built with --no-{option}, and the job {what}"
+        if layout.bins > MAX_PASSES * self.bins:
+            return (
+                f"takes at most {MAX_PASSES * self.bins:,} bins ({MAX_PASSES} passes with "
+                f"{self.bins:,} on chip), and the job has {layout.bins:,}"
+            )
+        return None
+
+
+_BINS = "bins on chip; a tile that reaches more takes several passes"
+_BANKS = "histograms that a lane takes in turn, so that it need not wait for an update"
+
+
+class Distances(PairDesign):
+    name, path, needs_equal_bins = "distances", "fpga/distances.cl", True
+
+    bins: _Count = Field(8192, ge=1, le=65536, description=_BINS)
+    banks: Annotated[Literal[1, 2, 4, 8, 16], _from_flag] = Field(1, description=_BANKS)
+
+
+class Angles(PairDesign):
+    name, path, needs_equal_bins = "angles", "fpga/angles.cl", False
+
+    bins: _Count = Field(62, ge=1, le=1022, description=_BINS)
+    banks: Annotated[Literal[1, 2, 4, 8, 16], _from_flag] = Field(4, description=_BANKS)
+
+    @property
+    def search_stages(self) -> int:
+        return (self.bins + 1).bit_length()
+
+    def defines(self) -> dict[str, int]:
+        return super().defines() | {"SEARCH_STAGES": self.search_stages}
+
+
+def designs_for(layout: Layout) -> list[type[PairDesign]]:
+    """The better suited first."""
+    few_or_unequal = layout.family == "coarse" or not layout.has("per_width")
+    return [Angles, Distances] if few_or_unequal else [Distances, Angles]
