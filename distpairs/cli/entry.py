@@ -1,5 +1,7 @@
 """From a command line to an exit status, alone or on every rank of an MPI job."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -19,6 +21,10 @@ PATIENCE_SECONDS = 10  # for the other ranks to meet the same error
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None and _wants_help(words):  # start and end sooner, with nothing to compute
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        gc.disable()
+        atexit.register(gc.freeze)
     world, meeting = World(None), None
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Å and θ, in a batch job's ASCII locale
@@ -53,11 +59,10 @@ def _dispatch(words: list[str], world: World) -> None:
 
     if words[:1] == ["help"]:
         words = [*words[1:], "--help"]
-    wants_help = not words or "--help" in words or "-h" in words
     if words == ["--version"]:
         return say(f"distpairs {distpairs.__version__}")
     if (name := registry.named_by(words)) is None:
-        if wants_help:
+        if _wants_help(words):
             return say(registry.overview())
         raise InputError(f"{words[0]!r} is no command; there are {', '.join(registry.COMMANDS)}")
 
@@ -65,7 +70,7 @@ def _dispatch(words: list[str], world: World) -> None:
     from distpairs.cli.flags import help_text, read_flags
 
     command = registry.load(name)
-    if wants_help:
+    if _wants_help(words):
         return say(help_text(name, command.options, registry.COMMANDS[name], command.example))
     with world.together():
         values = read_flags(name, command.options, words[len(name.split()) :])
@@ -80,6 +85,10 @@ def _dispatch(words: list[str], world: World) -> None:
         if world.rank == 0:
             command.main(options)
     return None
+
+
+def _wants_help(words: list[str]) -> bool:
+    return not words or "--help" in words or "-h" in words
 
 
 def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:

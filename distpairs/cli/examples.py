@@ -5,9 +5,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from distpairs.cli import registry
 from distpairs.cli.command import Command
 from distpairs.cli.report import print_table
 from distpairs.errors import InputError
+from distpairs.files.job_files import read_job_file
 from distpairs.files.paths import replacing, require_writable
 from distpairs.options import Flag, Options, OutputPath
 from distpairs.resources import shipped
@@ -37,6 +39,10 @@ def examples(options: ExamplesOptions) -> None:
     with replacing(copy) as temporary:
         temporary.write_bytes(job.read_bytes())
     print(f"wrote {copy}; run it with: distpairs run {copy}")
+    kind, values = read_job_file(copy)
+    for needed in registry.load(kind).options.parse(values, copy.parent).input_paths():
+        if not needed.exists():
+            print(f"It needs {needed}, which is not included: see the job's comments.")
 
 
 def _title(job: Path) -> str:

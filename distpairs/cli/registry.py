@@ -18,6 +18,8 @@ COMMANDS = {
     "fit": "Fit shapes to a measured scattering curve",
     "run": "Run the job in a TOML file",
     "show": "Summarise, plot or export a result",
+    "predict": "Predict a job's time on the device here, or on an FPGA board",
+    "fpga build": "Write an FPGA design's source, and build it with the vendor's compiler",
     "devices": "List the devices here, and which rank would drive which",
     "examples": "List the example jobs, or copy one",
 }

@@ -1,7 +1,7 @@
 """`distpairs run`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -18,6 +18,7 @@ class RunOptions(PairJobOptions):
         description="a job file. Any flag of the job's kind may follow it, and overrides it. "
         "With no output in either, the result is JOB.h5 in the current folder"
     )
+    precision: Annotated[Any, Flag("NAME")] = Field(None, description="one of the job's kind")
     flags: Annotated[list[str], Flag(leftover=True)] = Field(default_factory=list)
 
 

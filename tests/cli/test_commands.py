@@ -13,6 +13,7 @@ from distpairs.cli import registry
 from distpairs.cli.flags import read_flags
 from distpairs.cli.progress import ProgressDisplay
 from distpairs.cli.report import print_summary, write_csv
+from distpairs.files.job_files import read_job_file
 from distpairs.files.results import Result, read_result
 from distpairs.resources import shipped
 
@@ -145,6 +146,14 @@ def test_examples_are_copied_but_never_over_a_changed_one(distpairs):
     assert Path(job.name).read_bytes() == job.read_bytes()
     Path(job.name).write_text("mine")
     assert "already there" in distpairs(f"examples {job.stem}", 2)
+
+
+@pytest.mark.parametrize("job", sorted(shipped("configs").glob("*.toml")), ids=lambda job: job.stem)
+def test_an_example_is_a_titled_job_that_names_the_files_it_needs(distpairs, job):
+    assert job.read_text().startswith("# ")
+    kind, values = read_job_file(job)
+    needed = registry.load(kind).options.parse(values).input_paths()
+    assert distpairs(f"examples {job.stem}").count("It needs") == len(needed)
 
 
 @pytest.mark.parametrize("name", registry.COMMANDS)
