@@ -69,16 +69,16 @@ def _plot_values(result: Result, axes: "Axes") -> None:
     centres = np.sqrt(edges[:-1] * edges[1:]) if logarithmic else (edges[:-1] + edges[1:]) / 2
     values, sigma = np.atleast_2d(result[VALUES[result.kind]], result["sigma"])
     places = np.broadcast_to(result.datasets.get("mean_separation", centres), values.shape)
+    axes.set_xscale("log" if logarithmic else "linear")
+    errors = sigma[sigma > 0]
+    if logarithmic and len(errors):  # linear within the smallest errors, so that w < 0 shows
+        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(errors.min())), linscale=0.5)
     for name, x, y, error in zip(_slices(result), places, values, sigma, strict=True):
         x, label = np.where(np.isnan(x), centres, x), f" {name}".replace("$", r"\$")  # not TeX
         axes.errorbar(x, y, error, fmt="o", markersize=4, capsize=2, label=label)
     if "slices" in result:
         axes.legend()
     axes.axhline(0, color="grey", linewidth=0.5)
-    axes.set_xscale("log" if logarithmic else "linear")
-    errors = sigma[sigma > 0]
-    if logarithmic and len(errors):  # linear within the smallest errors, so that w < 0 shows
-        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(errors.min())), linscale=0.5)
     if result.kind == "wtheta":
         axes.set(xlabel=f"θ ({result.units['edges']})", ylabel="w(θ)")
     else:

@@ -24,7 +24,8 @@ class Workers(ThreadPoolExecutor):
     def take(self, array: np.ndarray, order: np.ndarray) -> np.ndarray:
         """`array[order]`"""
         taken = np.empty((len(order), *array.shape[1:]), array.dtype)
-        self.each_chunk(lambda rows: array.take(order[rows], 0, taken[rows]), len(order))
+        # Any mode but "raise" writes straight into the output.
+        self.each_chunk(lambda rows: array.take(order[rows], 0, taken[rows], "clip"), len(order))
         return taken
 
     def digest(self, *columns: np.ndarray, dtype: str = "<f8") -> str:

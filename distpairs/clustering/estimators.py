@@ -30,6 +30,13 @@ def jackknife_covariance(samples: np.ndarray) -> np.ndarray:
     return (regions - 1) / regions * (deviations.T @ deviations)
 
 
-def poisson_covariance(values: np.ndarray, data_pairs: np.ndarray) -> np.ndarray:
-    """The counting noise of DD alone: no sample variance, and no noise from the randoms."""
-    return np.diag(ratio((1 + values) ** 2, data_pairs).ravel())
+def poisson_covariance(
+    estimator: Estimator, fractions: Mapping[str, np.ndarray], counts: Mapping[str, np.ndarray]
+) -> np.ndarray:
+    """The noise of independent counts, carried through the estimator. It has no sample variance."""
+    values, step = estimate(estimator, fractions), 1e-7
+    variance = np.zeros_like(values)
+    for term, pairs in counts.items():
+        nudged = estimate(estimator, {**fractions, term: fractions[term] * (1 + step)})
+        variance += ratio(((nudged - values) / step) ** 2, pairs)
+    return np.diag(variance.ravel())

@@ -11,7 +11,7 @@ from distpairs.native import chosen_instruction_set, library, pointer
 
 SAMPLES_PER_REGION = 200  # sizes then scatter by about a tenth
 MIN_SAMPLES = 20_000
-ROUNDS = 12  # few are needed, since the start is already even
+ROUNDS = 8  # few are needed, since the start is already even
 DISTANCES_PER_CHUNK = 500_000
 
 

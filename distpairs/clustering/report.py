@@ -59,6 +59,7 @@ def add_estimates(
 ) -> None:
     name, datasets, slices = VALUES[result.kind], result.datasets, _slices(options)
     whole = {term: pairs.fractions() for term, pairs in sums.items()}
+    counted = {term: total(sums[term].counts) for term in sums if term in result}
     dropped = {}
     if regions is not None:
         for term, pairs in sums.items():
@@ -70,7 +71,7 @@ def add_estimates(
             samples = estimate(estimator, dropped)
             covariance = jackknife_covariance(samples)
         else:
-            covariance = poisson_covariance(values, total(sums["dd"].counts))
+            covariance = poisson_covariance(estimator, whole, counted)
         sigma = np.sqrt(np.diag(covariance)).reshape(values.shape)
         found = {name: values[slices], "sigma": sigma[slices], "covariance": covariance}
         datasets |= {f"estimators/{estimator}/{key}": value for key, value in found.items()}

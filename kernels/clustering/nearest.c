@@ -1,29 +1,43 @@
-/* Each point's nearest centre. Every build rounds alike, so regions do not depend on the machine. */
-#include <math.h>
-#include <stdint.h>
+// Each point's nearest centre. Every build rounds alike, so regions do not depend on the machine.
+#include "common/simd.h"
 
-enum { BATCH = 64 }; /* points that meet each centre together, in vector lanes */
+enum { WIDTH = LANES / 2, VECTORS = 2, BATCH = WIDTH * VECTORS };
+typedef double vdouble __attribute__((vector_size(8 * WIDTH)));
+typedef i64 vlong __attribute__((vector_size(8 * WIDTH)));
 
-/* Points and centres are rows of x, y, z. Of two centres equally near, the first wins. */
-void nearest_centres(const double *points, int64_t point_count, const double *centres,
-                     int64_t centre_count, int32_t *nearest) {
-  for (int64_t start = 0; start < point_count; start += BATCH) {
-    const int size = point_count - start < BATCH ? (int)(point_count - start) : BATCH;
-    double x[BATCH], y[BATCH], z[BATCH], least[BATCH], chosen[BATCH];
-    for (int i = 0; i < BATCH; i++) {
-      const double *point = points + 3 * (start + (i < size ? i : 0));
-      x[i] = point[0], y[i] = point[1], z[i] = point[2];
-      least[i] = INFINITY, chosen[i] = 0;
-    }
-    for (int64_t k = 0; k < centre_count; k++) {
-      const double *centre = centres + 3 * k, index = (double)k;
-      for (int i = 0; i < BATCH; i++) {
-        const double dx = x[i] - centre[0], dy = y[i] - centre[1], dz = z[i] - centre[2];
-        const double d2 = (dx * dx + dy * dy) + dz * dz;
-        chosen[i] = d2 < least[i] ? index : chosen[i];
-        least[i] = d2 < least[i] ? d2 : least[i];
+#if LANES > 4
+INLINE vdouble lesser(vdouble a, vdouble b) { return X86(min_pd)(a, b); }
+#else
+INLINE vdouble lesser(vdouble a, vdouble b) {
+  return (vdouble)vselect((vint)(a < b), (vint)a, (vint)b);
+}
+#endif
+
+// Points and centres are rows of x, y, z. Of two centres equally near, the first wins.
+void nearest_centres(const double *points, i64 point_count, const double *centres,
+                     i64 centre_count, i32 *nearest) {
+  for (i64 start = 0; start < point_count; start += BATCH) {
+    const int size = MIN(point_count - start, BATCH);
+    double axes[3][BATCH];
+    for (int i = 0; i < BATCH; i++)
+      for (int axis = 0; axis < 3; axis++)
+        axes[axis][i] = points[3 * (start + MIN(i, size - 1)) + axis];
+
+    vdouble xyz[3][VECTORS], least[VECTORS];
+    vlong chosen[VECTORS] = {0}, index = {0};
+    __builtin_memcpy(xyz, axes, sizeof xyz);
+    for (int v = 0; v < VECTORS; v++) least[v] = INFINITY - (vdouble){0};
+    for (const double *c = centres; c < centres + 3 * centre_count; c += 3, index += 1)
+      for (int v = 0; v < VECTORS; v++) {
+        const vdouble dx = xyz[0][v] - c[0], dy = xyz[1][v] - c[1], dz = xyz[2][v] - c[2];
+        const vdouble d2 = (dx * dx + dy * dy) + dz * dz;
+        const vlong nearer = (vlong)(d2 < least[v]);
+        chosen[v] = (nearer & index) | (~nearer & chosen[v]);
+        least[v] = lesser(d2, least[v]);
       }
-    }
-    for (int i = 0; i < size; i++) nearest[start + i] = (int32_t)chosen[i];
+
+    i64 found[BATCH];
+    __builtin_memcpy(found, chosen, sizeof found);
+    for (int i = 0; i < size; i++) nearest[start + i] = (i32)found[i];
   }
 }

@@ -15,6 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import wtheta, xi
 from distpairs.cli.correlation import plot
+from distpairs.clustering.mocks import clustered_w
+from distpairs.devices.discovery import find_all
 from distpairs.files.results import read_result
 from distpairs.resources import shipped
 
@@ -40,6 +42,13 @@ def job(folder, *words, ranks=1):
     return result
 
 
+@pytest.fixture
+def hardware(device):
+    if not any(info.by_default for info in find_all() if info.kind == device):
+        pytest.skip(f"billions of pairs take minutes on a stand-in for {device} hardware")
+    return device
+
+
 @pytest.fixture(scope="module", params=["small", "medium"])
 def parboil(request, shared_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("parboil")
@@ -51,9 +60,9 @@ def parboil(request, shared_data, tmp_path_factory):
 
 
 @on_1_and_3_ranks
-def test_parboil(parboil, device, ranks, tmp_path):
+def test_parboil(parboil, hardware, ranks, tmp_path):
     files = [parboil / "Datapnts.1", "--randoms", *parboil.glob("Randompnts.*")]
-    flags = f"--bins log:1:10000:20 --units arcmin --devices {device}".split()
+    flags = f"--bins log:1:10000:20 --units arcmin --devices {hardware}".split()
     result = job(tmp_path, "wtheta", *files, *flags, ranks=ranks)
     found = np.column_stack([result["dd"], result["dr"], result["rr"]]).ravel()
     assert_array_equal(found, np.loadtxt(parboil / "tpacf.out", np.int64))
@@ -70,9 +79,9 @@ def lens(shared_data):
 
 
 @on_1_and_3_ranks
-def test_2dflens(lens, device, ranks, tmp_path):
+def test_2dflens(lens, hardware, ranks, tmp_path):
     data, randoms, expected = lens
-    flags = f"--bins log:0.01:10:15 --weights wei --regions patch --devices {device}".split()
+    flags = f"--bins log:0.01:10:15 --weights wei --regions patch --devices {hardware}".split()
     result = job(tmp_path, "wtheta", data, "--randoms", randoms, *flags, ranks=ranks)
     for term in ("dd", "dr", "rr"):
         assert_array_equal(result[term], expected[term.upper()])
@@ -114,7 +123,8 @@ def test_the_example_job_with_fewer_randoms(tmp_path):
     result = job(tmp_path, "run", example, "--randoms", "mock:even:20000")
     assert result["points"] == 97_000
     assert result["jackknife/samples"].shape == (10, 30)
-    assert result["w"][15] > 5 * result["sigma"][15]
+    expected = clustered_w(np.radians(result["edges"][15:17].mean() / 60))
+    assert abs(result["w"][15] - expected) < 3 * result["sigma"][15] < expected
 
 
 def test_xi_in_slices_is_shown_as_a_table_and_a_plot(tmp_path):

@@ -37,7 +37,8 @@ def test_counts_and_all_four_estimators(device, weights):
     close(result["estimators/natural/w"], dd / rr - 1)
     close(result["estimators/davis-peebles/w"], dd / dr - 1)
     close(result["estimators/hamilton/w"], dd * rr / dr**2 - 1)
-    close(result["covariance"], np.diag((1 + result["w"]) ** 2 / result["dd"]))
+    noise = dd**2 / result["dd"] + 4 * dr**2 / result["dr"] + (dd - 2 * dr) ** 2 / result["rr"]
+    assert_allclose(result["covariance"], np.diag(noise / rr**2), rtol=1e-5)
 
 
 def test_the_chosen_estimator_is_at_the_root():

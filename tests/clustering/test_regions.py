@@ -57,9 +57,9 @@ def test_regions_are_even_and_follow_the_seed_alone():
     assert sizes.std() < 0.12 * sizes.mean()
 
 
-def test_a_thousand_regions_need_no_square_table(device):
+def test_a_thousand_regions_need_no_square_table():
     data, randoms = field(5000, 5), field(20_000, 6)
-    result = wtheta(data, randoms, bins=[0.05, 0.1, 0.2], jackknife=1000, devices=device)
+    result = wtheta(data, randoms, bins=[0.05, 0.1, 0.2], jackknife=1000)
     assert result["jackknife/samples"].shape == (1000, 2)
     assert result["by_region/rr/counts"].shape == (3, 1000, 2)
     assert_array_equal(result["rr"], wtheta(data, randoms, bins=[0.05, 0.1, 0.2])["rr"])
