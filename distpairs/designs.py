@@ -5,6 +5,7 @@ with a line in DESIGNS. Its fields are the flags of `distpairs fpga build NAME`,
 file's `[designs.NAME]`, and, in capitals, the source's defines.
 """
 
+from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -23,6 +24,14 @@ DESIGNS = {
 }
 
 
+@dataclass(frozen=True)
+class Footprint:
+    """An estimate of what a build takes of a chip. It leaves out logic and routing."""
+
+    on_chip_bits: int
+    multipliers: int  # of about 18 × 18 bits
+
+
 class Design(Options):
     """Its fields are whole numbers or switches."""
 
@@ -31,6 +40,9 @@ class Design(Options):
 
     def kernels(self) -> list[str]:
         """The names that the source gives to PIPELINE."""
+        raise NotImplementedError
+
+    def footprint(self) -> Footprint:
         raise NotImplementedError
 
     def copies(self) -> int:
@@ -43,6 +55,15 @@ class Design(Options):
     def source(self, vendor: Vendor) -> Source:
         parts = self.name, self.path, self.defines(), self.kernels(), self.copies()
         return Source.specialised(*parts, vendor)
+
+    def flags(self) -> list[str]:
+        """The words of a command line that give these options."""
+        words = []
+        for name, value in self:
+            flag = name.replace("_", "-")
+            switch = [f"--{flag}" if value else f"--no-{flag}"]
+            words += switch if isinstance(value, bool) else [f"--{flag}", str(value)]
+        return words
 
     @classmethod
     def builds(cls, device: "Fpga") -> list[Self]:

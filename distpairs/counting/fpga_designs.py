@@ -5,12 +5,15 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from distpairs.designs import Design
+from distpairs.designs import Design, Footprint
 from distpairs.options import Flag
 from distpairs.pairs.tiles import Layout
 
 MAX_PASSES = 256  # over a tile that reaches more bins than are on chip
+MOST_ON_CHIP = 2**16  # bins
 FLOAT_TERMS = 2**16  # the most in one plain float64 sum, which keeps its error under 1e-11
+# Estimates, in multipliers of 18 × 18 bits: a product by the width of its factors, and a root.
+PRODUCT, FLOAT_ROOT = {16: 1, 32: 4, 64: 9}, 12
 
 _Count = Annotated[int, Flag("N")]
 _from_flag = BeforeValidator(lambda text: int(text) if str(text).isdecimal() else text)
@@ -52,6 +55,24 @@ class PairDesign(Design):
     def tally_bytes(self) -> int:
         return 8 * (1 + self.weights + self.offsets)
 
+    @property
+    def point_bits(self) -> int:
+        return 3 * self.coordinate_bits + 64 * self.weights
+
+    @property
+    def holds_edges(self) -> bool:
+        """Equal bins on a grid need no table."""
+        return not self.needs_equal_bins or self.coordinate_bits == 64
+
+    def footprint(self) -> Footprint:
+        cell_bits = self.banks * (self.counter_bits + 64 * (self.weights + self.offsets))
+        multipliers = 3 * PRODUCT[self.coordinate_bits] + self.weights * PRODUCT[64]
+        floats_find_bins = self.needs_equal_bins and self.coordinate_bits == 64
+        cell_bits += 64 * floats_find_bins  # a lane's copy of the edges
+        multipliers += (floats_find_bins or self.offsets) * (FLOAT_ROOT + PRODUCT[64])
+        unit_bits = self.unroll * (self.bins + 2) * cell_bits + 2 * self.block * self.point_bits
+        return Footprint(self.units * unit_bits, self.units * self.unroll * multipliers)
+
     def most_steps(self, layout: Layout) -> int:
         """Of one task: a lane may put every pair in one bin."""
         most = np.iinfo(f"u{self.counter_bits // 8}").max
@@ -59,8 +80,8 @@ class PairDesign(Design):
 
     def objection(self, layout: Layout) -> str | None:
         """Why this build cannot take a plan, if it cannot."""
-        precision = "u16" if layout.has("u16") else "single" if layout.has("single") else "exact"
-        bits = {"u16": 16, "single": 32, "exact": 64}[precision]
+        bits = least_bits(layout)
+        precision = {16: "u16", 32: "single", 64: "exact"}[bits]
         if self.needs_equal_bins and not layout.has("per_width"):
             return "takes only equal bins; the angles design takes any"
         if self.coordinate_bits < bits:
@@ -90,7 +111,7 @@ _BANKS = "histograms that a lane takes in turn, so that it need not wait for an 
 class Distances(PairDesign):
     name, path, needs_equal_bins = "distances", "fpga/distances.cl", True
 
-    bins: _Count = Field(8192, ge=1, le=65536, description=_BINS)
+    bins: _Count = Field(8192, ge=1, le=MOST_ON_CHIP, description=_BINS)
     banks: Annotated[Literal[1, 2, 4, 8, 16], _from_flag] = Field(1, description=_BANKS)
 
 
@@ -106,6 +127,11 @@ class Angles(PairDesign):
 
     def defines(self) -> dict[str, int]:
         return super().defines() | {"SEARCH_STAGES": self.search_stages}
+
+
+def least_bits(layout: Layout) -> int:
+    """The narrowest coordinates that give the plan's precision."""
+    return 16 if layout.has("u16") else 32 if layout.has("single") else 64
 
 
 def designs_for(layout: Layout) -> list[type[PairDesign]]:

@@ -1,0 +1,1 @@
+"""How fast jobs run: a model of throughput, and studies of scaling."""

@@ -1,0 +1,112 @@
+"""What a job asks of the pair-counting designs, worked out from a sample of its real tasks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from distpairs.counting.fpga_designs import MOST_ON_CHIP, PairDesign, designs_for, least_bits
+from distpairs.counting.fpga_numbers import in_bits
+from distpairs.counting.fpga_tasks import list_tasks
+from distpairs.errors import InputError
+from distpairs.performance.boards import Board
+from distpairs.performance.throughput import Estimate, Work, estimate
+from distpairs.performance.workload import Workload
+
+SAMPLED_WINDOWS = 1 << 16
+PIPELINE_DEPTH = 200  # cycles from the start of a loop to its first result; an assumption
+UNITS, UNROLLS = (1, 2, 3, 4, 6, 8, 12, 16), (1, 2, 4, 8, 12, 16, 24, 32, 40, 48, 64)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    design: PairDesign
+    estimate: Estimate
+    fits: bool
+
+
+def tailored(workload: Workload, board: Board, changes: Mapping[str, Any]) -> PairDesign:
+    """The board's build, less all that this job does not need, and then with these changes."""
+    layout = workload.tiles.layout
+    kind = designs_for(layout)[0]
+    bins = min(board.design(kind).bins, layout.bins)
+    if kind.needs_equal_bins:  # enough for one pass over any tile
+        widest = _sample(workload, kind.parse({"bins": MOST_ON_CHIP}))[0]["bins"].max(initial=1)
+        bins = max(bins, int(widest))
+    needs = {
+        "bins": bins,
+        "coordinate_bits": least_bits(layout),
+        "weights": layout.has("weighted"),
+        "offsets": layout.has("offsets"),
+        "periodic": layout.has("periodic"),
+    }
+    design = board.design(kind, **{**needs, **changes})
+    if objection := design.objection(layout):
+        raise InputError(f"the {design.name} design {objection}")
+    in_bits(workload.tiles, design.coordinate_bits)  # refuses points that its grid cannot hold
+    return design
+
+
+def sweep(workload: Workload, board: Board, design: PairDesign) -> list[Candidate]:
+    """The design with each number of units and lanes, its own among them."""
+    candidates = []
+    for unroll in sorted({*UNROLLS, design.unroll}):
+        alone = design.model_copy(update={"unroll": unroll, "units": 1})
+        work = work_of_one_unit(workload, board, alone)
+        for units in sorted({*UNITS, design.units}):
+            cycles = {**work.cycles, "distance units": work.cycles["distance units"] / units}
+            build = alone.model_copy(update={"units": units})
+            time = estimate(replace(work, cycles=cycles), board)
+            candidates.append(Candidate(build, time, board.holds(build)))
+    return candidates
+
+
+def best(candidates: list[Candidate]) -> Candidate | None:
+    """The smallest build that is within 2% of the fastest that fits."""
+    fitting = [candidate for candidate in candidates if candidate.fits]
+    fastest = min((candidate.estimate.seconds for candidate in fitting), default=0)
+    near = [candidate for candidate in fitting if candidate.estimate.seconds <= 1.02 * fastest]
+    return min(near, key=lambda each: each.design.units * each.design.unroll, default=None)
+
+
+def interval(design: PairDesign, board: Board) -> int:
+    """II: the cycles from one step of a unit to the next."""
+    update = max(board.ii, board.float_ii * design.weights)
+    # Only Intel's compiler is told that the banks keep updates apart.
+    return int(np.ceil(update / (1 if board.vendor == "xilinx" else design.banks)))
+
+
+def work_of_one_unit(workload: Workload, board: Board, design: PairDesign) -> Work:
+    layout, (tasks, share) = workload.tiles.layout, _sample(workload, design)
+    a, b, bins = (tasks[name].astype(float) for name in ("size_a", "size_b", "bins"))
+
+    def total(values: np.ndarray) -> float:
+        return float(values.sum()) / share
+
+    # Of a block against itself, the pieces below the diagonal are skipped.
+    visited = np.where(tasks["diagonal"], (1 + np.minimum(design.block / b, 1)) / 2, 1)
+    steps = visited * a * np.ceil(b / design.unroll)
+    loaded = a + visited * np.ceil(a / design.block) * b
+    loops = 2 + 2 * visited * np.ceil(a / design.block) * np.ceil(b / design.block)
+    emptied = (bins + 2) * (design.banks + design.holds_edges)
+    added = bins * (1 + (tasks["rows"][:, 1] >= 0))
+
+    cycles = steps * interval(design, board) + loaded + emptied + loops * PIPELINE_DEPTH
+    cell_bytes = layout.sums_nbytes / (layout.row_count * layout.bins)
+    moved = loaded * design.point_bits / 8 + bins * (8 * design.holds_edges + design.tally_bytes)
+    moved += added * (design.tally_bytes + 2 * cell_bytes)
+    return Work(
+        {"distance units": total(cycles), "aggregator": total(added + PIPELINE_DEPTH)},
+        memory_bytes=total(moved),
+        bytes_in=int(layout.settings["point_stride"]) * design.point_bits / 8 + layout.sums_nbytes,
+        bytes_out=layout.sums_nbytes,
+    )
+
+
+def _sample(workload: Workload, design: PairDesign) -> tuple[np.ndarray, float]:
+    """The tasks of some tiles, and the share of all tiles that those are."""
+    count, windows = workload.tile_count, -(-workload.tiles.layout.bins // design.bins)
+    size = min(count, SAMPLED_WINDOWS // windows)
+    numbers = np.random.default_rng(0).choice(count, size, replace=False)
+    return list_tasks(workload.tiles, numbers, design).tasks, size / count
