@@ -62,12 +62,13 @@ def check_pairs_exist(
 
 def check_regions(names: np.ndarray, normalisations: Mapping[str, np.ndarray], bins: int) -> None:
     term = "rr" if "rr" in normalisations else "dd"
-    empty = names[~normalisations[term].any(axis=(0, 1, 3))]
-    if len(empty):
+    sizes = np.abs(normalisations[term]).sum(axis=(0, 1, 3))
+    # Such as those of a misspelt label, or of a -1 that stands for none.
+    if len(small := names[sizes <= np.median(sizes) / 5]):
         _warn(
-            f"{len(empty)} of the {len(names)} regions hold no "
-            f"{'randoms' if term == 'rr' else 'points'} (the first is {empty[0]}), "
-            "so the jackknife errors will be wrong"
+            f"{len(small)} of the {len(names)} regions hold few or no "
+            f"{'randoms' if term == 'rr' else 'points'} (the first is {small[0]}), "
+            "but a jackknife takes its regions to be of about equal size"
         )
     values = bins * len(normalisations[term])
     if len(names) <= values:

@@ -121,6 +121,12 @@ def in_radians(table):
         (DATA, [RANDOMS, RANDOMS], {}, "are the same points"),
         (DATA | {"w": np.r_[-99, DATA["w"][1:]]}, RANDOMS, {"weights": "w"}, "-99 in data, row 0"),
         (DATA | {"stripe": DATA["stripe"] + 1}, RANDOMS, {"regions": "stripe"}, "no randoms"),
+        (
+            DATA,
+            RANDOMS | {"stripe": np.r_[-1, RANDOMS["stripe"][1:]]},
+            {"regions": "stripe"},
+            "is -1",
+        ),
     ],
 )
 def test_warnings_come_before_counting(monkeypatch, data, randoms, options, warning):
