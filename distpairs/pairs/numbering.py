@@ -85,7 +85,7 @@ def block_size(plan: Plan) -> int:
     return min(max(1 << (points // 128).bit_length(), SMALLEST_BLOCK), LARGEST_BLOCK)
 
 
-def label_sizes(points: PointSet) -> np.ndarray:
+def _label_sizes(points: PointSet) -> np.ndarray:
     if points.labels is None:
         return np.array([len(points)])
     sizes = np.zeros(points.label_count, np.int64)
@@ -96,7 +96,7 @@ def label_sizes(points: PointSet) -> np.ndarray:
 
 def number_tiles(plan: Plan) -> Numbering:
     size = block_size(plan)
-    by_set = [_cut(label_sizes(points), size) for points in plan.sets]
+    by_set = [_cut(_label_sizes(points), size) for points in plan.sets]
     blocks = np.concatenate(by_set)
     blocks["start"] = _running_total(blocks["size"])[:-1]
     blocks["first_leaf"] = _running_total(_ceil_div(blocks["size"], LEAF))[:-1]

@@ -4,15 +4,17 @@ import ctypes
 from collections.abc import Callable
 from concurrent.futures import Executor
 from ctypes import c_int64
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 
 from distpairs.native import chosen_instruction_set, library, pointer
-from distpairs.pairs.numbering import LEAF, Numbering, block_size, label_sizes
-from distpairs.pairs.plan import Plan, wrap
+from distpairs.pairs.numbering import LEAF, Numbering, block_size
+from distpairs.pairs.plan import Plan
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.tiles import Tiles
+
+RECORD = np.dtype([("xyz", "f4", 3), ("row", "u4")])  # as in kernels/pairs/sort.c
 
 
 class Sorter:
@@ -27,99 +29,108 @@ class Sorter:
         self, tiles: Tiles, plan: Plan, numbering: Numbering, order: np.ndarray | None = None
     ) -> np.ndarray:
         """Returns each sorted point's row in its set. Given such an order, it follows that."""
+        starts = np.cumsum([0, *map(len, plan.sets)])
+        if order is None:
+            # The records borrow the room of the coordinates, which are written last.
+            records = tiles.arrays["xyz"].reshape(-1)[: 2 * starts[-1]].view(RECORD)
+            ranges = [
+                start + self._record(tiles, points, records[start:])
+                for points, start in zip(plan.sets, starts, strict=False)
+            ]
+            order = self._sort(records, np.concatenate(ranges), block_size(plan))
+
         arrays = tiles.arrays
         arrays["blocks"][:] = numbering.blocks
         arrays["strips"][:] = numbering.strips
         arrays["squared_edges"][:] = plan.bins.squared_edges
         arrays["xyz"][:, -LEAF:] = arrays["weights"][-LEAF:] = 0
 
-        bounds = np.cumsum([0, *map(len, plan.sets)])
-        spans = [slice(start, stop) for start, stop in pairwise(bounds)]
-        ranges = None
-        if order is None:
-            order = np.empty(bounds[-1], np.uint32)
-            by_set = zip(plan.sets, spans, strict=True)
-            ranges = np.concatenate([s.start + self._group(p, order[s]) for p, s in by_set])
-        for points, span in zip(plan.sets, spans, strict=True):
-            sides = [None] * 3 if plan.box is None else plan.box
-            self._gather(points.positions.T, order[span], arrays["xyz"][:, span], list(sides))
-        if ranges is not None:
-            self._sort(arrays["xyz"], order, ranges, block_size(plan))
-        for points, span in zip(plan.sets, spans, strict=True):
-            if points.weights is None:
-                arrays["weights"][span] = 1
-            else:
-                self._gather(
-                    points.weights[None], order[span], arrays["weights"][None, span], [None]
-                )
+        def fill_blocks(points: PointSet, part: range) -> None:
+            sources = _source(points.positions), _source(points.weights)
+            self._kernels.fill_blocks(tiles.c_plan, *sources, pointer(order), *_bounds(part))
 
-        def measure(part: slice) -> None:
-            blocks = arrays["blocks"][part]
-            self._kernels.measure_blocks(
-                tiles.c_plan, pointer(blocks), c_int64(len(blocks)), pointer(arrays["leaves"])
-            )
-
-        self._in_parts(measure, len(numbering.blocks), least=32)
+        first_blocks = np.searchsorted(numbering.blocks["start"], starts)
+        self._run(
+            [
+                partial(fill_blocks, points, part)
+                for k, points in enumerate(plan.sets)
+                for part in self._parts(range(*first_blocks[k : k + 2]), least=16)
+            ]
+        )
         return order
 
     def strip_costs(self, tiles: Tiles) -> np.ndarray:
         """The estimated work in each strip, in pairs of the fine kernel."""
         costs = np.empty(len(tiles.arrays["strips"]) - 1)
         coarse = c_int64(tiles.layout.family == "coarse")
-
-        def estimate(part: slice) -> None:
-            first, stop = c_int64(part.start), c_int64(part.stop)
-            self._kernels.estimate_costs(tiles.c_plan, first, stop, coarse, pointer(costs))
-
-        self._in_parts(estimate, len(costs), least=128)
+        estimate = partial(self._kernels.estimate_costs, tiles.c_plan, coarse, pointer(costs))
+        self._run([partial(estimate, *_bounds(p)) for p in self._parts(range(len(costs)), 64)])
         return costs
 
-    def _group(self, points: PointSet, order: np.ndarray) -> np.ndarray:
-        """Lists the rows label by label, and returns each label's start and stop."""
-        sizes = label_sizes(points)
-        stops = np.cumsum(sizes)
-        places = stops - sizes
-        self._kernels.group_by_label(
-            pointer(points.labels), c_int64(len(points)), pointer(places), pointer(order)
-        )
-        return np.column_stack([stops - sizes, stops])
+    def _record(self, tiles: Tiles, points: PointSet, records: np.ndarray) -> np.ndarray:
+        """Writes a set's records label by label, and returns each label's start and stop."""
+        if not len(points):
+            return np.empty((0, 2), np.int64)
+        parts = self._parts(range(len(points)), least=max(1 << 15, 16 * points.label_count))
+        sizes = np.array([[len(part)] for part in parts])  # [part, label]
+        if (labels := points.labels) is not None:
+            count = partial(np.bincount, minlength=points.label_count)
+            sizes = np.array(self._run([partial(count, labels[p.start : p.stop]) for p in parts]))
+        stops = sizes.sum(axis=0).cumsum()
+        places = stops - sizes[::-1].cumsum(axis=0)[::-1]
+        ranges = np.column_stack([places[0], stops])
+        # Float32 keys must not lose a distant model's detail, whatever its outliers.
+        sample = np.sort(points.positions[:: 1 + len(points) // 32], axis=0)
+        origin = sample[len(sample) // 2] * (not tiles.layout.has("periodic"))
 
-    def _gather(
-        self, columns: np.ndarray, order: np.ndarray, out: np.ndarray, sides: list[float | None]
-    ) -> None:
-        def gather(part: slice) -> None:
-            count, stride = c_int64(part.stop - part.start), c_int64(columns.strides[1])
-            for column, target, side in zip(columns, out[:, part], sides, strict=True):
-                self._kernels.gather(
-                    pointer(column), stride, pointer(order[part]), count, pointer(target)
-                )
-                if side is not None:
-                    wrap(target, side)
+        def record(part: range, places: np.ndarray) -> None:
+            self._kernels.make_records(
+                tiles.c_plan,
+                _source(points.positions),
+                pointer(labels),
+                *_bounds(part),
+                *map(pointer, (origin, places, records)),
+            )
 
-        self._in_parts(gather, len(order), least=1 << 16)
+        self._run([partial(record, *job) for job in zip(parts, places, strict=True)])
+        return ranges
 
-    def _sort(self, xyz: np.ndarray, order: np.ndarray, ranges: np.ndarray, block: int) -> None:
-        points = (ctypes.c_void_p * 4)(*map(pointer, (*xyz, order)))
-
+    def _sort(self, records: np.ndarray, ranges: np.ndarray, block: int) -> np.ndarray:
         def split(bounds: np.ndarray) -> int:
-            return self._kernels.split_range(points, *map(c_int64, bounds), c_int64(block))
+            return self._kernels.split_range(pointer(records), *map(c_int64, (*bounds, block)))
 
         # Halve the long ranges, level by level, until there are enough for every thread.
-        longest = max(len(order) // (3 * self._threads), 1 << 14)
+        longest = max(len(records) // (2 * self._threads), 1 << 14)
         while (long := ranges[:, 1] - ranges[:, 0] > longest).any():
             starts, stops = ranges[long].T
-            middles = list(self._executor.map(split, ranges[long]))
+            middles = self._run([partial(split, bounds) for bounds in ranges[long]])
             halves = [np.column_stack([starts, middles]), np.column_stack([middles, stops])]
             ranges = np.concatenate([ranges[~long], *halves])
 
-        def sort(part: slice) -> None:
-            count = c_int64(part.stop - part.start)
-            self._kernels.sort_ranges(points, pointer(ranges[part]), count, c_int64(block))
+        order = np.empty(len(records), np.uint32)
 
-        ranges = np.ascontiguousarray(ranges)
-        self._in_parts(sort, len(ranges), least=1 + len(ranges) * 4096 // (len(order) + 1))
+        def sort(part: range) -> None:
+            some = np.ascontiguousarray(ranges[part.start : part.stop])
+            sizes = c_int64(len(some)), c_int64(block)
+            self._kernels.sort_ranges(pointer(records), pointer(some), *sizes, pointer(order))
 
-    def _in_parts(self, work: Callable[[slice], None], count: int, least: int) -> None:
-        size = max(count // (4 * self._threads), least)
-        parts = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-        list((self._executor.map if len(parts) > 1 else map)(work, parts))
+        least = 1 + len(ranges) * 4096 // (len(records) + 1)
+        self._run([partial(sort, part) for part in self._parts(range(len(ranges)), least)])
+        return order
+
+    def _parts(self, whole: range, least: int) -> list[range]:
+        size = max(len(whole) // (2 * self._threads), least)
+        return [whole[start : start + size] for start in range(0, len(whole), size)]
+
+    def _run(self, jobs: list[Callable]) -> list:
+        return list((self._executor.map if len(jobs) > 1 else map)(lambda job: job(), jobs))
+
+
+def _bounds(part: range) -> tuple[c_int64, c_int64]:
+    return c_int64(part.start), c_int64(part.stop)
+
+
+def _source(array: np.ndarray | None) -> ctypes.Array:
+    """A `Source` of kernels/pairs/sort.c."""
+    fields = () if array is None else (array.ctypes.data, *array.strides)
+    return (c_int64 * 3)(*fields)

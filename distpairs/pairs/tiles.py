@@ -90,7 +90,7 @@ def lay_out(plan: Plan, numbering: Numbering) -> Layout:
     points, leaves = numbering.point_count + LEAF, numbering.leaf_count
     settings = np.zeros((), SETTINGS)
     for name, value in {
-        **_describe_bins(plan.bins),
+        **_describe_bins(plan.bins, plan.offsets),
         "box": 0 if plan.box is None else plan.box,
         "point_stride": points,
         "leaf_stride": leaves,
@@ -120,7 +120,7 @@ def lay_out(plan: Plan, numbering: Numbering) -> Layout:
     )
 
 
-def _describe_bins(bins: Bins) -> dict[str, float]:
+def _describe_bins(bins: Bins, offsets: bool) -> dict[str, float]:
     """What the kernels may assume. At extreme scales, where squares under- or overflow, nothing."""
     first, last = bins.edges[[0, -1]]
     description = {"bins": len(bins), "first_edge": first}
@@ -128,6 +128,6 @@ def _describe_bins(bins: Bins) -> dict[str, float]:
         description["scale"] = 2.0 ** -math.frexp(last)[1]
         # With the rounding of a float64 distance, and of the unevenness itself.
         unevenness = bins.unevenness + 2.0**-48 * last / bins.width
-        if unevenness < 0.01:
+        if unevenness < (2.0**-23 if offsets else 0.01):  # offsets are taken from the ideal grid
             description |= {"per_width": 1 / bins.width, "unevenness": unevenness}
     return description

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <string.h>
 
+typedef uint8_t u8;
 typedef int32_t i32;
 typedef int64_t i64;
 typedef uint32_t u32;
@@ -14,6 +15,12 @@ typedef uint64_t u64;
 
 INLINE u32 float_bits(float value) {
   u32 bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
+INLINE u64 double_bits(double value) {
+  u64 bits;
   memcpy(&bits, &value, sizeof bits);
   return bits;
 }

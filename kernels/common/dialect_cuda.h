@@ -1,5 +1,6 @@
 #pragma once
 
+typedef unsigned char u8;
 typedef int i32;
 typedef long long i64;
 typedef unsigned u32;
@@ -22,6 +23,8 @@ typedef unsigned long long u64;
 #define group_barrier() __syncthreads()
 
 #define float_bits __float_as_uint
+#define double_bits (u64)__double_as_longlong
+#define count_bits __popc
 #define lowest_bit(mask) (__ffsll(mask) - 1)
 
 // Within 2^-23 of the root, relatively.
@@ -40,12 +43,3 @@ INLINE double local_take_double(double *sum) {
   return __longlong_as_double(atomicExch((u64 *)sum, 0ull));
 }
 INLINE void global_add_count(i64 *sum, i64 value) { atomicAdd((u64 *)sum, (u64)value); }
-
-// Adds up over 32 threads, as far as the dialect can. True for those that then hold a part.
-INLINE bool team_sum(u32 *count, double *weighted, bool with_weights) {
-  for (int apart = 16; apart; apart /= 2) {
-    *count += __shfl_down_sync(~0u, *count, apart);
-    if (with_weights) *weighted += __shfl_down_sync(~0u, *weighted, apart);
-  }
-  return THREAD % 32 == 0;
-}

@@ -2,6 +2,7 @@
 #pragma once
 #pragma OPENCL FP_CONTRACT OFF
 
+typedef uchar u8;
 typedef int i32;
 typedef long i64;
 typedef uint u32;
@@ -29,6 +30,8 @@ typedef ulong u64;
 #define group_barrier() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
 #define float_bits as_uint
+#define double_bits as_ulong
+#define count_bits popcount
 INLINE int lowest_bit(u64 mask) { return 63 - (int)clz(mask & -mask); }
 
 #define local_add_u32 atomic_add
@@ -39,11 +42,6 @@ INLINE float quick_sqrt(float value) {
   float root;
   __asm__("sqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(value));
   return root;
-}
-
-INLINE u32 from_ahead(u32 value, int apart) {
-  __asm__ volatile("shfl.sync.down.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(apart));
-  return value;
 }
 #else
 // The standard allows `sqrt` 3 ulp, and puts no bound on `native_sqrt`.
@@ -80,19 +78,7 @@ INLINE double global_add_double(GLOBAL double *sum, double value) {
   __asm__ volatile("atom.global.add.f64 %0, [%1], %2;" : "=d"(before) : "l"((u64)sum), "d"(value) : "memory");
   return before;
 }
-
-INLINE bool team_sum(u32 *count, double *weighted, bool with_weights) {
-  for (int apart = 16; apart; apart /= 2) {
-    *count += from_ahead(*count, apart);
-    uint2 halves = as_uint2(*weighted);
-    if (with_weights) *weighted += as_double((uint2)(from_ahead(halves.x, apart), from_ahead(halves.y, apart)));
-  }
-  return THREAD % 32 == 0;
-}
 #else
 DEFINE_ADD_DOUBLE(global_add_double, GLOBAL)
-
-// Without shuffles, every thread keeps its own part.
-INLINE bool team_sum(u32 *count, double *weighted, bool with_weights) { return true; }
 #endif
 #endif

@@ -2,8 +2,6 @@
 // each of its leaves. Only leaves that straddle an edge have their points compared.
 #include "pairs/coarse_leaves.h"
 
-#define MAX_SLOTS (COARSE_BINS + 2)
-
 // One thread's memory. The leaves of the second block are loaded when first needed.
 typedef struct {
   Leaf a, b[BLOCK_LEAVES];
@@ -32,10 +30,8 @@ INLINE void count_leaf_pair(const Plan *plan, Workspace *work, const Leaf *b, Sl
     Tally lower = slot > slots.first ? pairs_under(plan, &pair, edges[slot - 1], weighted) : (Tally){0};
     work->counts[slot] += upper.count - lower.count;
     if (weighted && upper.count > lower.count && is_bin(plan, slot)) {
-      // Both sums are good to 2^-46 of the leaves' absolute weights. Where that is not yet
-      // 2^-34 of their difference, the slot is summed by itself.
       double sum = upper.weighted - lower.weighted;
-      if (lower.count && fabs(sum) < 0x1p-12 * a->absolute_weight * b->absolute_weight)
+      if (lower.count && fabs(sum) < CANCELLATION * a->absolute_weight * b->absolute_weight)
         sum = pairs_between(plan, &pair, edges[slot - 1], edges[slot]).weighted;
       work->weighted[slot] += sum;
     }

@@ -1,11 +1,7 @@
-// The pairs between two leaves that lie under one edge, counted on a CPU by a float32 filter.
-//
-// With D between the leaves' centres, and u and v two points about those centres,
-//   d2 - edge = (D.D - edge) + (u.u + 2 D.u) + (v.v - 2 D.v) - 2 u.v.
-// The brackets are found once for each point, which leaves an add and three multiply-adds a pair.
-// All four terms are small where an edge is near, so that float32 leaves few pairs in doubt.
+// The pairs between two leaves that lie under one edge, counted on a CPU.
 #pragma once
 #include "common/simd.h"
+#include "pairs/coarse.h"
 #include "pairs/cpu_run.h"
 
 #define VECTORS (LEAF / LANES)
@@ -15,9 +11,8 @@ typedef union { vfloat vectors[VECTORS]; float each[LEAF]; } LeafFloats;
 typedef struct {
   i64 start;
   int size;
-  double centre[3], half_side[3];
   double weight, absolute_weight;
-  double radius;  // this and the rest are scaled
+  Extent extent;
   LeafFloats xyz[3], minus_twice[3], squared_length, length;  // a short leaf repeats its last point
 } Leaf;
 
@@ -27,22 +22,19 @@ typedef struct { double sums[LEAF / 8][256]; } SubsetSums;
 typedef struct {
   const Leaf *a, *b;
   const SubsetSums *subsets;  // of a
-  bool filtered;
-  double centres_d2, magnitude, float64_error;
+  Geometry geometry;
   LeafFloats term_a, term_b;
   float least_a, greatest_a;
 } LeafPair;
 
 static void load_leaf(const Plan *plan, const Block *block, int index, Leaf *leaf) {
-  Bounds bounds = leaf_bounds(plan, block->first_leaf + index);
-  leaf->start = block->start + index * LEAF;
-  leaf->size = MIN(LEAF, block->size - index * LEAF);
+  const Extent extent = extent_of(plan, leaf_bounds(plan, block->first_leaf + index));
+  const i64 start = leaf->start = block->start + index * LEAF;
+  const int size = leaf->size = MIN(LEAF, block->size - index * LEAF);
   for (int axis = 0; axis < 3; axis++) {
-    const double middle = leaf->centre[axis] = centre(bounds, axis), scale = plan->settings.scale;
-    leaf->half_side[axis] = MAX(bounds.high[axis] - middle, middle - bounds.low[axis]);
-    float *local = leaf->xyz[axis].each;
-    for (int i = 0; i < leaf->size; i++) local[i] = (coordinate(plan, axis, leaf->start + i) - middle) * scale;
-    for (int i = leaf->size; i < LEAF; i++) local[i] = local[leaf->size - 1];
+    float *moved = leaf->xyz[axis].each;
+    for (int i = 0; i < LEAF; i++) moved[i] = about_centre(plan, &extent, axis, start + i);
+    for (int i = size; i < LEAF; i++) moved[i] = moved[size - 1];
   }
   vfloat longest = {0};
   for (int v = 0; v < VECTORS; v++) {
@@ -52,7 +44,8 @@ static void load_leaf(const Plan *plan, const Block *block, int index, Leaf *lea
     leaf->length.vectors[v] = vsqrt(leaf->squared_length.vectors[v]);
     longest = vmax(longest, leaf->length.vectors[v]);
   }
-  leaf->radius = greatest(longest) * 1.0001 + 0x1p-60;  // squares of less than that underflow
+  leaf->extent = extent;
+  leaf->extent.radius = greatest(longest) * 1.0001 + 0x1p-60;  // tighter than the box's
   leaf->weight = leaf_weight(plan, block->first_leaf + index);
   leaf->absolute_weight = leaf_absolute_weight(plan, block->first_leaf + index);
 }
@@ -78,33 +71,13 @@ INLINE double subset_sum(const SubsetSums *subsets, u64 mask) {
 
 INLINE void pair_leaves(const Plan *plan, LeafPair *pair) {
   const Leaf *a = pair->a, *b = pair->b;
-  const double scale = plan->settings.scale;
-  double sides = 0;
-  float twice[3];
-  pair->filtered = scale > 0;
-  pair->centres_d2 = 0;
-  for (int axis = 0; axis < 3; axis++) {
-    double d = a->centre[axis] - b->centre[axis], side = plan->settings.box[axis];
-    if (plan->settings.periodic) {
-      d += d > 0.5 * side ? -side : d < -0.5 * side ? side : 0;
-      // The filter needs one image of b to be the nearest for all the pairs.
-      pair->filtered &= fabs(d) + a->half_side[axis] + b->half_side[axis] < 0.4999 * side;
-      sides += side * scale;
-    }
-    pair->centres_d2 += (d * scale) * (d * scale);
-    twice[axis] = 2 * d * scale;
-  }
-  double apart = sqrt(pair->centres_d2), radii = a->radius + b->radius;
-  pair->magnitude = (2 * apart + radii) * radii;
-  pair->float64_error = 0x1p-48 * (apart + radii) * (apart + radii + sides) + 0x1p-110;
-  pair->filtered &= pair->magnitude + pair->centres_d2 < 0x1p100;
-
+  pair->geometry = geometry_of(plan, &a->extent, &b->extent);
   vfloat low = splat(INFINITY), high = -low;
   for (int v = 0; v < VECTORS; v++) {
     vfloat term_a = a->squared_length.vectors[v], term_b = b->squared_length.vectors[v];
     for (int axis = 0; axis < 3; axis++) {
-      term_a = vfma(splat(twice[axis]), a->xyz[axis].vectors[v], term_a);
-      term_b = vfma(splat(-twice[axis]), b->xyz[axis].vectors[v], term_b);
+      term_a = vfma(splat(pair->geometry.twice_apart[axis]), a->xyz[axis].vectors[v], term_a);
+      term_b = vfma(splat(-pair->geometry.twice_apart[axis]), b->xyz[axis].vectors[v], term_b);
     }
     pair->term_a.vectors[v] = term_a;
     pair->term_b.vectors[v] = term_b;
@@ -144,22 +117,46 @@ static Tally pairs_between(const Plan *plan, const LeafPair *pair, double low, d
   return tally;
 }
 
-INLINE Tally pairs_under(const Plan *plan, const LeafPair *pair, double limit, bool weighted) {
-  if (!pair->filtered) return pairs_between(plan, pair, 0, limit);
-  const Leaf *a = pair->a, *b = pair->b;
-  double excess = pair->centres_d2 - limit * plan->settings.scale * plan->settings.scale;
-  // No term goes through more than 18 roundings of half an ulp, even without fused multiply-adds.
-  double error = 20 * 0x1p-24 * (pair->magnitude + fabs(excess)) + pair->float64_error;
-  // Raised by its error, a negative value is surely under, and one past `doubt` surely not.
-  const float raised = excess + error, doubt = 2 * error;
+// Writes the filter's masks for the listed points of b, and returns whether any is in doubt.
+// As many points of a as fit in registers meet the whole list at a time.
+INLINE bool filter_partners(const LeafPair *pair, const LeafFloats *raised_b, const u8 *listed, int count,
+                            float doubt, u64 *masks) {
+  enum { HELD = LANES == 16 ? 4 : 2 };
+  vuint closest = ~(vuint){0};  // as unsigned integers, negative floats are the largest
+  for (int first = 0; first < VECTORS; first += HELD) {
+    vfloat held[HELD][4];
+    for (int v = 0; v < HELD; v++) {
+      for (int axis = 0; axis < 3; axis++) held[v][axis] = pair->a->xyz[axis].vectors[first + v];
+      held[v][3] = pair->term_a.vectors[first + v];
+    }
+    for (int k = 0; k < count; k++) {
+      const i64 j = listed[k];
+      u64 under = 0;
+      for (int v = 0; v < HELD; v++) {
+        vfloat value = held[v][3] + raised_b->each[j];
+        for (int axis = 0; axis < 3; axis++) value = vfma(held[v][axis], splat(pair->b->minus_twice[axis].each[j]), value);
+        under |= (u64)sign_bits((vint)value) << v * LANES;
+        closest = vmin_unsigned(closest, (vuint)value);
+      }
+      memcpy((u8 *)(masks + k) + first * LANES / 8, &under, HELD * LANES / 8);
+    }
+  }
+  return sign_bits((vint)(closest <= float_bits(doubt)));
+}
 
-  // Most points of b see the whole of a on one side of the edge.
+INLINE Tally pairs_under(const Plan *plan, const LeafPair *pair, double limit, bool weighted) {
+  if (!pair->geometry.filtered) return pairs_between(plan, pair, 0, limit);
+  const Leaf *a = pair->a, *b = pair->b;
+  const Threshold threshold = threshold_of(plan, &pair->geometry, limit);
+
+  // Many points of b see the whole of a on one side of the edge.
+  LeafFloats raised_b;
   u64 all_under = 0, none_under = 0;
   for (int v = 0; v < VECTORS; v++) {
-    vfloat middle = pair->term_b.vectors[v] + raised;
-    vfloat slack = b->length.vectors[v] * (float)(2 * a->radius) + doubt;
-    all_under |= (u64)sign_bits((vint)(middle + pair->greatest_a + slack)) << v * LANES;
-    none_under |= (u64)sign_bits((vint)(slack + doubt - (middle + pair->least_a))) << v * LANES;
+    vfloat raised = raised_b.vectors[v] = pair->term_b.vectors[v] + threshold.raised;
+    vfloat slack = b->length.vectors[v] * (float)(2 * a->extent.radius) + threshold.doubt;
+    all_under |= (u64)sign_bits((vint)(raised + pair->greatest_a + slack)) << v * LANES;
+    none_under |= (u64)sign_bits((vint)(slack + threshold.doubt - (raised + pair->least_a))) << v * LANES;
   }
   all_under &= a->start == b->start ? 0 : low_bits(b->size);
   Tally tally = {a->size * __builtin_popcountll(all_under), 0, 0};
@@ -168,30 +165,14 @@ INLINE Tally pairs_under(const Plan *plan, const LeafPair *pair, double limit, b
     tally.weighted *= a->weight;
   }
 
-  // Two points at a time halve the loads of a.
-  for (u64 left = low_bits(b->size) & ~(all_under | none_under); left; left &= left - 1) {
-    int j[2] = {lowest_bit(left), lowest_bit(left)};
-    left &= left - 1;
-    if (left) j[1] = lowest_bit(left);
-    vfloat point[2][4];
-    for (int k = 0; k < 2; k++) {
-      for (int axis = 0; axis < 3; axis++) point[k][axis] = splat(b->minus_twice[axis].each[j[k]]);
-      point[k][3] = splat(pair->term_b.each[j[k]] + raised);
-    }
-    u64 under[2] = {0, 0};
-    vuint closest = ~(vuint){0};  // as unsigned integers, negative floats are the largest
-#pragma GCC unroll 16
-    for (int v = 0; v < VECTORS; v++)
-      for (int k = 0; k < 2; k++) {
-        vfloat value = pair->term_a.vectors[v] + point[k][3];
-        for (int axis = 0; axis < 3; axis++) value = vfma(a->xyz[axis].vectors[v], point[k][axis], value);
-        under[k] |= (u64)sign_bits((vint)value) << v * LANES;
-        closest = vmin_unsigned(closest, (vuint)value);
-      }
-    if (__builtin_expect(sign_bits((vint)(closest <= float_bits(doubt))), 0))
-      for (int k = 0; k < 2; k++) under[k] = partners_under(plan, pair, j[k], limit);
-    add_partners(plan, pair, j[0], under[0], &tally, weighted);
-    add_partners(plan, pair, j[1], left ? under[1] : 0, &tally, weighted);
-  }
+  u8 listed[LEAF];
+  int count = 0;
+  for (u64 left = low_bits(b->size) & ~(all_under | none_under); left; left &= left - 1) listed[count++] = lowest_bit(left);
+  u64 masks[LEAF];
+  if (filter_partners(pair, &raised_b, listed, count, threshold.doubt, masks))
+    for (int k = 0; k < count; k++)
+      if (filter_partners(pair, &raised_b, listed + k, 1, threshold.doubt, masks + k))
+        masks[k] = partners_under(plan, pair, listed[k], limit);
+  for (int k = 0; k < count; k++) add_partners(plan, pair, listed[k], masks[k], &tally, weighted);
   return tally;
 }

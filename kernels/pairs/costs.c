@@ -1,7 +1,7 @@
 // Estimates the work in strips of tiles, in units of one pair of the fine kernel.
 #include "pairs/tiles.h"
 
-#define SAMPLES 128       // tiles looked at in a long strip
+#define SAMPLES 64        // tiles looked at in a long strip
 #define DISMISSAL 20.0    // a tile that misses the bins
 #define LEAF_PAIR 350.0   // two leaves against one edge, in the coarse kernel
 
@@ -16,7 +16,7 @@ static double tile_cost(const Plan *plan, Tile tile, bool coarse) {
   return DISMISSAL * (2 + sqrt(leaf_pairs)) + LEAF_PAIR * edges * pow(leaf_pairs, 0.75);
 }
 
-void estimate_costs(const Plan *plan, i64 first, i64 stop, i64 coarse, double *costs) {
+void estimate_costs(const Plan *plan, i64 coarse, double *costs, i64 first, i64 stop) {
   for (i64 strip = first; strip < stop; strip++) {
     i64 start = plan->strips[strip].first_tile, tiles = plan->strips[strip + 1].first_tile - start;
     i64 samples = MIN(tiles, SAMPLES);

@@ -12,10 +12,11 @@
 
 // One thread's sums for the rows that it is working on. They last from run to run.
 typedef struct {
-  double *weighted, *offsets;  // [slot]
-  u32 *counts;                 // [slot], and one more that the filter throws idle lanes into
+  double *weighted;  // [slot]
+  u64 *fractions;    // [slot]
+  u32 *counts;       // [slot], and one more that the filter throws idle lanes into
   Rows rows;
-  i64 pairs;                   // since the last flush
+  i64 pairs;         // since the last flush
   double arrays[];
 } Private;
 
@@ -26,8 +27,8 @@ i64 fine_workspace_bytes(const Plan *plan) {
 
 static void place_arrays(const Settings *settings, Private *own) {
   own->weighted = own->arrays;
-  own->offsets = own->weighted + settings->weighted * (settings->bins + 3);
-  own->counts = (u32 *)(own->offsets + settings->offsets * (settings->bins + 3));
+  own->fractions = (u64 *)(own->weighted + settings->weighted * (settings->bins + 3));
+  own->counts = (u32 *)(own->fractions + settings->offsets * (settings->bins + 3));
 }
 
 // A leaf of the first block against a chunk of the second.
@@ -51,7 +52,7 @@ static void spill(const Plan *plan, const Sums *sums, Private *own, int slot) {
   Tally tally = {own->counts[slot], 0, 0};
   own->counts[slot] = 0;
   if (plan->settings.weighted) tally.weighted = own->weighted[slot], own->weighted[slot] = 0;
-  if (plan->settings.offsets) tally.offset = own->offsets[slot], own->offsets[slot] = 0;
+  if (plan->settings.offsets) tally.offset = offset_of(own->fractions[slot], tally.count), own->fractions[slot] = 0;
   deposit(plan, sums, own->rows, slot, tally);
 }
 
@@ -68,28 +69,57 @@ INLINE int first_partner(Patch patch, int i) {
   return patch.a >= patch.b && patch.a < patch.b + patch.size_b ? (int)after : 0;
 }
 
-INLINE void count_in_float64(const Plan *shared_plan, const Sums *sums, Private *own, Patch patch,
-                             bool equal) {
-  const Plan copy = *shared_plan, *plan = &copy;  // which the compiler knows that no store changes
-  const bool private = is_in_use(plan, own), periodic = plan->settings.periodic;
-  const bool weighted = plan->settings.weighted, offsets = plan->settings.offsets;
-  double d2[CHUNK], place[CHUNK];
-  for (int i = 0; i < patch.size_a; i++) {
-    int first = first_partner(patch, i);
+// Each stage is a loop of its own, so that all but the last use vectors or overlap their loads.
+INLINE void bin_partners(const Plan *plan, Patch patch, int i, int first, bool equal, int *slots, u32 *fractions) {
+  double d2[CHUNK];
+  const bool periodic = plan->settings.periodic;
+  for (int j = first; j < patch.size_b; j++) d2[j] = squared_distance(plan, patch.a + i, patch.b + j, periodic);
+  if (equal) {
+    int near_edges = 0;
     for (int j = first; j < patch.size_b; j++) {
-      d2[j] = squared_distance(plan, patch.a + i, patch.b + j, periodic);
-      place[j] = equal ? place_of(plan, d2[j]) : 0;
+      Binned pair = bin_equally(plan, d2[j]);
+      slots[j] = pair.slot, fractions[j] = pair.fraction;
+      near_edges += is_near_edge(plan, pair);
+    }
+    for (int j = first; near_edges; j++) {
+      Binned pair = {slots[j], fractions[j]};
+      if (!is_near_edge(plan, pair)) continue;
+      pair = bin_at_edge(plan, pair, d2[j]);
+      slots[j] = pair.slot, fractions[j] = pair.fraction;
+      near_edges--;
+    }
+    return;
+  }
+  // The bisection of `search_slot`, for all the pairs in step.
+  for (int j = first; j < patch.size_b; j++) slots[j] = patch.slots.first;
+  for (int edges = patch.slots.last - patch.slots.first; edges; edges /= 2) {
+    const int step = (edges + 1) / 2;
+    for (int j = first; j < patch.size_b; j++) slots[j] += step & -(int)(plan->squared_edges[slots[j] + step - 1] <= d2[j]);
+  }
+  for (int j = first; j < patch.size_b; j++) fractions[j] = bin_in_slot(plan, slots[j], d2[j]).fraction;
+}
+
+INLINE void count_in_float64(const Plan *shared_plan, const Sums *sums, Private *own, Patch patch, bool equal) {
+  const Plan copy = *shared_plan, *plan = &copy;  // which the compiler knows that no store changes
+  const bool weighted = plan->settings.weighted, offsets = plan->settings.offsets;
+  const Private arrays = *own;
+  int slots[CHUNK];
+  u32 fractions[CHUNK];
+  for (int i = 0; i < patch.size_a; i++) {
+    const int first = first_partner(patch, i);
+    bin_partners(plan, patch, i, first, equal, slots, fractions);
+    const double weight = weighted ? plan->weights[patch.a + i] : 0;
+    if (!is_in_use(plan, own)) {
+      for (int j = first; j < patch.size_b; j++) {
+        Tally tally = {1, weighted ? weight * plan->weights[patch.b + j] : 0, offset_of(fractions[j], 1)};
+        deposit(shared_plan, sums, own->rows, slots[j], tally);
+      }
+      continue;
     }
     for (int j = first; j < patch.size_b; j++) {
-      Binned pair = bin_exactly(plan, patch.slots, d2[j], place[j], equal);
-      double weight = weighted ? plan->weights[patch.a + i] * plan->weights[patch.b + j] : 0;
-      if (!private) {
-        deposit(shared_plan, sums, own->rows, pair.slot, (Tally){1, weight, pair.offset});
-        continue;
-      }
-      if (weighted) own->weighted[pair.slot] += weight;
-      if (offsets) own->offsets[pair.slot] += pair.offset;
-      if (++own->counts[pair.slot] % STAGE == 0) spill(shared_plan, sums, own, pair.slot);
+      if (weighted) arrays.weighted[slots[j]] += weight * plan->weights[patch.b + j];
+      if (offsets) arrays.fractions[slots[j]] += fractions[j];
+      if (++arrays.counts[slots[j]] % STAGE == 0) spill(shared_plan, sums, own, slots[j]);
     }
   }
 }
@@ -107,7 +137,7 @@ INLINE void settle_doubts(const Plan *plan, u32 *counts, Patch patch, u64 *doubt
     left = 0;
     for (int k = 0; k < sweep; k++) {
       int word = words[k], j = word % WORDS * 64 + lowest_bit(doubts[word]);
-      Verdict verdict = settle(plan, patch.a + word / WORDS, patch.b + j, periodic);
+      Verdict verdict = settle(plan, squared_distance(plan, patch.a + word / WORDS, patch.b + j, periodic));
       counts[verdict.slot] -= verdict.below;
       counts[verdict.slot - 1] += verdict.below;
       words[left] = word;
@@ -173,7 +203,7 @@ static void count_patch(const Plan *plan, const Sums *sums, Private *own, Patch 
                         const Chunk *chunk, Reach span) {
   const Settings *settings = &plan->settings;
   if (!settings->per_width) return count_in_float64(plan, sums, own, patch, false);
-  Filter filter = make_filter(plan, chunk->bounds, span, patch.slots, QUICK_SQRT_ERROR);
+  Filter filter = make_filter(plan, patch.slots, difference_error(plan, radius_of(plan, chunk->bounds), span));
   if (settings->weighted || settings->offsets || !filter.usable || !is_in_use(plan, own))
     return count_in_float64(plan, sums, own, patch, true);
 

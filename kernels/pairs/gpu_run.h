@@ -2,8 +2,10 @@
 // OFFSETS, PERIODIC, SINGLE and EQUAL as 0 or 1.
 #pragma once
 #include "pairs/sums.h"
+#include "common/warps.h"
 
-// Threads work in teams of 32, which are warps where there are any. Nothing depends on that.
+// Threads work in teams of 32, which are warps where there are any. Only code under
+// TEAMS_ARE_WARPS depends on that.
 #define TEAM 32
 #define TEAMS (GROUP_SIZE / TEAM)
 

@@ -1,48 +1,72 @@
 // Sorts points in k-d order, so that every block, chunk and leaf is compact.
 // The order depends on the points alone: threads only share out ranges that are already apart.
+#include <float.h>
+
 #include "pairs/tiles.h"
 
+// A point while it is sorted. Any order gives the same counts, so float32 is good enough, and
+// one vector move swaps it.
 typedef struct {
-  double *axis[3];
-  u32 *order;  // each point's row in its set
-} Points;
+  float xyz[3];
+  u32 row;  // in its set
+} Record;
 
-// Lists the rows label by label, if there are labels. `next` comes in holding each label's first place.
-void group_by_label(const i32 *labels, i64 count, i64 *next, u32 *order) {
-  for (i64 row = 0; row < count; row++) order[labels ? next[labels[row]]++ : row] = (u32)row;
+// The caller's array, with its strides in bytes.
+typedef struct {
+  const char *data;
+  i64 row_stride, axis_stride;
+} Source;
+
+INLINE double value_at(const Source *source, i64 row, int axis) {
+  return *(const double *)(source->data + row * source->row_stride + axis * source->axis_stride);
 }
 
-// out[k] = column[order[k]], for a column whose values lie `stride` bytes apart.
-void gather(const char *column, i64 stride, const u32 *order, i64 count, double *out) {
-  for (i64 k = 0; k < count; k++) out[k] = *(const double *)(column + order[k] * stride);
+// As distpairs.pairs.plan.wrap. A side of 0 is open space.
+INLINE double wrapped(double x, double side) {
+  if (side == 0 || (x >= 0 && x < side)) return x;
+  x = fmod(x, side);
+  if (x < 0) x += side;
+  return x < side ? x : 0;
 }
 
-#define SWAP(type, array, i, j) \
-  do { type held = (array)[i]; (array)[i] = (array)[j]; (array)[j] = held; } while (0)
+// Records rows `start` to `stop`, label by label. `next` holds the place of each label's next.
+void make_records(const Plan *plan, const Source *points, const i32 *labels, i64 start, i64 stop,
+                  const double *origin, i64 *next, Record *records) {
+  const double scale = plan->settings.scale ? plan->settings.scale : 1;
+  for (i64 row = start; row < stop; row++) {
+    Record record = {.row = (u32)row};
+    for (int axis = 0; axis < 3; axis++) {
+      double x = (wrapped(value_at(points, row, axis), plan->settings.box[axis]) - origin[axis]) * scale;
+      record.xyz[axis] = (float)MIN(MAX(x, -FLT_MAX / 2), FLT_MAX / 2);
+    }
+    records[labels ? next[labels[row]]++ : row] = record;
+  }
+}
 
-// Moves the points below `pivot` on the first axis to the front, with no branch on the data.
-static i64 partition(Points points, i64 start, i64 stop, double pivot) {
-  i64 boundary = start;
-  for (i64 k = start; k < stop; k++) {
-    bool below = points.axis[0][k] < pivot;
-    for (int axis = 0; axis < 3; axis++) SWAP(double, points.axis[axis], k, boundary);
-    SWAP(u32, points.order, k, boundary);
+// Moves the records below `pivot` to the front, with no branch on the data.
+static i64 partition(Record *records, int axis, i64 start, i64 stop, float pivot) {
+  Record *boundary = records + start;
+  for (Record *record = boundary; record < records + stop; record++) {
+    bool below = record->xyz[axis] < pivot;
+    Record held = *record;
+    *record = *boundary;
+    *boundary = held;
     boundary += below;
   }
-  return boundary;
+  return boundary - records;
 }
 
 // Estimates the key that belongs at `target` from a scattered sample.
-static double choose_pivot(const double *keys, i64 start, i64 stop, i64 target) {
-  double sample[127];
+static float choose_pivot(const Record *records, int axis, i64 start, i64 stop, i64 target) {
+  float sample[127];
   i64 count = stop - start;
-  int size = count > 16384 ? 127 : count > 1024 ? 31 : count > 64 ? 7 : count > 8 ? 3 : 1;
+  int size = count > 32768 ? 127 : count > 2048 ? 31 : count > 96 ? 7 : count > 8 ? 3 : 1;
   u64 state = (u64)count;
   for (int taken = 0; taken < size; taken++) {
     state = state * 6364136223846793005u + 1442695040888963407u;
-    double key = keys[start + ((state >> 32) * count >> 32)];
+    float key = records[start + ((state >> 32) * count >> 32)].xyz[axis];
     for (int k = 0; k < taken; k++) {
-      double lesser = MIN(sample[k], key);
+      float lesser = MIN(sample[k], key);
       key = MAX(sample[k], key);
       sample[k] = lesser;
     }
@@ -51,32 +75,30 @@ static double choose_pivot(const double *keys, i64 start, i64 stop, i64 target) 
   return sample[(target - start) * size / count];
 }
 
-static void extent(const double *values, i64 start, i64 stop, i64 step, double *low, double *high) {
-  double least = values[start], most = least;
-  for (i64 k = start; k < stop; k += step) least = MIN(least, values[k]), most = MAX(most, values[k]);
-  *low = least, *high = most;
+static int longest_axis(const Record *records, i64 start, i64 stop) {
+  Record low = records[start], high = low;
+  for (i64 k = start; k < stop; k += 1 + (stop - start) / 64)
+    for (int axis = 0; axis < 3; axis++) {
+      low.xyz[axis] = MIN(low.xyz[axis], records[k].xyz[axis]);
+      high.xyz[axis] = MAX(high.xyz[axis], records[k].xyz[axis]);
+    }
+  int longest = 0;
+  for (int axis = 1; axis < 3; axis++)
+    if (high.xyz[axis] - low.xyz[axis] > high.xyz[longest] - low.xyz[longest]) longest = axis;
+  return longest;
 }
 
 // Halves a range across its longest side, at a whole number of blocks or, within one, of leaves.
-i64 split_range(const Points *unturned, i64 start, i64 stop, i64 block) {
+i64 split_range(Record *records, i64 start, i64 stop, i64 block) {
   i64 count = stop - start, unit = block;
   while (unit >= count) unit /= 2;
-  i64 target = start + CEIL_DIV(CEIL_DIV(count, unit), 2) * unit;
-
-  int longest = 0;
-  double length = 0, low, high;
-  for (int axis = 0; axis < 3; axis++) {
-    extent(unturned->axis[axis], start, stop, 1 + count / 96, &low, &high);
-    if (high - low > length) length = high - low, longest = axis;
-  }
-  Points points = *unturned;
-  SWAP(double *, points.axis, 0, longest);
-
+  const i64 target = start + CEIL_DIV(CEIL_DIV(count, unit), 2) * unit;
+  const int axis = longest_axis(records, start, stop);
   while (start < target && target < stop) {
-    double pivot = choose_pivot(points.axis[0], start, stop, target);
-    i64 boundary = partition(points, start, stop, pivot);
+    float pivot = choose_pivot(records, axis, start, stop, target);
+    i64 boundary = partition(records, axis, start, stop, pivot);
     if (boundary == start) {  // the pivot is the least key: set its equals aside
-      start = partition(points, start, stop, nextafter(pivot, INFINITY));
+      start = partition(records, axis, start, stop, nextafterf(pivot, INFINITY));
     } else if (boundary <= target) {
       start = boundary;
     } else {
@@ -86,39 +108,62 @@ i64 split_range(const Points *unturned, i64 start, i64 stop, i64 block) {
   return target;
 }
 
-static void sort_range(const Points *points, i64 start, i64 stop, i64 block) {
+static void sort_range(Record *records, i64 start, i64 stop, i64 block) {
   if (stop - start <= LEAF) return;
-  i64 middle = split_range(points, start, stop, block);
-  sort_range(points, start, middle, block);
-  sort_range(points, middle, stop, block);
+  i64 middle = split_range(records, start, stop, block);
+  sort_range(records, start, middle, block);
+  sort_range(records, middle, stop, block);
 }
 
-void sort_ranges(const Points *points, const i64 (*ranges)[2], i64 count, i64 block) {
-  for (i64 k = 0; k < count; k++) sort_range(points, ranges[k][0], ranges[k][1], block);
+// Sorts each range, and notes its rows in `order`.
+void sort_ranges(Record *records, const i64 (*ranges)[2], i64 count, i64 block, u32 *order) {
+  for (i64 k = 0; k < count; k++) {
+    sort_range(records, ranges[k][0], ranges[k][1], block);
+    for (i64 place = ranges[k][0]; place < ranges[k][1]; place++) order[place] = records[place].row;
+  }
 }
 
-// Fills in the boxes and the weights of some blocks and of their leaves.
-void measure_blocks(const Plan *plan, Block *blocks, i64 count, double *leaves) {
-  const i64 stride = plan->settings.leaf_stride;
-  for (Block *block = blocks; block < blocks + count; block++) {
-    const i64 end = block->start + block->size, leaf_count = CEIL_DIV(block->size, LEAF);
-    double *leaf = leaves + block->first_leaf, unused;
-    block->weight = 0;
-    for (i64 start = block->start; start < end; start += LEAF, leaf++) {
-      i64 stop = MIN(start + LEAF, end);
+static void extent(const double *values, i64 start, i64 stop, double *low, double *high) {
+  double least = values[start], most = least;
+  for (i64 k = start; k < stop; k++) least = MIN(least, values[k]), most = MAX(most, values[k]);
+  *low = least, *high = most;
+}
+
+static void measure_block(const Plan *plan, Block *block, double *leaves) {
+  const i64 stride = plan->settings.leaf_stride, end = block->start + block->size;
+  double *leaf = leaves + block->first_leaf, unused;
+  block->weight = 0;
+  for (i64 start = block->start; start < end; start += LEAF, leaf++) {
+    i64 stop = MIN(start + LEAF, end);
+    for (int axis = 0; axis < 3; axis++)
+      extent(plan->xyz + axis * plan->settings.point_stride, start, stop, leaf + axis * stride,
+             leaf + (3 + axis) * stride);
+    double sum = 0, absolute = 0;
+    if (plan->settings.weighted)
+      for (i64 k = start; k < stop; k++) sum += plan->weights[k], absolute += fabs(plan->weights[k]);
+    leaf[6 * stride] = sum, leaf[7 * stride] = absolute;
+    block->weight += sum;
+  }
+  for (int axis = 0; axis < 3; axis++) {
+    extent(leaves + axis * stride, block->first_leaf, leaf - leaves, block->bounds.low + axis, &unused);
+    extent(leaves + (3 + axis) * stride, block->first_leaf, leaf - leaves, &unused, block->bounds.high + axis);
+  }
+}
+
+// Writes some blocks of one set into the plan's own arrays: their points, weights and boxes.
+void fill_blocks(const Plan *plan, const Source *points, const Source *weights, const u32 *order,
+                 i64 first, i64 stop) {
+  for (Block *block = (Block *)plan->blocks + first; block < plan->blocks + stop; block++) {
+    const i64 end = block->start + block->size;
+    for (i64 k = block->start; k < end; k++) {
+      __builtin_prefetch(points->data + order[MIN(k + 16, end - 1)] * points->row_stride);
       for (int axis = 0; axis < 3; axis++)
-        extent(plan->xyz + axis * plan->settings.point_stride, start, stop, 1, leaf + axis * stride,
-               leaf + (3 + axis) * stride);
-      double sum = 0, absolute = 0;
-      if (plan->settings.weighted)
-        for (i64 k = start; k < stop; k++) sum += plan->weights[k], absolute += fabs(plan->weights[k]);
-      leaf[6 * stride] = sum, leaf[7 * stride] = absolute;
-      block->weight += sum;
+        ((double *)plan->xyz)[axis * plan->settings.point_stride + k] =
+            wrapped(value_at(points, order[k], axis), plan->settings.box[axis]);
     }
-    for (int axis = 0; axis < 3; axis++) {
-      i64 first = block->first_leaf, last = first + leaf_count;
-      extent(leaves + axis * stride, first, last, 1, block->bounds.low + axis, &unused);
-      extent(leaves + (3 + axis) * stride, first, last, 1, &unused, block->bounds.high + axis);
-    }
+    if (plan->settings.weighted)
+      for (i64 k = block->start; k < end; k++)
+        ((double *)plan->weights)[k] = weights->data ? value_at(weights, order[k], 0) : 1;
+    measure_block(plan, block, (double *)plan->leaves);
   }
 }

@@ -1,0 +1,36 @@
+// What the 32 threads of an NVIDIA warp can do together. PTX serves CUDA and OpenCL alike.
+#pragma once
+
+#if defined(__CUDACC__) || defined(NVIDIA_PTX)
+#define TEAMS_ARE_WARPS
+
+INLINE void team_barrier(void) { __asm__ volatile("bar.warp.sync -1;" : : : "memory"); }
+
+INLINE u32 team_ballot(bool vote) {
+  u32 votes;
+  __asm__ volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }"
+                   : "=r"(votes) : "r"((u32)vote));
+  return votes;
+}
+
+INLINE float team_greatest(float value) {
+  for (int apart = 16; apart; apart /= 2) {
+    float other;
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(value), "r"(apart));
+    value = fmax(value, other);
+  }
+  return value;
+}
+
+INLINE double team_total(double value) {
+  for (int apart = 16; apart; apart /= 2) {
+    double other;
+    __asm__ volatile("{ .reg .b32 low, high; mov.b64 {low, high}, %1;"
+                     "  shfl.sync.bfly.b32 low, low, %2, 31, -1; shfl.sync.bfly.b32 high, high, %2, 31, -1;"
+                     "  mov.b64 %0, {low, high}; }"
+                     : "=d"(other) : "d"(value), "r"(apart));
+    value += other;
+  }
+  return value;
+}
+#endif
