@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -132,7 +132,7 @@ def _print_board(options: PredictOptions, board: Board, workload: "Workload", he
 
 
 def _write_sweep(path: Path, candidates: "list[Candidate]", board: Board) -> None:
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"units": each.design.units, "unroll": each.design.unroll}
         | {"seconds": each.estimate.seconds, "limit": each.estimate.limit, "fits": each.fits}
         | board.usage(each.design)
@@ -163,8 +163,8 @@ def _times(seconds: float, workload: "Workload", ranks: int) -> list[tuple[str, 
 def _duration(seconds: float) -> str:
     if seconds < 600:
         return f"{seconds:.3g} s"
-    minutes = round(seconds / 60)
-    return f"{minutes // 60:,} h {minutes % 60:02} min"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours:,} h {minutes:02} min" if hours else f"{minutes} min"
 
 
 COMMAND = Command(

@@ -7,7 +7,7 @@ from distpairs.devices.base import Device
 from distpairs.pairs.histogram import Sums
 from distpairs.pairs.tiles import Layout, Tiles
 
-_MODULES = {"cpu": "cpu", "cuda": "gpu", "opencl": "gpu", "fpga": "fpga"}
+_MODULES = {"cpu": "cpu", "cuda": "gpu", "opencl": "opencl", "fpga": "fpga"}
 
 
 class Driver(ABC):

@@ -15,7 +15,7 @@ from distpairs.pairs.histogram import Sums
 from distpairs.pairs.tiles import Layout, Tiles
 
 TRAY_TASKS, TRAY_TALLIES = 1 << 12, 1 << 18
-LISTED_WINDOWS = 1 << 14  # at a time, which bounds the host's memory
+LISTED_TASKS = 1 << 17  # at a time, which bounds the host's memory
 BOARD_LANE_RATE, EMULATOR_RATE = 1e8, 2e7  # pairs a second
 
 
@@ -58,7 +58,7 @@ class FpgaDriver(Driver):
         self._trays = [deque(Tray(*map(device.empty, sizes)) for _ in "12") for _ in self._units]
 
     def count(self, run: range) -> None:
-        at_once = LISTED_WINDOWS // -(-self._tiles.layout.bins // self._design.bins)
+        at_once = 1 + LISTED_TASKS // self._design.most_tasks(self._tiles.layout)
         for start in run[::at_once]:
             numbers = np.arange(start, min(start + at_once, run.stop))
             listing = list_tasks(self._tiles, numbers, self._design, self._slack)

@@ -1,5 +1,6 @@
 """The two FPGA designs that count pairs: their build options, and what each build can take."""
 
+import math
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -7,10 +8,12 @@ from pydantic import BeforeValidator, Field
 
 from distpairs.designs import Design, Footprint
 from distpairs.options import Flag
+from distpairs.pairs.numbering import LARGEST_BLOCK
 from distpairs.pairs.tiles import Layout
 
 MAX_PASSES = 256  # over a tile that reaches more bins than are on chip
 MOST_ON_CHIP = 2**16  # bins
+AGGREGATED = 4  # bins that the aggregator adds in a cycle
 FLOAT_TERMS = 2**16  # the most in one plain float64 sum, which keeps its error under 1e-11
 # Estimates, in multipliers of 18 × 18 bits: a product by the width of its factors, and a root.
 PRODUCT, FLOAT_ROOT = {16: 1, 32: 4, 64: 9}, 12
@@ -44,7 +47,7 @@ class PairDesign(Design):
         return self.units
 
     def defines(self) -> dict[str, int]:
-        return super().defines() | {"LANE_ROOM": self.lane_room}
+        return super().defines() | {"LANE_ROOM": self.lane_room, "AGGREGATED": AGGREGATED}
 
     @property
     def lane_room(self) -> int:
@@ -77,6 +80,11 @@ class PairDesign(Design):
         """Of one task: a lane may put every pair in one bin."""
         most = np.iinfo(f"u{self.counter_bits // 8}").max
         return min(most, FLOAT_TERMS * self.banks) if layout.has("weighted") else most
+
+    def most_tasks(self, layout: Layout) -> int:
+        """Of one tile."""
+        points = self.most_steps(layout) // math.ceil(LARGEST_BLOCK / self.unroll)
+        return math.ceil(layout.bins / self.bins) * math.ceil(LARGEST_BLOCK / points)
 
     def objection(self, layout: Layout) -> str | None:
         """Why this build cannot take a plan, if it cannot."""

@@ -19,7 +19,8 @@ from distpairs.devices.fpga_binaries import (
 from distpairs.errors import InputError
 
 # pyopencl's objects.
-Buffer = Event = Queue = Any
+Buffer = Any
+Event = Any
 
 INSTALL_EMULATOR = "pip install 'distpairs[fpga-emulator]'"
 
@@ -67,7 +68,7 @@ def _devices() -> list[Any]:
 class Pipeline:
     """A kernel with a queue of its own, so that it runs beside the others."""
 
-    def __init__(self, kernel: Any, queue: Queue) -> None:
+    def __init__(self, kernel: Any, queue: Any) -> None:
         self._kernel, self.queue = kernel, queue
 
     def __call__(self, *arguments: Any, after: Sequence[Event] = ()) -> Event:
@@ -145,7 +146,7 @@ class Fpga(Device):
         if manifest.binary_sha256 not in (None, hashlib.sha256(image).hexdigest()):
             raise InputError(f"{binary} is not the file that its manifest was written for")
         try:
-            return self._cl.Program(self._context, [self._device], [image]).build()
+            return runtime.built(self._cl.Program(self._context, [self._device], [image]), [])
         except self._cl.Error as error:
             raise InputError(
                 f"{self.name} refuses {binary}, which is for {manifest.board}: {error}"

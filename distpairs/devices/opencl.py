@@ -52,7 +52,7 @@ class OpenCl(Accelerator):
         import pyopencl.array
 
         super().__init__(info, threads)
-        self._cl = pyopencl
+        self._cl: Any = pyopencl
         self._device = device = device or _devices()[info.index]
         self.queue = pyopencl.CommandQueue(runtime.context_of(device))
         self.units = device.max_compute_units

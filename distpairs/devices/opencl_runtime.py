@@ -74,12 +74,19 @@ def compiled(device: Any, source: str, options: tuple[str, ...]) -> Any:
     """The driver or pyopencl keeps the binary on disk, keyed on source, flags and device."""
     import pyopencl as cl
 
-    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-        try:
-            return cl.Program(context_of(device), source).build(list(options))
-        except (cl.Error, KeyError) as error:
-            cause = error.__context__ if isinstance(error, KeyError) else error  # from the cache
-            raise DeviceError(f"{device.name.strip()} cannot compile a kernel: {cause}") from None
+    try:
+        return built(cl.Program(context_of(device), source), ["-w", *options])
+    except (cl.Error, KeyError) as error:
+        cause = error.__context__ if isinstance(error, KeyError) else error  # from the cache
+        raise DeviceError(f"{device.name.strip()} cannot compile a kernel: {cause}") from None
+
+
+def built(program: Any, options: list[str]) -> Any:
+    import pyopencl as cl
+
+    # Drivers log even a clean build. `catch_warnings` is not safe in a worker thread.
+    warnings.filterwarnings("ignore", category=cl.CompilerWarning)
+    return program.build(options)
 
 
 def _emulator_library() -> str | None:

@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.counting.fpga_designs import MOST_ON_CHIP, PairDesign, designs_for, least_bits
+from distpairs.counting.fpga_designs import (
+    AGGREGATED,
+    MOST_ON_CHIP,
+    PairDesign,
+    designs_for,
+    least_bits,
+)
 from distpairs.counting.fpga_numbers import in_bits
 from distpairs.counting.fpga_tasks import list_tasks
 from distpairs.errors import InputError
@@ -14,7 +20,7 @@ from distpairs.performance.boards import Board
 from distpairs.performance.throughput import Estimate, Work, estimate
 from distpairs.performance.workload import Workload
 
-SAMPLED_WINDOWS = 1 << 16
+SAMPLED_TASKS = 1 << 18
 PIPELINE_DEPTH = 200  # cycles from the start of a loop to its first result; an assumption
 UNITS, UNROLLS = (1, 2, 3, 4, 6, 8, 12, 16), (1, 2, 4, 8, 12, 16, 24, 32, 40, 48, 64)
 
@@ -97,7 +103,7 @@ def work_of_one_unit(workload: Workload, board: Board, design: PairDesign) -> Wo
     moved = loaded * design.point_bits / 8 + bins * (8 * design.holds_edges + design.tally_bytes)
     moved += added * (design.tally_bytes + 2 * cell_bytes)
     return Work(
-        {"distance units": total(cycles), "aggregator": total(added + PIPELINE_DEPTH)},
+        {"distance units": total(cycles), "aggregator": total(added / AGGREGATED + PIPELINE_DEPTH)},
         memory_bytes=total(moved),
         bytes_in=int(layout.settings["point_stride"]) * design.point_bits / 8 + layout.sums_nbytes,
         bytes_out=layout.sums_nbytes,
@@ -106,7 +112,7 @@ def work_of_one_unit(workload: Workload, board: Board, design: PairDesign) -> Wo
 
 def _sample(workload: Workload, design: PairDesign) -> tuple[np.ndarray, float]:
     """The tasks of some tiles, and the share of all tiles that those are."""
-    count, windows = workload.tile_count, -(-workload.tiles.layout.bins // design.bins)
-    size = min(count, SAMPLED_WINDOWS // windows)
+    count = workload.tile_count
+    size = min(count, 1 + SAMPLED_TASKS // design.most_tasks(workload.tiles.layout))
     numbers = np.random.default_rng(0).choice(count, size, replace=False)
     return list_tasks(workload.tiles, numbers, design).tasks, size / count

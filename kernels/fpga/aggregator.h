@@ -15,20 +15,23 @@ PIPELINE(aggregator)(IN(Task) tasks, int task_count, IN(Tally) tallies, int bins
 
     for (int side = 0; side < (task.rows[1] < 0 ? 1 : 2); side++) {
       const long first = task.rows[side] * bins + task.first_bin;
-      APART(CELLS) for (int bin = 0; bin < task.bins; bin++) {
-        const Tally tally = tallies[task.first_tally + 1 + bin];
-        if (!tally.count) continue;
-        counts[first + bin] += tally.count;
+      APART(CELLS) for (int from = 0; from < task.bins; from += AGGREGATED) {
+        UNROLLED for (int k = 0; k < AGGREGATED; k++) {
+          if (from + k >= task.bins) continue;
+          const Tally tally = tallies[task.first_tally + 1 + from + k];
+          const long cell = first + from + k;
+          counts[cell] += tally.count;
 #if WEIGHTS
-        if (with_weights) {  // Knuth's two-sum
-          double before = weighted[first + bin], after = before + tally.weighted, taken = after - before;
-          weighted[first + bin] = after;
-          weighted_error[first + bin] += (before - (after - taken)) + (tally.weighted - taken);
-        }
+          if (with_weights) {  // Knuth's two-sum
+            double before = weighted[cell], after = before + tally.weighted, taken = after - before;
+            weighted[cell] = after;
+            weighted_error[cell] += (before - (after - taken)) + (tally.weighted - taken);
+          }
 #endif
 #if OFFSETS
-        if (with_offsets) offsets[first + bin] += tally.fraction * FRACTION_UNIT - 0.5 * tally.count;
+          if (with_offsets) offsets[cell] += tally.fraction * FRACTION_UNIT - 0.5 * tally.count;
 #endif
+        }
       }
     }
   }

@@ -71,9 +71,14 @@ INLINE void run_unit(IN(Geometry) shared, IN(Coordinate) xyz, IN(double) weights
         if (lead + 1 >= size_b) continue;
         PIPELINED for (int j = 0; j < steps * UNROLL; j++) {
           const long point = task.first_b + from_b + min(j, size_b - 1);
-          const int step = j / UNROLL, lane = j % UNROLL;
-          bx[step][lane] = xyz[point], by[step][lane] = xyz[stride + point], bz[step][lane] = xyz[2 * stride + point];
-          IF_WEIGHTS(bw[step][lane] = geometry.weighted ? weights[point] : 0);
+          const Coordinate x = xyz[point], y = xyz[stride + point], z = xyz[2 * stride + point];
+          const double weight = WEIGHTS && geometry.weighted ? weights[point] : 0;
+          // With a lane that is known when compiling, each memory has one writer and no arbiter.
+          UNROLLED for (int lane = 0; lane < UNROLL; lane++) {
+            if (lane != j % UNROLL) continue;
+            bx[j / UNROLL][lane] = x, by[j / UNROLL][lane] = y, bz[j / UNROLL][lane] = z;
+            IF_WEIGHTS(bw[j / UNROLL][lane] = weight);
+          }
         }
 
         // One flat loop over both blocks, or the pipeline would drain after every point.

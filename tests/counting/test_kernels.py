@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from distpairs.counting.pool import run_on_pool
+from distpairs.devices.discovery import find_all
 from distpairs.errors import InputError
 from distpairs.pairs import numbering
 from distpairs.pairs.bins import Bins
@@ -124,6 +125,25 @@ def test_equals_brute_force(target, name):
             count(plan, target)
     else:
         assert_agrees(count(plan, target), plan, *expected)
+
+
+@pytest.fixture(scope="module")
+def saved_binaries(tmp_path_factory):
+    """Both designs for the emulator, with sizes that divide nothing and narrow counters."""
+    from distpairs.cli.entry import main
+
+    folder = tmp_path_factory.mktemp("binaries")
+    for design in ("distances", "angles"):
+        flags = f"{design} --board emulator --units 3 --unroll 5 --block 99 --counter-bits 16"
+        assert main(["fpga", "build", *flags.split(), "-o", f"{folder}/{design}.aocx"]) == 0
+    return folder
+
+
+@pytest.mark.skipif("emulator" not in str(find_all()), reason="no FPGA emulator")
+@pytest.mark.parametrize("name", PLANS)
+def test_a_saved_fpga_binary_equals_brute_force(saved_binaries, name, monkeypatch):
+    monkeypatch.setenv("DISTPAIRS_FPGA_BINARIES", str(saved_binaries))
+    test_equals_brute_force("fpga", name)
 
 
 @cache

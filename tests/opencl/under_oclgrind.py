@@ -1,0 +1,42 @@
+"""Small plans that reach each path of the GPU kernels, and both FPGA designs."""
+
+import numpy as np
+
+from distpairs.counting.pool import run_on_pool
+from distpairs.designs import Design
+from distpairs.devices import fpga, opencl, opencl_runtime
+from distpairs.pairs.bins import Bins
+from distpairs.pairs.plan import Plan, Product, Rows
+from distpairs.pairs.points import point_set
+from distpairs.pairs.reference import brute_force
+
+rng = np.random.default_rng(0)
+FINE, LOG = np.linspace(0, 1.8, 201), np.geomspace(0.05, 0.5, 6)
+
+
+def check(kind, n, edges, weighted=False, **options):
+    weights = rng.random(n) if weighted else None
+    points = point_set(rng.random((n, 3)), weights, np.arange(n) % 2, 2)
+    plan = Plan([points], [Product(0)], Bins(edges), Rows.BY_REGION, **options)
+    device, tables = run_on_pool(lambda pool: (pool.record.ranks[0].device, pool.count(plan)), kind)
+    np.testing.assert_array_equal(tables["pairs"].counts, brute_force(plan)["pairs"].counts)
+    print(kind, "Oclgrind" if kind == "fpga" else device)
+
+
+check("opencl", 150, FINE)
+check("opencl", 80, FINE, weighted=True, offsets=True)
+check("opencl", 40, np.linspace(0, 1.8, 20_001), weighted=True)  # straight into the rows
+check("opencl", 150, LOG, weighted=True)
+check("opencl", 80, LOG, box=np.ones(3))
+
+# With no units to fill, one group takes every tile in turn, and reuses its on-chip memory.
+opencl.OpenCl.units = property(lambda self: 0, lambda self, value: None)
+check("opencl", 60, FINE)
+check("opencl", 60, LOG, weighted=True)
+
+# The designs are OpenCL C too, so Oclgrind can stand in for the emulator and check their indices.
+opencl_runtime.FPGA_PLATFORMS = ("Oclgrind",)
+fpga.vendor_of = lambda device: "emulator"
+Design.builds = classmethod(lambda cls, device: [cls(bins=100, block=9, unroll=3)])
+check("fpga", 30, FINE, weighted=True, offsets=True)
+check("fpga", 30, LOG, weighted=True, offsets=True)
