@@ -7,6 +7,9 @@ from typing import Any
 _HOMES = {
     "count_pairs": "counting.api",
     "PairCounts": "counting.api",
+    "scatter": "scattering.job",
+    "fit": "scattering.fitting",
+    "Atoms": "scattering.atoms",
     "wtheta": "clustering.api",
     "xi": "clustering.api",
     "Result": "files.results",
