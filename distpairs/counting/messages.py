@@ -30,25 +30,35 @@ class Close:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class Answer:
+    """From a rank's worker. It can arrive after its plan is over."""
+
     rank: int
+    plan: int  # the pool's first is 1
+
+
+@dataclass(frozen=True)
+class Delayed(Answer):
+    """The device is still on a run of an earlier plan: start without it."""
+
+
+@dataclass(frozen=True)
+class Loaded(Answer):
     guessed_rate: float
 
 
 @dataclass(frozen=True)
-class Counted:
+class Counted(Answer):
     """The rank's oldest run is done, and it has room for another."""
 
-    rank: int
     seconds: float
     report: Report | None
 
 
 @dataclass(frozen=True)
-class Failed:
-    rank: int
+class Failed(Answer):
     reason: str
-    loading: bool  # or else counting
+    refused: bool  # the plan is beyond the device, which is not broken
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Every rank's end of a pool: it carries out rank 0's orders on the rank's device."""
 
+import atexit
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from threading import Event
+from threading import Event, Lock
 from typing import Any
 
 from distpairs.counting.messages import Close, Closed, Drop, Load, Prepare, Signalled
@@ -16,6 +17,10 @@ from distpairs.ranks.world import World
 # Each look at the mail takes some 30 µs from the threads that count. A rank with a run in hand
 # need seldom look, and one with none looks less often the longer that it has waited.
 BUSY_NAP, SHORTEST_NAP, LONGEST_NAP = 0.02, 0.0001, 0.005
+# How long a device may take over an abandoned run: as the pool closes, and then as Python exits.
+CLOSING_SECONDS, EXITING_SECONDS = 0.2, 10.0
+
+Order = Prepare | Load | Drop | range
 
 
 class Station:
@@ -23,15 +28,18 @@ class Station:
         self.world, self.device, self.stop = world, device, stop
         self.mail = Mail(world)
         self.tiles: Tiles | None = None
+        self.plan = 0  # how many have begun
+        self._device_lock = Lock()
         self._nodes = Nodes(world)
         self._answers: SimpleQueue[Any] = SimpleQueue()
         self._worker: Worker | None = None
 
-    def obey(self, order: Prepare | Load | Drop | range) -> None:
+    def obey(self, order: Order) -> None:
         match order:
             case Prepare(layout):
-                self._end_plan()
-                self._worker = Worker(self.world.rank, self.device, order, self._answers)
+                self.plan += 1
+                sender = self.world.rank, self.plan
+                self._worker = Worker(sender, self.device, self._device_lock, order, self._answers)
                 self.tiles = Tiles(layout, self._nodes.allocate(layout.nbytes))
             case Load() if self._worker and self.tiles:
                 self._nodes.spread(self.tiles.buffer)
@@ -40,7 +48,7 @@ class Station:
                 self._worker.give(order)
             case Drop() if self._worker:
                 self._worker.drop()
-                self.tiles = None
+                self._worker = self.tiles = None
 
     def answer(self, timeout: float) -> Any | None:
         """The worker's next message, as soon as there is one."""
@@ -74,13 +82,10 @@ class Station:
         return order.error
 
     def close(self) -> None:
-        self._end_plan()
+        self.obey(Drop())
         self.mail.close()
         self._nodes.close()
-        self.device.close()
-
-    def _end_plan(self) -> None:
-        if self._worker:
-            self._worker.join()
-        self._worker = self.tiles = None
-        self._answers = SimpleQueue()
+        if self._device_lock.acquire(timeout=CLOSING_SECONDS):
+            self.device.close()
+        else:
+            atexit.register(self._device_lock.acquire, timeout=EXITING_SECONDS)

@@ -2,26 +2,35 @@
 
 import time
 from queue import SimpleQueue
-from threading import Thread
+from threading import Lock, Thread
 
 from distpairs.counting.driver import Driver, driver_for
-from distpairs.counting.messages import Counted, Failed, Loaded, Prepare
+from distpairs.counting.messages import Counted, Delayed, Failed, Loaded, Prepare
 from distpairs.devices.base import Device
-from distpairs.errors import DistpairsError
+from distpairs.errors import DistpairsError, InputError
 from distpairs.pairs.tiles import Tiles
 from distpairs.ranks.ledger import Report
+
+PATIENCE_SECONDS = 0.05  # for the last plan's worker to let go of the device
 
 
 class Worker:
     """Lives for one plan. It is given the tiles and then runs, and answers into `outbox`."""
 
-    def __init__(self, rank: int, device: Device, order: Prepare, outbox: SimpleQueue) -> None:
-        self._rank, self._device, self._order, self._outbox = rank, device, order, outbox
+    def __init__(
+        self,
+        sender: tuple[int, int],  # the rank and plan of its answers
+        device: Device,
+        device_lock: Lock,
+        order: Prepare,
+        outbox: SimpleQueue,
+    ) -> None:
+        self._sender, self._device, self._order, self._outbox = sender, device, order, outbox
         self._inbox: SimpleQueue[Tiles | range | None] = SimpleQueue()
         self._driver: Driver | None = None
         self._dropped = False
-        self._thread = Thread(target=self._work, name="distpairs-worker")
-        self._thread.start()
+        # A daemon, so that a device that hangs cannot keep a finished job alive.
+        Thread(target=self._work, args=[device_lock], name="distpairs-worker", daemon=True).start()
 
     def give(self, item: Tiles | range) -> None:
         self._inbox.put(item)
@@ -33,29 +42,32 @@ class Worker:
         if driver := self._driver:
             driver.cancel()
 
-    def join(self) -> None:
-        self.drop()
-        self._thread.join()
-
-    def _work(self) -> None:
-        loading = True
+    def _work(self, device_lock: Lock) -> None:
+        if not device_lock.acquire(timeout=PATIENCE_SECONDS):
+            self._outbox.put(Delayed(*self._sender))
+            while not device_lock.acquire(timeout=PATIENCE_SECONDS):
+                if self._dropped:
+                    return
         try:
-            driver = self._driver = driver_for(self._device)
-            driver.check(self._order.layout)
-            if isinstance(tiles := self._inbox.get(), Tiles):
-                driver.load(tiles)
-                loading = False
-                self._outbox.put(Loaded(self._rank, driver.guessed_rate))
-                self._count(driver)
+            if not self._dropped:
+                self._serve()
         except Exception as error:
             reason = str(error) if isinstance(error, DistpairsError) else repr(error)
-            self._outbox.put(Failed(self._rank, reason, loading))
+            self._outbox.put(Failed(*self._sender, reason, isinstance(error, InputError)))
         finally:
             self._driver = None  # with its memory
+            device_lock.release()
 
-    def _count(self, driver: Driver) -> None:
+    def _serve(self) -> None:
+        driver = self._driver = driver_for(self._device)
+        driver.check(self._order.layout)
+        if not isinstance(tiles := self._inbox.get(), Tiles):
+            return
+        driver.load(tiles)
+        self._outbox.put(Loaded(*self._sender, driver.guessed_rate))
+
         unreported: list[range] = []
-        last_report = time.perf_counter()
+        report_due = time.perf_counter() + self._order.report_seconds
         while isinstance(run := self._inbox.get(), range) and not self._dropped:
             start = time.perf_counter()
             driver.count(run)
@@ -63,10 +75,7 @@ class Worker:
                 return
             unreported.append(run)
             report = None
-            if (
-                self._inbox.empty()
-                or time.perf_counter() - last_report >= self._order.report_seconds
-            ):
+            if self._inbox.empty() or time.perf_counter() >= report_due:
                 report, unreported = Report(unreported, driver.hand_over()), []
-                last_report = time.perf_counter()
-            self._outbox.put(Counted(self._rank, time.perf_counter() - start, report))
+                report_due = time.perf_counter() + self._order.report_seconds
+            self._outbox.put(Counted(*self._sender, time.perf_counter() - start, report))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from distpairs.devices.base import Device, DeviceInfo
 from distpairs.devices.cpu import usable_cores
 from distpairs.devices.discovery import KINDS, open_device, parse_kinds, search
+from distpairs.devices.opencl_runtime import hardware_is_registered
 from distpairs.errors import DistpairsError, DistpairsWarning, InputError
 from distpairs.ranks.world import World
 
@@ -40,7 +41,7 @@ def bind_device(
     threads = common_threads if threads is None else threads
     with world.together():
         if threads is not None and not (
-            isinstance(threads, numbers.Integral) and 1 <= threads <= MAX_THREADS
+            isinstance(threads, numbers.Integral) and 1 <= int(threads) <= MAX_THREADS
         ):
             raise InputError(f"threads must be a whole number, 1 to {MAX_THREADS}, not {threads!r}")
         kinds = None if devices is None else parse_kinds(devices)
@@ -97,8 +98,9 @@ def share_out(offers: list[Offer], kinds: list[str] | None) -> list[DeviceInfo]:
     allowed = kinds or list(KINDS)
     for rank in unbound():
         options = accelerators(rank, allowed)
-        owed_to_cpu = bool(kinds) and "cpu" in allowed and unbound() == [rank]
-        owed_to_cpu &= all(info.kind != "cpu" for info in chosen.values())
+        is_last = len(chosen) == len(offers) - 1
+        owed_to_cpu = is_last and "cpu" in (kinds or [])
+        owed_to_cpu = owed_to_cpu and all(info.kind != "cpu" for info in chosen.values())
         if options and not owed_to_cpu and (not load(rank, options[0]) or "cpu" not in allowed):
             take(rank, options[0])
         elif "cpu" in allowed:
@@ -150,7 +152,8 @@ def share_cores(offers: list[Offer], chosen: list[DeviceInfo]) -> list[int]:
 def _look_around(kinds: list[str] | None, speak: bool) -> Offer:
     found, absent = search(dict.fromkeys(kinds or ["cpu", "cuda"]))
     if kinds is None and "cuda" in absent:  # only then, or one GPU would be found twice
-        found += search(kind for kind in KINDS if kind not in ("cpu", "cuda"))[0]
+        if hardware_is_registered():
+            found += search(kind for kind in KINDS if kind not in ("cpu", "cuda"))[0]
         if speak and absent["cuda"].mendable:
             warnings.warn(str(absent["cuda"]), DistpairsWarning, stacklevel=2)
     reasons = {kind: str(reason) for kind, reason in absent.items()}

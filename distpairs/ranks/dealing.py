@@ -1,140 +1,141 @@
-"""Decides which rank counts which tiles. Plain code: its callers bring the clock and the mail."""
+"""Decides which rank counts which tiles. Plain code: its callers bring the clock and the mail.
 
-from collections import deque
-from dataclasses import dataclass, field
+Every missing tile is either free or held by just one rank that is not late.
+"""
 
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from distpairs.ranks.pace import Hand, shortest_seconds
 from distpairs.ranks.runs import Costs, TileSet
 
 QUEUED = 2  # runs that a rank holds, so that its device never waits for the next
-FIRST_SECONDS = 0.02  # a run for a rank whose rate is still a guess
-SHORTEST_SECONDS, LONGEST_SECONDS = 0.005, 0.4
-SECONDS_A_REQUEST = 0.0004  # of rank 0's time; with many ranks, runs grow so that it keeps up
-GRACE_SECONDS, FIRST_GRACE_SECONDS = 0.1, 1.0  # before a rank counts as late
-MEMORY_SECONDS = 1.0  # over which a rate is averaged
-
-
-@dataclass
-class Hand:
-    """What the dealer knows of one rank."""
-
-    rate: float  # cost a second
-    measured_seconds: float = 0.0
-    queued: deque[range] = field(default_factory=deque)  # the first is being counted
-    started: float = 0.0  # when the first was begun
-    finished: list[range] = field(default_factory=list)  # but not yet reported
-    late: bool = False  # its runs have been put back for others
 
 
 class Dealer:
-    def __init__(self, costs: Costs, missing: TileSet, rates: dict[int, float]) -> None:
-        """`missing` is the ledger's, and shrinks as it does. `rates` are first guesses."""
+    def __init__(self, costs: Costs, missing: TileSet, ranks: int) -> None:
+        """`missing` is the ledger's, and shrinks as it does."""
         self._costs, self._missing = costs, missing
         self._free = TileSet(missing)
-        self._total = self._left = costs.of(missing)  # _left is the cost of what is not finished
-        self.hands = {rank: Hand(rate) for rank, rate in rates.items()}
-        self._rate = sum(rates.values())
-        self._wanting = dict.fromkeys(rates)  # ranks with room for a run, in order of asking
+        self._free_cost = costs.of(missing)
+        self._opening_cost = self._free_cost / (2 * QUEUED * ranks)
+        self.hands: dict[int, Hand] = {}
+        self._rates = np.zeros(ranks)  # of the ranks that take runs
+        self._asking: dict[int, None] = {}  # ranks with room for a run, in order of asking
+        self._next_review = 0.0
 
-    def deal(self, now: float) -> list[tuple[int, range]]:
-        """Runs for the ranks that have room. Call it after every event, and now and then."""
-        if not self._free:
-            self._reclaim_late(now)
-        dealt = []
-        for held in range(QUEUED):
-            for rank in list(self._wanting) if self._free else []:
-                hand = self.hands[rank]
-                if len(hand.queued) == held and (run := self._next_run(hand)):
-                    self._free.remove(run)
-                    hand.started = hand.started if hand.queued else now
-                    hand.queued.append(run)
-                    dealt.append((rank, run))
-                    if len(hand.queued) == QUEUED:
-                        del self._wanting[rank]
-        if self._free and not dealt:
-            self._reclaim_late(now)
-        return dealt
+    def join(self, rank: int, rate: float, guessed: bool = True) -> None:
+        self.hands[rank] = Hand(rate, guessed)
+        self._ask(rank)
+
+    def deal(self, now: float) -> Iterator[tuple[int, range]]:
+        """Runs for the ranks that have asked. Call it after every other method."""
+        while self._free and self._asking:
+            rank = next(iter(self._asking))
+            del self._asking[rank]
+            hand = self.hands[rank]
+            if hand.late or not (run := self._next_run(hand)):
+                continue
+            hand.started = hand.started if hand.queued else now
+            hand.queued[run] = self._costs.of([run])
+            self._free.remove(run)
+            self._free_cost = max(self._free_cost - hand.queued[run], 0.0)
+            self._ask(rank)
+            yield rank, run
 
     def finish(self, rank: int, seconds: float, now: float) -> None:
         """The rank has counted its oldest run, in this many seconds."""
-        hand = self.hands[rank]
-        run = hand.queued.popleft()
-        cost = self._costs.of([run])
-        self._left -= cost
-        remembered = min(hand.measured_seconds, max(MEMORY_SECONDS - seconds, 0))
-        self._set_rate(hand, (hand.rate * remembered + cost) / (remembered + seconds + 1e-6))
-        hand.measured_seconds += seconds
-        hand.finished.append(run)
-        hand.started = now
-        self._wanting[rank] = None
+        self.hands[rank].finish(seconds, now)
+        self._ask(rank)
 
-    def settle(self, rank: int) -> None:
-        """The ledger has entered or dropped the rank's report of all that it has finished."""
+    def welcomes_report(self, rank: int) -> bool:
+        """A late rank's report spoils those of its stand-ins, which may hold far more."""
         hand = self.hands[rank]
-        for run in hand.finished:
-            self._free.remove(run)
-        self._put_back(hand.finished)
-        hand.finished = []
+        spoiled = sum(sum(self.hands[other].held.values()) for other in self._stand_ins(hand))
+        return spoiled <= 2 * sum(hand.held.values())
+
+    def settle(self, rank: int, entered: bool) -> None:
+        """The ledger has entered, or dropped, the rank's report of all that it has finished."""
+        hand = self.hands[rank]
+        stand_ins = self._stand_ins(hand) if entered else []
+        reported, hand.finished = hand.finished, {}
+        if hand.late and entered:
+            for run in reported:
+                self._free.remove(run)
+            self._free_cost = self._costs.of(self._free)
+        elif not (hand.late or entered):
+            self._put_back(reported)
+        for other in stand_ins:
+            self._give_up_on(other)
         hand.late &= bool(hand.queued)
+        self._ask(rank)
 
     def retire(self, rank: int) -> None:
         """The rank's device has failed."""
-        hand = self.hands.pop(rank)
-        self._wanting.pop(rank, None)
-        self._rate = sum(other.rate for other in self.hands.values())
-        self._put_back([*hand.finished, *hand.queued])
+        self._give_up_on(rank)
+        del self.hands[rank]
+        self._asking.pop(rank, None)
+
+    def review(self, now: float) -> None:
+        """Look for late ranks. Call it when no message waits, or a punctual rank may seem late."""
+        if now < self._next_review:
+            return
+        self._next_review = now + shortest_seconds(len(self._rates)) / 2
+        taking = {rank: hand for rank, hand in self.hands.items() if not hand.late}
+        to_go = {rank: hand.seconds_to_go(now) for rank, hand in taking.items()}
+        left = {r: min(to_go[r] * h.rate, sum(h.queued.values())) for r, h in taking.items()}
+        work = self._free_cost + sum(left.values())
+        for rank, hand in taking.items():
+            self._ask(rank)  # again, if it was turned away
+            grace = hand.grace_seconds(len(self._rates))
+            if min(to_go[rank], now - hand.started) < grace:
+                continue
+            # It is late if the others would finish everything, its runs too, well before it.
+            others = self._rates[:rank].sum() + self._rates[rank + 1 :].sum()
+            theirs = work - left[rank] + sum(hand.held.values())
+            if (to_go[rank] - grace) * others > 1.5 * theirs:
+                hand.fall_behind(now)
+                self._give_up_on(rank)
 
     def _next_run(self, hand: Hand) -> range | None:
-        if not self._free or hand.late:
-            return None
-        ranks = len(self.hands)
-        horizon = max(self._left, self._costs.of(self._free)) / self._rate
-        shortest = max(SHORTEST_SECONDS, ranks * SECONDS_A_REQUEST / 4)
-        longest = max(LONGEST_SECONDS, ranks * SECONDS_A_REQUEST * 4)
-        # Runs shrink towards the end, so that all ranks finish together. They grow from the
-        # start, as the rate comes to be trusted.
-        seconds = longest if ranks == 1 else min(max(horizon / (2 * QUEUED), shortest), longest)
-        seconds = min(seconds, max(FIRST_SECONDS, shortest, 8 * hand.measured_seconds))
-        cost = seconds * hand.rate
-        if ranks > 1 and not hand.measured_seconds:
-            cost = min(cost, self._total / (2 * QUEUED * ranks))
+        ranks, rate = len(self._rates), float(self._rates.sum())
+        # Runs shrink towards the end, so that all ranks finish together. A rank that does most
+        # of the work has less need of that, since the end is when it finishes.
+        seconds = self._free_cost / rate / (3 - 2 * hand.rate / rate)
+        cost = hand.next_cost(seconds, ranks)
+        if hand.guessed and ranks > 1:
+            cost = min(cost, self._opening_cost)  # leaves some for every device
         run = self._costs.head(next(iter(self._free)), cost)
+        if hand.guessed and not hand.queued:
+            return run
+        # One tile can take a slow rank longer than the faster ones need for all that is free.
+        faster = self._rates[self._rates > 2 * hand.rate].sum()
+        seconds = (sum(hand.queued.values()) + self._costs.of([run])) / hand.rate
+        return None if seconds * faster > 2 * self._free_cost else run
 
-        # One tile can take a slow rank longer than the others need for all that is left.
-        if hand.measured_seconds or hand.queued:
-            needed = self._costs.of([*hand.queued, run]) / hand.rate
-            if needed > 2 * max(horizon, shortest) and self._has_faster(hand):
-                return None
-        return run
+    def _ask(self, rank: int) -> None:
+        hand = self.hands[rank]
+        self._rates[rank] = 0 if hand.late else hand.rate
+        if len(hand.queued) < QUEUED:
+            self._asking[rank] = None
 
-    def _has_faster(self, hand: Hand) -> bool:
-        return any(other.rate > hand.rate and not other.late for other in self.hands.values())
+    def _stand_ins(self, hand: Hand) -> list[int]:
+        """The ranks that have been dealt some of what a late one has finished."""
+        if not hand.late:
+            return []
+        tiles = TileSet(hand.finished)
+        taking = ((rank, other) for rank, other in self.hands.items() if not other.late)
+        return [rank for rank, other in taking if any(map(tiles.within, other.held))]
 
-    def _reclaim_late(self, now: float) -> None:
-        """Put back the runs of a rank if the idle ones would be done with them sooner."""
-        idle_rate = sum(hand.rate for hand in self.hands.values() if not hand.queued)
-        for hand in self.hands.values():
-            if not idle_rate or hand.late or not hand.queued:
-                continue
-            busy = now - hand.started
-            if busy < (GRACE_SECONDS if hand.measured_seconds else FIRST_GRACE_SECONDS):
-                continue
-            # A rank that is overdue may well take as long again.
-            to_go = abs(self._costs.of(hand.queued) / hand.rate - busy)
-            held = [*hand.finished, *hand.queued]
-            if to_go > GRACE_SECONDS + self._costs.of(held) / idle_rate:
-                hand.late = True
-                self._set_rate(hand, min(hand.rate, self._costs.of([hand.queued[0]]) / busy))
-                self._put_back(held)
+    def _give_up_on(self, rank: int) -> None:
+        hand = self.hands[rank]
+        if not hand.late:
+            hand.late, self._rates[rank] = True, 0
+            self._put_back(hand.held)
 
-    def _put_back(self, runs: list[range]) -> None:
-        """Free those of the tiles that are neither in the ledger nor in good hands."""
-        parts = TileSet(part for run in runs for part in self._missing.within(run))
-        for hand in self.hands.values() if parts else []:
-            for run in [] if hand.late else hand.queued:
-                parts.remove(run)
-        for part in parts:
-            self._free.add(part)
-
-    def _set_rate(self, hand: Hand, rate: float) -> None:
-        self._rate = max(self._rate + rate - hand.rate, rate)
-        hand.rate = rate
+    def _put_back(self, runs: Iterable[range]) -> None:
+        for run in runs:
+            for part in self._missing.within(run):
+                self._free.add(part)
+        self._free_cost = self._costs.of(self._free)

@@ -1,5 +1,6 @@
 """Rank 0's record of the tiles counted, and of their sums."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 from distpairs.errors import DeviceError
@@ -30,12 +31,13 @@ class Ledger:
         """Add a report and return its number of pairs, or drop it whole if it overlaps."""
         pairs = sum(self.numbering.pairs_in(run) for run in report.runs)
         self._check(report.sums, pairs)
-        if any(self.missing.within(run) != [run] for run in report.runs):
+        if not self.missing.take(report.runs):
             return None
         self.sums.add(report.sums)
-        for run in report.runs:
-            self.missing.remove(run)
         return pairs
+
+    def copy(self) -> "Ledger":
+        return Ledger(self.plan, self.numbering, deepcopy(self.sums), TileSet(self.missing))
 
     def check(self) -> None:
         """Against the plan's own number of pairs, so that the numbering is checked too."""

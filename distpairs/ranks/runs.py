@@ -1,7 +1,7 @@
 """Sets of tiles, kept as runs: ranges of tile numbers."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -25,6 +25,15 @@ class TileSet:
     def remove(self, run: range) -> None:
         self._mark(run, inside=False)
 
+    def take(self, runs: list[range]) -> bool:
+        """Remove all of these tiles or, if one is absent or is listed twice, none."""
+        repeats = sum(map(len, runs)) > sum(map(len, TileSet(runs)))
+        if repeats or any(self.within(run) != [run] for run in runs):
+            return False
+        for run in runs:
+            self.remove(run)
+        return True
+
     def within(self, run: range) -> list[range]:
         """The parts of `run` that are in the set."""
         first, stop = bisect_right(self._bounds, run.start), bisect_left(self._bounds, run.stop)
@@ -44,16 +53,23 @@ class Costs:
     """The estimated work in any run, from that in each strip of tiles."""
 
     def __init__(self, first_tiles: np.ndarray, strip_costs: np.ndarray) -> None:
-        self._tiles = first_tiles.astype(float)
-        self._before = np.concatenate([[0], np.cumsum(strip_costs)])
+        # Memory views, because NumPy's own look-ups take ten times as long for one value.
+        self._tiles = first_tiles.astype(float).data
+        self._before = np.concatenate([[0.0], np.cumsum(strip_costs)]).data
 
     def of(self, runs: Iterable[range]) -> float:
         return sum(self._up_to(run.stop) - self._up_to(run.start) for run in runs)
 
     def head(self, run: range, cost: float) -> range:
         """The start of `run` that costs about this much: one tile at least."""
-        stop = round(np.interp(self._up_to(run.start) + cost, self._before, self._tiles))
+        stop = round(_interpolate(self._up_to(run.start) + cost, self._before, self._tiles))
         return run[: max(stop - run.start, 1)]
 
     def _up_to(self, tile: int) -> float:
-        return float(np.interp(tile, self._tiles, self._before))
+        return _interpolate(tile, self._tiles, self._before)
+
+
+def _interpolate(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
+    if (k := bisect_right(xs, x)) == len(xs):
+        return ys[-1]
+    return ys[k - 1] + (ys[k] - ys[k - 1]) * (x - xs[k - 1]) / (xs[k] - xs[k - 1])

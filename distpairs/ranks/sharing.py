@@ -3,7 +3,7 @@
 import mmap
 import os
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -56,17 +56,23 @@ class Nodes:
         # /dev/shm is an error here, not a bus error at the first write.
         if self._node.size == 1:
             return np.empty(nbytes, np.uint8)
-        path = buffer = None
-        with ExitStack() as removal:
-            if self._node.rank == 0:
-                with suppress(OSError):
-                    file = removal.enter_context(tempfile.NamedTemporaryFile(dir="/dev/shm"))
-                    os.posix_fallocate(file.fileno(), 0, nbytes)
-                    path = file.name
-            if path := self._node.bcast(path):
-                with suppress(OSError), Path(path).open("r+b") as opened:
-                    buffer = np.frombuffer(mmap.mmap(opened.fileno(), nbytes), np.uint8)
-            self._node.idle_barrier()
+        path = file = buffer = None
+        if self._node.rank == 0:
+            with suppress(OSError):
+                descriptor, path = tempfile.mkstemp(prefix="distpairs-", dir="/dev/shm")
+                os.close(descriptor)
+        if path := self._node.bcast(path):
+            with suppress(OSError):
+                file = Path(path).open("r+b")  # noqa: SIM115
+        self._node.idle_barrier()
+        if path and self._node.rank == 0:
+            Path(path).unlink()  # while it is empty, so that a killed job leaves no memory behind
+            with suppress(OSError):
+                os.posix_fallocate(file.fileno() if file else -1, 0, nbytes)
+        self._node.idle_barrier()
+        if file:
+            with file, suppress(OSError, ValueError):  # it is too short if there was no room
+                buffer = np.frombuffer(mmap.mmap(file.fileno(), nbytes), np.uint8)
         return buffer
 
 

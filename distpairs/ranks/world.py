@@ -50,7 +50,7 @@ class World:
     def __init__(self, comm: Comm | None = None) -> None:
         if comm is not None and not hasattr(comm, "Get_size"):
             raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
-        self.comm = comm
+        self.comm: Comm = comm
         self.rank: int = 0 if comm is None else comm.rank
         self.size: int = 1 if comm is None else comm.size
 
@@ -69,9 +69,9 @@ class World:
     def idle_barrier(self) -> None:
         """A barrier that leaves the cores to those still working; MPI's own would spin."""
         if self.size > 1:
-            request = self.comm.Ibarrier()
+            request, start = self.comm.Ibarrier(), time.perf_counter()
             while not request.Test():
-                time.sleep(0.001)
+                time.sleep(min((time.perf_counter() - start) / 8, 0.002))
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -82,9 +82,9 @@ class World:
         except Exception as error:
             own = error
         self.idle_barrier()
-        for rank, failure in enumerate(self.allgather(own and portable(own))):
+        for rank, failure in enumerate(self.allgather(None if own is None else portable(own))):
             if failure is not None:
-                raise own if own and rank == self.rank else failure
+                raise own if own is not None and rank == self.rank else failure
 
     def abort(self, status: int) -> NoReturn:
         """End every rank, where the others may be waiting for this one."""

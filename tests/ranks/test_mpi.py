@@ -111,7 +111,6 @@ def test_the_ranks_of_a_node_write_into_one_buffer(comm):
     node.Free()
 
 
-@pytest.mark.filterwarnings("ignore:.*shared memory")
 @pytest.mark.parametrize("room", [True, False], ids=["shared", "no room to share"])
 def test_points_reach_every_rank_in_pieces(comm, job, monkeypatch, room):
     def full(*arguments):
@@ -172,6 +171,17 @@ def test_a_failed_devices_tiles_go_to_the_others(comm, job, monkeypatch, fault, 
     assert pairs[broken] == 0
     assert len(warned) == 1
     assert f"rank {broken}" in warned[0]
+
+
+def test_a_stalled_device_holds_up_neither_its_plan_nor_the_next(comm, job, monkeypatch):
+    released = threading.Event()
+    if comm.rank == 1:
+        faults.inject(monkeypatch.setattr, lambda count, run: released.wait())
+    counted = run_on_pool(
+        lambda pool: [pool.count(job[0])["pairs"].counts for _ in range(3)], "cpu", comm=comm
+    )
+    released.set()
+    assert all(np.array_equal(counts, job[1]) for counts in counted)
 
 
 def test_the_job_fails_when_every_device_has(comm, job, monkeypatch):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.plan import Plan, Product
+from distpairs.pairs.plan import Plan, Product, Rows
 from distpairs.pairs.points import point_set
 from distpairs.pairs.reference import brute_force
 
@@ -20,3 +20,11 @@ def plan_of(points, edges=FINE, weights=None):
 
 def true_counts(plan):
     return brute_force(plan)["pairs"].counts
+
+
+def sample_plan():
+    """The job of version-1.checkpoint. Its points are the same under any NumPy."""
+    k = np.arange(600)
+    points = np.column_stack([k * 37 % 101, k * 53 % 103, k * 71 % 107])
+    labelled = point_set(points, 1 + k % 4, (k % 2).astype(np.int32), 2)
+    return Plan([labelled], [Product(0)], Bins(np.arange(0, 150, 15)), rows=Rows.BY_LABEL)

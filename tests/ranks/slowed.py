@@ -1,0 +1,30 @@
+"""The command line, with a slow device and a slow disk: small jobs last long enough to break.
+
+Each rank leaves its process number in the working folder.
+"""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+from ranks import faults
+
+from distpairs.cli import main
+from distpairs.ranks.world import World, launched_comm
+
+TILE_SECONDS, SYNC_SECONDS = 0.008, 0.03
+
+
+def slowly(count, run):
+    if os.environ.get("FAILING_RANK") == str(world.rank) and len(runs) > 2:
+        faults.fail(count, run)
+    faults.delay(TILE_SECONDS * world.size * len(run))(count, run)
+
+
+if __name__ == "__main__":
+    world = World(launched_comm())
+    Path(f"{world.rank}.pid").write_text(str(os.getpid()))
+    runs = faults.inject(setattr, slowly)
+    os.fsync = lambda descriptor: time.sleep(SYNC_SECONDS)
+    sys.exit(main())

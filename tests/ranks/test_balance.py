@@ -1,0 +1,57 @@
+"""The real dealer on simulated clusters. The clock is made up, so nothing here is timed."""
+
+import pytest
+
+from distpairs.performance.simulation import Overheads, Simulation
+
+CORE, GPU = 1.3e9, 1.4e12
+
+
+def simulated_seconds(rates, pairs, duration=None):
+    return Simulation(rates, pairs, Overheads(), duration, clock=lambda: 0.0).run()
+
+
+def slowing(rates, since, factor):
+    """Rank 0 is slower from some moment on, in the middle of a run too."""
+
+    def duration(rank, pairs, start):
+        seconds = pairs / rates[rank]
+        unhurt = seconds if rank else min(max(since - start, 0), seconds)
+        return unhurt + (seconds - unhurt) * factor
+
+    return duration
+
+
+@pytest.mark.parametrize(
+    ("rates", "seconds", "least"),
+    [
+        ([CORE] * 16, 20, 0.99),
+        ([CORE, 2 * CORE, 4 * CORE, 8 * CORE], 10, 0.99),
+        ([CORE, CORE / 1000], 5, 0.99),
+        ([CORE] * 16, 0.5, 0.9),
+        ([GPU if rank % 16 == 0 else CORE * 2 ** (rank % 4) for rank in range(1024)], 60, 0.99),
+    ],
+    ids=["equal", "unequal", "a thousandth", "short", "1,024 ranks"],
+)
+def test_ranks_finish_together(rates, seconds, least):
+    assert seconds / simulated_seconds(rates, seconds * sum(rates)) > least
+
+
+def test_cores_add_to_a_gpu():
+    alone = simulated_seconds([GPU], 10 * GPU)
+    assert alone / simulated_seconds([GPU] + [CORE] * 15, 10 * GPU) > 1.01
+
+
+@pytest.mark.parametrize("since", [0, 0.5, 5, 9, 9.9])
+@pytest.mark.parametrize("factor", [3, 1000, 1e9])
+def test_a_rank_that_slows_down_does_not_hold_up_the_end(since, factor):
+    rates = [CORE] * 4
+    at_best = since + (10 - since) * 4 / (3 + 1 / factor)
+    assert simulated_seconds(rates, 40 * CORE, slowing(rates, since, factor)) < at_best + 0.5
+
+
+def test_the_job_ends_when_every_rank_is_always_slower_than_before():
+    seconds = simulated_seconds(
+        [CORE] * 5, 1e9, lambda rank, pairs, start: (1 + start) * pairs / 1e8
+    )
+    assert seconds < 60
