@@ -11,7 +11,7 @@ import numpy as np
 from distpairs.devices.base import Absent, Accelerator, DeviceArray, DeviceInfo, Kernel
 from distpairs.devices.sources import kernel_source
 
-COMPILE_OPTIONS = ("--fmad=false", "--std=c++17")
+COMPILE_OPTIONS = ("--fmad=false", "--std=c++17", "--disable-warnings")
 
 
 @cache

@@ -3,20 +3,25 @@
 
 #if defined(__CUDACC__) || defined(NVIDIA_PTX)
 #define TEAMS_ARE_WARPS
+#ifdef __CUDACC__
+#define PTX asm volatile
+#else
+#define PTX __asm__ volatile
+#endif
 
-INLINE void team_barrier(void) { __asm__ volatile("bar.warp.sync -1;" : : : "memory"); }
+INLINE void team_barrier(void) { PTX("bar.warp.sync -1;" : : : "memory"); }
 
 INLINE u32 team_ballot(bool vote) {
   u32 votes;
-  __asm__ volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }"
-                   : "=r"(votes) : "r"((u32)vote));
+  PTX("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }"
+      : "=r"(votes) : "r"((u32)vote));
   return votes;
 }
 
 INLINE float team_greatest(float value) {
   for (int apart = 16; apart; apart /= 2) {
     float other;
-    __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(value), "r"(apart));
+    PTX("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(value), "r"(apart));
     value = fmax(value, other);
   }
   return value;
@@ -25,10 +30,10 @@ INLINE float team_greatest(float value) {
 INLINE double team_total(double value) {
   for (int apart = 16; apart; apart /= 2) {
     double other;
-    __asm__ volatile("{ .reg .b32 low, high; mov.b64 {low, high}, %1;"
-                     "  shfl.sync.bfly.b32 low, low, %2, 31, -1; shfl.sync.bfly.b32 high, high, %2, 31, -1;"
-                     "  mov.b64 %0, {low, high}; }"
-                     : "=d"(other) : "d"(value), "r"(apart));
+    PTX("{ .reg .b32 low, high; mov.b64 {low, high}, %1;"
+        "  shfl.sync.bfly.b32 low, low, %2, 31, -1; shfl.sync.bfly.b32 high, high, %2, 31, -1;"
+        "  mov.b64 %0, {low, high}; }"
+        : "=d"(other) : "d"(value), "r"(apart));
     value += other;
   }
   return value;
