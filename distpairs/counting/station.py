@@ -2,7 +2,7 @@
 
 import atexit
 from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from threading import Event, Lock
 from typing import Any
 
@@ -31,7 +31,8 @@ class Station:
         self.plan = 0  # how many have begun
         self._device_lock = Lock()
         self._nodes = Nodes(world)
-        self._answers: SimpleQueue[Any] = SimpleQueue()
+        # Not a SimpleQueue: in Python 3.11, its `get` can miss a short timeout and wait for ever.
+        self._answers: Queue[Any] = Queue()
         self._worker: Worker | None = None
 
     def obey(self, order: Order) -> None:

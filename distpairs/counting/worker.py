@@ -1,7 +1,7 @@
 """A rank's counting thread. It leaves the main thread free for messages and signals."""
 
 import time
-from queue import SimpleQueue
+from queue import Queue
 from threading import Lock, Thread
 
 from distpairs.counting.driver import Driver, driver_for
@@ -23,10 +23,10 @@ class Worker:
         device: Device,
         device_lock: Lock,
         order: Prepare,
-        outbox: SimpleQueue,
+        outbox: Queue,
     ) -> None:
         self._sender, self._device, self._order, self._outbox = sender, device, order, outbox
-        self._inbox: SimpleQueue[Tiles | range | None] = SimpleQueue()
+        self._inbox: Queue[Tiles | range | None] = Queue()
         self._driver: Driver | None = None
         self._dropped = False
         # A daemon, so that a device that hangs cannot keep a finished job alive.

@@ -17,7 +17,7 @@ from distpairs.pairs.reference import brute_force
 from distpairs.ranks import checkpoint_file, pace
 from distpairs.ranks.checkpoint import Checkpoint
 
-SAMPLE = Path(__file__).with_name("version-1.checkpoint")
+SAMPLE = Path(__file__).with_name("checkpoint-version-1.npz")
 
 
 @pytest.fixture

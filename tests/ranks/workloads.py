@@ -23,7 +23,7 @@ def true_counts(plan):
 
 
 def sample_plan():
-    """The job of version-1.checkpoint. Its points are the same under any NumPy."""
+    """The job of checkpoint-version-1.npz. Its points are the same under any NumPy."""
     k = np.arange(600)
     points = np.column_stack([k * 37 % 101, k * 53 % 103, k * 71 % 107])
     labelled = point_set(points, 1 + k % 4, (k % 2).astype(np.int32), 2)
