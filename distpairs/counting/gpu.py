@@ -1,5 +1,7 @@
 """Drives the GPU kernels, which CUDA and OpenCL share."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from distpairs.counting.driver import Driver
@@ -10,10 +12,29 @@ from distpairs.pairs.tiles import ARRAYS, Layout, Tiles
 
 BATCH = 64  # the most tiles that a group takes: see kernels/pairs/gpu_run.h
 MAX_GROUPS = 1 << 20
-STAGED = 1024
-# Threads in a group, and groups meant to share a multiprocessor.
-SHAPES = {"filtered": (512, 1), "float64": (1024, 1), "coarse": (256, 2)}
-HELD = {"filtered": 8, "float64": 4}
+
+
+class Shape(NamedTuple):
+    group_size: int
+    groups_per_unit: int  # meant to share a multiprocessor, which caps their registers
+    held: int  # points in a thread's registers
+
+
+# The fastest on an H100.
+SHAPES = {
+    "exact": Shape(512, 2, 4),
+    "single": Shape(256, 2, 8),
+    "float64": Shape(1024, 1, 4),
+    "coarse": Shape(256, 2, 2),
+}
+
+
+def _shape_for(layout: Layout) -> Shape:
+    if layout.family == "coarse":
+        return SHAPES["coarse"]
+    if layout.has("weighted") or layout.has("offsets") or not layout.has("per_width"):
+        return SHAPES["float64"]
+    return SHAPES["single" if layout.has("single") else "exact"]
 
 
 class GpuDriver(Driver):
@@ -25,17 +46,14 @@ class GpuDriver(Driver):
         needed, free = layout.nbytes + 2 * layout.sums_nbytes, self._device.free_bytes
         if needed > free:
             raise InputError(f"the job needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} are free")
-        filtered = layout.has("per_width") and not (layout.has("weighted") or layout.has("offsets"))
-        work = "coarse" if layout.family == "coarse" else "filtered" if filtered else "float64"
-        group_size, groups_per_unit = SHAPES[work]
-        # Unless the filter stages points, this only sets how often the teams of a group meet.
-        self._staged = STAGED if self._device.on_chip_bytes >= 1 << 17 else 512
-        self._group_size = min(group_size, self._device.max_group_size)
+        shape = _shape_for(layout)
+        self._group_size = min(shape.group_size, self._device.max_group_size)
+        self._staged = 1024 if self._device.on_chip_bytes >= 1 << 17 else 256
         switches = ("weighted", "offsets", "periodic", "single")
         defines = {
             "GROUP_SIZE": self._group_size,
-            "GROUPS_PER_UNIT": groups_per_unit,
-            "HELD": HELD.get(work, 2),
+            "GROUPS_PER_UNIT": shape.groups_per_unit,
+            "HELD": shape.held,
             "STAGED": self._staged,
             "EQUAL": layout.has("per_width"),
             **{switch.upper(): layout.has(switch) for switch in switches},
@@ -82,7 +100,7 @@ class GpuDriver(Driver):
             with np.errstate(over="ignore"):
                 diagonal = np.linalg.norm(blocks["high"] - blocks["low"], axis=1).max()
                 slots = int(min(slots, 2 * diagonal * tiles.layout.settings["per_width"] + 8))
-        fixed_bytes = 16 * self._staged + 4096  # the staged points, and the batch
+        fixed_bytes = 16 * self._staged + 8 * self._group_size + 2560  # with the queues and batch
         return min(slots, (self._device.on_chip_bytes - fixed_bytes) // slot_bytes)
 
 

@@ -12,20 +12,38 @@ enum {
   RAGGED
 };
 
-// The filter's pairs near an edge, as bits of two steps, are put on the right side of it.
-// Taking many together keeps more of a team's threads busy.
-INLINE void settle_doubts(const Plan *plan, Window window, i64 first_i, i64 first_j, u64 earlier, u64 later) {
-  if (!earlier) earlier = later, later = 0, first_j += STEP;
-  while (earlier) {
-    const u32 bit = lowest_bit(earlier);
-    const Verdict verdict = settle(plan, squared_distance(plan, first_i + bit % HELD * TEAM, first_j + bit / HELD, PERIODIC));
-    if (verdict.below) {
-      local_add_u32(window.counts + (verdict.slot - window.first), ~0u);
-      local_add_u32(window.counts + (verdict.slot - window.first - 1), 1u);
-    }
-    earlier &= earlier - 1;
-    if (!earlier) earlier = later, later = 0, first_j += STEP;
+// A pair that the filter left near an edge, as its places in the two blocks.
+INLINE u32 doubt_at(int i, int j) { return i << 16 | j; }
+
+INLINE void settle_doubt(const Plan *plan, Window window, Patch patch, u32 doubt) {
+  const i64 i = patch.a->start + (doubt >> 16), j = patch.b->start + (doubt & 0xffff);
+  const Verdict verdict = settle(plan, squared_distance(plan, i, j, PERIODIC));
+  if (verdict.below) {
+    local_add_u32(window.counts + (verdict.slot - window.first), ~0u);
+    local_add_u32(window.counts + (verdict.slot - window.first - 1), 1u);
   }
+}
+
+// Takes the doubts of one step. Few threads have any, so a warp queues them until all its
+// threads can settle one. Returns the length of the queue.
+INLINE int take_doubts(const Plan *plan, Window window, Patch patch, int first_j, u64 bits, int queued) {
+  const u32 first = doubt_at(patch.band + THREAD % TEAM, first_j);
+#ifdef TEAMS_ARE_WARPS
+  for (u32 votes; (votes = team_ballot(bits != 0)); bits &= bits - 1) {
+    const u32 bit = lowest_bit(bits), place = queued + count_bits(votes & ((1u << THREAD % TEAM) - 1));
+    if (bits) window.queue[place] = first + doubt_at(bit % HELD * TEAM, bit / HELD);
+    queued += count_bits(votes);
+    if (queued < TEAM) continue;
+    queued -= TEAM;
+    team_barrier();
+    settle_doubt(plan, window, patch, window.queue[queued + THREAD % TEAM]);
+    team_barrier();
+  }
+#else
+  for (; bits; bits &= bits - 1)
+    settle_doubt(plan, window, patch, first + doubt_at(lowest_bit(bits) % HELD * TEAM, lowest_bit(bits) / HELD));
+#endif
+  return queued;
 }
 
 // A point about the second block's centre, with its squared length.
@@ -59,32 +77,32 @@ INLINE void count_filtered(const Plan *plan, Window window, Filter filter, Patch
   for (u32 bit = 1; bit < filter.doubt; bit *= 2) sure_bits &= ~bit;
   const u32 whole_bytes = 4 * ((1u << (23 - filter.fraction_bits)) - 1);
 
-  for (int first = patch.first_j; first < patch.stop_j; first += 2 * STEP) {
-    u64 earlier = 0, later = 0;
-#pragma unroll 1
-    for (int from = first; from < first + 2 * STEP; from += STEP) {
-      u32 doubts[2] = {0, 0};
-      LOCAL const float4 *points = staged + (u32)from % STAGED;
+  int queued = 0;
+  for (int from = patch.first_j; from < patch.stop_j; from += STEP) {
+    u32 doubts[2] = {0, 0};
+    LOCAL const float4 *points = staged + (u32)from % STAGED;
 #pragma unroll
-      for (int j = 0; j < STEP; j++) {
-        const float4 point = points[j];
-        const int partners = from + j >= patch.stop_j ? 0 : a == b ? from + j : size_a;
+    for (int j = 0; j < STEP; j++) {
+      const float4 point = points[j];
+      const int partners = from + j >= patch.stop_j ? 0 : a == b ? from + j : size_a;
 #pragma unroll
-        for (int r = 0; r < HELD; r++) {
-          float shifted = quick_sqrt(squared_in_float32(plan, held[r], point, form)) + filter.shift;
-          if (form != APART) shifted = fmin(fmax(shifted, filter.lowest), filter.highest);
-          const u32 fixed = float_bits(shifted), bytes = fixed >> (filter.fraction_bits - 2) & whole_bytes;
-          const bool exists = form != RAGGED || i + r * TEAM < partners;
-          // An atomic under a condition would cost a branch.
-          local_add_u32(exists ? (LOCAL u32 *)((LOCAL char *)window.counts + bytes) : window.waste, 1u);
-          if (!SINGLE && exists && !(fixed & sure_bits)) doubts[(j * HELD + r) / 32] |= 1u << (j * HELD + r) % 32;
-        }
+      for (int r = 0; r < HELD; r++) {
+        float shifted = quick_sqrt(squared_in_float32(plan, held[r], point, form)) + filter.shift;
+        if (form != APART) shifted = fmin(fmax(shifted, filter.lowest), filter.highest);
+        const u32 fixed = float_bits(shifted), bytes = fixed >> (filter.fraction_bits - 2) & whole_bytes;
+        const bool exists = form != RAGGED || i + r * TEAM < partners;
+        // An atomic under a condition would cost a branch.
+        local_add_u32(exists ? (LOCAL u32 *)((LOCAL char *)window.counts + bytes) : window.waste, 1u);
+        if (!SINGLE && exists && !(fixed & sure_bits)) doubts[(j * HELD + r) / 32] |= 1u << (j * HELD + r) % 32;
       }
-      earlier = later;
-      later = doubts[0] | (u64)doubts[1] << 32;
     }
-    if (!SINGLE) settle_doubts(plan, window, a + i, b + first, earlier, later);
+    if (!SINGLE) queued = take_doubts(plan, window, patch, from, doubts[0] | (u64)doubts[1] << 32, queued);
   }
+#ifdef TEAMS_ARE_WARPS
+  team_barrier();
+  if (THREAD % TEAM < queued) settle_doubt(plan, window, patch, window.queue[THREAD % TEAM]);
+  team_barrier();
+#endif
 }
 
 // Passes once over a tile.
@@ -107,7 +125,7 @@ INLINE void count_window(const Plan *plan, const Sums *sums, Tile tile, Slots sl
       patch.first_j = first + item / bands * share;
       patch.stop_j = MIN(patch.first_j + share, stop);
       if (tile.a == tile.b && patch.band >= patch.stop_j) continue;
-      const bool whole = patch.band + BAND <= (tile.a == tile.b ? patch.first_j : size_a) && patch.stop_j % (2 * STEP) == 0;
+      const bool whole = patch.band + BAND <= (tile.a == tile.b ? patch.first_j : size_a) && patch.stop_j % STEP == 0;
       if (!filter.usable) count_in_float64(plan, sums, tile.rows, slots, window, patch);
       else if (apart) count_filtered(plan, window, filter, patch, staged, APART);
       else if (whole) count_filtered(plan, window, filter, patch, staged, CLAMPED);
@@ -123,11 +141,12 @@ KERNEL(GROUP_SIZE, GROUPS_PER_UNIT) count_fine(RUN_PARAMETERS, int capacity SCRA
   DECLARE_SCRATCH;
   DECLARE_PLAN_AND_SUMS;
   SHARED Batch batch;
-  SHARED u32 waste;
+  SHARED u32 waste, queues[TEAMS][2 * TEAM];
   SHARED float4 staged[STAGED];
 
   Window window;
   window.waste = &waste;
+  window.queue = queues[THREAD / TEAM];
   window.weighted = scratch;
   window.counts = (LOCAL u32 *)(scratch + WEIGHTED * capacity);
   window.fractions = window.counts + capacity;
@@ -142,7 +161,7 @@ KERNEL(GROUP_SIZE, GROUPS_PER_UNIT) count_fine(RUN_PARAMETERS, int capacity SCRA
     const double radius = radius_of(&plan, blocks[tile.b].bounds);
     const double by_difference = difference_error(&plan, radius, span), by_product = product_error(&plan, radius, span);
     const bool apart = !PERIODIC && slots.first > 0 && slots.last <= settings.bins && by_product < 1.5 * by_difference &&
-                       blocks[tile.a].size % BAND == 0 && blocks[tile.b].size % (2 * STEP) == 0;
+                       blocks[tile.a].size % BAND == 0 && blocks[tile.b].size % STEP == 0;
     Filter filter = make_filter(&plan, slots, apart ? by_product : by_difference);
     filter.usable &= EQUAL && !WEIGHTED && !OFFSETS && filter.window.last - filter.window.first < capacity;
     if (filter.usable) slots = filter.window;

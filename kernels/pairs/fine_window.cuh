@@ -6,9 +6,11 @@
 #define BAND (HELD * TEAM)  // the driver defines HELD, the points in a thread's registers
 
 typedef struct {
-  LOCAL u32 *counts, *fractions, *waste;
+  LOCAL u32 *counts, *fractions;
   LOCAL double *weighted;
   int first, size;  // slots
+  LOCAL u32 *waste;  // counts the pairs that do not exist
+  LOCAL u32 *queue;  // this team's pairs in doubt
 } Window;
 
 // A band of the first block against some points of the second.

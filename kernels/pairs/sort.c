@@ -2,6 +2,7 @@
 // The order depends on the points alone: threads only share out ranges that are already apart.
 #include <float.h>
 
+#include "common/simd.h"
 #include "pairs/tiles.h"
 
 // A point while it is sorted. Any order gives the same counts, so float32 is good enough, and
@@ -43,17 +44,47 @@ void make_records(const Plan *plan, const Source *points, const i32 *labels, i64
   }
 }
 
-// Moves the records below `pivot` to the front, with no branch on the data.
-static i64 partition(Record *records, int axis, i64 start, i64 stop, float pivot) {
-  Record *boundary = records + start;
-  for (Record *record = boundary; record < records + stop; record++) {
-    bool below = record->xyz[axis] < pivot;
-    Record held = *record;
-    *record = *boundary;
-    *boundary = held;
-    boundary += below;
+// Compares sixteen whole records at once, and keeps every fourth bit of the answer.
+INLINE u64 below_mask_of_16(const Record *records, int axis, float pivot) {
+  u64 bits = 0;
+  for (int lane = 0; lane < 64; lane += LANES) {
+    vfloat values;
+    memcpy(&values, records + lane / 4, sizeof values);
+    bits |= (u64)sign_bits((vint)(values < pivot)) << lane;
   }
-  return boundary - records;
+  bits = bits >> axis & 0x1111111111111111;
+  bits = (bits | bits >> 3) & 0x0303030303030303;
+  bits = (bits | bits >> 6) & 0x000f000f000f000f;
+  return bits * 0x0001001001001000 >> 48;
+}
+
+INLINE u64 below_mask(const Record *records, int axis, int count, float pivot) {
+  u64 mask = 0;
+  int k = 0;
+  for (; k + 16 <= count; k += 16) mask |= below_mask_of_16(records + k, axis, pivot) << k;
+  for (; k < count; k++) mask |= (u64)(records[k].xyz[axis] < pivot) << k;
+  return mask;
+}
+
+// Moves the records below `pivot` to the front. Bit masks find the misplaced ones at both ends,
+// so that no branch and no address waits for a comparison.
+static i64 partition(Record *records, int axis, i64 left, i64 right, float pivot) {
+  while (right - left > 1) {
+    const int count = (int)(right - left < 32 ? (right - left) / 2 : MIN((right - left) / 32, 4) * 16);
+    Record *front = records + left, *back = records + right - count;
+    u64 late = ~below_mask(front, axis, count, pivot) << (64 - count) >> (64 - count);
+    u64 early = below_mask(back, axis, count, pivot);
+    for (; late && early; late &= late - 1) {
+      const int i = lowest_bit(late), j = 63 - __builtin_clzll(early);
+      const Record held = front[i];
+      front[i] = back[j];
+      back[j] = held;
+      early ^= 1ull << j;
+    }
+    left += late ? lowest_bit(late) : count;
+    right -= early ? count - 64 + __builtin_clzll(early) : count;
+  }
+  return left + (left < right && records[left].xyz[axis] < pivot);
 }
 
 // Estimates the key that belongs at `target` from a scattered sample.
