@@ -1,17 +1,17 @@
 """How much of its devices' speed a job on several ranks keeps. It starts mpiexec itself.
 
-    python benchmarks/ranks.py [equal] [unequal] [gpu] [--cores N] [--seconds S]
+    python benchmarks/ranks.py [equal] [unequal] [gpu] [simulated] [--cores N] [--seconds S]
 
-equal    one rank for each core, against as many separate runs at once
-unequal  ranks of 1, 2, 4, … threads, against separate runs of as many threads at once
-gpu      the GPU and a CPU rank on every other core, against the GPU alone
+equal      one rank for each core, against as many separate runs at once
+unequal    ranks of 1, 2, 4, … threads, against separate runs of as many threads at once
+gpu        the GPU and a CPU rank on every other core, against the GPU alone
+simulated  1,024 unlike ranks for a minute, with the cost of messages between two real ones
 
 The work is a ball of random points in 21,600 bins. A job is timed from host arrays to host
 counts. The separate runs count the start of the same job, and their sort is left out.
 """
 
 import argparse
-import math
 import os
 import subprocess
 import sys
@@ -27,23 +27,18 @@ from distpairs.counting.api import count_on
 from distpairs.counting.pool import run_on_pool
 from distpairs.devices.cpu import usable_cores
 from distpairs.errors import Interrupted
+from distpairs.performance.overheads import measure_overheads
+from distpairs.performance.simulation import Simulation
+from distpairs.performance.study import EDGES, ball
 from distpairs.ranks.world import World
 
-EDGES = np.linspace(0, 216, 21_601)
-ROWS = ("equal", "unequal", "gpu")
+ROWS = ("equal", "unequal", "gpu", "simulated")
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
 }
-
-
-def ball(pairs):
-    """Random points with this many pairs among them."""
-    rng, count = np.random.default_rng(0), math.isqrt(int(2 * pairs))
-    points = rng.normal(size=(count, 3))
-    return points * (108 * np.cbrt(rng.random(count)) / np.linalg.norm(points, axis=1))[:, None]
 
 
 def rate_alone(points, device, threads, seconds):
@@ -110,6 +105,19 @@ def gpu_row(comm, seconds, kind):
     )
 
 
+def simulated_row(comm):
+    overheads = measure_overheads(World(comm))
+    if comm.rank:
+        return None
+    rates = [1.4e12 if rank % 16 == 0 else 1.3e9 * 2 ** (rank % 4) for rank in range(1024)]
+    seconds = Simulation(rates, 60 * sum(rates), overheads).run()
+    return (
+        f"simulated: {60 / seconds:.1%} while counting, on 64 GPUs and 960 CPU ranks of 1 to 8 "
+        f"threads (a request {overheads.request_seconds * 1e6:.0f} µs, "
+        f"a report {overheads.report_seconds * 1e6:.0f} µs more)"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -128,6 +136,8 @@ def main():
 
         if (row := options.rows[0]) == "gpu":
             line = gpu_row(comm, options.seconds / 2, options.gpu)
+        elif row == "simulated":
+            line = simulated_row(comm)
         else:
             line = cpu_row(row, comm, options.seconds / (1 if row == "equal" else 2))
         return print(line, flush=True) if comm.rank == 0 else None
@@ -135,11 +145,12 @@ def main():
     own = Path(sys.executable).with_name("mpiexec")
     statuses = []
     for row in options.rows:
-        ranks = (options.cores + 1).bit_length() - 1 if row == "unequal" else options.cores
+        sizes = {"unequal": (options.cores + 1).bit_length() - 1, "simulated": 2}
+        ranks = sizes.get(row, options.cores)
         command = [str(own) if own.exists() else "mpiexec", "-n", str(ranks)]
         command += [sys.executable, "-m", "mpi4py", __file__, row, "--launched"]
         command += ["--seconds", str(options.seconds), "--gpu", options.gpu]
-        limit = {"MPIEXEC_TIMEOUT": str(int(2 * options.seconds + 20))}
+        limit = {"MPIEXEC_TIMEOUT": str(int(2 * options.seconds + 30))}
         statuses.append(subprocess.call(command, env=OPEN_MPI | limit | os.environ))
     return any(statuses)
 

@@ -21,6 +21,7 @@ COMMANDS = {
     "predict": "Predict a job's time on the device here, or on an FPGA board",
     "fpga build": "Write an FPGA design's source, and build it with the vendor's compiler",
     "devices": "List the devices here, and which rank would drive which",
+    "scale": "Measure strong and weak scaling, and simulate larger clusters",
     "examples": "List the example jobs, or copy one",
 }
 

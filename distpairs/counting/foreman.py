@@ -44,15 +44,12 @@ class Foreman:
                 if record.now() >= next_tick:
                     next_tick = record.now() + TICK_SECONDS
                     tick()
-                began = time.thread_time()
                 if (message := self._listen(wait=False)) is None:
                     dealer.review(record.now())
                     self._deal()
-                    began, message = time.thread_time(), self._listen()
-                if message is not None:
-                    self._handle(message)
-                    self._deal()
-                    record.add_request(time.thread_time() - began)
+                    message = self._listen()
+                self._handle(message)
+                self._deal()
         finally:
             record.add_phase("count", record.now() - start - self._reducing)
             record.add_phase("reduce", self._reducing)

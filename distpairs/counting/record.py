@@ -39,8 +39,6 @@ class Record:
     phases: dict[str, float] = field(default_factory=dict)  # seconds of rank 0's time
     timeline: list[Span] = field(default_factory=list)
     pairs: int = 0  # less any that a checkpoint brought
-    requests: int = 0  # messages that rank 0 answered while counting
-    request_seconds: float = 0.0  # of its processor time, on those
     _opened: float = field(default_factory=time.perf_counter)
     _latest: dict[int, Span] = field(default_factory=dict)
 
@@ -69,10 +67,6 @@ class Record:
     def add_run(self, rank: int, seconds: float) -> None:
         self.ranks[rank].busy_seconds += seconds
         self.add_span(rank, "count", max(self.now() - seconds, 0), self.now())
-
-    def add_request(self, seconds: float) -> None:
-        self.requests += 1
-        self.request_seconds += seconds
 
     def add_pairs(self, rank: int, pairs: int) -> None:
         self.ranks[rank].pairs += pairs

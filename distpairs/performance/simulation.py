@@ -11,6 +11,7 @@ from itertools import count
 import numpy as np
 
 from distpairs.pairs.numbering import LARGEST_BLOCK
+from distpairs.performance.overheads import Overheads
 from distpairs.ranks import pace
 from distpairs.ranks.dealing import Dealer
 from distpairs.ranks.runs import Costs, TileSet
@@ -21,15 +22,6 @@ LONGEST_NAP = 0.005
 
 # The seconds that a rank takes over so many pairs, if it starts at that time.
 Duration = Callable[[int, float, float], float]
-
-
-@dataclass(frozen=True)
-class Overheads:
-    request_seconds: float = 100e-6  # of rank 0's time, to take a request and send a run
-    report_seconds: float = 100e-6  # more, if the request brings a report
-    report_bytes: int = 8 * 21_600
-    latency_seconds: float = 1e-3  # each way, with the receiver's nap
-    launch_seconds: float = 0.5e-3  # that a device loses on every run
 
 
 @dataclass
@@ -65,7 +57,6 @@ class Simulation:
         self._tickets = count()
         self._mail: deque[tuple[int, float, list[range]]] = deque()
         self._now = 0.0  # rank 0's
-        self.requests = 0
 
     def run(self) -> float:
         """The seconds from the first run dealt to the last report entered."""
@@ -87,7 +78,6 @@ class Simulation:
         return self._now
 
     def _answer(self, rank: int, seconds: float, report: list[range]) -> None:
-        self.requests += 1
         self._now += self._overheads.request_seconds * 3 / 4
         self._dealer.finish(rank, seconds, self._now)
         if report:

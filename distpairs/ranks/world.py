@@ -3,7 +3,7 @@
 import os
 import pickle
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -65,6 +65,15 @@ class World:
 
     def allgather(self, value: Any) -> list[Any]:
         return [value] if self.size == 1 else self.comm.allgather(value)
+
+    @contextmanager
+    def only(self, ranks: Container[int]) -> Iterator["World | None"]:
+        """A world of these ranks. The others get None, and sleep until the block has ended."""
+        part = None if self.size == 1 else self.comm.Split(self.rank in ranks, self.rank)
+        with self.together():
+            yield World(part) if self.rank in ranks else None
+        if part is not None:
+            part.Free()
 
     def idle_barrier(self) -> None:
         """A barrier that leaves the cores to those still working; MPI's own would spin."""

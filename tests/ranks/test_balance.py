@@ -2,7 +2,8 @@
 
 import pytest
 
-from distpairs.performance.simulation import Overheads, Simulation
+from distpairs.performance.overheads import Overheads
+from distpairs.performance.simulation import Simulation
 
 CORE, GPU = 1.3e9, 1.4e12
 

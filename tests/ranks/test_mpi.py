@@ -14,6 +14,8 @@ from distpairs import count_pairs
 from distpairs.counting.cpu import CpuDriver
 from distpairs.counting.pool import run_on_pool
 from distpairs.errors import DeviceError, InputError, Interrupted
+from distpairs.performance.overheads import measure_overheads
+from distpairs.performance.study import Study
 from distpairs.ranks import sharing
 from distpairs.ranks.checkpoint import Checkpoint
 from distpairs.ranks.world import World
@@ -221,3 +223,12 @@ def test_an_accelerator_and_cpus_share_a_job(comm, device, edges):
     assert np.array_equal(counts, true_counts(plan))
     assert {rank.kind for rank in ranks} == {"cpu", device}
     assert device != "cuda" or all(rank.pairs for rank in ranks)
+
+
+def test_a_scaling_study_holds_the_pairs_or_the_load(comm):
+    studies = Study(World(comm), "cpu", 1, None).run([1, comm.size], seconds=0.02)
+    (alone, strong), (_, weak) = studies["strong"], studies["weak"]
+    assert len(strong.devices) == len(weak.devices) == comm.size
+    assert strong.pairs == alone.pairs
+    assert weak.pairs == pytest.approx(comm.size * alone.pairs, rel=0.05)
+    assert measure_overheads(World(comm)).request_seconds > 0

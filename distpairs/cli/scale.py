@@ -1,0 +1,105 @@
+"""`distpairs scale`."""
+
+from functools import partial
+from typing import Annotated
+
+from pydantic import Field
+
+from distpairs.cli.command import Command
+from distpairs.cli.figures import save_figure
+from distpairs.cli.report import write_csv
+from distpairs.errors import InputError
+from distpairs.files.paths import require_writable
+from distpairs.options import Flag, InputPath, JobOptions, OutputPath, Several
+from distpairs.ranks.world import World
+
+RankCounts = Several[Annotated[int, Field(ge=1, le=16_384)]]
+
+
+class ScaleOptions(JobOptions):
+    results: Annotated[Several[InputPath], Flag("RESULT.h5", positional=True)] = Field(
+        [], description="the results of a sweep (default: time jobs of its own)"
+    )
+    ranks: Annotated[RankCounts, Flag("N")] = Field(
+        [], description="how many of the launched ranks to use (default: 1 2 4 … all)"
+    )
+    seconds: Annotated[float, Flag("S")] = Field(
+        5, gt=0, le=1e5, description="about how long each job of its own lasts"
+    )
+    simulate: Annotated[RankCounts, Flag("N")] = Field(
+        [], description="also simulate clusters of so many ranks, like the measured ones"
+    )
+    simulated_seconds: Annotated[float, Flag("S")] = Field(
+        60, ge=0.1, le=3600, description="how long a simulated job should last"
+    )
+    csv: Annotated[OutputPath | None, Flag("FILE")] = Field(None, description="write the table")
+    plot: Annotated[OutputPath | None, Flag("FILE")] = Field(
+        None, description="plot it, as .png, .pdf or .svg"
+    )
+    output: Annotated[None, Flag(job_file_only=True)] = None
+
+
+def scale(options: ScaleOptions, world: World) -> None:
+    from distpairs.cli.scale_report import SIMULATED, columns_of, plot, print_columns
+    from distpairs.performance import scaling
+    from distpairs.performance.overheads import measure_overheads
+    from distpairs.performance.study import Study
+
+    doubling = {world.size, *(2**k for k in range(world.size.bit_length()))}
+    sizes = sorted(set(options.ranks) or doubling)
+    with world.together():
+        if world.rank == 0:
+            _check(options, sizes[-1], world.size)
+            studies = scaling.read_sweep(options.results) if options.results else {}
+    if not options.results:
+        study = Study(world, options.devices, options.threads, options.bind)
+        studies = study.run(sizes, options.seconds)
+    overheads = measure_overheads(world) if options.simulate else None
+
+    with world.together():
+        if world.rank > 0:
+            return
+        if overheads:
+            runs = [run for series in studies.values() for run in series]
+            largest = max(runs, key=lambda run: (len(run.devices), run.pairs))
+            studies[SIMULATED] = [
+                scaling.simulate(largest, ranks, options.simulated_seconds, overheads)
+                for ranks in sorted(set(options.simulate))
+            ]
+        columns = columns_of(studies)
+        if str(options.csv) != "-":
+            print_columns(columns)
+            if overheads:
+                print(
+                    f"\nThe {SIMULATED} rows were not run. In them, rank 0 takes "
+                    f"{overheads.request_seconds * 1e6:.0f} µs for a request and "
+                    f"{overheads.report_seconds * 1e6:.0f} µs more for a report\n"
+                    f"({'measured now' if world.size > 1 else 'typical; mpiexec measures them'}), "
+                    "besides the time that the real dealer took."
+                )
+        if options.csv:
+            write_csv(options.csv, columns)
+        if options.plot:
+            save_figure(options.plot, partial(plot, studies))
+
+
+def _check(options: ScaleOptions, most: int, launched: int) -> None:
+    if options.results and options.ranks:
+        raise InputError("ranks is for jobs of its own; results say how many ranks they had")
+    if most > launched:
+        raise InputError(f"to use {most} ranks, start them: mpiexec -n {most} distpairs scale …")
+    for path in filter(None, [options.plot, None if str(options.csv) == "-" else options.csv]):
+        if path.resolve() in [result.resolve() for result in options.results]:
+            raise InputError(f"writing {path} would overwrite a result")
+        require_writable(path)
+    if options.plot and options.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"end the name of {options.plot} in .png, .pdf or .svg")
+
+
+COMMAND = Command(
+    ScaleOptions,
+    scale,
+    example="mpiexec -n 16 distpairs scale --simulate 256 1024 --plot scaling.png\n"
+    "distpairs scale sweep/*.h5 --csv scaling.csv",
+    collective=True,
+)

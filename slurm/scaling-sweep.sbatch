@@ -1,0 +1,33 @@
+#!/bin/bash
+# Strong scaling of your job on 1, 2, 4, … of the nodes, into the folder scaling-JOBID. Give it no
+# -o. With no job, it measures the strong and weak scaling of the built-in workload.
+#
+#   sbatch --partition NAME --nodes 16 slurm/scaling-sweep.sbatch run job.toml
+#
+#SBATCH --job-name=distpairs-scaling
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --exclusive
+#SBATCH --time=01:00:00
+set -e
+
+# How srun starts the MPI that mpi4py loads. Set SLURM_MPI_TYPE if your site has another way.
+plugin=$([[ $(python3 -m mpi4py --mpi-lib-version) == "Open MPI"* ]] && echo pmix || echo pmi2)
+export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-$plugin}
+
+folder=scaling-$SLURM_JOB_ID
+mkdir -p "$folder"
+outputs=(--csv "$folder/scaling.csv" --plot "$folder/scaling.png")
+if (($# == 0)); then
+    exec srun --cpu-bind=none distpairs scale "${outputs[@]}"
+fi
+
+run_on() {  # so many nodes, the job that follows
+    srun --nodes "$1" --ntasks "$(($1 * SLURM_NTASKS_PER_NODE))" --cpu-bind=none \
+        distpairs "${@:2}" -o "$folder/$1-nodes.h5"
+}
+for ((nodes = 1; nodes < SLURM_JOB_NUM_NODES; nodes *= 2)); do
+    run_on "$nodes" "$@"
+done
+run_on "$SLURM_JOB_NUM_NODES" "$@"
+distpairs scale "$folder"/*.h5 "${outputs[@]}"

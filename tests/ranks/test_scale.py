@@ -1,0 +1,80 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+from distpairs.cli import main
+from distpairs.files.results import Result
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def result(devices, pairs, count, sort=0.0):
+    """The file of a job that never ran, on devices of 1e9 pairs a second while busy."""
+    ranks = [{"device": device, "threads": 1, "rate": 1e9} for device in devices.split()]
+    timings = {"pairs": int(pairs), "phases": {"sort": sort, "count": count}}
+    path = f"{devices} {pairs}.h5"
+    Result("count", {}, timings=timings, ranks=ranks).write(path)
+    return path
+
+
+def scale(*arguments):
+    assert main(["scale", *arguments, "--csv", "scaling.csv"]) == 0
+    rows = csv.DictReader(Path("scaling.csv").read_text().splitlines())
+    return {(row.pop("study"), int(row["ranks"])): {k: float(row[k]) for k in row} for row in rows}
+
+
+def test_a_sweep_is_told_apart_into_strong_and_weak_series():
+    rows = scale(
+        result("cpu cpu", 2e10, 10, sort=2.5),
+        result("cpu", 1e10, 10),
+        result("cpu cpu cpu cpu", 1e10, 3, sort=2),
+    )
+    efficiencies = {key: row["efficiency"] for key, row in rows.items()}
+    assert efficiencies == {("strong", 1): 1, ("strong", 4): 0.5, ("weak", 1): 1, ("weak", 2): 0.8}
+    assert rows["strong", 4]["speedup"] == 2
+    assert rows["weak", 2]["counting_efficiency"] == 1
+
+
+def test_unlike_devices_are_held_to_the_sum_of_their_rates_alone():
+    rows = scale(result("cpu", 1e9, 1), result("gpu", 9e10, 10), result("gpu cpu", 9e10, 12))
+    assert rows["strong", 2]["efficiency"] == 0.75
+
+
+def test_a_sweep_with_no_run_alone_says_what_stands_in(capsys):
+    assert scale(result("cpu cpu", 1e10, 10))["other", 2]["efficiency"] == 0.5
+    assert "rates while busy stand in" in capsys.readouterr().err
+
+
+def test_a_simulation_is_labelled_and_scales_the_sort_with_the_points(capsys):
+    sweep = result("cpu", 1e10, 9.9, sort=0.1)
+    row = scale(sweep, "--simulate", "4", "--simulated-seconds", "10")["simulation", 4]
+    assert (row["pairs"], row["sort"]) == (4e10, 0.2)
+    assert 10 < row["count"] < 10.5
+    assert "simulation rows were not run" in capsys.readouterr().out
+
+
+def test_jobs_of_its_own_give_a_table_and_a_plot():
+    rows = scale("--seconds", "0.05", "--devices", "cpu", "--plot", "scaling.png")
+    assert list(rows) == [("strong", 1), ("weak", 1)]
+    assert rows["weak", 1]["efficiency"] == pytest.approx(1)
+    assert Path("scaling.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--ranks 1 4", "mpiexec -n 4"),
+        ("--plot scaling.doc", ".png"),
+        ("--csv nowhere/scaling.csv", "no folder"),
+        ("empty.h5", "not the result of a job that counted pairs"),
+        ("empty.h5 --csv empty.h5", "overwrite"),
+    ],
+)
+def test_bad_input_is_named_before_any_job_runs(arguments, cause, capsys):
+    Result("fdtd", {}).write("empty.h5")
+    assert main(["scale", *arguments.split()]) == 2
+    assert cause in capsys.readouterr().err

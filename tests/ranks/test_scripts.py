@@ -1,0 +1,49 @@
+"""The scripts of launch/, with stand-ins for what they start."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from distpairs.devices.discovery import find_all
+
+LAUNCH = Path(__file__).parents[2] / "launch"
+SHOW = 'import os; print(os.environ["CUDA_VISIBLE_DEVICES"] or "-", *os.sched_getaffinity(0))'
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they pin with Linux's tools")
+
+
+def run(script, *arguments, **variables):
+    variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    command = [LAUNCH / script, *arguments]
+    return subprocess.check_output(command, env=os.environ | variables, text=True).split()
+
+
+def test_a_workstation_starts_a_rank_for_each_kind_named():
+    gpus = sum(info.kind == "cuda" for info in find_all())
+    started = run("workstation.sh", "run", "$job", "--devices", "cpu,cuda", MPIEXEC="echo")
+    # echo takes the -n for itself
+    assert started == f"{1 + max(gpus, 1)} distpairs run $job --devices cpu,cuda".split()
+
+
+def test_a_workstation_needs_no_launcher_for_its_cores_alone():
+    assert "drives" in run("workstation.sh", "devices", "--devices", "cpu", MPIEXEC="false")
+
+
+def bound(rank, tasks, gpus):
+    node = {"SLURM_NODEID": "2", "SLURM_STEP_TASKS_PER_NODE": f"9(x2),{tasks},7"}
+    node |= {"SLURM_LOCALID": str(rank), "CUDA_VISIBLE_DEVICES": gpus}
+    gpu, *cores = run("bind.sh", sys.executable, "-c", SHOW, **node)
+    return gpu, set(map(int, cores))
+
+
+def test_the_first_ranks_each_see_one_gpu():
+    assert [bound(rank, 3, "3,5")[0] for rank in range(3)] == ["3", "5", "-"]
+
+
+def test_cpu_ranks_split_the_cores():
+    first, second = (bound(rank, 2, "")[1] for rank in range(2))
+    assert first | second == os.sched_getaffinity(0)
+    assert not first & second or len(first) == 1 == len(os.sched_getaffinity(0))

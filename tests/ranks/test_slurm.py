@@ -1,0 +1,87 @@
+"""Submits the scripts of slurm/ to a Slurm of two nodes or more.
+
+DISTPAIRS_TEST_PARTITION names the partition, and pytest's --basetemp must be seen by its nodes.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ranks.workloads import cloud, plan_of, true_counts
+
+from distpairs.devices.discovery import find_all
+from distpairs.files.results import read_result
+
+ROOT = Path(__file__).parents[2]
+PARTITION = os.environ.get("DISTPAIRS_TEST_PARTITION")
+POINTS = cloud(4000)
+COUNT = shlex.split("count points.npy --bins lin:0:1.5:300 --threads 1")
+
+pytestmark = pytest.mark.skipif(not PARTITION, reason="DISTPAIRS_TEST_PARTITION is not set")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("SBATCH_PARTITION", PARTITION)
+    monkeypatch.chdir(tmp_path)
+    np.save("points.npy", POINTS)
+
+
+def slurm(*words):
+    return subprocess.run(words, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def submit(script, *arguments):
+    return slurm("sbatch", "--parsable", ROOT / "slurm" / script, *arguments)
+
+
+def finished(job, output):
+    while slurm("squeue", "--noheader", "--jobs", job):
+        time.sleep(0.5)
+    assert Path(output).exists(), Path(f"slurm-{job}.out").read_text()
+    result = read_result(output)
+    assert np.array_equal(result["counts"], true_counts(plan_of(POINTS)))
+    return result
+
+
+def test_cpu_nodes():
+    assert len(finished(submit("cpu.sbatch", *COUNT, "-o", "out.h5"), "out.h5").ranks) == 2
+
+
+def test_a_heterogeneous_job_less_its_gpu_part(monkeypatch, tmp_path):
+    kinds = {"cpu", "fpga"} & {info.kind for info in find_all()}  # the emulator will do
+    monkeypatch.setenv("DEVICES", ",".join(kinds))
+    script = (ROOT / "slurm" / "heterogeneous.sbatch").read_text()
+    script = re.sub(r"#SBATCH --partition=gpu.*\n#SBATCH hetjob\n| --gres=\S+", "", script)
+    script = re.sub(r"--partition=\w+ --nodes=\d+", f"--partition={PARTITION} --nodes=1", script)
+    Path("job.sbatch").write_text(script)
+    result = finished(submit(tmp_path / "job.sbatch", *COUNT, "-o", "out.h5"), "out.h5")
+    assert len(result.ranks) == 2
+    assert {rank["kind"] for rank in result.ranks} == kinds
+
+
+def test_a_signalled_job_is_requeued_and_resumes(monkeypatch, tmp_path):
+    Path("distpairs").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m ranks.slowed "$@"\n')
+    Path("distpairs").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+    job = submit("requeue.sbatch", *COUNT, "-o", "out.h5", "--checkpoint-every", "0.3")
+    while not Path("out.h5.checkpoint").exists():
+        time.sleep(0.01)
+    slurm("scancel", "--signal", "USR1", job)
+    assert finished(job, "out.h5").timings["pairs"] < plan_of(POINTS).pair_count
+    assert "the same command resumes" in Path(f"slurm-{job}.out").read_text()
+
+
+def test_a_scaling_sweep():
+    job = submit("scaling-sweep.sbatch", *COUNT)
+    finished(job, f"scaling-{job}/2-nodes.h5")
+    rows = Path(f"scaling-{job}/scaling.csv").read_text().splitlines()[1:]
+    assert [row.split(",")[:2] for row in rows] == [["strong", "1"], ["strong", "2"]]
