@@ -53,6 +53,8 @@ def plot(result: Result, figure: "Figure") -> None:
         curve.set_yscale("log")
         curve.set_ylim(bottom=model[model > 0].min() / 5)
     curve.legend()
+    curve.xaxis.set_major_formatter("{x:g}")
+    curve.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
     residuals.axhline(0, color="tab:red", linewidth=0.8)
     residuals.plot(q, result["residuals"][order], ".", color="grey")
     residuals.set(xlabel="q (1/Å)", ylabel="(I − fit) / σ")

@@ -29,7 +29,8 @@ def summary(result: Result) -> dict[str, str]:
     where = "mean distances" if "distances/offsets" in result else "centres"
     lines["bins"] = f"{about['bin_width']:g} Å wide, at their {where}"
     if "estimated_error" in about:
-        lines["error from bins"] = f"about {about['estimated_error']:.1g} of I, or less"
+        error = max(about["estimated_error"], 1e-9)
+        lines["error from bins"] = f"about {error:.1g} of I, or less"
     if "sampling_noise" in result and (peak := intensity.max()) > 0:
         lines["sampling noise"] = f"up to {result['sampling_noise'].max() / peak:.1g} of the peak"
         if "exact" in result:

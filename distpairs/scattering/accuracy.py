@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from distpairs.scattering.distances import Distances
-from distpairs.scattering.transform import ROUNDING
+from distpairs.scattering.transform import ROUNDING, sinc_sums
 
 # |sinc′(x)| and |sinc″(x)| are at most min(cap, tail / x).
 _SLOPE, _CURVATURE = (0.44, 1.07), (1 / 3, 1.03)
@@ -19,8 +19,8 @@ _SLOPE, _CURVATURE = (0.44, 1.07), (1 / 3, 1.03)
 def first_width(accuracy: float, q_max: float, reach: float, of_atoms: bool) -> float:
     """Even bins damp the pair term by (q width)²/24: this allows that term to be 40 × I."""
     for_curve = 0.8 * math.sqrt(accuracy) / q_max if q_max else math.inf
-    # A few thousand bins cost nothing, draw p(r), and leave room for a later, higher q.
-    for_later = max(0.01, reach / 20_000) if of_atoms else reach / 500
+    # Bins this fine cost little, draw p(r), and leave room for a later, higher q.
+    for_later = 0.01 if of_atoms else reach / 500
     return round_width(min(for_curve, for_later))
 
 
@@ -52,21 +52,32 @@ def error_bounds(distances: Distances, q: np.ndarray) -> np.ndarray:
     return bounds
 
 
-def error_estimates(distances: Distances, q: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """The likely error of `sums`, which are `distances.sinc_sums(q)`, on the high side."""
-    width = distances.width
-    estimates = np.empty_like(sums)
+def error_estimates(distances: Distances, q: np.ndarray) -> np.ndarray:
+    """The likely error of `distances.sinc_sums(q)`, about twice over.
+
+    An even variance in the bins errs by half of it times Σ ∂²sinc/∂r², which is the transform of
+    the counts' second differences. Those also tell how much the bins differ at random.
+    """
+    width, estimates = distances.width, np.empty((len(distances.counts), len(q)))
     for row, (bins, r) in enumerate(distances.occupied):
-        n = distances.counts[row, bins].astype(float)
+        counts = distances.counts[row]
+        bends = np.diff(counts, 2, prepend=counts[0], append=[0, 0])
+        bent = np.flatnonzero(bends)
+        centres, bends = (bent + 0.5) * width, bends[bent]
+        roughness = np.abs(bends) / math.sqrt(6)
         if distances.offsets is None:
-            variance, shifted = width**2 / 12, n
+            variance = width**2 / 12
+            shifts = _envelope(roughness, centres, q, _SLOPE, power=2)
         else:
+            n = counts[bins].astype(float)
             variance = _variance_in_bins(bins, r, n, width)
-            shifted = np.where(n > 1, np.sqrt(np.abs(n - distances.weights[row, bins]) * n), 0)
-        damping = np.abs(sums[row]) + 2 * _envelope(n, r, q, _CURVATURE, power=2)
-        estimates[row] = q**2 / 2 * variance * damping
-        if shifted.any():
-            estimates[row] += q * width * _envelope(shifted, r, q, _SLOPE, power=2)
+            unweighted = np.sqrt(np.abs(n - distances.weights[row, bins]) * (n - 1))
+            shifts = _envelope(unweighted, r, q, _SLOPE, power=2)
+        estimates[row] = q * width * shifts
+        if variance:
+            even = sinc_sums([(centres, bends)], distances.reach + width, q)[0] / width**2
+            uneven = q**2 * _envelope(roughness, centres, q, _CURVATURE, power=2)
+            estimates[row] += variance * (np.abs(even) + uneven)
     return estimates
 
 

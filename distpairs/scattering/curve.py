@@ -91,7 +91,7 @@ class Curve:
     @cached_property
     def relative_error(self) -> float:
         """An estimate of the largest error from binning, relative to I at its q."""
-        estimates = error_estimates(self.distances, self.q, self.sums)
+        estimates = error_estimates(self.distances, self.q)
         errors = (np.abs(self.pair_factors) * estimates).sum(axis=0)
         # A periodic curve passes through 0, so there the error is set against the self term too.
         self_term = self.self_terms.sum(axis=0)

@@ -120,7 +120,7 @@ class ScatterOptions(ShapeJobOptions):
         "auto", description="what stands for a bin; auto: mean for atoms, centre for shapes"
     )
     r_step: Annotated[Length | None, Flag("Å")] = Field(
-        None, description="of p(r), g(r) and G(r) (default: --bin-width if given, or 0.02)"
+        None, description="of p(r), g(r) and G(r) (default: 0.02, or a given --bin-width)"
     )
     r_max: Annotated[Length | None, Flag("Å")] = Field(
         None, description="where G(r) ends (default: 50; in a box, half its shortest side)"

@@ -47,16 +47,15 @@ class RealSpace:
         return factors @ self._pairs / np.where(ideal != 0, ideal, np.nan)
 
     def reduced_pdf(
-        self, q: np.ndarray, r_max: float | None, q_damp: float
+        self, q: np.ndarray, step: float, r_max: float | None, q_damp: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """r and G(r). For a particle it is the transform of F(q) over the range of `q`."""
+        """r and G(r). A particle's is the transform of F over the range of `q`, at every `step`."""
         distances = self._distances
         if distances.volume is not None:
             r = self.r[self.r <= (r_max or math.inf)]
             density = distances.atoms / distances.volume
             pdf = 4 * np.pi * r * density * (self.correlation()[: len(r)] - 1)
         else:
-            step = self._edges[1]
             r = np.arange(step / 2, r_max or min(distances.reach + 5, 50), step)
             pdf = self._sine_transform(q.min(), q.max(), r) if len(r) else r
         return r, pdf * np.exp(-((q_damp * r) ** 2) / 2)

@@ -14,6 +14,8 @@ from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.real_space import RealSpace
 from distpairs.scattering.transform import sphere_amplitude
 
+R_STEP = 0.02  # Å
+
 Quantities = dict[str, tuple[np.ndarray, str]]  # name -> values, unit
 
 
@@ -26,7 +28,7 @@ def result_of(kind: str, quantities: Quantities, attributes: dict[str, Any]) -> 
 def scatter_result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> Result:
     """`about` holds the attributes that describe the model."""
     distances, unit = curve.distances, curve.factors.unit
-    space = RealSpace(distances, curve.factors, options.r_step or options.bin_width or 0.02)
+    space = RealSpace(distances, curve.factors, options.r_step or options.bin_width or R_STEP)
     quantities = _abscissae(curve.q, options) | {
         "intensity": (curve.intensity, unit),
         "error_bound": (curve.error_bound(), unit),
@@ -38,7 +40,7 @@ def scatter_result(curve: Curve, options: ScatterOptions, about: Mapping[str, An
     attributes = {**about, "bin_width": distances.width, "accuracy": options.accuracy}
     if distances.of_atoms:
         s = curve.structure_factor()
-        r, pdf = space.reduced_pdf(curve.q, options.r_max, options.q_damp)
+        r, pdf = space.reduced_pdf(curve.q, options.r_step or R_STEP, options.r_max, options.q_damp)
         quantities |= {
             "sq": (s, ""),
             "fq": (curve.q * (s - 1), "1/Å"),
