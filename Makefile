@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?= scattering,sky,mpich,dev
+OUT ?= out
+
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed-$(EXTRAS)
+
+.PHONY: install demo test lint sanitize bench clean
+
+install: $(INSTALLED)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard kernels/*/*.[ch]) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$(EXTRAS)]'
+	touch $@
+
+demo: install
+	mkdir -p $(OUT)
+	$(BIN)/mpiexec -n 2 $(BIN)/distpairs run configs/core-shell.toml --points 50000 -o $(OUT)/core-shell.h5
+	$(BIN)/distpairs show $(OUT)/core-shell.h5 --plot $(OUT)/core-shell.png
+
+test: install
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 -m "not mpi"
+	$(BIN)/mpiexec -n 2 $(BIN)/python -m pytest -q --with-mpi -m mpi
+	$(BIN)/mpiexec -n 3 $(BIN)/python -m pytest -q --with-mpi -m mpi
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+sanitize: install
+	tests/sanitize.sh $(BIN)/python
+
+# Corrfunc compiles against GSL (Debian: libgsl-dev). A peer that does not install is left out.
+bench: install
+	-$(BIN)/python -m pip install --quiet pyausaxs treecorr
+	-$(BIN)/python -m pip install --quiet Corrfunc
+	$(BIN)/python benchmarks/fine.py
+	$(BIN)/python benchmarks/angles.py
+	$(BIN)/python benchmarks/scatter.py gold
+
+clean:
+	rm -rf $(VENV) $(OUT) build distpairs/lib

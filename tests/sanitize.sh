@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Runs the pair kernels' tests under GCC's sanitizers, in a copy of the checkout, and on a GPU
+# under compute-sanitizer where that is installed.
+set -euo pipefail
+repository=$(cd "$(dirname "$0")/.." && pwd)
+libraries=$("$1" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+python=$(cd "$(dirname "$1")" && pwd)/$(basename "$1")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cp -r "$repository"/{CMakeLists.txt,pyproject.toml,distpairs,kernels,tests} "$scratch"
+cd "$scratch"
+
+tests=(-S -m pytest -q -x -s tests/counting/test_kernels.py tests/counting/test_properties.py)
+export PYTHONPATH="$scratch:$libraries" ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1
+export OPENBLAS_NUM_THREADS=1
+
+for pair in address,undefined:asan thread:tsan; do
+  flags="-g -fsanitize=${pair%:*} -fno-sanitize-recover=all"
+  cmake -S . -B "build-${pair#*:}" -DCMAKE_C_FLAGS="$flags" >/dev/null
+  cmake --build "build-${pair#*:}" -j 2 --target $(ls distpairs/lib | sed -n 's/^\(pairs-.*\)\.so/\1/p') >/dev/null
+  echo "-fsanitize=${pair%:*}"
+  LD_PRELOAD=$(cc -print-file-name="lib${pair#*:}.so") setarch -R "$python" "${tests[@]}" -k cpu
+done
+
+if command -v compute-sanitizer >/dev/null; then
+  cd "$repository"
+  for tool in memcheck racecheck; do
+    compute-sanitizer --tool "$tool" --error-exitcode 1 "$python" -m pytest -q -x tests/counting/test_kernels.py -k cuda
+  done
+fi

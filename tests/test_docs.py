@@ -1,0 +1,48 @@
+"""The `sh` and `python` examples of the docs run, in order, in one folder for each page."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import distpairs
+from distpairs.devices.discovery import absences
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    examples = EXAMPLE.findall(page.read_text())
+    for kind, reason in absences().items():
+        if any(f"--devices {kind}" in code for _, code in examples):
+            pytest.skip(reason)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    names = {}
+    for language, code in examples:
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        else:
+            ran = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
+            assert ran.returncode == 0, f"{code}\n{ran.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_public_name():
+    reference = (ROOT / "docs" / "python.md").read_text()
+    for name in distpairs.__all__:
+        assert getattr(distpairs, name)
+        assert f"`{name}" in reference
