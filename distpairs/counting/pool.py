@@ -14,8 +14,8 @@ from distpairs.counting.foreman import Foreman
 from distpairs.counting.record import RankRecord, Record
 from distpairs.counting.station import Station
 from distpairs.devices.cpu import usable_cores
-from distpairs.devices.memory import require_memory
 from distpairs.errors import DeviceError, Interrupted
+from distpairs.memory import require_memory
 from distpairs.pairs.grid import as_counted
 from distpairs.pairs.histogram import Histogram
 from distpairs.pairs.numbering import number_tiles
