@@ -23,7 +23,7 @@ class Shape(NamedTuple):
 # The fastest on an H100.
 SHAPES = {
     "exact": Shape(512, 2, 4),
-    "single": Shape(256, 2, 8),
+    "single": Shape(256, 2, 16),
     "float64": Shape(1024, 1, 4),
     "coarse": Shape(256, 2, 2),
 }
