@@ -31,17 +31,26 @@ def launched_comm() -> Comm | None:
     if expected == 1 and "PMIX_RANK" not in os.environ:
         return None
     try:
+        import mpi4py
+
+        mpi4py.rc(initialize=False, finalize=True)  # MPICH would abort under Open MPI's launcher
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"a launcher started {expected} ranks, but no MPI library loads. Load your site's MPI "
             f"module, or run `pip install mpich`. ({str(error).splitlines()[0]})"
         ) from None
-    if MPI.COMM_WORLD.size < expected:
+    vendor = MPI.get_vendor()[0]
+    foreign = "OMPI_COMM_WORLD_SIZE" in os.environ and vendor == "MPICH"
+    if foreign and expected == 1:
+        return None
+    if not (foreign or MPI.Is_initialized()):
+        MPI.Init_thread()
+    if (size := 1 if foreign else MPI.COMM_WORLD.size) < expected:
         raise InputError(
-            f"the launcher started {expected} ranks, but MPI sees {MPI.COMM_WORLD.size}: the "
-            f"launcher does not belong to the MPI in use, {MPI.get_vendor()[0]}. Use that MPI's "
-            "own mpiexec, or `srun --mpi=pmi2` for MPICH and `srun --mpi=pmix` for Open MPI."
+            f"the launcher started {expected} ranks, but MPI sees {size}: the launcher does not "
+            f"belong to the MPI in use, {vendor}. Use that MPI's own mpiexec, or "
+            "`srun --mpi=pmi2` for MPICH and `srun --mpi=pmix` for Open MPI."
         )
     return MPI.COMM_WORLD
 

@@ -11,6 +11,8 @@ from pathlib import Path
 from ranks import faults
 
 from distpairs.cli import main
+from distpairs.pairs.numbering import SMALLEST_BLOCK
+from distpairs.ranks import pace
 from distpairs.ranks.world import World, launched_comm
 
 TILE_SECONDS, SYNC_SECONDS = 0.008, 0.03
@@ -26,5 +28,6 @@ if __name__ == "__main__":
     world = World(launched_comm())
     Path(f"{world.rank}.pid").write_text(str(os.getpid()))
     runs = faults.inject(setattr, slowly)
+    pace.Hand.next_cost = lambda *arguments: 3 * SMALLEST_BLOCK**2
     os.fsync = lambda descriptor: time.sleep(SYNC_SECONDS)
     sys.exit(main())

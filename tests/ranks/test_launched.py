@@ -19,6 +19,7 @@ import pytest
 from ranks.workloads import cloud, plan_of, true_counts
 
 from distpairs.files.results import read_result
+from distpairs.ranks import checkpoint_file
 
 MPIEXEC = shlex.split(
     os.environ.get("DISTPAIRS_TEST_MPIEXEC")
@@ -96,7 +97,8 @@ def test_a_killed_job_resumes_on_another_number_of_ranks(seed, expected):
         wait_for(".*.partial", job)  # in the middle of a write
     send(signal.SIGKILL, range(before))
     finish(job, status=None)
-    resume(after, expected)
+    print(f"{len(list(Path().glob('.*.partial')))} files were being written")
+    print(f"{resume(after, expected):.0%} was left")
 
 
 @pytest.mark.parametrize(
@@ -105,7 +107,8 @@ def test_a_killed_job_resumes_on_another_number_of_ranks(seed, expected):
 def test_a_signal_to_any_rank_saves_and_exits_with_75(number, ranks, expected):
     job = start(2, *COUNT, *OFTEN)
     wait_for("*.checkpoint", job)
-    time.sleep(0.2)
+    while not checkpoint_file.read(Path("out.h5.checkpoint"))[0].arrays["counts"].any():
+        time.sleep(0.01)
     send(number, ranks)
     assert finish(job, status=75).count("the same command resumes") == 1
     assert not Path("out.h5").exists()
@@ -139,6 +142,17 @@ def test_a_launcher_of_another_mpi_is_caught():
     srun_with_no_mpi = {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "4"}
     output = finish(start(1, *COUNT, module="distpairs", **srun_with_no_mpi), status=2)
     assert "started 4 ranks, but MPI sees 1" in output
+
+
+@pytest.mark.skipif(
+    not (shutil.which("mpiexec.openmpi") and Path(sys.prefix, "bin/mpichversion").exists())
+    or "MPI4PY_LIBMPI" in os.environ,
+    reason="it needs Debian's Open MPI beside MPICH",
+)
+def test_mpich_under_the_launcher_of_open_mpi_is_caught(monkeypatch):
+    launcher = ["mpiexec.openmpi", "--allow-run-as-root", "--oversubscribe"]
+    monkeypatch.setitem(globals(), "MPIEXEC", launcher)
+    assert "does not belong" in finish(start(2, *COUNT, module="distpairs"), status=2)
 
 
 def test_an_unwritable_output_is_caught_on_every_rank():
