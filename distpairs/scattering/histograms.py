@@ -61,7 +61,7 @@ def count_distances(
         width=width,
         names=np.array(names),
         amounts=np.array(amounts),
-        slack=moved + 2.0**-22 * width,  # a GPU sums offsets in such steps
+        slack=moved + 2.0**-20 * width,  # kernels sum offsets in steps of 2⁻²² of a bin
         counts=total.counts,
         weighted=total.weighted,
         offsets=total.offsets,
