@@ -16,6 +16,10 @@ CHUNK_ROWS = 32_768
 class Workers(ThreadPoolExecutor):
     """NumPy, hashlib and our C release the interpreter's lock, so threads do run together."""
 
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads)
+        self.threads = threads
+
     def each_chunk(self, work: Callable[[slice], T], rows: int, size: int = CHUNK_ROWS) -> list[T]:
         """The results in order; of several failures, the one in the earliest rows is raised."""
         chunks = [slice(start, min(start + size, rows)) for start in range(0, rows, size)]

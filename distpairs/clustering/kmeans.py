@@ -5,14 +5,14 @@ from ctypes import c_int64
 
 import numpy as np
 
-from distpairs.clustering.chunks import CHUNK_ROWS, Workers
+from distpairs.clustering.chunks import Workers
 from distpairs.errors import InputError
 from distpairs.native import chosen_instruction_set, library, pointer
 
 SAMPLES_PER_REGION = 200  # sizes then scatter by about a tenth
 MIN_SAMPLES = 20_000
 ROUNDS = 8  # few are needed, since the start is already even
-DISTANCES_PER_CHUNK = 500_000
+DISTANCES_PER_TASK = (4_000_000, 200_000_000)  # the most still lets Ctrl-C through at once
 
 
 def sample_size(regions: int) -> int:
@@ -27,7 +27,7 @@ def subsample(sets: Sequence[np.ndarray], size: int, rng: np.random.Generator) -
     sample = np.empty((len(rows), 3))
     for index, positions in enumerate(sets):
         mine = owners == index
-        sample[mine] = positions[rows[mine] - starts[index]]
+        sample[mine] = positions.take(rows[mine] - starts[index], axis=0)
     return sample
 
 
@@ -37,12 +37,15 @@ def nearest_centres(positions: np.ndarray, centres: np.ndarray, workers: Workers
     nearest = np.empty(len(positions), np.int32)
 
     def assign(rows: slice) -> None:
-        points, found = np.ascontiguousarray(positions[rows], np.float64), nearest[rows]
-        sizes = c_int64(len(points)), c_int64(len(centres))
-        kernel(pointer(points), sizes[0], pointer(centres), sizes[1], pointer(found))
+        points = np.ascontiguousarray(positions[rows], np.float64)
+        room = np.empty(len(centres), np.int32)
+        given = pointer(points), c_int64(len(points)), pointer(centres), c_int64(len(centres))
+        kernel(*given, pointer(room), pointer(nearest[rows]))
 
-    size = min(CHUNK_ROWS, max(2048, DISTANCES_PER_CHUNK // len(centres)))
-    workers.each_chunk(assign, len(positions), size)
+    # One task a thread, since waking a thread costs as much as a million distances.
+    share = -(-len(positions) // workers.threads)
+    least, most = (distances // len(centres) for distances in DISTANCES_PER_TASK)
+    workers.each_chunk(assign, len(positions), min(max(share, least), most))
     return nearest
 
 
@@ -50,29 +53,20 @@ def k_means(sample: np.ndarray, count: int, workers: Workers) -> np.ndarray:
     """The centres of `count` compact regions of about equal size."""
     if len(sample) < count:
         raise InputError(f"{count:,} regions cannot be made from {len(sample):,} random points")
-    axes = np.ascontiguousarray(sample.T)
-    centres = np.array(_even_centres(axes, count))
-    for _ in range(ROUNDS):
-        nearest = nearest_centres(sample, centres, workers)
-        sizes = np.bincount(nearest, minlength=count)[:, None]
-        sums = np.column_stack([np.bincount(nearest, axis, count) for axis in axes])
+    # A jackknife wants equal regions, and k-means from random centres stalls far from them.
+    sample, labels = even_parts(sample, count)
+    axes, centres = np.ascontiguousarray(sample.T), np.empty((count, 3))
+    for turn in range(1 + ROUNDS):
+        labels = (nearest_centres(sample, centres, workers) if turn else labels).astype(np.intp)
+        sizes = np.bincount(labels, minlength=count)[:, None]
+        sums = np.column_stack([np.bincount(labels, axis, count) for axis in axes])
         np.divide(sums, sizes, out=centres, where=sizes > 0)
     return centres
 
 
-def _even_centres(axes: np.ndarray, count: int) -> list[np.ndarray]:
-    """Centres of equally full parts, by cutting the longest axis again and again.
-
-    A jackknife wants equal regions, and k-means from random centres stalls far from them.
-    """
-    if count == 1:
-        return [axes.mean(axis=1)]
-    left = count // 2
-    cut = axes.shape[1] * left // count
-    along = axes[np.ptp(axes, axis=1).argmax()]
-    # By value, since the order that argpartition leaves differs between processors.
-    below = along < np.partition(along, cut)[cut]
-    ties = np.flatnonzero(along == along[~below].min())
-    below[ties[: cut - np.count_nonzero(below)]] = True
-    lower, upper = axes.compress(below, axis=1), axes.compress(~below, axis=1)
-    return _even_centres(lower, left) + _even_centres(upper, count - left)
+def even_parts(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The points in order of place, and the label of each among `count` equally full boxes."""
+    ordered, labels = np.array(points, np.float64, order="C"), np.empty(len(points), np.int32)
+    kernel = library("clustering", chosen_instruction_set()).even_parts
+    kernel(pointer(ordered), *map(c_int64, (len(ordered), count, 0)), pointer(labels))
+    return ordered, labels

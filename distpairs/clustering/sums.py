@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from ctypes import c_int64
 from dataclasses import dataclass
 
 import numpy as np
 
 from distpairs.clustering.chunks import CHUNK_ROWS, Workers
 from distpairs.clustering.options import Scheme
+from distpairs.native import chosen_instruction_set, library, pointer
 from distpairs.pairs.points import PointSet
 
 
@@ -60,19 +62,19 @@ def dropped_shares(scheme: Scheme, term: str, regions: int) -> tuple[float, floa
 def region_weights(points: PointSet, workers: Workers) -> np.ndarray:
     """Σw and Σw² of each region, [2, region]."""
     regions = points.label_count
+    kernel = library("clustering", chosen_instruction_set()).add_weights
 
     def add_chunk(rows: slice) -> np.ndarray:
-        weights = None if points.weights is None else points.weights[rows]
+        weights = None if points.weights is None else np.ascontiguousarray(points.weights[rows])
         if points.labels is None:
             size = rows.stop - rows.start
             sums = (size, size) if weights is None else (weights.sum(), np.square(weights).sum())
             return np.array(sums, float)[:, None]
-        labels = points.labels[rows].astype(np.intp)
-        if weights is None:
-            return np.tile(np.bincount(labels, minlength=regions), (2, 1))
-        return np.array([np.bincount(labels, w, regions) for w in (weights, np.square(weights))])
+        labels, by_region = np.ascontiguousarray(points.labels[rows]), np.zeros((regions, 2))
+        kernel(pointer(labels), pointer(weights), c_int64(len(labels)), pointer(by_region))
+        return by_region.T
 
-    chunks = workers.each_chunk(add_chunk, len(points), max(CHUNK_ROWS, 16 * regions))
+    chunks = workers.each_chunk(add_chunk, len(points), max(8 * CHUNK_ROWS, 16 * regions))
     return sum(chunks, np.zeros((2, regions)))
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import InputError, wtheta, xi
 from distpairs.clustering.chunks import Workers
-from distpairs.clustering.kmeans import nearest_centres
+from distpairs.clustering.kmeans import even_parts, nearest_centres
 from distpairs.native import instruction_sets
 
 DATA, NEW_DATA, RANDOMS = field(300, 1), field(250, 2), field(900, 3)
@@ -30,12 +30,29 @@ def earlier(tmp_path_factory):
 
 
 @pytest.mark.parametrize("instruction_set", instruction_sets())
-def test_nearest_centres(monkeypatch, instruction_set):
+@pytest.mark.parametrize("ordered", [False, True])
+def test_nearest_centres(monkeypatch, instruction_set, ordered):
     monkeypatch.setenv("DISTPAIRS_SIMD", instruction_set)
     points, centres = np.split(np.random.default_rng(0).random((40_050, 3)), [40_033])
+    if ordered:  # most centres are then dismissed, and a lattice has ties
+        points, centres = even_parts(np.rint(points * 12), 200)[0], np.rint(centres * 12)
     expected = np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1)
     with Workers(2) as workers:
         assert_array_equal(nearest_centres(points, centres, workers), expected)
+
+
+@pytest.mark.parametrize(("size", "parts"), [(7, 7), (1000, 2), (1003, 37)])
+@pytest.mark.parametrize("values", [1, 3, 10**9])
+def test_even_parts_are_equally_full_boxes_that_do_not_overlap(size, parts, values):
+    points = np.random.default_rng(0).integers(values, size=(size, 3)).astype(float)
+    ordered, labels = even_parts(points, parts)
+    assert sorted(ordered.tolist()) == sorted(points.tolist())
+    assert np.ptp(np.bincount(labels, minlength=parts)) <= 1
+    low, high = (
+        np.array([f(ordered[labels == k], 0) for k in range(parts)]) for f in (np.min, np.max)
+    )
+    apart = (high[:, None] <= low).any(axis=2)
+    assert apart[np.triu_indices(parts, 1)].all()
 
 
 def test_data_and_randoms_share_the_regions():
