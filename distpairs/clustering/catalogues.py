@@ -12,6 +12,7 @@ from distpairs.clustering.positions import cartesian_positions, sky_positions
 from distpairs.clustering.sources import Origin, open_source
 from distpairs.clustering.subsets import slice_indices
 from distpairs.errors import DistpairsWarning, InputError
+from distpairs.files.points import require_room
 from distpairs.files.tables import Table
 from distpairs.pairs.points import MAX_POINTS
 
@@ -42,6 +43,8 @@ def read_catalogues(options: CorrelationOptions, workers: Workers) -> list[Catal
                 if role == "data":
                     data_header = table.names
                 chosen = choose_columns(table, role, options, data_header)
+                loaded = sum(len(catalogue.positions) for catalogue in catalogues)
+                require_room(loaded + table.rows(chosen.coordinates[0]), table.source)
                 catalogues.append(_read(table, chosen, role, options, workers))
     if options.weights:
         bare = [

@@ -1,5 +1,7 @@
 """Generated catalogues on one octant of the sky, with a known w(θ)."""
 
+from __future__ import annotations  # or --help would import np.random
+
 import re
 from dataclasses import dataclass
 
@@ -20,7 +22,7 @@ class Mock:
     seed: int = 0
 
     @classmethod
-    def parse(cls, text: str) -> "Mock":
+    def parse(cls, text: str) -> Mock:
         found = re.fullmatch(r"mock:(clustered|even):(\d+)(?::(\d+))?", text.lower())
         if not found or not 1 <= int(found[2]) <= MAX_POINTS:
             raise InputError(

@@ -58,12 +58,14 @@ Sources = Annotated[list[Source], BeforeValidator(_catalogues)]
 @contextmanager
 def open_source(origin: Origin, name: str) -> Iterator["Table"]:
     """`name` stands for arrays in messages."""
+    from distpairs.files.points import require_room
     from distpairs.files.tables import open_table
 
     if isinstance(origin, Path):
         with open_table(origin) as table:
             yield table
     elif isinstance(origin, Mock):
+        require_room(origin.count, str(origin))
         yield _table_of(origin.columns(), str(origin))
     else:
         yield _table_of(origin.table, name)

@@ -34,6 +34,9 @@ class ArrayTable(Table):
         super().__init__(source, [c.name for c in columns], numeric, [c.unit for c in columns])
         self._columns = columns
 
+    def rows(self, column: int) -> int:
+        return len(self._columns[column].array)
+
     def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[list[np.ndarray]]:
         _require_numeric(self, [] if text else columns)
         chosen = [self._columns[k] for k in columns]
@@ -57,6 +60,9 @@ class ParquetTable(Table):
         ]
         super().__init__(source, [field.name for field in fields], numeric)
         self._file = file
+
+    def rows(self, column: int) -> int:
+        return self._file.metadata.num_rows
 
     def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[list[np.ndarray]]:
         _require_numeric(self, [] if text else columns)

@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from distpairs.errors import InputError
+from distpairs.memory import require_memory
 
 _UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
 
@@ -72,6 +73,8 @@ class Table(ABC):
 
         An empty, NaN or infinite cell is an error; with `missing`, an empty or NaN cell is NaN.
         """
+        if columns:
+            require_memory(8 * len(columns) * self.rows(columns[0]), f"reading {self.source}")
         values = np.empty((0, len(columns)))
         for block in self._blocks(columns, text=False):
             start = len(values)
@@ -102,6 +105,10 @@ class Table(ABC):
         if (empty := (cells == "") | (cells == "nan")).any():
             raise InputError(f"{self.where(int(empty.argmax()), column)}: the label is missing")
         return cells
+
+    @abstractmethod
+    def rows(self, column: int) -> int:
+        """A column's length, without reading it. For text, it is an estimate on the low side."""
 
     @abstractmethod
     def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Sequence[np.ndarray]]:

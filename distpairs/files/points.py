@@ -9,7 +9,9 @@ import numpy as np
 
 from distpairs.errors import DistpairsWarning, InputError
 from distpairs.files.tables import Table, open_table
+from distpairs.memory import require_memory
 
+BYTES_PER_POINT = 52  # the least that a job holds: its position, a sorted copy, and the order
 _VECTORS = ("xyz", "pos", "position", "positions", "coordinates", "coords", "points")
 
 
@@ -32,6 +34,7 @@ def read_points(
         axes = [table.column(c) for c in columns] if columns else find_axes(table, weight + label)
         if len(set(axes)) < len(axes):
             raise InputError(f"{table.source}: one column is named for two coordinates")
+        require_room(table.rows(axes[0]), table.source)
         values = table.numbers(axes + weight)
         positions = values[:, : len(axes)]
         classes = table.labels(label[0]) if label else None
@@ -42,6 +45,11 @@ def read_points(
     if len(axes) < 3:
         positions = np.pad(positions, [(0, 0), (0, 3 - len(axes))])
     return PointColumns(positions, values[:, -1] if weight else None, classes)
+
+
+def require_room(points: int, source: str) -> None:
+    """Refuses, before they are loaded, points that could not be counted."""
+    require_memory(BYTES_PER_POINT * points, f"{source}: a job of {points:,} points")
 
 
 def find_axes(table: Table, taken: list[int]) -> list[int]:

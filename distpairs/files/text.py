@@ -34,7 +34,11 @@ class TextTable(Table):
         self._layout = layout = find_layout(sample, self._count_rows)
         super().__init__(str(path), layout.names, layout.numeric, layout.units)
         self.preamble = sample[: layout.start]
+        self._longest = max(len(line.encode()) for line in sample)
         self._warned = False
+
+    def rows(self, column: int) -> int:
+        return self._path.stat().st_size // (self._longest + 2)
 
     def _sample(self) -> list[str]:
         lines, rows = [], 0

@@ -96,6 +96,24 @@ def test_bad_input_gets_one_line_and_costs_nothing(distpairs, line, cause):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.parametrize("command", ["count", "xi --box 9", "wtheta --randoms mock:even:9"])
+def test_a_table_beyond_memory_is_refused_before_it_is_read(distpairs, command):
+    with h5py.File("huge.h5", "w") as file:  # no chunk is stored
+        for name in ("x", "y", "z", "ra", "dec"):
+            file.create_dataset(name, (10**12,), "f8", chunks=(1000,))
+    message = distpairs(f"{command} --bins lin:0:1:2 huge.h5 -o out.h5", status=2)
+    assert "1,000,000,000,000 points needs about 52,000.0 GB" in message
+
+
+@pytest.mark.parametrize("randoms", ["sky.txt", "mock:even:2500000", "mock:even:9 sky.npy sky.npy"])
+def test_catalogues_beyond_memory_are_refused(distpairs, monkeypatch, randoms):
+    monkeypatch.setattr("distpairs.memory.host_memory", lambda: 10**8)
+    Path("sky.txt").write_text("9 9\n" * 4_000_000)
+    np.save("sky.npy", np.full((1_000_000, 2), 9, np.int8))
+    message = distpairs(f"wtheta mock:even:9 --randoms {randoms} --bins lin:0:1:2 -o w.h5", 2)
+    assert f"{randoms.split()[-1]}" in message and "GB of memory" in message
+
+
 def test_a_job_file_of_format_1_still_runs(distpairs):
     distpairs(f"run {SAMPLES}/job-1.toml")
     result = read_result("job-1.h5")
@@ -177,6 +195,7 @@ assert "numpy" not in sys.modules and "pydantic" not in sys.modules
 for name in registry.COMMANDS:
     main([*name.split(), "--help"])
     slow = {"scipy", "h5py", "matplotlib", "astropy", "mpi4py", "cupy", "pyopencl", "gemmi", "rich"}
+    slow |= {"numpy.ma", "importlib.metadata"} | ({"numpy.random"} if name == "wtheta" else set())
     assert not slow & set(sys.modules), (name, slow & set(sys.modules))
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
