@@ -53,7 +53,7 @@ class PredictOptions(Options):
 def predict(options: PredictOptions) -> None:
     if options.job is None:
         return _print_published([options.board] if options.board else list(shipped_boards()))
-    from distpairs.cli.run import RunOptions, _job_command, _load
+    from distpairs.cli.run import RunOptions, job_command, load_job
     from distpairs.performance.workload import measured_seconds, workload_of
     from distpairs.ranks.binding import bind_device
     from distpairs.ranks.world import World
@@ -61,14 +61,14 @@ def predict(options: PredictOptions) -> None:
     board = read_board(options.board) if options.board else None
     for path in filter(None, (options.plot, options.csv)):
         require_writable(path)
-    kind, job = _load(
+    kind, job = load_job(
         RunOptions.parse({"job": options.job}).model_copy(update={"flags": options.flags})
     )
     if not isinstance(job, PairJobOptions):
         raise InputError(f"predict knows the jobs that count pairs, and {kind} is not one")
     device = bind_device(World(None), job.devices, job.threads, job.bind)
     try:
-        workload = workload_of(_job_command(kind).function(), job)
+        workload = workload_of(job_command(kind).function(), job)
         here = measured_seconds(workload, device)
     finally:
         device.close()

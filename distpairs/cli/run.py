@@ -26,16 +26,16 @@ def run(options: RunOptions, world: World) -> None:
     from distpairs.cli.launch import launch
 
     with world.together():
-        loaded = _load(options) if world.rank == 0 else None
+        loaded = load_job(options) if world.rank == 0 else None
     kind, job = world.bcast(loaded)
-    launch(_job_command(kind), job, world)
+    launch(job_command(kind), job, world)
 
 
-def _load(options: RunOptions) -> tuple[str, JobOptions]:
+def load_job(options: RunOptions) -> tuple[str, JobOptions]:
     from distpairs.files.job_files import read_job_file
 
     kind, values = read_job_file(options.job)
-    model = _job_command(kind).options
+    model = job_command(kind).options
     overrides = options.model_dump(exclude_unset=True, exclude={"job", "flags"})
     overrides |= read_flags(kind, model, options.flags, overriding=True)
     if model.writes_result and "output" not in map(str.lower, values):
@@ -49,7 +49,7 @@ def _load(options: RunOptions) -> tuple[str, JobOptions]:
     return kind, job
 
 
-def _job_command(kind: str) -> JobCommand:
+def job_command(kind: str) -> JobCommand:
     if kind in registry.COMMANDS and isinstance(command := registry.load(kind), JobCommand):
         return command
     kinds = [name for name in registry.COMMANDS if isinstance(registry.load(name), JobCommand)]
