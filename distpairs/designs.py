@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 DESIGNS = {
     "distances": "distpairs.counting.fpga_designs:Distances",
     "angles": "distpairs.counting.fpga_designs:Angles",
+    "fdtd": "distpairs.companions.fdtd.design:YeeChain",
+    "smear": "distpairs.companions.smearing.design:ApeChain",
 }
 
 

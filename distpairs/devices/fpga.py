@@ -117,10 +117,12 @@ class Fpga(Device):
     def empty(self, nbytes: int) -> Buffer:
         return self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, max(nbytes, 8))
 
-    def write(self, buffer: Buffer, array: np.ndarray, after: Sequence[Event] = ()) -> Event:
+    def write(
+        self, buffer: Buffer, array: np.ndarray, after: Sequence[Event] = (), offset: int = 0
+    ) -> Event:
         """Start a copy to the board. Keep the event, and the array unchanged, until it is done."""
         event = self._cl.enqueue_copy(
-            self._copies, buffer, array, is_blocking=False, wait_for=list(after)
+            self._copies, buffer, array, dst_offset=offset, is_blocking=False, wait_for=list(after)
         )
         self._copies.flush()
         return event
@@ -131,9 +133,13 @@ class Fpga(Device):
             self.write(buffer, np.ascontiguousarray(array)).wait()
         return buffer
 
-    def read(self, buffer: Buffer, into: np.ndarray, after: Sequence[Event] = ()) -> np.ndarray:
+    def read(
+        self, buffer: Buffer, into: np.ndarray, after: Sequence[Event] = (), offset: int = 0
+    ) -> np.ndarray:
         if into.nbytes:
-            self._cl.enqueue_copy(self._copies, into, buffer, wait_for=list(after))
+            self._cl.enqueue_copy(
+                self._copies, into, buffer, src_offset=offset, wait_for=list(after)
+            )
         return into
 
     def _loaded(self, binary: Path, manifest: Manifest, source: Source) -> Any:

@@ -11,6 +11,7 @@ typedef uint32_t u32;
 typedef uint64_t u64;
 
 #define GLOBAL
+#define UNROLLED _Pragma("GCC unroll 16")
 #define INLINE static inline __attribute__((always_inline))
 
 INLINE u32 float_bits(float value) {
@@ -34,7 +35,8 @@ INLINE double global_add_double(double *sum, double value) {
   double before, after;
   __atomic_load(sum, &before, __ATOMIC_RELAXED);
   do after = before + value;
-  while (!__atomic_compare_exchange(sum, &before, &after, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  while (
+      !__atomic_compare_exchange(sum, &before, &after, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
   return before;
 }
 

@@ -7,8 +7,9 @@ typedef unsigned u32;
 typedef unsigned long long u64;
 
 #define GLOBAL
-#define LOCAL           // qualifies a pointer to on-chip memory
+#define LOCAL              // qualifies a pointer to on-chip memory
 #define SHARED __shared__  // declares on-chip memory, in a kernel's outermost scope
+#define UNROLLED _Pragma("unroll")
 #define INLINE static __device__ __forceinline__
 #define KERNEL(group_size, groups_per_unit) \
   extern "C" __global__ void __launch_bounds__(group_size, groups_per_unit)
@@ -23,7 +24,7 @@ typedef unsigned long long u64;
 #define group_barrier() __syncthreads()
 
 #define float_bits __float_as_uint
-#define double_bits (u64)__double_as_longlong
+#define double_bits (u64) __double_as_longlong
 #define count_bits __popc
 #define lowest_bit(mask) (__ffsll(mask) - 1)
 

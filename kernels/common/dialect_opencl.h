@@ -11,6 +11,7 @@ typedef ulong u64;
 #define GLOBAL __global
 #define LOCAL __local
 #define SHARED __local
+#define UNROLLED _Pragma("unroll")
 #define INLINE static inline __attribute__((always_inline))
 
 #if defined(NVIDIA_PTX) && defined(GROUPS_PER_UNIT)
@@ -58,24 +59,29 @@ INLINE float quick_sqrt(float value) { return sqrt(value); }
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 
 // The first guess at the sum is 0, since a plain read of it would be a race.
-#define DEFINE_ADD_DOUBLE(name, SPACE)                                                      \
-  INLINE double name(SPACE double *sum, double value) {                                     \
-    u64 guess, seen = 0;                                                                    \
-    do {                                                                                    \
-      guess = seen;                                                                         \
-      seen = atom_cmpxchg((SPACE u64 *)sum, guess, as_ulong(as_double(guess) + value));     \
-    } while (seen != guess);                                                                \
-    return as_double(seen);                                                                 \
+#define DEFINE_ADD_DOUBLE(name, SPACE)                                                  \
+  INLINE double name(SPACE double *sum, double value) {                                 \
+    u64 guess, seen = 0;                                                                \
+    do {                                                                                \
+      guess = seen;                                                                     \
+      seen = atom_cmpxchg((SPACE u64 *)sum, guess, as_ulong(as_double(guess) + value)); \
+    } while (seen != guess);                                                            \
+    return as_double(seen);                                                             \
   }
 
 DEFINE_ADD_DOUBLE(local_add_double, LOCAL)
-INLINE double local_take_double(LOCAL double *sum) { return as_double(atom_xchg((LOCAL u64 *)sum, 0ul)); }
+INLINE double local_take_double(LOCAL double *sum) {
+  return as_double(atom_xchg((LOCAL u64 *)sum, 0ul));
+}
 INLINE void global_add_count(GLOBAL i64 *sum, i64 value) { atom_add(sum, value); }
 
 #ifdef NVIDIA_PTX
 INLINE double global_add_double(GLOBAL double *sum, double value) {
   double before;
-  __asm__ volatile("atom.global.add.f64 %0, [%1], %2;" : "=d"(before) : "l"((u64)sum), "d"(value) : "memory");
+  __asm__ volatile("atom.global.add.f64 %0, [%1], %2;"
+                   : "=d"(before)
+                   : "l"((u64)sum), "d"(value)
+                   : "memory");
   return before;
 }
 #else

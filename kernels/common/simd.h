@@ -30,7 +30,9 @@ INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return X86(fmadd_ps)(a, b, c)
 INLINE vfloat vsqrt(vfloat v) { return X86(sqrt_ps)(v); }
 INLINE vfloat vmin(vfloat a, vfloat b) { return X86(min_ps)(a, b); }
 INLINE vfloat vmax(vfloat a, vfloat b) { return X86(max_ps)(a, b); }
-INLINE vuint vmin_unsigned(vuint a, vuint b) { return (vuint)X86(min_epu32)((x86_int)a, (x86_int)b); }
+INLINE vuint vmin_unsigned(vuint a, vuint b) {
+  return (vuint)X86(min_epu32)((x86_int)a, (x86_int)b);
+}
 #else
 INLINE vint vselect(vint first, vint a, vint b) { return (first & a) | (~first & b); }
 INLINE u32 sign_bits(vint v) {
@@ -38,7 +40,9 @@ INLINE u32 sign_bits(vint v) {
   return bits[0] | bits[1] | bits[2] | bits[3];
 }
 INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return a * b + c; }
-INLINE vfloat vsqrt(vfloat v) { return (vfloat){sqrtf(v[0]), sqrtf(v[1]), sqrtf(v[2]), sqrtf(v[3])}; }
+INLINE vfloat vsqrt(vfloat v) {
+  return (vfloat){sqrtf(v[0]), sqrtf(v[1]), sqrtf(v[2]), sqrtf(v[3])};
+}
 INLINE vfloat vmin(vfloat a, vfloat b) { return (vfloat)vselect(a < b, (vint)a, (vint)b); }
 INLINE vfloat vmax(vfloat a, vfloat b) { return (vfloat)vselect(a > b, (vint)a, (vint)b); }
 INLINE vuint vmin_unsigned(vuint a, vuint b) { return (vuint)vselect(a < b, (vint)a, (vint)b); }

@@ -1,0 +1,92 @@
+"""Yee's scheme on the processor."""
+
+import ctypes
+
+import numpy as np
+
+from distpairs.companions.fdtd.fields import Fields, Taps
+from distpairs.companions.fdtd.medium import Medium
+from distpairs.companions.stencil import aligned_zeros, share
+from distpairs.devices.cpu import Cpu
+from distpairs.native import pointer
+from distpairs.ranks.halo import Slabs
+
+# A thread repeats some of its neighbours' rows, and takes a while to wake.
+LEAST_ROWS, LEAST_CELLS = 32, 1 << 14
+_ARRAYS = "source target glow gains column_dampings row_dampings tap_cells drive traces"
+
+
+class _Grid(ctypes.Structure):
+    """As in kernels/fdtd/advance.c."""
+
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in _ARRAYS.split()),
+        *((name, ctypes.c_int32) for name in ("taps", "pitch", "rows", "te", "absorbing")),
+        ("time_step", ctypes.c_float),
+    )
+
+
+class CpuFields(Fields):
+    @staticmethod
+    def depth(device: Cpu, medium: Medium, taps: Taps) -> int:
+        return device.library("fdtd").depth()
+
+    def __init__(self, device: Cpu, slabs: Slabs, medium: Medium, taps: Taps) -> None:
+        super().__init__(slabs, medium, taps)
+        self._device, self._library = device, device.library("fdtd")
+        self.source, self.target = (aligned_zeros(self.shape, np.float32) for _ in range(2))
+        self._glow = aligned_zeros((self.rows, self.pitch), np.float32)
+        self._traces = np.zeros_like(taps.drive)
+        scratch = (self._library.scratch_bytes(),)
+        self._scratch = [aligned_zeros(scratch, np.uint8) for _ in range(device.threads)]
+
+    def compute(self, layers: range, step: int, steps: int) -> None:
+        worthwhile = len(layers) // max(LEAST_ROWS, LEAST_CELLS // self.pitch)
+        grid, parts = self._grid(), min(self._device.threads, worthwhile or 1)
+
+        def work(thread: int) -> None:
+            if thread < parts:
+                rows, scratch = share(layers, thread, parts), pointer(self._scratch[thread])
+                self._library.advance(grid, scratch, rows.start, rows.stop, step, steps)
+
+        if parts > 1:
+            self._device.on_every_thread(work)
+        else:
+            work(0)
+
+    def energy(self) -> float:
+        sums = np.zeros(self._device.threads)
+
+        def work(thread: int) -> None:
+            rows = share(self.energetic, thread, len(sums))
+            sums[thread] = energy_on_host(self._library, self, self.source, rows)
+
+        self._device.on_every_thread(work)
+        return sums.sum()
+
+    def read(self, copy: np.ndarray, layers: range) -> np.ndarray:
+        return copy[layers.start : layers.stop]
+
+    def write(self, copy: np.ndarray, first: int, layers: np.ndarray) -> None:
+        copy[first : first + len(layers)] = layers
+
+    def take_glow(self) -> np.ndarray:
+        glow, self._glow = self._glow, aligned_zeros(self._glow.shape, np.float32)
+        return glow
+
+    def traces(self) -> np.ndarray:
+        return self._traces
+
+    def _grid(self) -> object:
+        medium, taps = self.medium, self.taps
+        arrays = self.source, self.target, self._glow, self.gains, medium.column_dampings
+        more = self.row_dampings, taps.cells, taps.drive, self._traces
+        sizes = len(taps.cells), self.pitch, self.rows, medium.te, medium.absorber > 0
+        return ctypes.byref(_Grid(*map(pointer, arrays + more), *sizes, medium.time_step))
+
+
+def energy_on_host(library: ctypes.CDLL, fields: Fields, values: np.ndarray, rows: range) -> float:
+    medium, library.energy.restype = fields.medium, ctypes.c_double
+    scheme = medium.te, medium.absorber > 0, ctypes.c_float(medium.time_step)
+    arrays = pointer(values), pointer(fields.gains)
+    return library.energy(*arrays, fields.pitch, rows.start, rows.stop, *scheme)

@@ -1,0 +1,84 @@
+"""Yee's scheme on a GPU, through CUDA or OpenCL."""
+
+import numpy as np
+
+from distpairs.companions.fdtd.fields import Fields, Taps
+from distpairs.companions.fdtd.medium import Medium
+from distpairs.companions.stencil import require_device_memory
+from distpairs.devices import large_copies
+from distpairs.devices.base import Accelerator, DeviceArray
+from distpairs.ranks.halo import Slabs
+
+DEPTH = 8
+GROUP_SIZE = 256
+GROUPS_PER_UNIT = 2
+WAVES = 2  # of groups over the device, on a grid that is tall enough
+LEAST_BAND = 4  # rows
+
+
+class GpuFields(Fields):
+    @staticmethod
+    def depth(device: Accelerator, medium: Medium, taps: Taps) -> int:
+        return DEPTH
+
+    def __init__(self, device: Accelerator, slabs: Slabs, medium: Medium, taps: Taps) -> None:
+        super().__init__(slabs, medium, taps)
+        self._device, self._group_size = device, min(GROUP_SIZE, device.max_group_size)
+        require_device_memory(device, self.nbytes, device.free_bytes)
+        scheme = {"TE": medium.te, "ABSORBING": medium.absorber > 0, "GROUP_SIZE": self._group_size}
+        self._resident = device.units * GROUPS_PER_UNIT
+        tuning = {"DEPTH": DEPTH, "GROUPS_PER_UNIT": GROUPS_PER_UNIT}
+        self._advance = device.kernel("fdtd/advance.cu", "advance", scheme | tuning)
+        self._energy = device.kernel("fdtd/energy.cu", "energy", scheme)
+
+        self.source, self.target = (self._zeros(*self.shape) for _ in range(2))
+        self._glow, self._traces = (
+            self._zeros(self.rows, self.pitch),
+            self._zeros(*taps.drive.shape),
+        )
+        self._sums = device.zeros((8 * device.units,), np.dtype(np.float64))
+        marked = self.gains.copy()
+        rows, columns = self.taps.cells[np.isin(self.taps.cells[:, 0], range(self.rows))].T
+        marked[rows, 0, columns] *= -1
+        self._gains = large_copies.upload(device, marked)
+        constants = medium.column_dampings, self.row_dampings, self.taps.cells, taps.drive
+        self._constants = [device.upload(array) for array in constants]
+
+    def compute(self, layers: range, step: int, steps: int) -> None:
+        strips = -(-self.pitch // (self._group_size - 2 * DEPTH))
+        band = max(-(-len(layers) // max(WAVES * self._resident // strips, 1)), LEAST_BAND)
+        sizes = len(self.taps.cells), self.pitch, self.rows, layers.start, layers.stop, band
+        self._advance(
+            strips * -(-len(layers) // band),
+            self._group_size,
+            *(self.source, self.target, self._glow, self._gains, *self._constants, self._traces),
+            *map(np.int32, (*sizes, step, steps)),
+            np.float32(self.medium.time_step),
+        )
+
+    def energy(self) -> float:
+        self._energy(
+            len(self._sums),
+            self._group_size,
+            *(self.source, self._gains, self._sums),
+            *map(np.int32, (self.pitch, self.energetic.start, self.energetic.stop)),
+            np.float32(self.medium.time_step),
+        )
+        return self._device.download(self._sums).sum()
+
+    def read(self, copy: DeviceArray, layers: range) -> np.ndarray:
+        return self._device.download(copy[layers.start : layers.stop])
+
+    def write(self, copy: DeviceArray, first: int, layers: np.ndarray) -> None:
+        copy[first : first + len(layers)].set(layers)
+
+    def take_glow(self) -> np.ndarray:
+        glow = large_copies.download(self._device, self._glow)
+        self._glow = self._zeros(self.rows, self.pitch)
+        return glow
+
+    def traces(self) -> np.ndarray:
+        return self._device.download(self._traces)
+
+    def _zeros(self, *shape: int) -> DeviceArray:
+        return self._device.zeros(shape, np.dtype(np.float32))

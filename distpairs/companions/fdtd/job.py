@@ -1,0 +1,99 @@
+"""The `fdtd` job, and its Python function."""
+
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+
+from distpairs.companions.fdtd import resonances, solver
+from distpairs.companions.fdtd.options import FdtdOptions
+from distpairs.companions.fdtd.problem import Problem
+from distpairs.devices.base import Device
+from distpairs.errors import DistpairsError, DistpairsWarning
+from distpairs.files.results import Result
+from distpairs.jobs import Progress, run_job
+from distpairs.ranks.world import World
+
+LEAST_PERIODS = 10  # of the source, in the record that the frequencies come from
+
+
+def fdtd(*, comm: Any = None, **options: Any) -> Result:
+    """Ring a cavity, as `distpairs fdtd` does. The keywords are the command's options.
+
+    `permittivity` may be an array, [y, x]. With `comm` the call is collective, and every rank
+    gives the same options.
+    """
+    return run_job(compute, FdtdOptions.parse(options), comm)
+
+
+def compute(
+    options: FdtdOptions, world: World, device: Device, progress: Progress
+) -> Result | None:
+    with world.together():
+        given = Problem.of(options) if world.rank == 0 else None
+    problem: Problem = world.bcast(given)
+    fields = solver.start(world, device, problem.medium, problem.taps)
+    started = time.perf_counter()
+    history = solver.run(fields, problem.energy_every, progress)
+    seconds = time.perf_counter() - started
+    with world.together():
+        return _result(problem, history, seconds) if world.rank == 0 else None
+
+
+def _result(problem: Problem, history: solver.History, seconds: float) -> Result:
+    if not (np.isfinite(history.energy).all() and np.isfinite(history.glow).all()):
+        raise DistpairsError("the fields overflowed float32: lower the sources' amplitudes")
+    medium, traces = problem.medium, history.traces[:, problem.probe_taps]
+    datasets = _spectrum(problem, traces) | {
+        "energy": history.energy,
+        "energy_steps": history.energy_steps,
+        "h_squared": medium.cropped(history.glow),
+        "probes": traces,
+        "probe_positions": np.array(problem.probes),
+        "source_positions": np.array(problem.sources),
+    }
+    pulsed = not any(waveform.continuous for waveform in problem.waveforms)
+    cells = np.prod(np.add(medium.shape, 2 * medium.absorber))
+    return Result(
+        "fdtd",
+        datasets,
+        units=dict.fromkeys(("frequencies", "spectrum/frequency"), "c/cell")
+        | dict.fromkeys(("probe_positions", "source_positions"), "cells"),
+        attributes={
+            "polarization": "te" if medium.te else "tm",
+            "steps": problem.steps,
+            "time_step": medium.time_step,
+            "sources_off": problem.settled if pulsed else None,
+            "cell_updates_per_second": float(cells * problem.steps / seconds),
+        },
+        job={
+            "steps": problem.steps,
+            "absorber": medium.absorber,
+            "energy_every": problem.energy_every,
+        },
+    )
+
+
+def _spectrum(problem: Problem, traces: np.ndarray) -> dict[str, np.ndarray]:
+    ringing, time_step = traces[problem.settled :], problem.medium.time_step
+    least = LEAST_PERIODS / max(waveform.frequency for waveform in problem.waveforms) / time_step
+    if len(ringing) < least:
+        warnings.warn(
+            f"{problem.steps:,} steps are too few to find frequencies: the sources take "
+            f"{problem.settled:,}, and the probes need at least {least:,.0f} more",
+            DistpairsWarning,
+            stacklevel=2,
+        )
+        return dict.fromkeys(("frequencies", "spectrum/frequency", "spectrum/power"), np.empty(0))
+    frequencies, power = resonances.power_spectrum(ringing, time_step)
+    top = max(waveform.band[1] for waveform in problem.waveforms)
+    frequencies, power = frequencies[frequencies < top], power[frequencies < top]
+    found = resonances.peaks(frequencies, power, len(ringing) * time_step, np.abs(traces).max())
+    bands = np.array([waveform.band for waveform in problem.waveforms])
+    excited = ((bands[:, :1] < found) & (found < bands[:, 1:])).any(axis=0)
+    return {
+        "frequencies": found[excited],
+        "spectrum/frequency": frequencies,
+        "spectrum/power": power,
+    }

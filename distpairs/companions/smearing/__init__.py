@@ -1,0 +1,1 @@
+"""APE smearing of SU(3) gauge fields."""

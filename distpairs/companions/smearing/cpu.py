@@ -1,0 +1,72 @@
+"""APE smearing on the processor. kernels/smearing/cpu.h explains the layout."""
+
+import ctypes
+
+import numpy as np
+
+from distpairs.companions.smearing.links import Links, Smearing
+from distpairs.companions.stencil import aligned_zeros, share
+from distpairs.devices.cpu import Cpu
+from distpairs.memory import require_memory
+from distpairs.native import pointer
+from distpairs.ranks.halo import Slabs
+
+REALS = 72  # of a site
+
+
+class _Lattice(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in ("source", "target")),
+        ("extents", ctypes.c_int32 * 4),
+        *((name, ctypes.c_int32) for name in ("lanes", "spatial", "rounds")),
+        *((name, ctypes.c_double) for name in ("link_weight", "staple_weight")),
+    )
+
+
+class CpuLinks(Links):
+    @staticmethod
+    def depth(device: Cpu, smearing: Smearing) -> int:
+        return 1
+
+    def __init__(self, device: Cpu, slabs: Slabs, smearing: Smearing, space: tuple[int, ...]):
+        super().__init__(slabs, smearing, space)
+        library = device.library("smearing")
+        self._device, self._smear = device, library[f"smear_{smearing.bits}"]
+        width = library[f"width_{smearing.bits}"]()
+        self._lanes = max(lanes for lanes in range(1, width + 1) if self.nx % lanes == 0)
+        shape = (self.nt, self.nz, self.ny, self.nx // self._lanes, REALS, width)
+        require_memory(2 * np.prod(shape) * smearing.stored.itemsize, "a slab of the lattice")
+        self.source, self.target = (aligned_zeros(shape, smearing.stored) for _ in range(2))
+        self._measures = np.zeros((smearing.steps + 1, device.threads, 3))
+
+    def compute(self, layers: range, step: int, steps: int) -> None:
+        smearing, extents = self.smearing, self.source.shape[3::-1]
+        lattice = _Lattice(
+            pointer(self.source),
+            pointer(self.target if steps else None),
+            extents,
+            *(self._lanes, smearing.spatial, smearing.rounds, *smearing.weights),
+        )
+        in_slice = extents[0] * extents[1] * extents[2]
+        vectors = range(layers.start * in_slice, layers.stop * in_slice)
+
+        def work(thread: int) -> None:
+            own = share(vectors, thread, self._device.threads)
+            bounds = ctypes.c_int64(own.start), ctypes.c_int64(own.stop)
+            self._smear(ctypes.byref(lattice), *bounds, pointer(self._measures[step, thread]))
+
+        self._device.on_every_thread(work)
+
+    def read(self, copy: np.ndarray, layers: range) -> np.ndarray:
+        pieces = np.moveaxis(copy[layers.start : layers.stop, ..., : self._lanes], -1, 3)
+        return np.ascontiguousarray(pieces).reshape(len(layers), *self.slice_shape)
+
+    def write(self, copy: np.ndarray, first: int, layers: np.ndarray) -> None:
+        pieces = layers.reshape(len(layers), self.nz, self.ny, self._lanes, -1, REALS)
+        slices, lanes = copy[first : first + len(layers)], self._lanes
+        slices[..., :lanes] = np.moveaxis(pieces, 3, -1)
+        for spare in range(lanes, copy.shape[-1]):
+            slices[..., spare] = slices[..., spare % lanes]
+
+    def measures(self) -> np.ndarray:
+        return self._measures

@@ -1,0 +1,61 @@
+"""The build options of the FPGA design, kernels/smearing/chain.cl."""
+
+from itertools import product
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from distpairs.companions.arguments import Count, whole_from_flag
+from distpairs.companions.stencil import share
+from distpairs.designs import Design, Footprint
+from distpairs.errors import InputError
+
+SLACK = 8  # as in the source
+# Real products for a link: six staples, the measures and the mix, and each projection.
+STAPLES, MEASURES, EXACT, ROUND = 6 * 2 * 108, 132, 480, 250
+
+
+class ApeChain(Design):
+    name, path = "smear", "smearing/chain.cl"
+
+    chain: Count = Field(2, ge=1, le=8, description="steps in one pass over the lattice")
+    side: Count = Field(12, le=64, description="of the boxes on chip, with `chain` layers around")
+    storage_bits: Annotated[Literal[16, 32, 64], whole_from_flag] = Field(
+        64, description="16 is half storage, 32 single and 64 double"
+    )
+    rounds: Count = Field(0, ge=0, le=32, description="of the iterated projection; 0 is the exact")
+    interval: Count = Field(8, ge=1, le=64, description="cycles for each link; fewer take more")
+
+    @model_validator(mode="after")
+    def _boxes_finish_sites(self) -> Self:
+        if self.side <= 2 * self.chain:
+            raise InputError(
+                f"a chain of {self.chain} needs a side of {2 * self.chain + 1} or more"
+            )
+        return self
+
+    def kernels(self) -> list[str]:
+        return ["read", "chain", "write"]
+
+    def footprint(self) -> Footprint:
+        ring_bits = (2 * self.side**3 + 2 * SLACK) * 72 * self.storage_bits
+        products = STAPLES + MEASURES + (self.rounds * ROUND or EXACT)
+        multipliers = -(-products // self.interval) * (9 if self.storage_bits == 64 else 2)
+        return Footprint(self.chain * ring_bits, self.chain * multipliers)
+
+    def objection(self, storage_bits: int, rounds: int) -> str | None:
+        if (storage_bits, rounds) == (self.storage_bits, self.rounds):
+            return None
+        return (
+            f"was built with --storage-bits {self.storage_bits} --rounds {self.rounds}, "
+            f"and the job needs --storage-bits {storage_bits} --rounds {rounds}"
+        )
+
+    def boxes(self, space: tuple[int, ...], margin: int) -> list[tuple[range, ...]]:
+        """The sites of a slice that each box finishes, along each axis."""
+        counts = [-(-length // (self.side - 2 * margin)) for length in space]
+        cuts = [
+            [share(range(length), part, count) for part in range(count)]
+            for length, count in zip(space, counts, strict=True)
+        ]
+        return list(product(*cuts))

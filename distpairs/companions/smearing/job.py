@@ -1,0 +1,99 @@
+"""The `smear` job, and its Python function."""
+
+import time
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from distpairs.companions.smearing import nersc
+from distpairs.companions.smearing.files import read_gauge, refusing, write_gauge
+from distpairs.companions.smearing.gauge import Gauge, spelled, with_third_row
+from distpairs.companions.smearing.links import Smearing
+from distpairs.companions.smearing.options import SmearOptions
+from distpairs.companions.smearing.solver import Measures, Smeared, smear_field
+from distpairs.devices.base import Device
+from distpairs.errors import DistpairsError, DistpairsWarning
+from distpairs.files.results import Result
+from distpairs.jobs import Progress, run_job
+from distpairs.ranks.world import World
+
+ROUGH = 1e-3  # an error of unitarity that no storage explains
+HALF_AGREEMENT = 1e-4  # of a plaquette
+
+
+def smear(field: Any, *, comm: Any = None, **options: Any) -> Result:
+    """APE-smear a gauge field, as `distpairs smear` does. The keywords are the command's options.
+
+    `field` is a file, or a complex array [t, z, y, x, μ, row, column]; the result's "links" are
+    another. With `comm` the call is collective, and rank 0's field is used.
+    """
+    if field is None and World(comm).rank > 0:
+        field = np.empty(0)
+    return run_job(compute, SmearOptions.parse({"field": field, **options}), comm)
+
+
+def compute(
+    options: SmearOptions, world: World, device: Device, progress: Progress
+) -> Result | None:
+    started = time.perf_counter()
+    with world.together():
+        given = read_gauge(options.field) if world.rank == 0 else None
+    reading = time.perf_counter() - started
+
+    def vet(measures: Measures) -> None:
+        assert given is not None
+        agreement = HALF_AGREEMENT if options.storage == "half" else nersc.AGREEMENT
+        with refusing(options.field):
+            nersc.require_stated(given.header, "PLAQUETTE", measures.plaquette[0], agreement)
+        if measures.unitarity[0] > ROUGH:
+            _warn(f"the input's links are off unitarity by up to {measures.unitarity[0]:.2g}")
+
+    smeared = smear_field(world, device, given and given.links, options.smearing(), progress, vet)
+    with world.together():
+        result = given and _result(options, given, smeared, device)
+    if result is not None:
+        result.timings["phases"] = {"read": reading} | result.timings["phases"]
+    return result
+
+
+def _result(options: SmearOptions, given: Gauge, smeared: Smeared, device: Device) -> Result:
+    measures = smeared.measures
+    if not (finite := np.isfinite(measures.plaquette)).all():
+        raise DistpairsError(
+            f"step {finite.argmin()} met a singular matrix, which has no projection onto SU(3)"
+        )
+    if options.steps and measures.unitarity[-1] > ROUGH:
+        _warn(
+            f"the smeared links are off unitarity by up to {measures.unitarity[-1]:.2g}"
+            + ": give more --rounds" * (options.projection == "iterated")
+        )
+    datasets = {"links": smeared.field, "plaquette": measures.plaquette, **vars(measures)}
+    attributes = {"lattice": spelled(given.links.shape[:4]), "input_checksum": given.checksum}
+    result = Result("smear", datasets, attributes=attributes, timings={"phases": smeared.phases})
+    if options.output is not None:
+        started = time.perf_counter()
+        form = {"format": options.format or given.format, "bits": options.bits or given.bits}
+        field, plaquette = replace(given, links=smeared.field, **form), measures.plaquette[-1]
+        if field.format == "nersc-two-rows" and measures.unitarity[-1] > nersc.AGREEMENT / 10:
+            # The header describes the field that a reader will rebuild from the two rows.
+            field = replace(field, links=with_third_row(field.links))
+            plaquette = smear_field(
+                World(), device, field.links, Smearing(0, 0)
+            ).measures.plaquette[0]
+        checksum = write_gauge(options.output, field, plaquette, _note(options))
+        result.attributes |= form | {"output_checksum": checksum}
+        smeared.phases["write"] = time.perf_counter() - started
+    return result
+
+
+def _note(options: SmearOptions) -> str:
+    if not options.steps:
+        return ""
+    kind = "spatial" if options.spatial else "4D"
+    return f"{options.steps} {kind} APE steps, alpha {options.alpha!r}, {options.projection}"
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DistpairsWarning, stacklevel=2)

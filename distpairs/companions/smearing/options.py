@@ -1,0 +1,55 @@
+"""The options of the `smear` job."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from distpairs.companions.arguments import PathOrArray, whole_from_flag
+from distpairs.companions.smearing.links import Smearing, Storage
+from distpairs.errors import InputError
+from distpairs.options import Flag, JobOptions, OutputPath
+
+ROUNDS = 8  # what a rough field needs
+
+
+class SmearOptions(JobOptions):
+    writes_result = False
+
+    field: Annotated[PathOrArray, Flag("IN", positional=True)] = Field(
+        description="a gauge field: NERSC, or ILDG"
+    )
+    output: Annotated[OutputPath | None, Flag("OUT", short="-o")] = Field(
+        None, description="the smeared field; without it, the job only reports"
+    )
+    alpha: Annotated[float, Flag("A")] = Field(
+        ge=0, le=1, description="U becomes (1 - A) U + A × the mean of its staples, projected"
+    )
+    steps: Annotated[int, Flag("N")] = Field(
+        1, ge=0, le=100_000, description="0 only checks, measures and converts"
+    )
+    spatial: bool = Field(False, description="smear within time slices only")
+    storage: Storage = Field("double", description="of the links on the device")
+    projection: Literal["polar", "iterated"] = Field(
+        "polar", description="onto SU(3): exact, or by rounds of Newton's method"
+    )
+    rounds: Annotated[int | None, Flag("N")] = Field(
+        None, ge=1, le=32, description=f"of the iterated projection (default: {ROUNDS})"
+    )
+    format: Literal["nersc", "nersc-two-rows", "ildg"] | None = Field(
+        None, description="of the output (default: the input's)"
+    )
+    bits: Annotated[Literal[32, 64] | None, whole_from_flag] = Field(
+        None, description="of the output's numbers (default: the input's)"
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.rounds and self.projection != "iterated":
+            raise InputError("rounds belong to --projection iterated")
+        if (self.format or self.bits) and self.output is None:
+            raise InputError("format and bits describe the output: name it with -o")
+        return self
+
+    def smearing(self) -> Smearing:
+        rounds = (self.rounds or ROUNDS) if self.projection == "iterated" else 0
+        return Smearing(self.alpha, self.steps, self.spatial, self.storage, rounds)

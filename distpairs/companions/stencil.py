@@ -1,0 +1,95 @@
+"""A stencil's slab on a device, and the pass that takes all slabs some steps on."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from distpairs.devices.base import Device
+from distpairs.errors import InputError
+from distpairs.ranks.halo import Slabs
+
+if TYPE_CHECKING:
+    from distpairs.designs import Design
+    from distpairs.devices.fpga import Fpga
+
+D = TypeVar("D", bound="Design")
+
+
+class Stencil(ABC):
+    """Holds a slab twice: a pass reads the source, and writes the target. Then they swap.
+
+    Layers go in and out in a form that all devices share, so that any two can be neighbours.
+    """
+
+    source: Any
+    target: Any
+
+    def __init__(self, slabs: Slabs) -> None:
+        self.slabs = slabs
+
+    @abstractmethod
+    def compute(self, layers: range, step: int, steps: int) -> None:
+        """Make these layers of the target, `steps` after the source, which is at `step`."""
+
+    @abstractmethod
+    def read(self, copy: Any, layers: range) -> np.ndarray:
+        """Layers of the source or the target."""
+
+    @abstractmethod
+    def write(self, copy: Any, first: int, layers: np.ndarray) -> None: ...
+
+    def advance(self, step: int, steps: int) -> None:
+        """One pass of at most `slabs.depth` steps. The edges travel while the interior is made."""
+        own, ghosts = self.slabs.own, self.slabs.ghosts
+
+        def compute(layers: range) -> None:
+            if layers:
+                self.compute(layers, step, steps)
+
+        if ghosts:
+            compute(own[:ghosts])
+            compute(own[ghosts:][-ghosts:])
+            before, after = self.slabs.exchange(
+                self.read(self.target, own[:ghosts]),
+                self.read(self.target, own[-ghosts:]),
+                meanwhile=lambda: compute(own[ghosts:-ghosts]),
+            )
+            self.write(self.target, 0, before)
+            self.write(self.target, own.stop, after)
+        else:
+            compute(own)
+        self.source, self.target = self.target, self.source
+
+
+def share(layers: range, part: int, parts: int) -> range:
+    """One of some equal parts of a range."""
+    return layers[len(layers) * part // parts : len(layers) * (part + 1) // parts]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An array that starts on a cache line, as the widest vectors need."""
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(nbytes + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:nbytes].view(dtype).reshape(shape)
+
+
+def require_device_memory(device: Device, nbytes: int, free: int) -> None:
+    if nbytes > free:
+        raise InputError(
+            f"a slab needs {nbytes / 1e9:,.1f} GB, and {device} has {free / 1e9:,.1f} GB: "
+            "use more ranks"
+        )
+
+
+def suited_build(emulated: D, device: "Fpga", *needs: Any) -> D:
+    """The first of the device's binaries that has no objection. With none, the emulator's."""
+    builds: list[Any] = emulated.builds(device) if device.binaries else [emulated]
+    if not builds:
+        raise emulated.missing()
+    for build in builds:
+        if not build.objection(*needs):
+            return build
+    raise InputError(f"the {emulated.name} design {builds[0].objection(*needs)}")
