@@ -8,11 +8,15 @@ import numpy as np
 from distpairs.clustering.catalogues import Catalogue
 from distpairs.clustering.chunks import Workers
 from distpairs.clustering.counts import Sample
-from distpairs.clustering.footprint import footprint_mismatch
+from distpairs.clustering.footprint import PROBES, footprint_mismatch
+from distpairs.clustering.kmeans import subsample
 from distpairs.clustering.options import VALUES, CorrelationOptions
 from distpairs.clustering.sums import total
 from distpairs.errors import DistpairsWarning, InputError
 from distpairs.files.results import Result
+from distpairs.memory import require_memory
+
+COVARIANCE_COPIES = 15  # five matrices, their image as a file, and its growth
 
 
 def check_catalogue_options(options: CorrelationOptions, kind: str, box: np.ndarray | None) -> None:
@@ -28,6 +32,24 @@ def check_catalogue_options(options: CorrelationOptions, kind: str, box: np.ndar
         raise InputError("other_randoms and other_weights need a second catalogue")
 
 
+def check_covariance_fits(values: int) -> None:
+    require_memory(8 * COVARIANCE_COPIES * values**2, f"the covariance of {values:,} bins")
+
+
+def check_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool) -> None:
+    """Finds a box in other units than the points, which wrapping them would hide."""
+    sample = subsample([catalogue.positions], PROBES, np.random.default_rng(0))
+    spans = np.ptp(sample, axis=0)
+    if (spans > 1.5 * box).any():
+        effect = "they are wrapped into it"
+    elif must_fill and len(sample) >= 100 and (spans < 0.8 * box).any():
+        effect = "the empty part will show as clustering"
+    else:
+        return
+    span, sides = (" × ".join(f"{length:.4g}" for length in lengths) for lengths in (spans, box))
+    _warn(f"{catalogue.name}: the points span about {span}, but the box is {sides}; {effect}")
+
+
 def check_catalogues(catalogues: Sequence[Catalogue], workers: Workers) -> None:
     randoms = [c for c in catalogues if c.role == "randoms"]
     other_randoms = [c for c in catalogues if c.role == "other_randoms"]
@@ -37,10 +59,11 @@ def check_catalogues(catalogues: Sequence[Catalogue], workers: Workers) -> None:
         if own and (found := footprint_mismatch(catalogue.positions, positions, workers)):
             _warn(f"{catalogue.name}: {found}; the difference will show as clustering")
 
-    first: dict[str, Catalogue] = {}
+    # A wildcard for the randoms may catch the data too.
+    first = {c.digest: c for c in catalogues if c.role in ("data", "other") and len(randoms) > 1}
     for catalogue in [*randoms, *other_randoms]:
         if (twin := first.setdefault(catalogue.digest, catalogue)) is not catalogue:
-            _warn(f"the randoms {twin.name} and {catalogue.name} are the same points")
+            _warn(f"{twin.name} and {catalogue.name} are the same points")
             break
 
 

@@ -34,6 +34,7 @@ def _correlate(
 ) -> Result:
     box, kind, phase = separations.box, result.kind, pool.record.phase
     checks.check_catalogue_options(options, kind, box)
+    checks.check_covariance_fits(len(separations.bins) * options.slice_count)
     scheme = _scheme(options)
     centres = reuse.earlier_centres(options.regions_from, kind) if options.regions_from else None
     earlier = reuse.earlier_result(options.reuse_rr, kind) if options.reuse_rr else None
@@ -43,6 +44,7 @@ def _correlate(
             catalogues = read_catalogues(options, workers)
             if box is not None:  # regions and footprints are those of the images in the box
                 for catalogue in catalogues:
+                    checks.check_box(catalogue, box, must_fill=not options.randoms)
                     _wrap(catalogue.positions, box, workers)
             checks.check_catalogues(catalogues, workers)
         with phase("regions"):

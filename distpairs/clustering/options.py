@@ -4,7 +4,7 @@ from abc import abstractmethod
 from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from distpairs.clustering.sources import Source, Sources
 from distpairs.errors import InputError
@@ -17,6 +17,22 @@ CoordinateUnit = Literal["deg", "rad", "hour"]
 
 MAX_REGIONS = 100_000
 VALUES = {"wtheta": "w", "xi": "xi"}  # the main dataset of each kind of job
+
+_SPELLINGS = {
+    "deg": "degree degrees °",
+    "rad": "radian radians",
+    "hour": "h hr hours hourangle",
+    "arcmin": "arcminute arcminutes",
+    "arcsec": "arcsecond arcseconds",
+}
+
+
+def short_unit(spelled: Any) -> Any:
+    """Our name for a unit of angle; anything else as it is."""
+    word = str(spelled).lower()
+    return next(
+        (unit for unit, rest in _SPELLINGS.items() if word in [unit, *rest.split()]), spelled
+    )
 
 
 class Slices(NamedTuple):
@@ -105,10 +121,12 @@ class CorrelationOptions(PairJobOptions):
 
 
 class WthetaOptions(CorrelationOptions):
-    units: AngleUnit = Field("deg", description="of the bins")
+    units: Annotated[AngleUnit, BeforeValidator(short_unit)] = Field(
+        "deg", description="of the bins"
+    )
     ra: _Column = Field(None, description="the column of RA (default: found by its usual names)")
     dec: _Column = Field(None, description="the column of Dec")
-    coordinate_units: CoordinateUnit | None = Field(
+    coordinate_units: Annotated[CoordinateUnit | None, BeforeValidator(short_unit)] = Field(
         None,
         description="of RA and Dec; hour is for RA alone (default: as the file says, or deg, "
         "or hour for a sexagesimal RA)",

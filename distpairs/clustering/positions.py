@@ -6,17 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from distpairs.clustering.chunks import Workers
-from distpairs.clustering.options import CoordinateUnit
+from distpairs.clustering.options import CoordinateUnit, short_unit
 from distpairs.clustering.sexagesimal import sexagesimal_degrees
 from distpairs.errors import DistpairsWarning, InputError
 from distpairs.files.tables import Table
 
-DEGREES = {"deg": 1.0, "rad": 180 / np.pi, "hour": 15.0}
-STATED_UNITS: dict[str, CoordinateUnit] = {
-    **dict.fromkeys(["deg", "degree", "degrees", "°"], "deg"),
-    **dict.fromkeys(["rad", "radian", "radians"], "rad"),
-    **dict.fromkeys(["h", "hr", "hour", "hours", "hourangle"], "hour"),
-}
+# A file may state any of these; the option has the first three.
+DEGREES = {"deg": 1.0, "rad": 180 / np.pi, "hour": 15.0, "arcmin": 1 / 60, "arcsec": 1 / 3600}
 
 
 class Positions(NamedTuple):
@@ -28,7 +24,7 @@ class Positions(NamedTuple):
 class _Angle(NamedTuple):
     column: int
     values: np.ndarray
-    unit: CoordinateUnit | None  # None if nobody says
+    unit: str | None  # None if nobody says
     limit: int  # degrees
 
 
@@ -69,7 +65,8 @@ def _read_angles(table: Table, columns: list[int], given: CoordinateUnit | None)
     numbers = table.numbers(numeric, missing=True) if numeric else np.empty((0, 0))
     angles = []
     for column, is_ra in zip(columns, (True, False), strict=True):
-        unit = given or STATED_UNITS.get(table.unit(column).lower())
+        stated = short_unit(table.unit(column))
+        unit = given or (stated if stated in DEGREES else None)
         if unit == "hour" and not is_ra:
             unit = "deg"
         if column in numeric:

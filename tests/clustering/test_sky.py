@@ -119,6 +119,7 @@ def in_radians(table):
         (DATA, field(1200, 6, ra=(-5, 25)), {}, "of the randoms lie outside the footprint"),
         (in_radians(DATA), in_radians(RANDOMS), {}, "look like radians"),
         (DATA, [RANDOMS, RANDOMS], {}, "are the same points"),
+        (DATA, [RANDOMS, DATA], {}, r"data and randoms\[1\] are the same points"),
         (DATA | {"w": np.r_[-99, DATA["w"][1:]]}, RANDOMS, {"weights": "w"}, "-99 in data, row 0"),
         (DATA | {"stripe": DATA["stripe"] + 1}, RANDOMS, {"regions": "stripe"}, "no randoms"),
         (
@@ -133,6 +134,19 @@ def test_warnings_come_before_counting(monkeypatch, data, randoms, options, warn
     monkeypatch.delattr(Pool, "count")
     with pytest.raises(DistpairsWarning, match=warning):
         wtheta(data, randoms, bins=EDGES, **options)
+
+
+@pytest.mark.parametrize(("short", "long"), [("deg", "Degrees"), ("arcmin", "arcminutes")])
+def test_units_may_be_spelled_out(short, long):
+    result = wtheta(DATA, RANDOMS, bins=[1, 30], units=long, coordinate_units="degree")
+    assert result.units["edges"] == short
+    assert result["dd"] == wtheta(DATA, RANDOMS, bins=[1, 30], units=short)["dd"]
+
+
+def test_coordinates_stated_in_arcseconds():
+    data = {"RA [arcsec]": DATA["ra"] * 3600, "Dec (arcseconds)": DATA["dec"] * 3600}
+    stated, plain = (wtheta(given, RANDOMS, bins=EDGES) for given in (data, DATA))
+    assert stated["dr"].tolist() == plain["dr"].tolist()
 
 
 def test_footprints_that_agree_raise_no_alarm():
@@ -162,6 +176,7 @@ def test_footprints_that_agree_raise_no_alarm():
         ({"regions": "z"}, "holds fractions"),
         ({"scheme": "simple"}, "needs regions"),
         ({"other_randoms": RANDOMS}, "need a second catalogue"),
+        ({"bins": "lin:0:1:1000000"}, "covariance of 1,000,000 bins needs about"),
         ({"ra": "dec"}, "cannot tell which two columns"),
     ],
 )

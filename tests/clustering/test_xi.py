@@ -3,7 +3,7 @@ import pytest
 from clustering.catalogues import fraction, fractions, landy_szalay
 from numpy.testing import assert_allclose
 
-from distpairs import InputError, xi
+from distpairs import DistpairsWarning, InputError, xi
 
 EDGES = np.array([0.5, 1.5, 3.0, 4.0])
 BOX = np.array([10.0, 8.0, 12.0])
@@ -42,6 +42,13 @@ def test_a_box_needs_no_randoms(device, other):
     kept = fraction([(data, other)], keep=lambda a, b: 1 - (a == 3) / 2 - (b == 3) / 2, **settings)
     assert_allclose(result["jackknife/samples"][3], kept / SHELLS - 1, atol=1e-11)
     assert "rr" not in result
+
+
+@pytest.mark.parametrize(("scale", "effect"), [(1000, "wrapped into it"), (0.7, "the empty part")])
+def test_a_box_in_other_units_than_the_points(scale, effect):
+    points = np.random.default_rng(0).random((300, 3)) * BOX * scale
+    with pytest.warns(DistpairsWarning, match=f"the box is 10 × 8 × 12; .*{effect}"):
+        xi(points, bins=EDGES, box=BOX)
 
 
 def test_an_ideal_gas_in_a_box_has_poisson_errors():
