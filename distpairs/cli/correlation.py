@@ -70,8 +70,12 @@ def _plot_values(result: Result, axes: "Axes") -> None:
     values, sigma = np.atleast_2d(result[VALUES[result.kind]], result["sigma"])
     places = np.broadcast_to(result.datasets.get("mean_separation", centres), values.shape)
     axes.set_xscale("log" if logarithmic else "linear")
+    if logarithmic:  # powers of ten overlap where the bins span few decades
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(lambda x, _: _minor_label(x, edges[-1] / edges[0]))
     errors = sigma[sigma > 0]
-    if logarithmic and len(errors):  # linear within the smallest errors, so that w < 0 shows
+    if logarithmic and len(errors) and np.nanmax(np.abs(values)) > 30 * errors.min():
+        # Linear within the smallest errors, so that w < 0 shows.
         axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(errors.min())), linscale=0.5)
     for name, x, y, error in zip(_slices(result), places, values, sigma, strict=True):
         x, label = np.where(np.isnan(x), centres, x), f" {name}".replace("$", r"\$")  # not TeX
@@ -83,6 +87,10 @@ def _plot_values(result: Result, axes: "Axes") -> None:
         axes.set(xlabel=f"θ ({result.units['edges']})", ylabel="w(θ)")
     else:
         axes.set(xlabel="r", ylabel="ξ(r)")
+
+
+def _minor_label(x: float, span: float) -> str:
+    return f"{x:g}" if span < 5 or (span < 100 and f"{x:e}"[0] in "25") else ""
 
 
 def _plot_correlation_matrix(result: Result, axes: "Axes") -> None:

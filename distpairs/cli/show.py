@@ -35,6 +35,8 @@ def show(options: ShowOptions) -> None:
     command = registry.load(result.kind) if result.kind in registry.COMMANDS else None
     job = command if isinstance(command, JobCommand) else None
     outputs = [path for path in (options.plot, options.csv, options.timeline) if path]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError("each of --plot, --csv and --timeline needs a file of its own")
     for path in outputs:
         if path.exists() and path.samefile(options.result):
             raise InputError(f"writing {path} would overwrite the result")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,9 @@ class Grid:
         if ":" in file.name and not file.exists():
             _spacing(given, edges)
             return cls(given, edges)
+        if "," in file.name and not file.exists():
+            with suppress(ValueError):
+                given = [float(word) for word in given.strip("[]").split(",")]
         if isinstance(given, str | Path):
             return cls(Path(given), edges)
         values = real_array(given, "the values")

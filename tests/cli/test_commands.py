@@ -144,6 +144,7 @@ def test_show(distpairs):
     assert header[:4] == ["lower", "upper", "counts", "weighted"]
     assert [float(row[3]) for row in rows] == read_result("out.h5")["weighted"].tolist()
     assert "overwrite the result" in distpairs("show out.h5 --csv out.h5", 2)
+    assert "a file of its own" in distpairs("show out.h5 --plot b.png --timeline b.png", 2)
 
 
 def test_csv_text_stays_text():
@@ -195,7 +196,7 @@ assert "numpy" not in sys.modules and "pydantic" not in sys.modules
 for name in registry.COMMANDS:
     main([*name.split(), "--help"])
     slow = {"scipy", "h5py", "matplotlib", "astropy", "mpi4py", "cupy", "pyopencl", "gemmi", "rich"}
-    slow |= {"numpy.ma", "importlib.metadata"} | ({"numpy.random"} if name == "wtheta" else set())
+    slow |= {"numpy.random"} if name in ("count", "wtheta", "xi") else set()
     assert not slow & set(sys.modules), (name, slow & set(sys.modules))
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

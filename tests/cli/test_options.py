@@ -61,6 +61,7 @@ def test_paths_start_from_the_job_file_but_not_those_of_flags():
         ("bins", "lin:0:216:21600", np.linspace(0, 216, 21601)),
         ("bins", "LOG:1:1e4:2e1", np.geomspace(1, 10000, 21)),
         ("bins", np.array([0, 1, 5]), [0, 1, 5]),
+        ("bins", "0,1.5, 5e1", [0, 1.5, 50]),
         ("q", "0.05:25:500", np.linspace(0.05, 25, 500)),
         ("q", "log:0.1:10:3", np.geomspace(0.1, 10, 3)),
         ("q", "0.5:0.5:1", [0.5]),
