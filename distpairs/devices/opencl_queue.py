@@ -1,5 +1,6 @@
 """An OpenCL command queue, with Reikna's FFT."""
 
+import atexit
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from threading import Lock
@@ -33,7 +34,7 @@ class OpenClQueue(Queue):
     def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         buffer = cl.Buffer(self.commands.context, cl.mem_flags.ALLOC_HOST_PTR, size)
-        access = cl.map_flags.READ | cl.map_flags.WRITE
+        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
         return cl.enqueue_map_buffer(self.commands, buffer, access, 0, shape, np.dtype(dtype))[0]
 
     def copy_in(self, host: np.ndarray, array: DeviceArray) -> None:
@@ -65,6 +66,7 @@ class OpenClQueue(Queue):
         return cl.enqueue_marker(self.commands)
 
     def seconds_between(self, earlier: Any, later: Any) -> float:
+        cl.wait_for_events([earlier, later])  # a finished queue may not have timed its markers yet
         return max(later.profile.end - earlier.profile.end, 0) / 1e9
 
     def wait(self) -> None:
@@ -84,4 +86,5 @@ def _fft_plan(context: Any, shape: tuple[int, ...], dimensions: int) -> tuple[An
     return queue, reikna.FFT(Type(np.complex64, shape), axes).compile(ocl_api().Thread(queue))
 
 
+atexit.register(_fft_plan.cache_clear)  # Reikna's finalisers fail once its modules are gone
 open_queue = OpenClQueue

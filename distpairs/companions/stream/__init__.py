@@ -1,0 +1,1 @@
+"""Detector frames through a graph of tasks, after the UFO framework."""

@@ -1,0 +1,96 @@
+"""Runs a job's other pipelines, such as a simulated detector, in processes of their own."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event, Thread
+
+from distpairs.companions.stream import graph
+from distpairs.companions.stream.options import StreamOptions
+from distpairs.companions.stream.ring_file import SHARED_MEMORY, ring_folder
+from distpairs.companions.stream.task import Setting
+from distpairs.errors import DistpairsError, Interrupted
+
+PATIENCE_SECONDS = 10
+
+
+@contextmanager
+def running_alongside(options: StreamOptions, halt: Event) -> Iterator[Path]:
+    """Yields the folder of the job's rings, which is private if it has such pipelines."""
+    if not options.alongside:
+        yield ring_folder()
+        return
+    with tempfile.TemporaryDirectory(prefix="distpairs-", dir=SHARED_MEMORY) as rings:
+        for text in options.alongside:
+            with graph.naming("alongside"):
+                graph.build(text, Setting(options.folder, Path(rings), {}, halt))
+        processes = [_Process(text, options.folder, rings, halt) for text in options.alongside]
+        try:
+            yield Path(rings)
+            for process in processes:
+                process.await_end(0 if halt.is_set() else PATIENCE_SECONDS)
+        finally:
+            failures = [process.failure for process in processes if process.failure]
+            for process in processes:
+                process.stop()
+            if failures:
+                raise DistpairsError(f"alongside: {failures[0]}")
+
+
+class _Process:
+    def __init__(self, text: str, folder: Path, rings: str, halt: Event) -> None:
+        self.failure = ""
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", __name__, text, str(folder)],
+            env=os.environ | {"DISTPAIRS_RINGS": rings},
+            stdin=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,  # Ctrl-C is for the job, which then ends this in good order
+        )
+        self._watcher = Thread(target=self._watch, args=(halt,), daemon=True)
+        self._watcher.start()
+
+    def _watch(self, halt: Event) -> None:
+        assert self._process.stderr
+        with self._process.stderr as errors:
+            said = errors.read().strip()
+        if status := self._process.wait():
+            self.failure = said or f"its process ended with status {status}"
+            halt.set()
+
+    def await_end(self, seconds: float) -> None:
+        self._watcher.join(seconds)
+
+    def stop(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()
+        self.await_end(PATIENCE_SECONDS)
+        self._process.kill()
+
+
+def _main(text: str, folder: str) -> None:
+    from distpairs.companions.stream.job import compute
+    from distpairs.jobs import run_job
+
+    def end_with_parent() -> None:
+        os.read(0, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    Thread(target=end_with_parent, daemon=True).start()
+    options = StreamOptions.parse({"pipeline": text, "devices": "cpu", "threads": 1}, Path(folder))
+    try:
+        run_job(compute, options)
+    except Interrupted:
+        pass
+    except DistpairsError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

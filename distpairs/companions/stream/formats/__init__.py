@@ -1,0 +1,1 @@
+"""Files of frames. Each format's module has a `Reader` and a `Writer`."""

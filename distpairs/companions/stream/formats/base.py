@@ -1,0 +1,45 @@
+"""What the formats have in common."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from distpairs.companions.stream.frames import Batch
+from distpairs.errors import InputError
+
+Format = Literal["hdf5", "raw", "tiff"]
+SUFFIXES: dict[str, Format] = {
+    **dict.fromkeys((".h5", ".hdf", ".hdf5", ".he5", ".nxs"), "hdf5"),
+    **dict.fromkeys((".tif", ".tiff"), "tiff"),
+    ".raw": "raw",
+}
+
+
+def format_of(path: Path) -> Format:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"cannot tell the format of {path}: it ends in none of .h5, .tif and .raw")
+    return SUFFIXES[path.suffix.lower()]
+
+
+class FrameReader(ABC):
+    shape: tuple[int, int, int]  # counting whole frames only
+    dtype: np.dtype
+    damage = ""  # what is wrong after the last whole frame
+
+    @abstractmethod
+    def read(self, frames: range, rows: slice, out: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class FrameWriter(ABC):
+    """Whatever happens, `close` leaves a readable file of whole frames."""
+
+    @abstractmethod
+    def write(self, batch: Batch) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...

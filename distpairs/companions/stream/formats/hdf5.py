@@ -1,0 +1,132 @@
+"""A dataset of shape (frames, height, width) in an HDF5 file."""
+
+import os
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from distpairs.companions.stream.formats.base import FrameReader, FrameWriter
+from distpairs.companions.stream.frames import Batch, Layout, stack_shape
+from distpairs.errors import InputError
+from distpairs.files.paths import reason
+
+CHUNK_BYTES = 1 << 16  # at least
+INDEX_BYTES = 1 << 16  # ample for what HDF5 adds to a batch, beside a small share of it
+FLUSH_SECONDS = 1.0
+
+
+class Reader(FrameReader):
+    def __init__(self, path: Path, member: str | None) -> None:
+        try:
+            self._file = h5py.File(path, "r")
+        except OSError as error:
+            cause = reason(error) if error.errno else f"it is truncated, or is not HDF5. {error}"
+            raise InputError(f"cannot read {path}: {cause}") from None
+        try:
+            self._dataset = self._find(member)
+            self.shape, self.dtype = stack_shape(self._dataset.shape or ()), self._dataset.dtype
+        except InputError as error:
+            self.close()
+            raise InputError(f"{path}: {error}") from None
+
+    def _find(self, member: str | None) -> h5py.Dataset:
+        if member and isinstance(dataset := self._file.get(member), h5py.Dataset):
+            return dataset
+        names: list[str] = []
+        self._file.visititems(
+            lambda name, item: names.append(f"/{name}") if getattr(item, "ndim", 0) > 1 else None
+        )
+        if not member and len(names) == 1:
+            return self._file[names[0]]
+        problem = f"there is no dataset {member}" if member else "name a dataset, as FILE:/NAME"
+        raise InputError(f"{problem}; those of frames are: {', '.join(names[:20]) or 'none'}")
+
+    def read(self, frames: range, rows: slice, out: np.ndarray) -> None:
+        place = (slice(frames.start, frames.stop, frames.step), rows)
+        if self._dataset.ndim < 3:
+            out[0] = np.atleast_2d(self._dataset[...])[rows]
+        elif self.dtype == out.dtype:
+            self._dataset.read_direct(out, place)
+        else:
+            out[...] = self._dataset[place]
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def check_writable(path: Path, member: str) -> None:
+    if path.exists() and path.stat().st_size:
+        try:
+            with h5py.File(path, "r") as file:
+                if isinstance(file.get(member), h5py.Group):
+                    raise InputError(f"{member} in {path} is a group, not a dataset to replace")
+        except OSError as error:
+            raise InputError(f"cannot add a dataset to {path}: {reason(error)}") from None
+
+
+class Writer(FrameWriter):
+    """Replaces one dataset, and leaves the others. A live stream's numbers go beside it.
+
+    HDF5 cannot close a file on a full disk, so it is never let write where no room is reserved.
+    """
+
+    def __init__(self, path: Path, member: str, layout: Layout) -> None:
+        with path.open("ab") as probe:
+            size = probe.tell()
+            try:
+                os.posix_fallocate(probe.fileno(), size, INDEX_BYTES)
+            finally:
+                probe.truncate(size)
+        self._file = h5py.File(path, "a", rdcc_nbytes=0)
+        self._room = path.open("r+b")
+        self._flushed = time.monotonic()
+        chunk = min(-(-CHUNK_BYTES // layout.nbytes), layout.length or CHUNK_BYTES)
+        self._chunk_bytes = chunk * layout.nbytes
+        self._frames = self._replace(member, layout.shape(chunk), layout.dtype)
+        self._sequence = None
+        if layout.length is None:
+            self._sequence = self._replace(f"{member}_sequence", (1024,), np.dtype(np.int64))
+
+    def _replace(self, name: str, chunk: tuple[int, ...], dtype: np.dtype) -> h5py.Dataset:
+        self._file.pop(name, None)
+        frame = chunk[1:]
+        return self._file.create_dataset(
+            name, (0, *frame), dtype, maxshape=(None, *frame), chunks=chunk
+        )
+
+    def write(self, batch: Batch) -> None:
+        done = 0
+        count = len(batch.frames)
+        while done < len(batch.frames):
+            part = slice(done, done + count)
+            try:
+                self._reserve(batch.frames[part].nbytes + batch.sequence[part].nbytes)
+            except OSError:
+                if count == 1:
+                    raise
+                count //= 2  # keep those that still fit
+                continue
+            _append(self._frames, batch.frames[part])
+            if self._sequence is not None:
+                _append(self._sequence, batch.sequence[part])
+            done += count
+        if time.monotonic() - self._flushed > FLUSH_SECONDS:
+            self._file.flush()
+            self._flushed = time.monotonic()
+
+    def _reserve(self, nbytes: int) -> None:
+        room = nbytes + nbytes // 500 + self._chunk_bytes + INDEX_BYTES
+        os.posix_fallocate(self._room.fileno(), self._file.id.get_filesize(), room)
+
+    def close(self) -> None:
+        with self._room:
+            self._file.flush()
+            self._room.truncate(self._file.id.get_filesize())
+            self._file.close()
+
+
+def _append(dataset: h5py.Dataset, values: np.ndarray) -> None:
+    dataset.resize(len(dataset) + len(values), axis=0)
+    dataset[-len(values) :] = values

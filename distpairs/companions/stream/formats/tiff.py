@@ -1,0 +1,111 @@
+"""TIFF files of one or many grey pages."""
+
+import logging
+import os
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from distpairs.companions.stream.formats.base import FrameReader, FrameWriter
+from distpairs.companions.stream.frames import Batch
+from distpairs.errors import InputError
+from distpairs.extras import import_extra
+
+tifffile = import_extra("tifffile", "stream", "TIFF")
+
+
+class Reader(FrameReader):
+    def __init__(self, path: Path) -> None:
+        log = logging.getLogger("tifffile")
+        level = log.level
+        log.setLevel(logging.CRITICAL)  # it only logs a broken chain of pages, which we report
+        try:
+            self._file = tifffile.TiffFile(path)
+            self._survey()
+        except (ValueError, IndexError, struct.error) as error:
+            raise InputError(f"{path} is truncated, or is no TIFF file: {error}") from None
+        finally:
+            log.setLevel(level)
+
+    def _survey(self) -> None:
+        pages, handle = self._file.pages, self._file.filehandle
+        first = pages.first
+        if first.samplesperpixel != 1 or first.imagedepth != 1:
+            self.close()
+            raise InputError(f"{handle.path} has pages of shape {first.shape}, not grey images")
+        self.dtype, count = first.dtype, len(pages)
+        # A page of which only the start is there still counts among the pages.
+        handle.seek(pages.next_page_offset)
+        link = handle.read(self._file.tiff.offsetsize)
+        while count and not self._is_whole(count - 1):
+            count -= 1
+        if count < len(pages) or link != bytes(self._file.tiff.offsetsize):
+            self.damage = "its last page is cut short, or leads to one that is missing"
+
+        # ImageJ, past 4 GB, describes only the first frame, and the others follow it.
+        self._run = None
+        if count == 1 and (images := (self._file.imagej_metadata or {}).get("images", 1)) > 1:
+            self._run = first.dataoffsets[0]
+            count = min(images, (handle.size - self._run) // first.nbytes)
+            self.damage = f"it should have {images:,} frames" if count < images else ""
+        self.shape = (count, first.imagelength, first.imagewidth)
+
+    def _is_whole(self, index: int) -> bool:
+        try:
+            page = self._file.pages[index]
+        except (ValueError, IndexError, struct.error):
+            return False
+        ends = [a + b for a, b in zip(page.dataoffsets, page.databytecounts, strict=False)]
+        return 0 < max(ends, default=0) <= self._file.filehandle.size
+
+    def read(self, frames: range, rows: slice, out: np.ndarray) -> None:
+        for place, frame in enumerate(frames):
+            out[place] = self._frame(frame)[rows]
+
+    def _frame(self, index: int) -> np.ndarray:
+        handle, pixels = self._file.filehandle, self.shape[1] * self.shape[2]
+        if self._run is not None:
+            handle.seek(self._run + index * pixels * self.dtype.itemsize)
+            values = handle.read_array(self._file.byteorder + self.dtype.char, pixels)
+            return values.reshape(self.shape[1:])
+        page = self._file.pages[index]
+        if page.shape != self.shape[1:] or page.dtype != self.dtype:
+            raise InputError(
+                f"page {index + 1} of {handle.path} is {page.shape} of {page.dtype}, "
+                f"and the first is {self.shape[1:]} of {self.dtype}"
+            )
+        return page.asarray()
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Writer(FrameWriter):
+    def __init__(self, path: Path, big: bool) -> None:
+        self._path, self._file = path, path.open("wb")
+        self._tiff = tifffile.TiffWriter(self._file, bigtiff=big)
+        self._whole = 0  # bytes, up to the end of the last page that is linked in
+
+    def write(self, batch: Batch) -> None:
+        for frame in batch.frames:
+            # As bytes, since NumPy's own writing loses the cause of a failure.
+            self._tiff.write(
+                iter([frame.tobytes()]),
+                shape=frame.shape,
+                dtype=frame.dtype,
+                rowsperstrip=len(frame),
+                photometric="minisblack",
+                metadata=None,
+            )
+            self._file.flush()
+            self._whole = os.fstat(self._file.fileno()).st_size
+
+    def close(self) -> None:
+        with suppress(OSError), self._file:  # only after a failed write is anything left to do
+            self._tiff.close()
+        if self._whole:
+            os.truncate(self._path, self._whole)
+        else:
+            self._path.unlink()  # a TIFF file has at least one page

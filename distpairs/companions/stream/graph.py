@@ -1,0 +1,146 @@
+"""Builds a pipeline's graph, and checks all of it before any frame flows."""
+
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from distpairs.companions.stream.frames import Feed, Layout
+from distpairs.companions.stream.syntax import Call, Chain, parse
+from distpairs.companions.stream.task import (
+    Filter,
+    Reduction,
+    Setting,
+    Sink,
+    Source,
+    Task,
+    task_class,
+)
+from distpairs.errors import DistpairsError, InputError
+from distpairs.files.paths import split_member
+
+MOST_VALUES = 2**31 - 2**12  # of a batch, since kernels index with 32 bits
+
+
+@dataclass(eq=False)
+class Node:
+    label: str
+    task: Task
+    inputs: list["Node"]
+    layout: Layout = field(init=False)  # of what comes out; for a sink, of what goes in
+    feed: Feed | None = None
+
+
+@contextmanager
+def naming(label: object) -> Iterator[None]:
+    """A failure names its task."""
+    try:
+        yield
+    except DistpairsError as error:
+        raise type(error)(f"{label}: {error}") from error.__cause__
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{Path(place.filename).name}, line {place.lineno}"
+        raise DistpairsError(f"{label}: {type(error).__name__}: {error} ({where})") from error
+
+
+def build(text: str, setting: Setting, result: Path | None = None) -> list[Node]:
+    """The tasks, each after its inputs. `result` is a file that none of them may use."""
+    nodes: list[Node] = []
+
+    def add(call: Call, inputs: list[Node]) -> Node:
+        with naming(call):
+            task = task_class(call.name).parse(call.properties, setting.folder)
+            _check_inputs(task, inputs)
+            nodes.append(Node(str(call), task.resolved(setting), inputs))
+        return nodes[-1]
+
+    def follow(chain: Chain, ends: list[Node]) -> list[Node]:
+        for link in chain:
+            if isinstance(link, Call):
+                ends = [add(link, ends)]
+            elif ends and link is not chain[-1]:
+                raise InputError(f"the branches after {ends[-1].label} cannot join again")
+            else:
+                branching = bool(ends)
+                ends = [end for branch in link for end in follow(branch, ends)]
+                if branching:
+                    _require_sinks(ends)
+        return ends
+
+    _require_sinks(follow(parse(text), []))
+    _check_files(nodes, result)
+    return nodes
+
+
+def open_sources(nodes: list[Node], setting: Setting, closing: ExitStack) -> None:
+    """Open the sources, and carry the layout of their frames through every task."""
+    for node in nodes:
+        layouts = [each.layout for each in node.inputs]
+        with naming(node.label):
+            if isinstance(node.task, Source):
+                node.feed = node.task.open(setting)
+                closing.callback(node.feed.close)
+                node.layout = node.feed.layout
+            elif isinstance(node.task, Sink):
+                node.layout = layouts[0]
+                node.task.check(node.layout)
+            elif isinstance(node.task, Reduction):
+                node.layout = node.task.layout(*layouts)
+            elif isinstance(node.task, Filter):
+                node.layout = replace(node.task.layout(*layouts), length=_length(layouts))
+            if not 0 < node.layout.pixels <= MOST_VALUES:
+                raise InputError(f"a frame holds 1 to {MOST_VALUES:,} values, not {node.layout}")
+
+
+def _length(inputs: list[Layout]) -> int | None:
+    """Inputs advance together, but for one of a single frame, which serves for every frame."""
+    lengths = [layout.length for layout in inputs if layout.length != 1] or [1]
+    if len(lengths) > 1 and (None in lengths or len(set(lengths)) > 1):
+        have = ", ".join(str(layout.length or "live") for layout in inputs)
+        raise InputError(
+            f"its inputs have {have} frames. They need equally many, or just one: "
+            "`! average` makes one frame of a run"
+        )
+    return lengths[0]
+
+
+def _check_inputs(task: Task, inputs: list[Node]) -> None:
+    for node in inputs:
+        if isinstance(node.task, Sink):
+            raise InputError(f"it follows {node.label}, which passes no frames on")
+    if task.inputs == 0 and inputs:
+        raise InputError(f"it makes frames of its own, and cannot follow {inputs[-1].label}")
+    if task.inputs != 0 and not inputs:
+        raise InputError("it has no input: start with a source, such as read")
+    if task.inputs not in (None, len(inputs)):
+        raise InputError(f"it takes {task.inputs} input(s), and is given {len(inputs)}")
+
+
+def _require_sinks(ends: list[Node]) -> None:
+    for node in ends:
+        if not isinstance(node.task, Sink):
+            raise InputError(f"{node.label}: its frames go nowhere; end with write or null")
+
+
+def _check_files(nodes: list[Node], result: Path | None) -> None:
+    def identity(path: Path) -> object:
+        file = split_member(path)[0]
+        return (file.stat().st_dev, file.stat().st_ino) if file.exists() else os.path.realpath(file)
+
+    taken = {identity(path): f"{n.label} reads" for n in nodes for path in n.task.reads()}
+    if result is not None:
+        if identity(result) in taken:
+            raise InputError(
+                f"the output would overwrite {result}, which {taken[identity(result)]}"
+            )
+        taken[identity(result)] = "is the job's output"
+    written: dict[tuple[object, str], str] = {}
+    for node in nodes:
+        for path in node.task.writes():
+            place = identity(path), (split_member(path)[1] or "").strip("/")
+            if user := taken.get(place[0]) or written.get(place):
+                raise InputError(f"{node.label}: it would write to {path}, which {user}")
+            written[place] = f"{node.label} writes"

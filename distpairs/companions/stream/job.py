@@ -1,0 +1,142 @@
+"""A pipeline as a job."""
+
+import signal
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from distpairs.companions.stream import graph, syntax
+from distpairs.companions.stream.alongside import running_alongside
+from distpairs.companions.stream.flow import Flow
+from distpairs.companions.stream.options import StreamOptions
+from distpairs.companions.stream.record import Record
+from distpairs.companions.stream.remote import Exchange, RemoteWorker
+from distpairs.companions.stream.sizing import Appetite, share_out
+from distpairs.companions.stream.stages import Stage, cut
+from distpairs.companions.stream.task import Reduction, Setting
+from distpairs.companions.stream.workers import Worker, open_worker
+from distpairs.devices.base import Device
+from distpairs.devices.queues import pinning
+from distpairs.errors import DistpairsError, DistpairsWarning, Interrupted
+from distpairs.files.results import Result
+from distpairs.jobs import Progress, run_job
+from distpairs.memory import require_memory
+from distpairs.ranks.world import Comm, World
+
+UNITS = {"tasks/seconds": "s", "latency/edges": "s"}
+
+
+def stream(pipeline: str, *, comm: Comm | None = None, **options: Any) -> Result:
+    """Run a pipeline of tasks, as `distpairs stream` does, with its options as keywords.
+
+    `objects` maps names to the arrays of `memory-in` and the functions of `python`. The result
+    has the frames of each `memory-out`, under its name.
+    """
+    return run_job(compute, StreamOptions.parse({"pipeline": pipeline, **options}), comm)
+
+
+def compute(
+    options: StreamOptions, world: World, device: Device, progress: Progress
+) -> Result | None:
+    with world.together():
+        appetite = Appetite.of(device, options.lanes)
+    appetites, halt = world.allgather(appetite), threading.Event()
+    exchange = Exchange(world, halt)
+    with _halting(halt), world.together():
+        try:
+            if world.rank == 0:
+                return _Run(options, device, appetites, exchange, progress).result(halt)
+            exchange.serve(device)
+        finally:
+            exchange.close()
+    return None
+
+
+class _Run:
+    """Rank 0's part."""
+
+    def __init__(
+        self,
+        options: StreamOptions,
+        device: Device,
+        appetites: list[Appetite],
+        exchange: Exchange,
+        progress: Progress,
+    ) -> None:
+        self._options, self._device, self._appetites = options, device, appetites
+        self._exchange, self._progress = exchange, progress
+
+    def result(self, halt: threading.Event) -> Result:
+        options = self._options
+        with running_alongside(options, halt) as rings, ExitStack() as closing:
+            setting = Setting(options.folder, rings, options.objects, halt)
+            nodes = graph.build(syntax.joined(options.pipeline), setting, options.output)
+            graph.open_sources(nodes, setting, closing)
+            record = Record([node.label for node in nodes])
+            for stage in cut(nodes):
+                self._run(stage, setting, record)
+        attributes = record.attributes() | setting.attributes
+        if lost := attributes["lost_frames"]:
+            message = f"{lost:,} frames were lost: they found the ring full"
+            warnings.warn(message, DistpairsWarning, stacklevel=2)
+        return Result("stream", setting.datasets | record.datasets(), dict(UNITS), attributes)
+
+    def _run(self, stage: Stage, setting: Setting, record: Record) -> None:
+        lanes, batch = share_out(stage, self._appetites, self._options.batch)
+        widest = max(step.layout.nbytes for step in stage.steps)
+        require_memory(2 * len(lanes) * batch * widest, f"{len(lanes)} batches of {batch} frames")
+        flow = Flow(stage, setting, record)
+
+        def opened(rank: int, lane: int) -> Worker:
+            if rank == 0:
+                return open_worker(self._device, stage.steps, batch, direct)
+            return RemoteWorker(self._exchange, (rank, lane), stage.steps, batch)
+
+        def attend() -> None:
+            self._exchange.attend()
+            if stage.length and flow.delivered:
+                self._progress(flow.delivered / stage.length)
+
+        with ExitStack() as pins:
+            direct = [
+                step
+                for step, feed in stage.feeds.items()
+                if pins.enter_context(pinning(self._device, feed.buffers))
+            ]
+            flow.run([(rank, partial(opened, rank, lane)) for rank, lane in lanes], attend)
+        # A signal is the proper end of a live stream, whose averages are then still written.
+        if stage.length is not None and flow.delivered < stage.length:
+            raise Interrupted(f"stopped after {flow.delivered:,} of {stage.length:,} frames")
+
+        reductions = [step for step in stage.steps if step.role == "reduction"]
+        for step, sums in zip(reductions, zip(*flow.sums, strict=True), strict=True):
+            if not flow.delivered:
+                raise DistpairsError(f"{step.label}: no frame came")
+            assert step.held and isinstance(step.task, Reduction)
+            step.held.frame = step.task.finish(sum(sums[1:], sums[0]), flow.delivered)
+
+
+@contextmanager
+def _halting(halt: threading.Event) -> Iterator[None]:
+    """A signal lets the batches in flight finish, and the files close. A second does not wait."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def restore() -> None:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+    def handle(number: int, frame: Any) -> None:
+        halt.set()
+        signal.signal(signal.SIGINT, earlier[signal.SIGINT])
+
+    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1
+    earlier = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        restore()

@@ -1,0 +1,54 @@
+"""The options of `distpairs stream`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+
+from distpairs.options import Flag, JobOptions, Several
+
+
+class StreamOptions(JobOptions):
+    pipeline: Annotated[Several[str], Flag("TASK", positional=True)] = Field(
+        description="tasks as `task key=value ! task`, with `[a, b] ! task` for several inputs "
+        "and `task ! [a, b]` for several outputs"
+    )
+    batch: Annotated[int | None, Flag("FRAMES")] = Field(
+        None, ge=1, description="the most frames worked on at once (default: to suit the device)"
+    )
+    lanes: Annotated[int | None, Flag("N")] = Field(
+        None,
+        ge=1,
+        le=256,
+        description="batches in flight on each rank (default: its threads, or 4 on a GPU)",
+    )
+    alongside: Annotated[Several[str], Flag("PIPELINE")] = Field(
+        default_factory=list,
+        description="pipelines to run meanwhile in processes of their own, such as a simulated "
+        "detector that fills a ring",
+    )
+    objects: Annotated[dict[str, Any], Flag(job_file_only=True)] = Field(
+        default_factory=dict,
+        exclude=True,
+        description="arrays and functions, by the names that tasks use",
+    )
+    _folder: Path = PrivateAttr(Path())
+
+    @model_validator(mode="after")
+    def _remember_folder(self, info: ValidationInfo) -> Self:
+        if info.context is not None:
+            self._folder = info.context["folder"]
+        return self
+
+    @property
+    def folder(self) -> Path:
+        """Where the relative paths of tasks start."""
+        return self._folder
+
+    @property
+    def writes_result(self) -> bool:  # type: ignore[override]
+        """Frames go to the pipeline's own sinks, so a result is optional."""
+        return self.output is not None
+
+    def input_paths(self) -> list[Path]:
+        return []  # to hash a stream would be to read it twice

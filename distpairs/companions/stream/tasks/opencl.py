@@ -1,0 +1,136 @@
+"""The user's OpenCL kernel, as UFO calls it: for each frame, with a work-item for each pixel.
+
+Its parameters are a `global float *` for each input, and one for the output.
+"""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from distpairs.companions.stream.frames import FLOAT, Layout
+from distpairs.companions.stream.launches import window
+from distpairs.companions.stream.task import Filter, Launch, Setting
+from distpairs.devices import opencl_runtime
+from distpairs.devices.base import DeviceArray
+from distpairs.devices.discovery import open_device, search
+from distpairs.devices.queues import open_queue
+from distpairs.errors import DeviceError, InputError
+from distpairs.options import InputPath
+
+_own = threading.local()  # the queue of a lane whose own device is not an OpenCL one
+
+
+class OpenCl(Filter):
+    inputs = None
+
+    kernel: str = Field(pattern=r"^\w+$")
+    filename: InputPath | None = None
+    source: str = ""
+    options: str = ""
+    dimensions: int = Field(2, ge=1, le=2)
+
+    def reads(self) -> list[Path]:
+        return [self.filename] if self.filename else []
+
+    def resolved(self, setting: Setting) -> Self:
+        if bool(self.filename) == bool(self.source):
+            raise InputError("give its code as either filename or source")
+        try:
+            source = self.filename.read_text("utf-8-sig") if self.filename else self.source
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"cannot read {self.filename}: {error}") from None
+        return self.model_copy(update={"source": source})
+
+    def layout(self, *inputs: Layout) -> Layout:
+        for other in inputs[1:]:
+            if (other.height, other.width) != (inputs[0].height, inputs[0].width):
+                raise InputError(f"its inputs differ: one is {inputs[0]}, and another {other}")
+        self._kernel(_first_device().queue, len(inputs) + 1)
+        return inputs[0].floats()
+
+    def compute(self, *frames: np.ndarray) -> np.ndarray:
+        """A round trip to the first OpenCL device."""
+        if not hasattr(_own, "queue"):
+            _own.queue, _own.work = open_queue(_first_device()), {}
+        queue, shape = _own.queue, (1, *frames[0].shape[1:])
+        if id(self) not in _own.work:
+            arrays = [queue.zeros(shape, FLOAT) for _ in range(len(frames) + 1)]
+            _own.work[id(self)] = arrays, self._compiled(queue, arrays)
+        (*inputs, output), run = _own.work[id(self)]
+        out = np.empty(np.broadcast_shapes(*(each.shape for each in frames)), FLOAT)
+        for k, frame in enumerate(out):
+            for each, array in zip(frames, inputs, strict=True):
+                queue.copy_in(np.ascontiguousarray(each[k % len(each)], FLOAT), array)
+            run()
+            queue.copy_out(output, frame)
+        queue.wait()
+        return out
+
+    def prepare(self, queue: Any, out: DeviceArray, *frames: DeviceArray) -> Launch:
+        if not hasattr(queue, "commands"):
+            return super().prepare(queue, out, *frames)
+        import pyopencl as cl
+
+        floats = [queue.zeros(each.shape, FLOAT) for each in frames]
+        converts = [window(queue, *pair) for pair in zip(floats, frames, strict=True)]
+        # The kernel knows nothing of batches, and OpenCL has no pointer into a buffer.
+        *inputs, output = (queue.zeros(out.shape[1:], FLOAT) for _ in range(len(frames) + 1))
+        run, size = self._compiled(queue, [*inputs, output]), output.nbytes
+
+        def copy(target: DeviceArray, source: DeviceArray, **offsets: Any) -> None:
+            cl.enqueue_copy(queue.commands, target.data, source.data, byte_count=size, **offsets)
+
+        def launch(count: int) -> None:
+            for convert, each in zip(converts, floats, strict=True):
+                convert(min(count, len(each)))
+            for k in range(count):
+                for each, array in zip(floats, inputs, strict=True):
+                    copy(array, each, src_offset=k % len(each) * size)
+                run()
+                copy(out, output, dst_offset=k * size)
+
+        return launch
+
+    def _compiled(self, queue: Any, arrays: list[DeviceArray]) -> Callable[[], object]:
+        import pyopencl as cl
+
+        kernel = self._kernel(queue.commands, len(arrays))
+        for place, array in enumerate(arrays):
+            kernel.set_arg(place, array.data)
+        height, width = arrays[0].shape[-2:]
+        items = (width, height) if self.dimensions == 2 else (width * height,)
+        return lambda: cl.enqueue_nd_range_kernel(queue.commands, kernel, items, None)
+
+    def _kernel(self, commands: Any, parameters: int) -> Any:
+        import pyopencl as cl
+
+        options = tuple(self.options.split())
+        try:
+            program = opencl_runtime.compiled(commands.device, self.source, options)
+            kernel = cl.Kernel(program, self.kernel)
+        except DeviceError as error:
+            raise InputError(str(error)) from None
+        except cl.Error:
+            raise InputError(f"its code has no kernel named {self.kernel}") from None
+        if kernel.num_args != parameters:
+            raise InputError(
+                f"{self.kernel} has {kernel.num_args} parameters, and needs {parameters}: "
+                "one for each input, and one for the output"
+            )
+        return kernel
+
+
+@cache
+def _first_device() -> Any:
+    found, absent = search(["opencl"])
+    if not found:
+        raise InputError(f"it needs an OpenCL device, but {absent['opencl']}")
+    return open_device(found[0], 1)
+
+
+TASK = OpenCl
