@@ -14,12 +14,19 @@ tests=(-S -m pytest -q -x -s tests/counting/test_kernels.py tests/counting/test_
 export PYTHONPATH="$scratch:$libraries" ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1
 export OPENBLAS_NUM_THREADS=1
 
-for pair in address,undefined:asan thread:tsan; do
+# Only the builds that this processor runs, since each takes a minute to compile.
+read -ra targets < <("$python" -S -c '
+from distpairs.native import instruction_sets
+print(*(f"pairs-{name}" for name in instruction_sets()))')
+
+for pair in address,undefined,float-cast-overflow:asan thread:tsan; do
   flags="-g -fsanitize=${pair%:*} -fno-sanitize-recover=all"
   cmake -S . -B "build-${pair#*:}" -DCMAKE_C_FLAGS="$flags" >/dev/null
-  cmake --build "build-${pair#*:}" -j 2 --target $(ls distpairs/lib | sed -n 's/^\(pairs-.*\)\.so/\1/p') >/dev/null
+  cmake --build "build-${pair#*:}" -j 3 --target "${targets[@]}" >/dev/null
   echo "-fsanitize=${pair%:*}"
-  LD_PRELOAD=$(cc -print-file-name="lib${pair#*:}.so") setarch -R "$python" "${tests[@]}" -k cpu
+  # The thread sanitizer cannot map its memory where addresses are random.
+  setarch -R env LD_PRELOAD="$(cc -print-file-name="lib${pair#*:}.so")" \
+    "$python" "${tests[@]}" -k "cpu or any_array"
 done
 
 if command -v compute-sanitizer >/dev/null; then

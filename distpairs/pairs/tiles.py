@@ -124,8 +124,11 @@ def _describe_bins(bins: Bins, offsets: bool) -> dict[str, float]:
     """What the kernels may assume. At extreme scales, where squares under- or overflow, nothing."""
     first, last = bins.edges[[0, -1]]
     description = {"bins": len(bins), "first_edge": first}
+    # Not the last edge, which may stand for infinity, and so leave the points no digits in float32.
+    middle = bins.edges[(len(bins) + (first == 0)) // 2]
+    if 1e-100 < middle < 1e100:
+        description["scale"] = 2.0 ** -math.frexp(middle)[1]
     if 1e-100 < last < 1e100:
-        description["scale"] = 2.0 ** -math.frexp(last)[1]
         # With the rounding of a float64 distance, and of the unevenness itself.
         unevenness = bins.unevenness + 2.0**-48 * last / bins.width
         if unevenness < (2.0**-23 if offsets else 0.01):  # offsets are taken from the ideal grid

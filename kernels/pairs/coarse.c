@@ -14,7 +14,8 @@ typedef struct {
 i64 coarse_workspace_bytes(const Plan *plan) { return (void)plan, sizeof(Workspace); }
 
 // A slot's sums are the difference of those under its two edges.
-INLINE void count_leaf_pair(const Plan *plan, Workspace *work, const Leaf *b, Slots slots, bool weighted) {
+INLINE void count_leaf_pair(const Plan *plan, Workspace *work, const Leaf *b, Slots slots,
+                            bool weighted) {
   const Leaf *a = &work->a;
   const double *edges = plan->squared_edges;
   LeafPair pair;
@@ -27,7 +28,8 @@ INLINE void count_leaf_pair(const Plan *plan, Workspace *work, const Leaf *b, Sl
     for (int j = 0; j < b->size; j++) add_partners(plan, &pair, j, ~0ull, &upper, true);
   }
   for (int slot = slots.last; upper.count; slot--) {
-    Tally lower = slot > slots.first ? pairs_under(plan, &pair, edges[slot - 1], weighted) : (Tally){0};
+    Tally lower =
+        slot > slots.first ? pairs_under(plan, &pair, edges[slot - 1], weighted) : (Tally){0};
     work->counts[slot] += upper.count - lower.count;
     if (weighted && upper.count > lower.count && is_bin(plan, slot)) {
       double sum = upper.weighted - lower.weighted;
@@ -39,7 +41,8 @@ INLINE void count_leaf_pair(const Plan *plan, Workspace *work, const Leaf *b, Sl
   }
 }
 
-INLINE void count_leaf(const Plan *plan, Workspace *work, Tile tile, int index, Slots range, bool weighted) {
+INLINE void count_leaf(const Plan *plan, Workspace *work, Tile tile, int index, Slots range,
+                       bool weighted) {
   const Block *a = plan->blocks + tile.a, *b = plan->blocks + tile.b;
   const bool periodic = plan->settings.periodic;
   const int first = a == b ? index : 0, leaves = CEIL_DIV(b->size, LEAF);
@@ -72,7 +75,8 @@ INLINE void count_leaf(const Plan *plan, Workspace *work, Tile tile, int index, 
     bool whole = lowest[k] == highest[k] && !(a == b && k == index);
     straddling |= (u64)!whole << k;
     work->counts[lowest[k]] += whole * size * MIN(LEAF, b->size - k * LEAF);
-    if (weighted) work->weighted[lowest[k]] += whole * weight * leaf_weight(plan, b->first_leaf + k);
+    if (weighted)
+      work->weighted[lowest[k]] += whole * weight * leaf_weight(plan, b->first_leaf + k);
   }
   if (!straddling) return;
 

@@ -4,17 +4,19 @@
 
 // Which pairs of a tile's leaves straddle edges, and which.
 typedef struct {
-  Slots ranges[BLOCK_LEAVES];            // of each first leaf against the whole second block
-  u32 straddling[BLOCK_LEAVES][2];       // bit masks of second leaves
+  Slots ranges[BLOCK_LEAVES];       // of each first leaf against the whole second block
+  u32 straddling[BLOCK_LEAVES][2];  // bit masks of second leaves
   u8 slots[BLOCK_LEAVES][BLOCK_LEAVES][2];
 } Survey;
 
 // Settles what boxes can into each thread's own sums, and notes the rest.
-INLINE void survey_tile(const Plan *plan, Tile tile, Slots slots, LOCAL Survey *survey, u32 *counts, double *weighted) {
+INLINE void survey_tile(const Plan *plan, Tile tile, Slots slots, LOCAL Survey *survey, u32 *counts,
+                        double *weighted) {
   GLOBAL const Block *a = plan->blocks + tile.a, *b = plan->blocks + tile.b;
   const int leaves_a = CEIL_DIV(a->size, LEAF), leaves_b = CEIL_DIV(b->size, LEAF);
   for (int leaf = THREAD; leaf < leaves_a; leaf += GROUP_SIZE) {
-    Slots range = slots_reached(plan, slots, reach(plan, leaf_bounds(plan, a->first_leaf + leaf), b->bounds, PERIODIC));
+    Slots range = slots_reached(
+        plan, slots, reach(plan, leaf_bounds(plan, a->first_leaf + leaf), b->bounds, PERIODIC));
     survey->ranges[leaf] = range;
     survey->straddling[leaf][0] = survey->straddling[leaf][1] = 0;
     if (range.first == range.last && a != b) {
@@ -28,7 +30,8 @@ INLINE void survey_tile(const Plan *plan, Tile tile, Slots slots, LOCAL Survey *
     Slots range = survey->ranges[leaf];
     if (other >= leaves_b || (a == b ? other < leaf : range.first == range.last)) continue;
     const i64 first = a->first_leaf + leaf, second = b->first_leaf + other;
-    range = slots_reached(plan, range, reach(plan, leaf_bounds(plan, first), leaf_bounds(plan, second), PERIODIC));
+    range = slots_reached(
+        plan, range, reach(plan, leaf_bounds(plan, first), leaf_bounds(plan, second), PERIODIC));
     if (range.first == range.last && first != second) {
       counts[range.first] += MIN(LEAF, a->size - leaf * LEAF) * MIN(LEAF, b->size - other * LEAF);
       if (WEIGHTED) weighted[range.first] += leaf_weight(plan, first) * leaf_weight(plan, second);
@@ -50,14 +53,16 @@ KERNEL(GROUP_SIZE, GROUPS_PER_UNIT) count_coarse(RUN_PARAMETERS) {
   u32 own_counts[MAX_SLOTS];
   double own_weighted[WEIGHTED ? MAX_SLOTS : 1];
 
-  for (int slot = THREAD; slot < MAX_SLOTS; slot += GROUP_SIZE) group_counts[slot] = 0, group_weighted[slot] = 0;
+  for (int slot = THREAD; slot < MAX_SLOTS; slot += GROUP_SIZE)
+    group_counts[slot] = 0, group_weighted[slot] = 0;
   select_tiles(&plan, &sums, first_tile, stop_tile, &batch);
   const int tiles = batch.count;
 
   for (int k = 0; k < tiles; k++) {
     const Tile tile = batch.tiles[k];
     const Slots slots = batch.slots[k];
-    for (int slot = slots.first; slot <= slots.last; slot++) own_counts[slot] = 0, own_weighted[WEIGHTED * slot] = 0;
+    for (int slot = slots.first; slot <= slots.last; slot++)
+      own_counts[slot] = 0, own_weighted[WEIGHTED * slot] = 0;
     survey_tile(&plan, tile, slots, &survey, own_counts, own_weighted);
 
     for (int leaf = THREAD / TEAM; leaf * LEAF < blocks[tile.a].size; leaf += TEAMS) {
@@ -67,7 +72,8 @@ KERNEL(GROUP_SIZE, GROUPS_PER_UNIT) count_coarse(RUN_PARAMETERS) {
       for (; left; left &= left - 1) {
         const int other = lowest_bit(left);
         const Slots range = {survey.slots[leaf][other][0], survey.slots[leaf][other][1]};
-        count_leaf_pair(&plan, &first, blocks + tile.b, other, range, listed + THREAD / TEAM, own_counts, own_weighted);
+        count_leaf_pair(&plan, &first, blocks + tile.b, other, range, listed + THREAD / TEAM,
+                        own_counts, own_weighted);
       }
     }
 

@@ -9,10 +9,10 @@
 
 #define MAX_SLOTS (COARSE_BINS + 2)
 
-// A slot's weighted sum is the difference of the sums under its two edges. Each is good to 1e-14
-// of all the absolute weights that it draws on. Below this share of those, the difference is not
-// yet good to 1e-10, and the slot is summed by itself.
-#define CANCELLATION 0x1p-12
+// A slot's weighted sum is the difference of the sums under its two edges. Each is good to 128
+// roundings of all the absolute weights that it draws on. Below this share of those, the difference
+// is not yet good to 1e-10, and the slot is summed by itself.
+#define CANCELLATION 2.9e-4
 
 typedef struct {
   double centre[3], half_side[3];
@@ -21,21 +21,25 @@ typedef struct {
 
 // Two leaves, in scaled units.
 typedef struct {
-  bool filtered;
-  float twice_apart[3];
-  double centres_d2, magnitude, float64_error;
+  bool filtered;         // whether the filter holds for them
+  float twice_apart[3];  // 2 D
+  double centres_d2;     // D.D
+  double magnitude;      // the most that the last three terms can come to, whatever their signs
+  double float64_error;
 } Geometry;
 
 // With `raised` as its first term, a negative sum is surely under the edge, and one past `doubt`
 // surely is not.
-typedef struct { float raised, doubt; } Threshold;
+typedef struct {
+  float raised, doubt;
+} Threshold;
 
 INLINE Extent extent_of(const Plan *plan, Bounds bounds) {
   Extent extent;
   float diagonal = 0;
   for (int axis = 0; axis < 3; axis++) {
-    double middle = extent.centre[axis] = centre(bounds, axis);
-    extent.half_side[axis] = MAX(bounds.high[axis] - middle, middle - bounds.low[axis]);
+    extent.centre[axis] = centre(bounds, axis);
+    extent.half_side[axis] = half_side(bounds, axis);
     float side = (float)(extent.half_side[axis] * plan->settings.scale);
     diagonal += side * side;
   }
@@ -64,7 +68,8 @@ INLINE Geometry geometry_of(const Plan *plan, const Extent *a, const Extent *b) 
   }
   double apart = quick_sqrt((float)geometry.centres_d2) + 0x1p-60f, radii = a->radius + b->radius;
   geometry.magnitude = (2 * apart + radii) * radii;
-  geometry.float64_error = 0x1p-48 * (apart + radii) * (apart + radii + sides) + 0x1p-110;
+  // The definition's own roundings, and whatever float32 loses to underflow.
+  geometry.float64_error = 0x1p-48 * (apart + radii) * (apart + radii + sides) + 0x1p-100;
   geometry.filtered &= geometry.magnitude + geometry.centres_d2 < 0x1p100;
   return geometry;
 }

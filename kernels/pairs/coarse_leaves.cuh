@@ -38,21 +38,25 @@ INLINE Leaf load_leaf(const Plan *plan, GLOBAL const Block *block, int index) {
   leaf.extent = extent_of(plan, leaf_bounds(plan, block->first_leaf + index));
   for (int r = 0; r < HELD; r++)
     for (int axis = 0; axis < 3; axis++)
-      leaf.xyz[r][axis] = about_centre(plan, &leaf.extent, axis, leaf.start + MIN(held_index(r), leaf.size - 1));
+      leaf.xyz[r][axis] =
+          about_centre(plan, &leaf.extent, axis, leaf.start + MIN(held_index(r), leaf.size - 1));
   return leaf;
 }
 
 // By the definition: the partners with low <= d2 < high or, if `endless`, all from low up.
 // Within one leaf, a point's partners are those after it.
-INLINE Partners partners_between(const Plan *plan, const Leaf *a, const Leaf *b, double low, double high, bool endless) {
+INLINE Partners partners_between(const Plan *plan, const Leaf *a, const Leaf *b, double low,
+                                 double high, bool endless) {
   Partners found = {{0, 0}, {0, 0}};
   Point held[HELD];
-  for (int r = 0; r < HELD; r++) held[r] = point_at(plan, a->start + held_index(r));  // the arrays are padded
+  // The arrays are padded for a short leaf.
+  for (int r = 0; r < HELD; r++) held[r] = point_at(plan, a->start + held_index(r));
   for (int j = 0; j < b->size; j++) {
     const Point point = point_at(plan, b->start + j);
     for (int r = 0; r < HELD; r++) {
       double d2 = squared_distance_between(plan, held[r], point, PERIODIC);
-      if (d2 < low || !(endless || d2 < high) || (a->start == b->start && j <= held_index(r))) continue;
+      if (d2 < low || !(endless || d2 < high) || (a->start == b->start && j <= held_index(r)))
+        continue;
       found.count[r]++;
       if (WEIGHTED) found.weight[r] += plan->weights[b->start + j];
     }
@@ -69,7 +73,8 @@ INLINE Terms terms_of(const Plan *plan, const Leaf *a, const Leaf *b) {
     float squared_b = 0;
     terms.term_a[r] = terms.term_b[r] = 0;
     for (int axis = 0; axis < 3; axis++) {
-      float u = a->xyz[r][axis], v = b->xyz[r][axis], twice_apart = terms.geometry.twice_apart[axis];
+      float u = a->xyz[r][axis], v = b->xyz[r][axis];
+      float twice_apart = terms.geometry.twice_apart[axis];
       terms.term_a[r] = fma(u, u + twice_apart, terms.term_a[r]);
       terms.term_b[r] = fma(v, v - twice_apart, terms.term_b[r]);
       squared_b = fma(v, v, squared_b);
@@ -82,8 +87,8 @@ INLINE Terms terms_of(const Plan *plan, const Leaf *a, const Leaf *b) {
 }
 
 // Returns false, on the whole team, if the filter leaves any pair in doubt.
-INLINE bool filter_partners(const Plan *plan, const Leaf *a, const Leaf *b, const Terms *terms, double limit,
-                            LOCAL Listed *listed, Partners *found) {
+INLINE bool filter_partners(const Plan *plan, const Leaf *a, const Leaf *b, const Terms *terms,
+                            double limit, LOCAL Listed *listed, Partners *found) {
   const Threshold threshold = threshold_of(plan, &terms->geometry, limit);
   // Many points of b see the whole of a on one side of the edge. The others are listed.
   int count = 0, all_under = 0;
@@ -92,7 +97,8 @@ INLINE bool filter_partners(const Plan *plan, const Leaf *a, const Leaf *b, cons
   for (int r = 0; r < HELD; r++) {
     const float raised = terms->term_b[r] + threshold.raised;
     const float slack = terms->length_b[r] * (float)(2 * a->extent.radius) + threshold.doubt;
-    const bool present = held_index(r) < b->size, under = present && raised + terms->greatest_a + slack < 0;
+    const bool present = held_index(r) < b->size;
+    const bool under = present && raised + terms->greatest_a + slack < 0;
     const bool straddles = present && !under && raised + terms->least_a <= slack + threshold.doubt;
     const double weight = WEIGHTED ? plan->weights[b->start + held_index(r)] : 0;
     const u32 votes = team_ballot(straddles);
@@ -116,10 +122,12 @@ INLINE bool filter_partners(const Plan *plan, const Leaf *a, const Leaf *b, cons
     const float4 point = listed->points[k];
     for (int r = 0; r < HELD; r++) {
       const float *u = a->xyz[r];
-      u32 bits = float_bits(fma(u[2], point.z, fma(u[1], point.y, fma(u[0], point.x, terms->term_a[r] + point.w))));
+      u32 bits = float_bits(
+          fma(u[2], point.z, fma(u[1], point.y, fma(u[0], point.x, terms->term_a[r] + point.w))));
       closest = MIN(closest, bits);
       found->count[r] += bits >> 31;
-      if (WEIGHTED) found->weight[r] = fma(listed->weights[k], bits >> 31 ? 1.0 : 0.0, found->weight[r]);
+      if (WEIGHTED)
+        found->weight[r] = fma(listed->weights[k], bits >> 31 ? 1.0 : 0.0, found->weight[r]);
     }
   }
   return !team_ballot(closest <= float_bits(threshold.doubt));
@@ -127,8 +135,8 @@ INLINE bool filter_partners(const Plan *plan, const Leaf *a, const Leaf *b, cons
 #endif
 
 // Adds to a thread's own sums by slot. A slot's are the difference of those under its two edges.
-INLINE void count_leaf_pair(const Plan *plan, const Leaf *a, GLOBAL const Block *block, int index, Slots slots,
-                            LOCAL Listed *listed, u32 *counts, double *weighted) {
+INLINE void count_leaf_pair(const Plan *plan, const Leaf *a, GLOBAL const Block *block, int index,
+                            Slots slots, LOCAL Listed *listed, u32 *counts, double *weighted) {
   const Leaf b = load_leaf(plan, block, index);
   GLOBAL const double *edges = plan->squared_edges;
   const double whole = WEIGHTED ? leaf_weight(plan, block->first_leaf + index) : 0;
@@ -142,7 +150,8 @@ INLINE void count_leaf_pair(const Plan *plan, const Leaf *a, GLOBAL const Block 
     bool known = slot == slots.first;
 #ifdef TEAMS_ARE_WARPS
     known = known || !team_ballot(upper.count[0] | upper.count[1]);
-    known = known || (terms.geometry.filtered && filter_partners(plan, a, &b, &terms, edges[slot - 1], listed, &lower));
+    known = known || (terms.geometry.filtered &&
+                      filter_partners(plan, a, &b, &terms, edges[slot - 1], listed, &lower));
 #endif
     if (!known) lower = partners_between(plan, a, &b, 0, edges[slot - 1], false);
 
@@ -154,13 +163,15 @@ INLINE void count_leaf_pair(const Plan *plan, const Leaf *a, GLOBAL const Block 
       count += partners;
       sums[r] = partners ? upper.weight[r] - lower.weight[r] : 0;
       if (WEIGHTED && partners && lower.count[r])
-        cancelled |= fabs(sums[r]) < CANCELLATION * leaf_absolute_weight(plan, block->first_leaf + index);
+        cancelled |=
+            fabs(sums[r]) < CANCELLATION * leaf_absolute_weight(plan, block->first_leaf + index);
     }
     counts[slot] += count;
     if (WEIGHTED && count && is_bin(plan, slot)) {
       if (cancelled) upper = partners_between(plan, a, &b, edges[slot - 1], edges[slot], false);
       for (int r = 0; r < HELD && held_index(r) < a->size; r++)
-        weighted[slot] += plan->weights[a->start + held_index(r)] * (cancelled ? upper.weight[r] : sums[r]);
+        weighted[slot] +=
+            plan->weights[a->start + held_index(r)] * (cancelled ? upper.weight[r] : sums[r]);
     }
     upper = lower;
   }

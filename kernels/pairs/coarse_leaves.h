@@ -6,7 +6,10 @@
 
 #define VECTORS (LEAF / LANES)
 
-typedef union { vfloat vectors[VECTORS]; float each[LEAF]; } LeafFloats;
+typedef union {
+  vfloat vectors[VECTORS];
+  float each[LEAF];
+} LeafFloats;
 
 typedef struct {
   i64 start;
@@ -17,7 +20,9 @@ typedef struct {
 } Leaf;
 
 // The sum of any subset of a leaf's weights, looked up by the bytes of its bit mask.
-typedef struct { double sums[LEAF / 8][256]; } SubsetSums;
+typedef struct {
+  double sums[LEAF / 8][256];
+} SubsetSums;
 
 typedef struct {
   const Leaf *a, *b;
@@ -39,7 +44,8 @@ static void load_leaf(const Plan *plan, const Block *block, int index, Leaf *lea
   vfloat longest = {0};
   for (int v = 0; v < VECTORS; v++) {
     vfloat x = leaf->xyz[0].vectors[v], y = leaf->xyz[1].vectors[v], z = leaf->xyz[2].vectors[v];
-    for (int axis = 0; axis < 3; axis++) leaf->minus_twice[axis].vectors[v] = -2 * leaf->xyz[axis].vectors[v];
+    for (int axis = 0; axis < 3; axis++)
+      leaf->minus_twice[axis].vectors[v] = -2 * leaf->xyz[axis].vectors[v];
     leaf->squared_length.vectors[v] = vfma(z, z, vfma(y, y, x * x));
     leaf->length.vectors[v] = vsqrt(leaf->squared_length.vectors[v]);
     longest = vmax(longest, leaf->length.vectors[v]);
@@ -58,7 +64,8 @@ static void tabulate_subsets(const Plan *plan, const Leaf *leaf, SubsetSums *sub
     for (int bit = 0; bit < 8; bit++) {
       int i = 8 * byte + bit;
       double weight = i < leaf->size ? plan->weights[leaf->start + i] : 0;
-      for (int subset = 0; subset < 1 << bit; subset++) sums[subset + (1 << bit)] = sums[subset] + weight;
+      for (int subset = 0; subset < 1 << bit; subset++)
+        sums[subset + (1 << bit)] = sums[subset] + weight;
     }
   }
 }
@@ -93,17 +100,20 @@ static u64 partners_under(const Plan *plan, const LeafPair *pair, int j, double 
   const Plan copy = *plan;
   u64 mask = 0;
   for (u64 i = 0; i < LEAF; i++) {  // the arrays are padded for a short leaf
-    double d2 = squared_distance(&copy, pair->a->start + i, pair->b->start + j, copy.settings.periodic);
+    double d2 =
+        squared_distance(&copy, pair->a->start + i, pair->b->start + j, copy.settings.periodic);
     mask |= (u64)(d2 < limit) << i;
   }
   return mask;
 }
 
 // Within one leaf, a point pairs only with those before it.
-INLINE void add_partners(const Plan *plan, const LeafPair *pair, int j, u64 mask, Tally *tally, bool weighted) {
+INLINE void add_partners(const Plan *plan, const LeafPair *pair, int j, u64 mask, Tally *tally,
+                         bool weighted) {
   mask &= low_bits(pair->a->start == pair->b->start ? j : pair->a->size);
   tally->count += __builtin_popcountll(mask);
-  if (weighted) tally->weighted += plan->weights[pair->b->start + j] * subset_sum(pair->subsets, mask);
+  if (weighted)
+    tally->weighted += plan->weights[pair->b->start + j] * subset_sum(pair->subsets, mask);
 }
 
 // The pairs with low <= d2 < high, by the definition.
@@ -119,8 +129,8 @@ static Tally pairs_between(const Plan *plan, const LeafPair *pair, double low, d
 
 // Writes the filter's masks for the listed points of b, and returns whether any is in doubt.
 // As many points of a as fit in registers meet the whole list at a time.
-INLINE bool filter_partners(const LeafPair *pair, const LeafFloats *raised_b, const u8 *listed, int count,
-                            float doubt, u64 *masks) {
+INLINE bool filter_partners(const LeafPair *pair, const LeafFloats *raised_b, const u8 *listed,
+                            int count, float doubt, u64 *masks) {
   enum { HELD = LANES == 16 ? 4 : 2 };
   vuint closest = ~(vuint){0};  // as unsigned integers, negative floats are the largest
   for (int first = 0; first < VECTORS; first += HELD) {
@@ -134,7 +144,8 @@ INLINE bool filter_partners(const LeafPair *pair, const LeafFloats *raised_b, co
       u64 under = 0;
       for (int v = 0; v < HELD; v++) {
         vfloat value = held[v][3] + raised_b->each[j];
-        for (int axis = 0; axis < 3; axis++) value = vfma(held[v][axis], splat(pair->b->minus_twice[axis].each[j]), value);
+        for (int axis = 0; axis < 3; axis++)
+          value = vfma(held[v][axis], splat(pair->b->minus_twice[axis].each[j]), value);
         under |= (u64)sign_bits((vint)value) << v * LANES;
         closest = vmin_unsigned(closest, (vuint)value);
       }
@@ -156,18 +167,21 @@ INLINE Tally pairs_under(const Plan *plan, const LeafPair *pair, double limit, b
     vfloat raised = raised_b.vectors[v] = pair->term_b.vectors[v] + threshold.raised;
     vfloat slack = b->length.vectors[v] * (float)(2 * a->extent.radius) + threshold.doubt;
     all_under |= (u64)sign_bits((vint)(raised + pair->greatest_a + slack)) << v * LANES;
-    none_under |= (u64)sign_bits((vint)(slack + threshold.doubt - (raised + pair->least_a))) << v * LANES;
+    none_under |= (u64)sign_bits((vint)(slack + threshold.doubt - (raised + pair->least_a)))
+                  << v * LANES;
   }
   all_under &= a->start == b->start ? 0 : low_bits(b->size);
   Tally tally = {a->size * __builtin_popcountll(all_under), 0, 0};
   if (weighted) {
-    for (u64 left = all_under; left; left &= left - 1) tally.weighted += plan->weights[b->start + lowest_bit(left)];
+    for (u64 left = all_under; left; left &= left - 1)
+      tally.weighted += plan->weights[b->start + lowest_bit(left)];
     tally.weighted *= a->weight;
   }
 
   u8 listed[LEAF];
   int count = 0;
-  for (u64 left = low_bits(b->size) & ~(all_under | none_under); left; left &= left - 1) listed[count++] = lowest_bit(left);
+  for (u64 left = low_bits(b->size) & ~(all_under | none_under); left; left &= left - 1)
+    listed[count++] = lowest_bit(left);
   u64 masks[LEAF];
   if (filter_partners(pair, &raised_b, listed, count, threshold.doubt, masks))
     for (int k = 0; k < count; k++)

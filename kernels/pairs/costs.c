@@ -1,9 +1,9 @@
 // Estimates the work in strips of tiles, in units of one pair of the fine kernel.
 #include "pairs/tiles.h"
 
-#define SAMPLES 64        // tiles looked at in a long strip
-#define DISMISSAL 20.0    // a tile that misses the bins
-#define LEAF_PAIR 350.0   // two leaves against one edge, in the coarse kernel
+#define SAMPLES 64       // tiles looked at in a long strip
+#define DISMISSAL 20.0   // a tile that misses the bins
+#define LEAF_PAIR 350.0  // two leaves against one edge, in the coarse kernel
 
 static double tile_cost(const Plan *plan, Tile tile, bool coarse) {
   Reach span = tile_reach(plan, tile, plan->settings.periodic);
@@ -22,7 +22,8 @@ void estimate_costs(const Plan *plan, i64 coarse, double *costs, i64 first, i64 
     i64 samples = MIN(tiles, SAMPLES);
     double sum = 0;
     for (i64 k = 0; k < samples; k++)
-      sum += tile_cost(plan, tile_in(plan, strip, start + (2 * k + 1) * tiles / (2 * samples)), coarse);
+      sum += tile_cost(plan, tile_in(plan, strip, start + (2 * k + 1) * tiles / (2 * samples)),
+                       coarse);
     costs[strip] = sum * tiles / samples;
   }
 }

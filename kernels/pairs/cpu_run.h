@@ -14,7 +14,8 @@ typedef struct {
   i64 dismissed;  // pairs of the tiles passed over
 } Cursor;
 
-// Finds this thread's next tile that reaches the bins. At the end, it hands in the pairs of the others.
+// Finds this thread's next tile that reaches the bins. At the end, it hands in the pairs of the
+// others.
 INLINE bool next_tile(const Plan *plan, const Sums *sums, Cursor *cursor, Tile *tile, Reach *span) {
   Run *run = cursor->run;
   while (!__atomic_load_n(&run->cancelled, __ATOMIC_RELAXED)) {

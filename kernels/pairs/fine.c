@@ -16,13 +16,14 @@ typedef struct {
   u64 *fractions;    // [slot]
   u32 *counts;       // [slot], and one more that the filter throws idle lanes into
   Rows rows;
-  i64 pairs;         // since the last flush
+  i64 pairs;  // since the last flush
   double arrays[];
 } Private;
 
 i64 fine_workspace_bytes(const Plan *plan) {
   const Settings *settings = &plan->settings;
-  return sizeof(Private) + (settings->bins + 3) * (i64)(4 + 8 * (settings->weighted + settings->offsets));
+  return sizeof(Private) +
+         (settings->bins + 3) * (i64)(4 + 8 * (settings->weighted + settings->offsets));
 }
 
 static void place_arrays(const Settings *settings, Private *own) {
@@ -43,7 +44,8 @@ typedef struct {
   vfloat xyz[3][VECTORS];
 } Chunk;
 
-// With too few pairs to pay for a flush, a thread adds straight into the 64-bit rows.
+// Whether the thread's private sums are in use. With too few pairs to pay for a flush, it adds
+// straight into the 64-bit rows.
 INLINE bool is_in_use(const Plan *plan, const Private *own) {
   return own->pairs * 16 >= plan->settings.bins;
 }
@@ -52,7 +54,8 @@ static void spill(const Plan *plan, const Sums *sums, Private *own, int slot) {
   Tally tally = {own->counts[slot], 0, 0};
   own->counts[slot] = 0;
   if (plan->settings.weighted) tally.weighted = own->weighted[slot], own->weighted[slot] = 0;
-  if (plan->settings.offsets) tally.offset = offset_of(own->fractions[slot], tally.count), own->fractions[slot] = 0;
+  if (plan->settings.offsets)
+    tally.offset = offset_of(own->fractions[slot], tally.count), own->fractions[slot] = 0;
   deposit(plan, sums, own->rows, slot, tally);
 }
 
@@ -70,10 +73,12 @@ INLINE int first_partner(Patch patch, int i) {
 }
 
 // Each stage is a loop of its own, so that all but the last use vectors or overlap their loads.
-INLINE void bin_partners(const Plan *plan, Patch patch, int i, int first, bool equal, int *slots, u32 *fractions) {
+INLINE void bin_partners(const Plan *plan, Patch patch, int i, int first, bool equal, int *slots,
+                         u32 *fractions) {
   double d2[CHUNK];
   const bool periodic = plan->settings.periodic;
-  for (int j = first; j < patch.size_b; j++) d2[j] = squared_distance(plan, patch.a + i, patch.b + j, periodic);
+  for (int j = first; j < patch.size_b; j++)
+    d2[j] = squared_distance(plan, patch.a + i, patch.b + j, periodic);
   if (equal) {
     int near_edges = 0;
     for (int j = first; j < patch.size_b; j++) {
@@ -94,12 +99,15 @@ INLINE void bin_partners(const Plan *plan, Patch patch, int i, int first, bool e
   for (int j = first; j < patch.size_b; j++) slots[j] = patch.slots.first;
   for (int edges = patch.slots.last - patch.slots.first; edges; edges /= 2) {
     const int step = (edges + 1) / 2;
-    for (int j = first; j < patch.size_b; j++) slots[j] += step & -(int)(plan->squared_edges[slots[j] + step - 1] <= d2[j]);
+    for (int j = first; j < patch.size_b; j++)
+      slots[j] += step & -(int)(plan->squared_edges[slots[j] + step - 1] <= d2[j]);
   }
-  for (int j = first; j < patch.size_b; j++) fractions[j] = bin_in_slot(plan, slots[j], d2[j]).fraction;
+  for (int j = first; j < patch.size_b; j++)
+    fractions[j] = bin_in_slot(plan, slots[j], d2[j]).fraction;
 }
 
-INLINE void count_in_float64(const Plan *shared_plan, const Sums *sums, Private *own, Patch patch, bool equal) {
+INLINE void count_in_float64(const Plan *shared_plan, const Sums *sums, Private *own, Patch patch,
+                             bool equal) {
   const Plan copy = *shared_plan, *plan = &copy;  // which the compiler knows that no store changes
   const bool weighted = plan->settings.weighted, offsets = plan->settings.offsets;
   const Private arrays = *own;
@@ -111,7 +119,8 @@ INLINE void count_in_float64(const Plan *shared_plan, const Sums *sums, Private 
     const double weight = weighted ? plan->weights[patch.a + i] : 0;
     if (!is_in_use(plan, own)) {
       for (int j = first; j < patch.size_b; j++) {
-        Tally tally = {1, weighted ? weight * plan->weights[patch.b + j] : 0, offset_of(fractions[j], 1)};
+        Tally tally = {1, weighted ? weight * plan->weights[patch.b + j] : 0,
+                       offset_of(fractions[j], 1)};
         deposit(shared_plan, sums, own->rows, slots[j], tally);
       }
       continue;
@@ -137,7 +146,8 @@ INLINE void settle_doubts(const Plan *plan, u32 *counts, Patch patch, u64 *doubt
     left = 0;
     for (int k = 0; k < sweep; k++) {
       int word = words[k], j = word % WORDS * 64 + lowest_bit(doubts[word]);
-      Verdict verdict = settle(plan, squared_distance(plan, patch.a + word / WORDS, patch.b + j, periodic));
+      Verdict verdict =
+          settle(plan, squared_distance(plan, patch.a + word / WORDS, patch.b + j, periodic));
       counts[verdict.slot] -= verdict.below;
       counts[verdict.slot - 1] += verdict.below;
       words[left] = word;
@@ -156,14 +166,18 @@ INLINE void count_filtered(const Plan *plan, u32 *restrict counts, Patch patch, 
   for (int k = 0; k < LANES; k++) lane[k] = k;
 
   // The increments of one point's pairs overlap the arithmetic of the next point's.
-  union { vint vectors[VECTORS]; u32 each[CHUNK]; } slots;
+  union {
+    vint vectors[VECTORS];
+    u32 each[CHUNK];
+  } slots;
   for (int v = 0; v < vectors; v++) slots.vectors[v] = (vint){0} + waste;
   u64 doubts[LEAF * WORDS];
 
   for (int i = 0; i < patch.size_a; i++) {
     vfloat point[3], side[3];
     for (int axis = 0; axis < 3; axis++) {
-      point[axis] = splat(local_coordinate(plan, axis, patch.a + i, centre(chunk->bounds, axis), periodic));
+      point[axis] =
+          splat(local_coordinate(plan, axis, patch.a + i, centre(chunk->bounds, axis), periodic));
       side[axis] = splat((float)(plan->settings.box[axis] * plan->settings.per_width));
     }
     int first = first_partner(patch, i);
@@ -203,14 +217,17 @@ static void count_patch(const Plan *plan, const Sums *sums, Private *own, Patch 
                         const Chunk *chunk, Reach span) {
   const Settings *settings = &plan->settings;
   if (!settings->per_width) return count_in_float64(plan, sums, own, patch, false);
-  Filter filter = make_filter(plan, patch.slots, difference_error(plan, radius_of(plan, chunk->bounds), span));
+  Filter filter =
+      make_filter(plan, patch.slots, difference_error(plan, radius_of(plan, chunk->bounds), span));
   if (settings->weighted || settings->offsets || !filter.usable || !is_in_use(plan, own))
     return count_in_float64(plan, sums, own, patch, true);
 
   // Constant arguments give each common case a loop of its own.
   bool ragged = patch.size_b < CHUNK || first_partner(patch, 0), exact = !settings->single;
-  if (ragged) count_filtered(plan, own->counts, patch, chunk, filter, exact, settings->periodic, true);
-  else if (settings->periodic) count_filtered(plan, own->counts, patch, chunk, filter, exact, true, false);
+  if (ragged)
+    count_filtered(plan, own->counts, patch, chunk, filter, exact, settings->periodic, true);
+  else if (settings->periodic)
+    count_filtered(plan, own->counts, patch, chunk, filter, exact, true, false);
   else if (exact) count_filtered(plan, own->counts, patch, chunk, filter, true, false, false);
   else count_filtered(plan, own->counts, patch, chunk, filter, false, false, false);
 }
@@ -241,15 +258,14 @@ static void count_tile(const Plan *plan, const Sums *sums, Private *own, Tile ti
     for (int i = 0; i < stop_a; i += LEAF) {
       Bounds leaf = leaf_bounds(plan, a->first_leaf + i / LEAF);
       Reach span = reach(plan, leaf, chunk.bounds, plan->settings.periodic);
-      Patch patch = {a->start + i, b->start + j, MIN(LEAF, stop_a - i), size_b, slots_reached(plan, slots, span)};
+      Patch patch = {a->start + i, b->start + j, MIN(LEAF, stop_a - i), size_b,
+                     slots_reached(plan, slots, span)};
       int first = first_partner(patch, 0);
       i64 pairs = patch.size_a * (size_b - first) - (first ? pair_count(patch.size_a, 0, true) : 0);
-      if (misses_bins(plan, span))
-        outside += pairs;
+      if (misses_bins(plan, span)) outside += pairs;
       else if (counts_only && patch.slots.first == patch.slots.last)
         deposit(plan, sums, tile.rows, patch.slots.first, (Tally){pairs, 0, 0});
-      else
-        count_patch(plan, sums, own, patch, &chunk, span);
+      else count_patch(plan, sums, own, patch, &chunk, span);
     }
   }
   if (outside) global_add_count(sums->outside, outside);

@@ -13,9 +13,12 @@ typedef struct {
 } Binned;
 
 // The offsets from the centre, in widths, of pairs whose fractions add up to `fractions`.
-INLINE double offset_of(double fractions, i64 pairs) { return fractions * (1.0 / WHOLE_BIN) - 0.5 * pairs; }
+INLINE double offset_of(double fractions, i64 pairs) {
+  return fractions * (1.0 / WHOLE_BIN) - 0.5 * pairs;
+}
 
 // Among equal bins, by float64 arithmetic. Adding 2^30 leaves the fixed-point number in its bits.
+// The extra 1 turns a bin into a slot.
 INLINE Binned bin_equally(const Plan *plan, double d2) {
   double place = (sqrt(d2) - plan->settings.first_edge) * plan->settings.per_width;
   double top = plan->settings.bins + 0.5;
@@ -65,13 +68,14 @@ typedef struct {
 } Filter;
 
 #define HALF_ULP 0x1p-24
+#define INFINITE_ERROR 0x1p100
 
-// In widths, like the errors below.
+// No point of a box is farther than this from its centre. In widths, like the errors below.
 INLINE double radius_of(const Plan *plan, Bounds bounds) {
   double squared = 0;
   for (int axis = 0; axis < 3; axis++) {
-    double half_side = 0.5 * (bounds.high[axis] - bounds.low[axis]) * plan->settings.per_width;
-    squared += half_side * half_side;
+    double half = half_side(bounds, axis) * plan->settings.per_width;
+    squared += half * half;
   }
   return sqrt(squared);
 }
@@ -80,7 +84,8 @@ INLINE double radius_of(const Plan *plan, Bounds bounds) {
 INLINE double difference_error(const Plan *plan, double radius, Reach span) {
   const Settings *settings = &plan->settings;
   // Pairs beyond the last edge by over a bin are clamped, whatever their error.
-  double longest = sqrt(MIN(span.far, plan->squared_edges[settings->bins])) * settings->per_width + 2;
+  double longest =
+      sqrt(MIN(span.far, plan->squared_edges[settings->bins])) * settings->per_width + 2;
   // Rounding the two points moves them by half an ulp of at most longest + radius, and radius.
   // The difference adds one, the sum of squares 1.5 (fused or not), and then comes the root.
   double error = HALF_ULP * (3.5 * longest + 2 * radius) + QUICK_SQRT_ERROR * longest;
@@ -93,10 +98,14 @@ INLINE double difference_error(const Plan *plan, double radius, Reach span) {
 // The same for the root of u.u + (v.v - 2 u.v), where the squares are rounded from float64.
 // Its square errs by half an ulp of u.u + d2 + 10 |u| |v| + 4 v.v, with |u| <= d + radius.
 INLINE double product_error(const Plan *plan, double radius, Reach span) {
-  double near = sqrt(span.near) * plan->settings.per_width, far = sqrt(span.far) * plan->settings.per_width;
+  double near = sqrt(span.near) * plan->settings.per_width;
+  double far = sqrt(span.far) * plan->settings.per_width;
+  // Any nearer, the error is not small beside the square, which can even round to less than 0.
+  if (near < 1 || near < radius / 16) return INFINITE_ERROR;
   return HALF_ULP * (far + 6 * radius + 7.5 * radius * radius / near) + QUICK_SQRT_ERROR * far;
 }
 
+// For pairs that lie in `slots`, and whose float32 distances are within `error` of the truth.
 INLINE Filter make_filter(const Plan *plan, Slots slots, double error) {
   Filter filter;
   // In single precision, a pair can stray one slot past those that its boxes reach.
@@ -108,21 +117,29 @@ INLINE Filter make_filter(const Plan *plan, Slots slots, double error) {
 
   double one = (double)(1 << whole_bits), step = one * 0x1p-23;
   error = 1.001 * error + plan->settings.unevenness + step / 2;
-  double shift = one + 1 - filter.window.first - plan->settings.first_edge * plan->settings.per_width;
+  double first = plan->settings.first_edge * plan->settings.per_width;
+  double shift = one + 1 - filter.window.first - first;
   // Whole steps keep the shift exact where the first edge is a whole number of widths.
   double margin = plan->settings.single ? 0 : ceil(error / step) * step;
-  if ((float)(shift + margin) < shift + margin) margin += 2 * HALF_ULP * (fabs(shift) + 1) * !plan->settings.single;
+  bool rounds_down = (float)(shift + margin) < shift + margin;
+  if (rounds_down && !plan->settings.single) margin += 2 * HALF_ULP * (fabs(shift) + 1);
   filter.shift = (float)(shift + margin);
+  // Doubt must stay well short of half a bin, for `settle` to find the edge again.
   filter.usable = error < 0.04 && whole_bits < 19;
+  // Single precision never looks at the true edges, so they must be equal as far as it can tell.
+  if (plan->settings.single)
+    filter.usable &= plan->settings.unevenness <= HALF_ULP * (first + slots.last);
   filter.doubt = filter.usable ? (u32)ceil(MAX(filter.shift - shift + error, 0.0) / step) : 0;
   filter.lowest = (float)(one + 0.5);
   filter.highest = (float)(one + width - 0.5);
-  filter.origin = filter.usable ? (float_bits((float)one) >> filter.fraction_bits) - filter.window.first : 0;
+  filter.origin =
+      filter.usable ? (float_bits((float)one) >> filter.fraction_bits) - filter.window.first : 0;
   return filter;
 }
 
 // A coordinate for the filter. In a periodic box, it is that of the image nearest to the origin.
-INLINE double local_coordinate(const Plan *plan, int axis, i64 point, double origin, bool periodic) {
+INLINE double local_coordinate(const Plan *plan, int axis, i64 point, double origin,
+                               bool periodic) {
   double moved = coordinate(plan, axis, point) - origin;
   if (periodic) {
     double side = plan->settings.box[axis];
@@ -144,6 +161,7 @@ INLINE Verdict settle(const Plan *plan, double d2) {
   // The table of edges would crowd the histogram out of the cache, so it only breaks ties.
   const double ideal = first + edge, excess = scaled - ideal * ideal;
   Verdict verdict = {edge + 1, excess < 0};
-  if (fabs(excess) <= 3 * plan->settings.unevenness * (ideal + 1)) verdict.below = d2 < plan->squared_edges[edge];
+  if (fabs(excess) <= 3 * plan->settings.unevenness * (ideal + 1))
+    verdict.below = d2 < plan->squared_edges[edge];
   return verdict;
 }

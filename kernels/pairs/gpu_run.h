@@ -9,17 +9,17 @@
 #define TEAM 32
 #define TEAMS (GROUP_SIZE / TEAM)
 
-#define RUN_PARAMETERS                                                                             \
-  Settings settings, GLOBAL const double *xyz, GLOBAL const double *weights,                       \
-      GLOBAL const double *leaves, GLOBAL const Block *blocks, GLOBAL const Strip *strips,         \
-      GLOBAL const double *squared_edges, GLOBAL i64 *counts, GLOBAL double *weighted,             \
-      GLOBAL double *weighted_error, GLOBAL double *offsets, GLOBAL i64 *outside, i64 first_tile,  \
+#define RUN_PARAMETERS                                                                            \
+  Settings settings, GLOBAL const double *xyz, GLOBAL const double *weights,                      \
+      GLOBAL const double *leaves, GLOBAL const Block *blocks, GLOBAL const Strip *strips,        \
+      GLOBAL const double *squared_edges, GLOBAL i64 *counts, GLOBAL double *weighted,            \
+      GLOBAL double *weighted_error, GLOBAL double *offsets, GLOBAL i64 *outside, i64 first_tile, \
       i64 stop_tile
 
-#define DECLARE_PLAN_AND_SUMS                                                 \
+#define DECLARE_PLAN_AND_SUMS                                                  \
   Plan plan = {settings, xyz, weights, leaves, blocks, strips, squared_edges}; \
-  plan.settings.weighted = WEIGHTED, plan.settings.offsets = OFFSETS;         \
-  plan.settings.periodic = PERIODIC, plan.settings.single = SINGLE;           \
+  plan.settings.weighted = WEIGHTED, plan.settings.offsets = OFFSETS;          \
+  plan.settings.periodic = PERIODIC, plan.settings.single = SINGLE;            \
   const Sums sums = {counts, weighted, weighted_error, offsets, outside}
 
 // A group's tiles lie GROUPS apart, so that every group gets a like mix of near and far ones.
@@ -32,7 +32,8 @@ typedef struct {
 } Batch;
 
 // Lists the group's tiles that reach the bins. One thread looks at each.
-INLINE void select_tiles(const Plan *plan, const Sums *sums, i64 first, i64 stop, LOCAL Batch *batch) {
+INLINE void select_tiles(const Plan *plan, const Sums *sums, i64 first, i64 stop,
+                         LOCAL Batch *batch) {
   if (THREAD == 0) batch->count = batch->dismissed = 0;
   group_barrier();
   i64 number = first + GROUP + (i64)THREAD * GROUPS;

@@ -37,14 +37,16 @@ void make_records(const Plan *plan, const Source *points, const i32 *labels, i64
   for (i64 row = start; row < stop; row++) {
     Record record = {.row = (u32)row};
     for (int axis = 0; axis < 3; axis++) {
-      double x = (wrapped(value_at(points, row, axis), plan->settings.box[axis]) - origin[axis]) * scale;
+      double x =
+          (wrapped(value_at(points, row, axis), plan->settings.box[axis]) - origin[axis]) * scale;
       record.xyz[axis] = (float)MIN(MAX(x, -FLT_MAX / 2), FLT_MAX / 2);
     }
     records[labels ? next[labels[row]]++ : row] = record;
   }
 }
 
-// Compares sixteen whole records at once, and keeps every fourth bit of the answer.
+// Compares sixteen whole records at once, and keeps every fourth bit of the answer. The last
+// multiplication gathers four groups of four bits at the top.
 INLINE u64 below_mask_of_16(const Record *records, int axis, float pivot) {
   u64 bits = 0;
   for (int lane = 0; lane < 64; lane += LANES) {
@@ -70,7 +72,8 @@ INLINE u64 below_mask(const Record *records, int axis, int count, float pivot) {
 // so that no branch and no address waits for a comparison.
 static i64 partition(Record *records, int axis, i64 left, i64 right, float pivot) {
   while (right - left > 1) {
-    const int count = (int)(right - left < 32 ? (right - left) / 2 : MIN((right - left) / 32, 4) * 16);
+    const int count =
+        (int)(right - left < 32 ? (right - left) / 2 : MIN((right - left) / 32, 4) * 16);
     Record *front = records + left, *back = records + right - count;
     u64 late = ~below_mask(front, axis, count, pivot) << (64 - count) >> (64 - count);
     u64 early = below_mask(back, axis, count, pivot);
@@ -129,7 +132,9 @@ i64 split_range(Record *records, i64 start, i64 stop, i64 block) {
     float pivot = choose_pivot(records, axis, start, stop, target);
     i64 boundary = partition(records, axis, start, stop, pivot);
     if (boundary == start) {  // the pivot is the least key: set its equals aside
-      start = partition(records, axis, start, stop, nextafterf(pivot, INFINITY));
+      // A library built with -ffast-math can make the whole process take subnormals for 0.
+      float next = MAX(nextafterf(pivot, INFINITY), pivot + FLT_MIN);
+      start = partition(records, axis, start, stop, next);
     } else if (boundary <= target) {
       start = boundary;
     } else {
@@ -171,13 +176,16 @@ static void measure_block(const Plan *plan, Block *block, double *leaves) {
              leaf + (3 + axis) * stride);
     double sum = 0, absolute = 0;
     if (plan->settings.weighted)
-      for (i64 k = start; k < stop; k++) sum += plan->weights[k], absolute += fabs(plan->weights[k]);
+      for (i64 k = start; k < stop; k++)
+        sum += plan->weights[k], absolute += fabs(plan->weights[k]);
     leaf[6 * stride] = sum, leaf[7 * stride] = absolute;
     block->weight += sum;
   }
   for (int axis = 0; axis < 3; axis++) {
-    extent(leaves + axis * stride, block->first_leaf, leaf - leaves, block->bounds.low + axis, &unused);
-    extent(leaves + (3 + axis) * stride, block->first_leaf, leaf - leaves, &unused, block->bounds.high + axis);
+    extent(leaves + axis * stride, block->first_leaf, leaf - leaves, block->bounds.low + axis,
+           &unused);
+    extent(leaves + (3 + axis) * stride, block->first_leaf, leaf - leaves, &unused,
+           block->bounds.high + axis);
   }
 }
 

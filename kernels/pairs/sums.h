@@ -37,5 +37,6 @@ INLINE void deposit(const Plan *plan, const Sums *sums, Rows rows, int slot, Tal
     return;
   }
   add_to_cell(plan, sums, rows.first * plan->settings.bins + slot - 1, tally);
-  if (rows.second >= 0) add_to_cell(plan, sums, rows.second * plan->settings.bins + slot - 1, tally);
+  if (rows.second >= 0)
+    add_to_cell(plan, sums, rows.second * plan->settings.bins + slot - 1, tally);
 }

@@ -3,14 +3,18 @@
 #pragma once
 #include "common/dialect.h"
 
-#define LEAF 64         // points in a leaf; the last of a block may have fewer
+#define LEAF 64          // points in a leaf; the last of a block may have fewer
 #define BLOCK_LEAVES 64  // leaves in the largest block
 #define COARSE_BINS 128  // the most that a coarse kernel takes
 
 enum { ROWS_TOTAL, ROWS_BY_LABEL, ROWS_BY_REGION };
 
-typedef struct { double x, y, z; } Point;
-typedef struct { double low[3], high[3]; } Bounds;
+typedef struct {
+  double x, y, z;
+} Point;
+typedef struct {
+  double low[3], high[3];
+} Bounds;
 
 typedef struct {
   Bounds bounds;
@@ -27,11 +31,11 @@ typedef struct {
 } Strip;
 
 typedef struct {
-  double box[3];      // zeros in open space
+  double box[3];  // zeros in open space
   double first_edge;
   double per_width;   // 1 / width of equal bins, and 0 for unequal ones
-  double unevenness;  // in widths
-  double scale;       // a power of two that brings the edges into float32's range; 0 if none is safe
+  double unevenness;  // the farthest that an edge lies from its place among equal ones, in widths
+  double scale;       // a power of two that brings the middle edge near 1; 0 if none is safe
   i64 point_stride, leaf_stride, strip_count;
   i32 bins, rows, single, weighted, offsets, periodic;
   i64 u16;  // coordinates, edges and the box are whole numbers, and coordinates fit 16 bits
@@ -39,7 +43,7 @@ typedef struct {
 
 typedef struct {
   Settings settings;
-  GLOBAL const double *xyz;     // [axis][point]
+  GLOBAL const double *xyz;  // [axis][point]
   GLOBAL const double *weights;
   GLOBAL const double *leaves;  // [low x, y, z, high x, y, z, sum of w, sum of |w|][leaf]
   GLOBAL const Block *blocks;
@@ -48,7 +52,9 @@ typedef struct {
 } Plan;
 
 // Where a tile's pairs are summed; `second` is -1 if there is only one row.
-typedef struct { i64 first, second; } Rows;
+typedef struct {
+  i64 first, second;
+} Rows;
 
 typedef struct {
   i32 a, b;
@@ -56,10 +62,14 @@ typedef struct {
 } Tile;
 
 // Slot 0 is below the first edge, slot k + 1 is bin k, and slot bins + 1 is past the last edge.
-typedef struct { int first, last; } Slots;
+typedef struct {
+  int first, last;
+} Slots;
 
 // The least and the greatest squared distance between the points of two boxes.
-typedef struct { double near, far; } Reach;
+typedef struct {
+  double near, far;
+} Reach;
 
 INLINE i64 strip_of(const Plan *plan, i64 tile) {
   i64 low = 0, high = plan->settings.strip_count;
@@ -102,7 +112,8 @@ INLINE double separation(const Plan *plan, int axis, double a, double b, bool pe
 }
 
 INLINE Point point_at(const Plan *plan, i64 index) {
-  Point point = {coordinate(plan, 0, index), coordinate(plan, 1, index), coordinate(plan, 2, index)};
+  Point point = {coordinate(plan, 0, index), coordinate(plan, 1, index),
+                 coordinate(plan, 2, index)};
   return point;
 }
 
@@ -137,6 +148,11 @@ INLINE double leaf_absolute_weight(const Plan *plan, i64 leaf) {
 
 INLINE double centre(Bounds bounds, int axis) {
   return 0.5 * bounds.low[axis] + 0.5 * bounds.high[axis];
+}
+
+// Far from the origin, rounding can put the centre well off the middle.
+INLINE double half_side(Bounds bounds, int axis) {
+  return MAX(bounds.high[axis] - centre(bounds, axis), centre(bounds, axis) - bounds.low[axis]);
 }
 
 // Rounding is monotonic, and these are the definition's operations in the definition's order.

@@ -56,6 +56,32 @@ def two_sets(edges, weighted=False, labels=0, **options):
     return Plan(sets, THREE_PRODUCTS, Bins(edges), **options)
 
 
+def between(first, second, edges, **options):
+    return Plan([point_set(first), point_set(second)], [Product(0, 1)], Bins(edges), **options)
+
+
+def beads(start, seed):
+    """On a slanting line, whole numbers apart but for a jitter of any size up to float32's."""
+    rng = np.random.default_rng(seed)
+    jitter = rng.normal(size=512) * 10 ** rng.uniform(-14, -3, 512)
+    return np.outer(start + rng.integers(900, size=512) + jitter, np.array([2, 3, 6]) / 7)
+
+
+def edges_on_pairs(gap, **options):
+    """Two clouds, with each edge within an ulp of a pair, which few other pairs are near."""
+    first, second = cloud(1024), cloud(1024, seed=1) + np.array([gap, 0, 0])
+    distances = np.linalg.norm(first[:120] - second[:120], axis=1)
+    edges = np.unique(distances + np.spacing(distances) * np.tile([-1, 0, 1], 40))
+    return between(first, second, edges, **options)
+
+
+def mirrored(edges):
+    """Two blocks that all but touch, where u.u + v.v - 2 u.v can round to less than 0."""
+    half = cloud(256)
+    half[:128, 0] = 1e-5
+    return between(half, half * [-1, 1, 1], edges)
+
+
 BOX = periodic_box([10, 11, 9.9])
 PLANS = {
     "lattice": lambda: plain(lattice(12, 1.0), np.arange(0, 20.1, 0.125)),
@@ -70,6 +96,19 @@ PLANS = {
     "wider-than-the-chip": lambda: plain(clumps(1500), np.linspace(0, 12, 150_001)),
     "several-passes": lambda: plain(cloud(1500), np.linspace(0, 18, 60_001), offsets=True),
     "ten-million-bins": lambda: plain(cloud(600), np.linspace(0, 18, 10_000_001)),
+    # Full blocks that lie apart take the GPU's filter by products. Most pairs are in doubt.
+    "beads": lambda: between(beads(0, 0), beads(0, 1), np.arange(1001)),
+    "beads-apart": lambda: between(beads(0, 0), beads(2500, 1), np.arange(1000, 4001)),
+    "beads-box": lambda: between(
+        beads(-450, 0), beads(-450, 1), np.arange(401), box=periodic_box([800, 801, 802])
+    ),
+    "clouds-apart": lambda: between(cloud(1024), cloud(1024, 1) + 20, np.linspace(0, 60, 6001)),
+    "edges-on-pairs": lambda: edges_on_pairs(0),
+    "edges-on-pairs-apart": lambda: edges_on_pairs(1000),
+    "edges-on-pairs-box": lambda: edges_on_pairs(-9, box=periodic_box(60)),
+    "all-in-the-first-bin": lambda: mirrored(np.linspace(0, 1e11, 101)),
+    "endless-last-bin": lambda: plain(clumps(1000), [*EDGES["log"], 1e99]),
+    "coincident": lambda: plain(cloud(3).repeat(400, axis=0), EDGES["fine"]),
     "jackknife": lambda: two_sets(EDGES["log"], True, 5, rows=Rows.BY_REGION),
     "jackknife-fine": lambda: two_sets(EDGES["fine"], False, 5, rows=Rows.BY_REGION),
     "labels": lambda: two_sets(EDGES["fine"], False, 3, rows=Rows.BY_LABEL, offsets=True),
@@ -171,6 +210,13 @@ def test_single_precision_moves_few_pairs_and_by_one_bin(target):
     crossed = np.abs(np.cumsum(counts - expected["pairs"].counts))
     assert counts.sum() == expected["pairs"].counts.sum()
     assert crossed.sum() < 1e-3 * counts.sum()
+
+
+def test_single_precision_keeps_to_edges_that_are_only_nearly_equal(target):
+    # Edges as a file would give them, in few digits: every pair is far from them, for float32.
+    edges = np.round(np.arange(101) / 3, 3)
+    plan = between([[0, 0, 0]] * 64, np.outer(np.arange(1, 100) / 3 - 1e-4, [1, 0, 0]), edges)
+    assert_agrees(count(replace(plan, precision="single"), target), plan, *answers(plan))
 
 
 @pytest.mark.parametrize("edges", [[0, 2], np.linspace(0, 200, 101)], ids=["coarse", "fine"])
