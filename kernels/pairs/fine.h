@@ -74,8 +74,8 @@ typedef struct {
 INLINE double radius_of(const Plan *plan, Bounds bounds) {
   double squared = 0;
   for (int axis = 0; axis < 3; axis++) {
-    double half = half_side(bounds, axis) * plan->settings.per_width;
-    squared += half * half;
+    double side = half_side(bounds, axis) * plan->settings.per_width;
+    squared += side * side;
   }
   return sqrt(squared);
 }
