@@ -77,7 +77,7 @@ class OpenClQueue(Queue):
 @lru_cache(maxsize=8)
 def _fft_plan(context: Any, shape: tuple[int, ...], dimensions: int) -> tuple[Any, Any]:
     """A plan takes a second to make and belongs to one queue, which all the others borrow."""
-    reikna = import_extra("reikna.fft", "opencl", "an FFT on OpenCL")
+    reikna = import_extra("reikna.fft", "stream", "an FFT on OpenCL")
     from reikna.cluda import ocl_api
     from reikna.core import Type
 

@@ -3,11 +3,9 @@
 import os
 import resource
 import signal
-import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from stream.helpers import TARGETS, load, run, start, wait_for_file
@@ -46,6 +44,8 @@ def test_a_full_disk(target):
     frames = load(target, (32, 64))
     assert len(frames) > 95  # of the 122 that would fit with no overhead
     assert (frames == 7).all()
+    again = run(f"read path={target} raw-width=64 raw-height=32 raw-bitdepth=32 ! null")
+    assert again.attributes["frames"] == len(frames)  # our reader minds any loose end
 
 
 @pytest.mark.parametrize(
@@ -77,15 +77,17 @@ def test_no_average_is_made_of_half_a_run():
 
 
 def test_ten_times_as_long_takes_no_more_memory(device):
-    script = f"""
-import re, distpairs
-for number in 300, 300, 3000:
-    distpairs.stream(
-        f"dummy-data width=256 height=128 number={{number}} ! transpose ! [average ! null,"
-        "crop height=64 ! write filename=a.h5:/y, memory-out name=y last=2]",
-        devices="{device}", batch=4, lanes=2)
-    print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-"""
-    for _ in range(1 + (device == "opencl")):  # a compiler's peak would hide any growth
-        peaks = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert np.diff([int(kilobytes) for kilobytes in peaks])[-1] < 10_000  # 390,000 flow through
+    def peak(number):
+        branches = (
+            "average ! null, crop height=32 ! write filename=a.h5:/y, memory-out name=y last=2"
+        )
+        pipeline = f"dummy-data width=256 height=128 number={number} ! transpose ! [{branches}]"
+        with ThreadPoolExecutor() as thread:
+            job, most = thread.submit(run, pipeline, devices=device, batch=4), 0
+            while not wait([job], 0.005).done:
+                most = max(most, int(Path("/proc/self/statm").read_text().split()[1]))
+        assert job.result().attributes["frames"] == number
+        return most * resource.getpagesize()
+
+    peak(200)  # libraries load, and kernels compile
+    assert peak(200) + 10e6 > peak(2000)  # 260 MB flow through, and 33 MB are written

@@ -41,6 +41,10 @@ class Step:
     inputs: list["Step"] = field(default_factory=list)
     held: Held | None = None
 
+    @property
+    def needs_frames(self) -> bool:
+        return not isinstance(self.task, Sink) or self.task.needs_frames
+
 
 @dataclass(eq=False)
 class Stage:

@@ -81,7 +81,7 @@ class CpuWorker(Worker):
                 elif step.role == "reduction":
                     self._sums[step] += task.compute(*inputs)
                 else:
-                    outputs.append(inputs[0])
+                    outputs.append(inputs[0] if step.needs_frames else np.empty(0))
             for each in step.inputs:
                 if self._last_user[each] is step:  # its memory is still in cache for the next
                     del arrays[each]
@@ -130,7 +130,7 @@ class AcceleratorWorker(Worker):
             queue.copy_in(step.held.frame, self._arrays[step])
         elif step.role != "sink":
             self._launches[step] = task.prepare(queue, self._arrays[step], *inputs)
-        elif task is None or task.needs_frames:
+        elif step.needs_frames:
             host = self._pinned[step] = queue.pinned(shape, dtype)
             self._launches[step] = lambda count: queue.copy_out(inputs[0], host[:count])
 

@@ -3,7 +3,8 @@
 import logging
 import os
 import struct
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,18 +17,26 @@ from distpairs.extras import import_extra
 tifffile = import_extra("tifffile", "stream", "TIFF")
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """tifffile only logs a broken chain of pages. We report it, or mend it."""
+    log = logging.getLogger("tifffile")
+    level = log.level
+    log.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 class Reader(FrameReader):
     def __init__(self, path: Path) -> None:
-        log = logging.getLogger("tifffile")
-        level = log.level
-        log.setLevel(logging.CRITICAL)  # it only logs a broken chain of pages, which we report
         try:
-            self._file = tifffile.TiffFile(path)
-            self._survey()
+            with _quietly():
+                self._file = tifffile.TiffFile(path)
+                self._survey()
         except (ValueError, IndexError, struct.error) as error:
             raise InputError(f"{path} is truncated, or is no TIFF file: {error}") from None
-        finally:
-            log.setLevel(level)
 
     def _survey(self) -> None:
         pages, handle = self._file.pages, self._file.filehandle
@@ -86,9 +95,11 @@ class Writer(FrameWriter):
     def __init__(self, path: Path, big: bool) -> None:
         self._path, self._file = path, path.open("wb")
         self._tiff = tifffile.TiffWriter(self._file, bigtiff=big)
-        self._whole = 0  # bytes, up to the end of the last page that is linked in
+        self._whole = 0  # bytes, up to the end of the last page that was written
+        self._is_writing = False
 
     def write(self, batch: Batch) -> None:
+        self._is_writing = True
         for frame in batch.frames:
             # As bytes, since NumPy's own writing loses the cause of a failure.
             self._tiff.write(
@@ -101,11 +112,19 @@ class Writer(FrameWriter):
             )
             self._file.flush()
             self._whole = os.fstat(self._file.fileno()).st_size
+        self._is_writing = False
 
     def close(self) -> None:
         with suppress(OSError), self._file:  # only after a failed write is anything left to do
             self._tiff.close()
-        if self._whole:
-            os.truncate(self._path, self._whole)
-        else:
+        if not self._whole:
             self._path.unlink()  # a TIFF file has at least one page
+        elif self._is_writing:
+            self._drop_last_page()
+
+    def _drop_last_page(self) -> None:
+        os.truncate(self._path, self._whole)
+        with _quietly(), tifffile.TiffFile(self._path) as file:
+            link, size = file.pages.next_page_offset, file.tiff.offsetsize
+        with self._path.open("r+b") as stream:
+            os.pwrite(stream.fileno(), bytes(size), link)
