@@ -90,7 +90,7 @@ def _plot_values(result: Result, axes: "Axes") -> None:
 
 
 def _minor_label(x: float, span: float) -> str:
-    return f"{x:g}" if span < 5 or (span < 100 and f"{x:e}"[0] in "25") else ""
+    return f"{x:g}" if span < 5 or (span < 150 and f"{x:e}"[0] in "25") else ""
 
 
 def _plot_correlation_matrix(result: Result, axes: "Axes") -> None:

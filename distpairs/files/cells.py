@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-COMMENT = r"(?:#(?!N/A|NUM!|REF!|DIV/0!|VALUE!|NAME\?)|%|!|//)"  # not a spreadsheet's error cell
-TRAILING_COMMENT = re.compile(r'\s#(?:\s[^"]*|[^",;|\t]*)$')
+_HASH = r"#(?!N/A|NUM!|REF!|DIV/0!|VALUE!|NAME\?)"  # not a spreadsheet's error cell
+COMMENT = rf"(?:{_HASH}|%|!|//)"
+TRAILING_COMMENT = re.compile(rf'\s{_HASH}(?:\s[^"]*|[^",;|\t]*)$')
 MISSING = frozenset(["", "na", "n/a", "#n/a", "null", "none", "-", "--"])
 SWAP_MARKS = str.maketrans(",.", ".,")
 

@@ -69,6 +69,8 @@ class _Shape:
         """Whether this may be a row with a fault, which must not pass for a title."""
         if row[-1].startswith('"'):  # a quoted cell that runs on into the next line
             return True
+        if self.lacks_values(row):
+            return True
         numbers = sum(map(_any_number, row))
         if len(row) == self.width:
             return 2 * numbers >= max(len(self.numeric), 1)
@@ -78,6 +80,12 @@ class _Shape:
             return True
         return sum(numeric) >= most and (numeric[0] or all(numeric[-most:]))
 
+    def lacks_values(self, row: list[str]) -> bool:
+        """Whether a row says n/a or #DIV/0! wherever the others have values."""
+        cells = [row[k] for k in self.valued] if len(row) == self.width else []
+        absent = all(cell.lower() in MISSING or cell.startswith("#") for cell in cells)
+        return absent and any(cell.strip("-") for cell in cells)  # dashes may stand for units
+
     def heads(self, row: list[str]) -> bool:
         named = [k for k, cell in enumerate(row) if cell]
         return (
@@ -85,6 +93,7 @@ class _Shape:
             and 2 * len(named) >= self.filled
             and (named[-1] < self.width)
             and not any(_any_number(row[k]) for k in self.valued)
+            and not self.lacks_values(row)
         )
 
 
@@ -92,6 +101,8 @@ def _first_row(rows: list[list[str]], shape: _Shape, count_rows: Callable[[], in
     fitting = next((k for k, row in enumerate(rows) if shape.fits(row)), len(rows))
     header = max((k for k in range(fitting) if shape.heads(rows[k])), default=-1)
     doubtful = [k for k in range(header + 1, fitting) if shape.nearly_fits(rows[k])]
+    if shape.width == 1 and 0 <= header == fitting - 2 and any(map(is_value, rows[fitting - 1])):
+        doubtful.append(fitting - 1)  # such as "about 0.5", which has no other cell to vouch for it
     if not doubtful:
         return fitting
     # Instruments write numbers above a table. That is believed where one counts the rows below.

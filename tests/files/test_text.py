@@ -113,6 +113,22 @@ def test_a_fault_is_named(saved, content, cause):
     assert "table.txt" in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("header", "first", "row"),
+    [
+        ("edges", "n/a", "1.5"),
+        ("edges", "#DIV/0!", "1.5"),
+        ("edges", "about 0.5", "1.5"),
+        ("x,y,z", "NA,NA,NA", "1.5,2,3"),
+        ("x y z", "#N/A #N/A #N/A", "1.5 2 3"),
+    ],
+)
+def test_a_first_row_without_numbers_is_no_header(saved, header, first, row):
+    path = saved(f"{header}\n{first}\n{row}\n{row}\n")
+    with pytest.raises(InputError, match="line 2"), open_table(path) as table:
+        table.numbers(table.numeric)
+
+
 def test_a_footer_is_left_out_with_one_warning(saved):
     with pytest.warns(DistpairsWarning, match="line 4 to the end") as caught:
         points = read_points(saved(ROWS + "creator: version 2.1 of ours\nEND\n"), "123", None, "1")
