@@ -7,6 +7,9 @@ from distpairs.counting import messages
 from distpairs.counting.record import Record
 from distpairs.counting.station import Order, Station
 from distpairs.errors import DeviceError, DistpairsWarning
+from distpairs.ranks.pace import LONGEST_NAP
+
+SHORTEST_NAP = 0.001
 
 
 class Crew:
@@ -28,13 +31,13 @@ class Crew:
         for rank in reversed(range(self.size)):  # rank 0 last, since it may wait for the others
             self.tell(rank, order)
 
-    def listen(self, wait: bool = True) -> Any | None:
-        """The next message from any rank, after a short wait at most."""
+    def listen(self, nap: float | None = 0.0) -> Any | None:
+        """The next message from any rank. Without one, it sleeps a little, unless `nap` is None."""
         station = self.station
         message = station.answer(0) or station.mail.receive()
-        if message is None and wait:
-            station.mail.is_sending()
-            message = station.answer(0.001 if self.size > 1 else 0.05)
+        if message is None and nap is not None:
+            nap = SHORTEST_NAP if station.mail.is_sending() else max(nap, SHORTEST_NAP)
+            message = station.answer(nap if self.size > 1 else LONGEST_NAP)
         if isinstance(message, messages.Signalled):
             station.stop.set()
         return message

@@ -44,10 +44,10 @@ class Foreman:
                 if record.now() >= next_tick:
                     next_tick = record.now() + TICK_SECONDS
                     tick()
-                if (message := self._listen(wait=False)) is None:
+                if (message := self._listen(nap=None)) is None:
                     dealer.review(record.now())
                     self._deal()
-                    message = self._listen()
+                    message = self._listen(dealer.nap)
                 self._handle(message)
                 self._deal()
         finally:
@@ -59,10 +59,10 @@ class Foreman:
         for rank, run in self._dealer.deal(self._record.now()):
             self._crew.tell(rank, run)
 
-    def _listen(self, wait: bool = True) -> Any | None:
+    def _listen(self, nap: float | None = 0.0) -> Any | None:
         if self._crew.station.stop.is_set():
             raise Interrupted("stopped by a signal")
-        return self._crew.listen(wait)
+        return self._crew.listen(nap)
 
     def _handle(self, message: Any) -> None:
         crew = self._crew
@@ -74,9 +74,9 @@ class Foreman:
         match message:
             case messages.Loaded(guessed_rate=rate):
                 self._dealer.join(rank, crew.rates.get(rank, rate), rank not in crew.rates)
-            case messages.Counted(seconds=seconds, report=report):
+            case messages.Counted(seconds=seconds, report=report, waited=waited):
                 self._dealer.finish(rank, seconds, self._record.now())
-                self._record.add_run(rank, seconds)
+                self._record.add_run(rank, seconds, waited)
                 if report is not None:
                     self._enter(rank, report)
             case messages.Failed(reason=reason, refused=refused):

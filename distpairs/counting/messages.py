@@ -53,6 +53,7 @@ class Counted(Answer):
 
     seconds: float
     report: Report | None
+    waited: float | None = None  # how long the device stood idle since its last run of the plan
 
 
 @dataclass(frozen=True)

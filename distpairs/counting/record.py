@@ -64,9 +64,12 @@ class Record:
             self._latest[rank] = Span(rank, activity, start, stop)
             self.timeline.append(self._latest[rank])
 
-    def add_run(self, rank: int, seconds: float) -> None:
+    def add_run(self, rank: int, seconds: float, waited: float | None) -> None:
         self.ranks[rank].busy_seconds += seconds
-        self.add_span(rank, "count", max(self.now() - seconds, 0), self.now())
+        start, latest = max(self.now() - seconds, 0), self._latest.get(rank)
+        if latest and waited is not None:  # news that lay in the mail is not a gap
+            start = min(start, latest.stop + waited)
+        self.add_span(rank, "count", start, self.now())
 
     def add_pairs(self, rank: int, pairs: int) -> None:
         self.ranks[rank].pairs += pairs

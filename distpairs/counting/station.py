@@ -6,17 +6,17 @@ from queue import Empty, Queue
 from threading import Event, Lock
 from typing import Any
 
-from distpairs.counting.messages import Close, Closed, Drop, Load, Prepare, Signalled
+from distpairs.counting.messages import Close, Closed, Counted, Drop, Load, Prepare, Signalled
 from distpairs.counting.worker import Worker
 from distpairs.devices.base import Device
 from distpairs.pairs.tiles import Tiles
 from distpairs.ranks.mail import Mail
+from distpairs.ranks.pace import nap_seconds
 from distpairs.ranks.sharing import Nodes
 from distpairs.ranks.world import World
 
-# Each look at the mail takes some 30 µs from the threads that count. A rank with a run in hand
-# need seldom look, and one with none looks less often the longer that it has waited.
-BUSY_NAP, SHORTEST_NAP, LONGEST_NAP = 0.02, 0.0001, 0.005
+# A rank with no run in hand looks at the mail less often the longer that it has waited.
+SHORTEST_NAP, LONGEST_IDLE_NAP = 0.0001, 0.005
 # How long a device may take over an abandoned run: as the pool closes, and then as Python exits.
 CLOSING_SECONDS, EXITING_SECONDS = 0.2, 10.0
 
@@ -59,7 +59,7 @@ class Station:
 
     def serve(self) -> BaseException | None:
         """The life of a rank other than 0. Returns the error that rank 0 closed the pool with."""
-        runs, waited, signalled = 0, 0.0, False
+        runs, waited, run_seconds, signalled = 0, 0.0, 0.0, False
         while not isinstance(order := self.mail.receive(), Close):
             if order is not None:
                 with suppress(MemoryError):  # which rank 0 has too, and closes the pool with
@@ -69,7 +69,8 @@ class Station:
             if self.stop.is_set() and not signalled:
                 signalled = True
                 self.mail.send(0, Signalled(self.world.rank))
-            nap = min(max(waited / 4, SHORTEST_NAP), BUSY_NAP if runs else LONGEST_NAP)
+            busy_nap = nap_seconds(max(run_seconds, waited)) if runs else 0.0
+            nap = max(busy_nap, min(waited / 4, LONGEST_IDLE_NAP), SHORTEST_NAP)
             try:
                 answer = self.answer(SHORTEST_NAP if self.mail.is_sending() else nap)
             except KeyboardInterrupt:
@@ -79,6 +80,7 @@ class Station:
             if answer is not None:
                 self.mail.send(0, answer)
                 runs, waited = max(runs - 1, 0), 0.0
+                run_seconds = answer.seconds if isinstance(answer, Counted) else 0.0
         self.mail.send(0, Closed(self.world.rank))
         return order.error
 

@@ -52,7 +52,8 @@ class Worker:
             if not self._dropped:
                 self._serve()
         except Exception as error:
-            reason = str(error) if isinstance(error, DistpairsError) else repr(error)
+            named = "" if isinstance(error, DistpairsError) else f"{type(error).__name__}: "
+            reason = f"{named}{error}"
             self._outbox.put(Failed(*self._sender, reason, isinstance(error, InputError)))
         finally:
             self._driver = None  # with its memory
@@ -67,6 +68,7 @@ class Worker:
         self._outbox.put(Loaded(*self._sender, driver.guessed_rate))
 
         unreported: list[range] = []
+        ended: float | None = None
         report_due = time.perf_counter() + self._order.report_seconds
         while isinstance(run := self._inbox.get(), range) and not self._dropped:
             start = time.perf_counter()
@@ -78,4 +80,5 @@ class Worker:
             if self._inbox.empty() or time.perf_counter() >= report_due:
                 report, unreported = Report(unreported, driver.hand_over()), []
                 report_due = time.perf_counter() + self._order.report_seconds
-            self._outbox.put(Counted(*self._sender, time.perf_counter() - start, report))
+            waited, ended = ended and start - ended, time.perf_counter()
+            self._outbox.put(Counted(*self._sender, ended - start, report, waited))

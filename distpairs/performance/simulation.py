@@ -10,6 +10,7 @@ from itertools import count
 
 import numpy as np
 
+from distpairs.counting.crew import SHORTEST_NAP
 from distpairs.pairs.numbering import LARGEST_BLOCK
 from distpairs.performance.overheads import Overheads
 from distpairs.ranks import pace
@@ -18,7 +19,6 @@ from distpairs.ranks.runs import Costs, TileSet
 
 TILE_PAIRS = LARGEST_BLOCK**2
 JITTER = 0.03  # of the time that a run takes
-LONGEST_NAP = 0.005
 
 # The seconds that a rank takes over so many pairs, if it starts at that time.
 Duration = Callable[[int, float, float], float]
@@ -73,8 +73,8 @@ class Simulation:
                 self._now += self._overheads.request_seconds / 4
                 self._at(self._now + self._overheads.latency_seconds, self._receive, rank, run)
             self._now += self._clock() - began
-            if idle and self._events:
-                self._now = max(self._now, min(self._events[0][0], self._now + LONGEST_NAP))
+            if idle:
+                self._now += max(self._dealer.nap, SHORTEST_NAP)
         return self._now
 
     def _answer(self, rank: int, seconds: float, report: list[range]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from distpairs.ranks.pace import Hand, shortest_seconds
+from distpairs.ranks.pace import Hand, nap_seconds, shortest_seconds
 from distpairs.ranks.runs import Costs, TileSet
 
 QUEUED = 2  # runs that a rank holds, so that its device never waits for the next
@@ -23,7 +23,12 @@ class Dealer:
         self.hands: dict[int, Hand] = {}
         self._rates = np.zeros(ranks)  # of the ranks that take runs
         self._asking: dict[int, None] = {}  # ranks with room for a run, in order of asking
-        self._next_review = 0.0
+        self._next_review = self._least_reserve = 0.0
+
+    @property
+    def nap(self) -> float:
+        """The seconds for which requests may go unread, with no device left idle."""
+        return nap_seconds(self._least_reserve if self._free else 0.0)
 
     def join(self, rank: int, rate: float, guessed: bool = True) -> None:
         self.hands[rank] = Hand(rate, guessed)
@@ -83,20 +88,21 @@ class Dealer:
             return
         self._next_review = now + shortest_seconds(len(self._rates)) / 2
         taking = {rank: hand for rank, hand in self.hands.items() if not hand.late}
+        self._least_reserve = min((hand.reserve_seconds for hand in taking.values()), default=0.0)
         to_go = {rank: hand.seconds_to_go(now) for rank, hand in taking.items()}
         left = {r: min(to_go[r] * h.rate, sum(h.queued.values())) for r, h in taking.items()}
-        work = self._free_cost + sum(left.values())
+        work, rate = self._free_cost + sum(left.values()), float(self._rates.sum())
         for rank, hand in taking.items():
             self._ask(rank)  # again, if it was turned away
             grace = hand.grace_seconds(len(self._rates))
             if min(to_go[rank], now - hand.started) < grace:
                 continue
             # It is late if the others would finish everything, its runs too, well before it.
-            others = self._rates[:rank].sum() + self._rates[rank + 1 :].sum()
             theirs = work - left[rank] + sum(hand.held.values())
-            if (to_go[rank] - grace) * others > 1.5 * theirs:
+            if (to_go[rank] - grace) * (rate - hand.rate) > 1.5 * theirs:
                 hand.fall_behind(now)
                 self._give_up_on(rank)
+                rate = float(self._rates.sum())
 
     def _next_run(self, hand: Hand) -> range | None:
         ranks, rate = len(self._rates), float(self._rates.sum())

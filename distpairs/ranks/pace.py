@@ -9,7 +9,11 @@ GRACE_SECONDS, FIRST_GRACE_SECONDS = 0.1, 1.0  # before a rank can count as late
 
 SECONDS_A_REQUEST = 0.00025  # of rank 0's time; with many ranks, runs grow so that it keeps up
 REPORT_BYTES_A_SECOND = 50e6  # what rank 0 is asked to add up
-LONGEST_UNREPORTED_SECONDS = 10.0
+REPORTS_A_SECOND = 8  # of all ranks together, unless each would then keep over UNHURRIED_SECONDS
+UNHURRIED_SECONDS, LONGEST_UNREPORTED_SECONDS = 2.0, 10.0
+
+# Each look at the mail takes 30 to 150 µs from the threads that count.
+LOOKS_A_RUN, LONGEST_NAP = 8, 0.05
 
 
 def shortest_seconds(ranks: int) -> float:
@@ -22,7 +26,14 @@ def longest_seconds(ranks: int) -> float:
 
 def report_seconds(ranks: int, report_bytes: int) -> float:
     """The least time between the reports of a rank that has more to do."""
-    return min(report_bytes * ranks / REPORT_BYTES_A_SECOND, LONGEST_UNREPORTED_SECONDS)
+    unhurried = min((ranks - 1) / REPORTS_A_SECOND, UNHURRIED_SECONDS)
+    adding = report_bytes * ranks / REPORT_BYTES_A_SECOND
+    return min(max(unhurried, adding), LONGEST_UNREPORTED_SECONDS)
+
+
+def nap_seconds(run_seconds: float) -> float:
+    """How long the mail may lie, while a device has a run of this length to get on with."""
+    return min(run_seconds / LOOKS_A_RUN, LONGEST_NAP)
 
 
 @dataclass
@@ -42,6 +53,11 @@ class Hand:
     @property
     def held(self) -> dict[range, float]:
         return self.finished | self.queued
+
+    @property
+    def reserve_seconds(self) -> float:
+        """The work that it will have left when it next asks for more."""
+        return sum(list(self.queued.values())[1:]) / self.rate
 
     def grace_seconds(self, ranks: int) -> float:
         """Allows for dealing its runs again, too, which takes a round of short runs."""

@@ -4,6 +4,8 @@ import pytest
 
 from distpairs.performance.overheads import Overheads
 from distpairs.performance.simulation import Simulation
+from distpairs.ranks.dealing import Dealer
+from distpairs.ranks.runs import TileSet
 
 CORE, GPU = 1.3e9, 1.4e12
 
@@ -30,12 +32,21 @@ def slowing(rates, since, factor):
         ([CORE, 2 * CORE, 4 * CORE, 8 * CORE], 10, 0.99),
         ([CORE, CORE / 1000], 5, 0.99),
         ([CORE] * 16, 0.5, 0.9),
-        ([GPU if rank % 16 == 0 else CORE * 2 ** (rank % 4) for rank in range(1024)], 60, 0.99),
+        ([GPU if rank % 16 == 0 else CORE * 2 ** (rank % 4) for rank in range(1024)], 30, 0.99),
     ],
     ids=["equal", "unequal", "a thousandth", "short", "1,024 ranks"],
 )
 def test_ranks_finish_together(rates, seconds, least):
     assert seconds / simulated_seconds(rates, seconds * sum(rates)) > least
+
+
+def test_rank_0_is_seldom_called_from_its_own_counting(monkeypatch):
+    looks, reports, review, take = [], [], Dealer.review, TileSet.take
+    monkeypatch.setattr(Dealer, "review", lambda *given: looks.append(review(*given)))
+    monkeypatch.setattr(TileSet, "take", lambda *given: reports.append(1) or take(*given))
+    seconds = simulated_seconds([CORE] * 16, 20 * 16 * CORE)
+    assert len(looks) < 60 * seconds
+    assert len(reports) < 12 * seconds
 
 
 def test_cores_add_to_a_gpu():

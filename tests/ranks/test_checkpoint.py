@@ -71,6 +71,19 @@ def test_finished_plans_are_not_counted_again(path):
     assert pairs < plans[0].pair_count
 
 
+def test_a_drivers_own_error_is_given_by_its_message(path, monkeypatch):
+    class LogicError(Exception):
+        def __str__(self):
+            return "OUT_OF_RESOURCES"
+
+    def fail(count, run):
+        raise LogicError(object())
+
+    faults.inject(monkeypatch.setattr, fail)
+    with pytest.raises(DeviceError, match="LogicError: OUT_OF_RESOURCES;"):
+        count([plan_of(cloud(100))], path)
+
+
 def test_a_stop_saves_and_says_so(path):
     stop, plan = Event(), plan_of(cloud(1500))
     with pytest.raises(Interrupted, match="the same command resumes"):
