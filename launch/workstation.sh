@@ -15,7 +15,7 @@ parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
 parser.add_argument("--devices", default="")
 named = set(parser.parse_known_args()[0].devices.lower().replace(",", " ").split())
 found = Counter(info.kind for info in find_all() if info.by_default)
-kinds = named or ({"cpu", "cuda"} if found["cuda"] else found)  # OpenCL lists NVIDIA's GPUs too
+kinds = named or set(found) - {"opencl" if found["cuda"] else ""}  # it lists NVIDIA's GPUs too
 print(sum(max(found[kind], 1) for kind in kinds))
 END
 )}

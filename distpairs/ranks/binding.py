@@ -1,6 +1,7 @@
 """Gives each rank one device, and its share of the node's cores."""
 
 import numbers
+import os
 import re
 import socket
 import warnings
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 from distpairs.devices.base import Device, DeviceInfo
 from distpairs.devices.cpu import usable_cores
 from distpairs.devices.discovery import KINDS, open_device, parse_kinds, search
+from distpairs.devices.fpga_binaries import BINARIES_VARIABLE
 from distpairs.devices.opencl_runtime import hardware_is_registered
 from distpairs.errors import DistpairsError, DistpairsWarning, InputError
 from distpairs.ranks.world import World
@@ -141,9 +143,12 @@ def share_cores(offers: list[Offer], chosen: list[DeviceInfo]) -> list[int]:
             left[offer.host].remove(min(free, key=lambda core: wanted[offer.host, core]))
 
     threads = [0 if info.kind == "cpu" else 1 for info in chosen]
-    for host, cores in left.items():
-        ranks = [r for r, offer in enumerate(offers) if offer.host == host and not threads[r]]
-        for core in sorted(cores, key=lambda core: wanted[host, core]):
+    cpu_ranks: dict[str, list[int]] = {}
+    for rank, offer in enumerate(offers):
+        if not threads[rank]:
+            cpu_ranks.setdefault(offer.host, []).append(rank)
+    for host, ranks in cpu_ranks.items():
+        for core in sorted(left[host], key=lambda core: wanted[host, core]):
             if able := [rank for rank in ranks if core in offers[rank].cores]:
                 threads[min(able, key=threads.__getitem__)] += 1
     return [max(count, 1) for count in threads]
@@ -151,11 +156,18 @@ def share_cores(offers: list[Offer], chosen: list[DeviceInfo]) -> list[int]:
 
 def _look_around(kinds: list[str] | None, speak: bool) -> Offer:
     found, absent = search(dict.fromkeys(kinds or ["cpu", "cuda"]))
-    if kinds is None and "cuda" in absent:  # only then, or one GPU would be found twice
-        if hardware_is_registered():
-            found += search(kind for kind in KINDS if kind not in ("cpu", "cuda"))[0]
-        if speak and absent["cuda"].mendable:
+    if kinds is None:
+        if "cuda" in absent and hardware_is_registered():  # or one GPU would be found twice
+            found += search(["opencl"])[0]
+        if speak and "cuda" in absent and absent["cuda"].mendable:
             warnings.warn(str(absent["cuda"]), DistpairsWarning, stacklevel=2)
+        if os.environ.get(BINARIES_VARIABLE):  # a board can do nothing without one
+            boards, why_not = search(["fpga"])
+            found += boards
+            if speak and why_not:
+                warnings.warn(
+                    f"rank 0 uses no FPGA: {why_not['fpga']}", DistpairsWarning, stacklevel=2
+                )
     reasons = {kind: str(reason) for kind, reason in absent.items()}
     return Offer(socket.gethostname(), usable_cores(), found, reasons)
 

@@ -3,7 +3,8 @@
 import pytest
 
 from distpairs.devices.base import DeviceInfo
-from distpairs.errors import InputError
+from distpairs.errors import DistpairsWarning, InputError
+from distpairs.ranks import binding
 from distpairs.ranks.binding import Offer, bind_device, follow, share_cores, share_out
 from distpairs.ranks.world import World, launcher_size
 
@@ -60,6 +61,21 @@ def test_nodes_of_unlike_kinds_in_any_order_of_ranks():
 def test_the_only_rank_that_sees_a_kind_drives_it():
     offers = [offer([*gpus("A"), BOARD]), offer(gpus("B"), host="b")]
     assert bound(offers, "cuda,fpga")[0] == "board B"
+
+
+def test_a_board_with_a_binary_is_a_default_beside_a_gpu(monkeypatch):
+    there = [DeviceInfo(kind, 0, kind, kind) for kind in ("cpu", "cuda", "opencl", "fpga")]
+    monkeypatch.setattr(
+        binding, "search", lambda kinds: ([info for info in there if info.kind in kinds], {})
+    )
+    monkeypatch.setenv("DISTPAIRS_FPGA_BINARIES", "distances.aocx")
+    assert bound([binding._look_around(None, speak=True)] * 4)[0] == "cuda fpga cpu cpu"
+
+
+def test_a_binary_that_cannot_be_used_by_default_is_a_warning(monkeypatch):
+    monkeypatch.setenv("DISTPAIRS_FPGA_BINARIES", "misspelt.aocx")
+    with pytest.warns(DistpairsWarning, match="misspelt"):
+        bind_device(World()).close()
 
 
 def test_a_large_cluster():
