@@ -1,6 +1,6 @@
 """Sums of sin(qr)/(qr) over millions of distances, to rounding, without a sine for each.
 
-Distances are gathered into cells 1/q_max wide. About a cell's centre, exp(iqr) is a short Taylor
+Distances are gathered into cells 3/q_max wide. About a cell's centre, exp(iqr) is a short Taylor
 series, so a cell acts through a few moments of its distances, whatever their number.
 """
 
@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-TERMS = 14  # half a cell is half a radian, and 0.5**14 / 14! is below 1e-15
+TERMS = 21  # half a cell is 1.5 radians, and 1.5**21 / 21! is 1e-16
 ROUNDING = 1e-13  # a sum is within this share of Σ|weight| of the true one
-_STRETCH = 32  # cells that share one table of phases
+_STRETCH = 16  # cells that share one table of phases
 _CHUNK = 2**20  # elements of a temporary array
 _TINY = 1e-30  # stands in for r = 0 and q = 0, where sin(x)/x is 1 to rounding
 
@@ -19,13 +19,13 @@ def sinc_sums(
     rows: Iterable[tuple[np.ndarray, np.ndarray]], reach: float, q: np.ndarray
 ) -> np.ndarray:
     """Σ weight × sinc(q r) as [row, q]. A row is rising distances, up to `reach`, and weights."""
-    cell = reach / max(reach * float(q.max()), 1.0)
+    cell = reach / max(reach * float(q.max()) / 3, 1.0)
     stretches = int(reach / cell + 1) // _STRETCH + 1
     moments = np.array([_moments(r / cell, weights, stretches * _STRETCH) for r, weights in rows])
     by_stretch = moments.reshape(-1, _STRETCH * TERMS).T
 
     sums = np.empty((len(moments), len(q)))
-    step = max(_CHUNK // max(by_stretch.shape), 16)
+    step = min(max(_CHUNK // by_stretch.shape[1], 16), 128)  # so the basis stays in the cache
     for start in range(0, len(q), step):
         x = np.maximum(q[start : start + step, None] * cell, _TINY)
         series = np.cumprod(np.hstack([np.ones_like(x), 1j * x / np.arange(1, TERMS)]), axis=1)
