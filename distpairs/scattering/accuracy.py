@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from distpairs.scattering.blur import fine_detail
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.transform import ROUNDING, sinc_sums
 
@@ -31,7 +32,7 @@ def round_width(width: float) -> float:
 
 
 def error_bounds(distances: Distances, q: np.ndarray) -> np.ndarray:
-    """The most by which `distances.sinc_sums(q)` can differ from the sums over the true pairs."""
+    """The most by which the sums over bins, not deblurred, can differ from those over pairs."""
     width, slack = distances.width, distances.slack
     bounds = np.empty((len(distances.counts), len(q)))
     for row, (bins, r) in enumerate(distances.occupied):
@@ -52,45 +53,48 @@ def error_bounds(distances: Distances, q: np.ndarray) -> np.ndarray:
     return bounds
 
 
-def error_estimates(distances: Distances, q: np.ndarray) -> np.ndarray:
-    """The likely error of `distances.sinc_sums(q)`, about twice over.
+def error_estimates(distances: Distances, q: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """The likely error of `sums`, which are `distances.sinc_sums(q)`, about twice over."""
+    estimates = np.zeros_like(sums)
+    if plain := [k for k, v in enumerate(distances.variances) if v and not distances.blurred[k]]:
+        estimates[plain] = _variance_errors(distances, plain, q)
+    for row, (bins, r) in enumerate(distances.occupied):
+        if distances.blurred[row]:
+            estimates[row] = _detail_error(distances, row, q)
+            estimates[row] += (q * distances.width) ** 8 / 1000 * np.abs(sums[row])  # the filter's
+        if distances.offsets is not None:  # means are rounded, and unweighted
+            n = distances.counts[row, bins]
+            shifts = 2.0**-22 * n + np.sqrt(np.abs(n - distances.weights[row, bins]) * (n - 1.0))
+            estimates[row] += q * distances.width * _envelope(shifts, r, q, _SLOPE, power=2)
+    return estimates
+
+
+def _detail_error(distances: Distances, row: int, q: np.ndarray) -> np.ndarray:
+    """Detail within bins moves their variances by 1/π of its offsets. This is three deviations."""
+    detail = np.abs(fine_detail(distances.counts[row], distances.mean_offsets(row)))
+    centres = (np.arange(len(detail)) + 0.5) * distances.width
+    return (q * distances.width) ** 2 / 2 * _envelope(detail, centres, q, _CURVATURE, power=2)
+
+
+def _variance_errors(distances: Distances, rows: list[int], q: np.ndarray) -> np.ndarray:
+    """Of bins that stand at one distance each, as [row, q].
 
     An even variance in the bins errs by half of it times Σ ∂²sinc/∂r², which is the transform of
     the counts' second differences. Those also tell how much the bins differ at random.
     """
-    width, estimates = distances.width, np.empty((len(distances.counts), len(q)))
-    for row, (bins, r) in enumerate(distances.occupied):
-        counts = distances.counts[row]
+    width, terms = distances.width, []
+    for counts in distances.counts[rows]:
         bends = np.diff(counts, 2, prepend=counts[0], append=[0, 0])
         bent = np.flatnonzero(bends)
-        centres, bends = (bent + 0.5) * width, bends[bent]
+        terms.append(((bent + 0.5) * width, bends[bent]))
+    errors = np.abs(sinc_sums(terms, distances.reach + width, q))
+    for error, row, (centres, bends) in zip(errors, rows, terms, strict=True):
         roughness = np.abs(bends) / math.sqrt(6)
+        error += (q * width) ** 2 * _envelope(roughness, centres, q, _CURVATURE, power=2)
+        error *= distances.variances[row]
         if distances.offsets is None:
-            variance = width**2 / 12
-            shifts = _envelope(roughness, centres, q, _SLOPE, power=2)
-        else:
-            n = counts[bins].astype(float)
-            variance = _variance_in_bins(bins, r, n, width)
-            unweighted = np.sqrt(np.abs(n - distances.weights[row, bins]) * (n - 1))
-            shifts = _envelope(unweighted, r, q, _SLOPE, power=2)
-        estimates[row] = q * width * shifts
-        if variance:
-            even = sinc_sums([(centres, bends)], distances.reach + width, q)[0] / width**2
-            uneven = q**2 * _envelope(roughness, centres, q, _CURVATURE, power=2)
-            estimates[row] += variance * (np.abs(even) + uneven)
-    return estimates
-
-
-def _variance_in_bins(bins: np.ndarray, r: np.ndarray, n: np.ndarray, width: float) -> float:
-    """How far distances scatter about their bin's mean: 0 in a perfect crystal, width²/12 at most.
-
-    Of peaks σ wide, a share σ/width lie across an edge, and the two halves of each are about σ
-    apart. So the variance between neighbouring bins, in widths², is about (σ/width)³.
-    """
-    neighbours = np.diff(bins) == 1
-    between = (n[1:] * n[:-1] / (n[1:] + n[:-1]) * np.diff(r) ** 2)[neighbours].sum()
-    cubed = between / (width**2 * max(n.sum(), 1))
-    return float(width**2 * min(2 * cubed ** (2 / 3), 1 / 12))
+            error += q * width * _envelope(roughness, centres, q, _SLOPE, power=2)
+    return errors
 
 
 def _envelope(

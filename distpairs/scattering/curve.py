@@ -73,7 +73,10 @@ class Curve:
 
     def error_bound(self) -> np.ndarray:
         """Of the intensity, against the sum over every pair of the model's own points."""
-        pairs = (np.abs(self.pair_factors) * error_bounds(self.distances, self.q)).sum(axis=0)
+        bounds = error_bounds(self.distances, self.q)
+        if any(self.distances.blurred):
+            bounds += np.abs(self.sums - self.distances.sinc_sums(self.q, deblur=False))
+        pairs = (np.abs(self.pair_factors) * bounds).sum(axis=0)
         return pairs + ROUNDING * self.self_terms.sum(axis=0)
 
     @cached_property
@@ -91,7 +94,7 @@ class Curve:
     @cached_property
     def relative_error(self) -> float:
         """An estimate of the largest error from binning, relative to I at its q."""
-        estimates = error_estimates(self.distances, self.q)
+        estimates = error_estimates(self.distances, self.q, self.sums)
         errors = (np.abs(self.pair_factors) * estimates).sum(axis=0)
         # A periodic curve passes through 0, so there the error is set against the self term too.
         self_term = self.self_terms.sum(axis=0)

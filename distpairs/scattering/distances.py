@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from distpairs.scattering.blur import FILLED, OVERHANG, edge_weights, variance_in_bins
 from distpairs.scattering.transform import sinc_sums, sphere_amplitude
 
 
@@ -86,9 +87,36 @@ class Distances:
             rows.append((bins, r))
         return rows
 
-    def sinc_sums(self, q: np.ndarray) -> np.ndarray:
+    def mean_offsets(self, row: int) -> np.ndarray:
+        """From each bin's centre, in widths."""
+        assert self.offsets is not None
+        return self.offsets[row] / (self.width * np.maximum(self.counts[row], 1))
+
+    @cached_property
+    def variances(self) -> list[float]:
+        """For each row, that of the distances about what stands for their bin, in widths²."""
+        return [
+            FILLED if self.offsets is None else variance_in_bins(bins, r / self.width, counts[bins])
+            for counts, (bins, r) in zip(self.counts, self.occupied, strict=True)
+        ]
+
+    @cached_property
+    def blurred(self) -> list[bool]:
+        """For each row, whether its distances fill their bins, which one or two pairs cannot."""
+        return [
+            self.offsets is not None and variance == FILLED and counts.sum() >= 4 * len(bins)
+            for variance, counts, (bins, _) in zip(
+                self.variances, self.counts, self.occupied, strict=True
+            )
+        ]
+
+    def sinc_sums(self, q: np.ndarray, deblur: bool = True) -> np.ndarray:
         """Σ sinc(qr) over each row's pairs, less that of the mean density in a box: [row, q]."""
-        sums = sinc_sums(self._terms(self.weights), self.reach, q)
+        terms = (
+            self._at_edges(row) if deblur and self.blurred[row] else plain
+            for row, plain in enumerate(self._terms(self.weights))
+        )
+        sums = sinc_sums(terms, self.reach + OVERHANG * self.width, q)
         if self.pair_densities is not None:
             ball = 4 / 3 * np.pi * self.reach**3 * sphere_amplitude(q * self.reach)
             sums -= np.outer(self.pair_densities, ball)
@@ -99,6 +127,11 @@ class Distances:
         assert self.by_sample is not None
         terms = (row for sample in self.by_sample for row in self._terms(sample))
         return sinc_sums(terms, self.reach, q).reshape(len(self.by_sample), -1, len(q))
+
+    def _at_edges(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        weights = edge_weights(self.weights[row], self.mean_offsets(row))
+        edges = np.flatnonzero(weights)
+        return edges * self.width, weights[edges]
 
     def _terms(self, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         return ((r, row[bins]) for row, (bins, r) in zip(weights, self.occupied, strict=True))

@@ -11,17 +11,15 @@ from distpairs.counting.pool import Pool
 from distpairs.errors import DistpairsWarning, InputError
 from distpairs.files.results import Result, read_result
 from distpairs.jobs import run_job
-from distpairs.scattering.accuracy import first_width, round_width
+from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.curve import Curve
-from distpairs.scattering.factors import Factors, chosen_factors
-from distpairs.scattering.histograms import count_distances, finest_width
+from distpairs.scattering.factors import chosen_factors
 from distpairs.scattering.models import MODEL_OPTIONS, build_model
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.results import scatter_result, stored_distances
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.shapes import Shape, Sphere, layers_of
-
-CHOSEN_CELLS = 2**24  # rows × bins at most, where the width is ours to choose
+from distpairs.scattering.widths import accurate_curve
 
 # A job that starts from a result keeps these, unless it gives its own.
 _KEPT_OPTIONS = ("radiation", "species", "b_factor", "contrasts", "accuracy", "q_damp", "r_step")
@@ -48,33 +46,10 @@ def compute(options: ScatterOptions, pool: Pool) -> Result:
         model = build_model(options)
         q = _q_values(options, model)
         factors = chosen_factors(options, [name for name, _ in model.labels], model.contrasts, q)
-    curve = _accurate_curve(pool, model, factors, q, options)
+    curve = accurate_curve(pool, model, factors, q, options)
     with pool.record.phase("transform"):
         _warn_if_inaccurate(curve, options.accuracy, "give a finer --bin-width")
         return scatter_result(curve, options, _about(model, options.shape))
-
-
-def _accurate_curve(
-    pool: Pool, model: Scatterers, factors: Factors, q: np.ndarray, options: ScatterOptions
-) -> Curve:
-    """Count again, more finely, while the estimated error of an atomic curve is too large."""
-    of_atoms, finest = not model.contrasts, finest_width(model, CHOSEN_CELLS)
-    mean = of_atoms if options.bin_distance == "auto" else options.bin_distance == "mean"
-    width = options.bin_width or max(
-        first_width(options.accuracy, q.max(), model.reach, of_atoms), finest
-    )
-    while True:
-        distances = count_distances(
-            pool, model, width, mean, precision=options.precision, r_max=options.r_max
-        )
-        curve = Curve(distances, factors, q)
-        if options.bin_width or not of_atoms or width <= finest:
-            return curve
-        with pool.record.phase("transform"):
-            if curve.relative_error <= options.accuracy:
-                return curve
-        shrink = (options.accuracy / curve.relative_error) ** (0.5 if mean else 1)
-        width = max(round_width(0.8 * shrink * width), finest)
 
 
 def _from_result(earlier: Result, options: ScatterOptions) -> Result:

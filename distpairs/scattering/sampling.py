@@ -119,7 +119,7 @@ def _unit_solid(cube: np.ndarray, round_axes: int) -> np.ndarray:
     return np.stack([from_axis * np.cos(angle), from_axis * np.sin(angle), z], axis=1)
 
 
-def _sobol(count: int, rng: np.random.Generator) -> np.ndarray:
+def _sobol(count: int, rng: "np.random.Generator") -> np.ndarray:
     """[3, count], with a linear scramble and a shift. SciPy's takes half a second to import."""
     bits = np.arange(_BITS)
     directions = [(1, 1, 1), (1, 3, 3)]

@@ -1,7 +1,7 @@
 """What every model becomes before it is counted: groups of points that scatter alike."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -61,6 +61,18 @@ class Scatterers:
                 )
             )
         return sets
+
+    def piece(self, size: int) -> "Scatterers":
+        """The first frame's atoms that lie nearest to its median, as a free particle."""
+        positions = self.point_sets[0].positions
+        centre = np.median(positions[:: len(positions) // size + 1], axis=0)
+        squares = [((group.positions - centre) ** 2).sum(axis=1) for group in self.clouds[0]]
+        farthest = np.partition(np.concatenate(squares), size - 1)[size - 1]
+        groups = (
+            replace(group, positions=group.positions[square <= farthest])
+            for group, square in zip(self.clouds[0], squares, strict=True)
+        )
+        return Scatterers([[group for group in groups if len(group.positions)]])
 
     @cached_property
     def reach(self) -> float:

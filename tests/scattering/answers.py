@@ -19,6 +19,16 @@ def direct_sum(positions, q, f=None):
     return np.array(curve)
 
 
+def direct_sum_to_25(positions):
+    """The same with f = 1, at q = 0.05, 0.1, … 25: exp(iqr) is a coarse times a fine factor."""
+    r, sums = pdist(positions), np.zeros((20, 25))
+    for part in np.array_split(r, len(r) // 500 + 1):
+        fine = np.cumprod(np.tile(np.exp(0.05j * part), (25, 1)), axis=0)
+        coarse = np.cumprod([1 / part, *[fine[-1]] * 19], axis=0)
+        sums += (coarse @ fine.T).imag
+    return len(positions) + 2 * sums.ravel() / (0.05 * np.arange(1, 501))
+
+
 def gold_sphere(radius, jitter=0.0):
     cell = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]) / 2
     n = int(radius / 4) + 2

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from scattering.answers import direct_sum, gold_sphere
+from scattering.answers import direct_sum, direct_sum_to_25, gold_sphere
 
 from distpairs import Atoms, DistpairsWarning, InputError, scatter
+from distpairs.scattering import widths
 
 Q = np.linspace(0.05, 25, 500)
 
@@ -11,18 +12,62 @@ def unit_curve(positions, q, occupancies=None, **options):
     return scatter(Atoms(positions, "Au", occupancies), q=q, radiation="none", **options)
 
 
+def checked_curve(positions, **options):
+    result, exact = unit_curve(positions, Q, **options), direct_sum_to_25(positions)
+    error = np.abs(result["intensity"] - exact)
+    assert (error <= 1e-3 * exact).all()
+    assert (error <= result["error_bound"]).all()
+    return result
+
+
 @pytest.mark.parametrize("jitter", [0, 0.002, 0.01, 0.1])
 def test_gold_spheres_match_the_direct_sum_by_default(jitter):
     positions = gold_sphere(20, jitter)
     assert 1900 < len(positions) < 2100
-    result = unit_curve(positions, Q)
-    # The direct sum is slow, so it is taken at the deepest minima and at a spread of other q.
-    chosen = np.r_[np.argsort(result["intensity"])[:12], 0:500:31, 499]
-    exact = direct_sum(positions, Q[chosen])
-    error = np.abs(result["intensity"][chosen] - exact)
-    assert (error <= 1e-3 * exact).all()
-    assert (error <= result["error_bound"][chosen]).all()
-    assert (result["intensity"] > 0).all()
+    checked_curve(positions)
+
+
+@pytest.fixture
+def small_trials(monkeypatch):
+    monkeypatch.setattr(widths, "TRIAL_ATOMS", 200)
+    monkeypatch.setattr(widths, "LARGE", 400)
+
+
+@pytest.mark.usefixtures("small_trials")
+@pytest.mark.parametrize(
+    ("jitter", "width"), [(0, 0.01), (5e-4, 0.001), (0.002, 0.004), (0.05, 0.01)]
+)
+def test_a_large_model_gets_the_widest_bins_that_suit_it(jitter, width):
+    positions = gold_sphere(15, jitter)
+    result = checked_curve(positions)
+    assert result.attributes["bin_width"] == width
+    assert result.timings["pairs"] < 0.6 * len(positions) ** 2  # counted once
+
+
+@pytest.mark.usefixtures("small_trials")
+def test_a_model_unlike_its_core_is_counted_again():
+    perfect = gold_sphere(15)
+    outside = np.linalg.norm(perfect, axis=1, keepdims=True) > 11
+    result = checked_curve(np.where(outside, gold_sphere(15, 0.001), perfect))
+    assert result.timings["pairs"] > len(perfect) ** 2
+
+
+@pytest.mark.filterwarnings("ignore:with bins of")
+@pytest.mark.parametrize("width", [0.004, 0.02])
+@pytest.mark.parametrize(
+    ("jitter", "strain"), [(0, 0), (0, 3e-4), (0, 2e-3), (5e-4, 0), (0.003, 0), (0.05, 0)]
+)
+def test_the_estimated_error_is_not_too_low(jitter, strain, width):
+    positions = gold_sphere(12, jitter) * [1, 1, 1 + strain]
+    result = unit_curve(positions, Q, bin_width=width)
+    exact = direct_sum_to_25(positions)
+    assert np.abs(result["intensity"] / exact - 1).max() < result.attributes["estimated_error"]
+
+
+def test_the_far_distances_of_a_large_crystal_are_not_taken_for_blur():
+    # Most of these distances lie in neighbouring bins, but each has a bin to itself.
+    result = checked_curve(np.outer(np.arange(400), [0.0131, 0, 0]), bin_width=0.01)
+    assert result.attributes["estimated_error"] < 1e-5
 
 
 @pytest.mark.parametrize("jitter", [0, 1e-4, 0.002, 0.05])
@@ -39,7 +84,7 @@ def test_the_accuracy_asked_for_is_reached_at_every_q(jitter, accuracy):
 @pytest.mark.parametrize("width", [1e-3, 0.03, 1.0])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_bound_holds_however_coarse_the_bins(width, bin_distance, precision, weighted):
-    positions, q = gold_sphere(7, 0.003), np.linspace(0, 25, 101)
+    positions, q = gold_sphere(7, 0.01), np.linspace(0, 25, 101)
     occupancies = np.random.default_rng(1).uniform(0.1, 1, len(positions)) if weighted else None
     result = unit_curve(
         positions, q, occupancies, bin_width=width, bin_distance=bin_distance, precision=precision

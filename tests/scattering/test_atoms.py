@@ -122,7 +122,7 @@ def test_a_stored_result_gives_new_radiation_and_q_with_no_recount(tmp_path):
 
 
 def test_a_stored_result_says_when_its_bins_are_too_coarse():
-    coarse = scatter(Atoms(gold_sphere(12, 0.02), "Au"), q="0:0.5:10")
+    coarse = scatter(Atoms(gold_sphere(12, 0.001), "Au"), q="0:0.5:10")
     with pytest.warns(DistpairsWarning, match="count the model itself again"):
         scatter(coarse, q="0:40:100")
 
