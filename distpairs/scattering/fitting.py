@@ -22,6 +22,7 @@ from distpairs.scattering.solver import MAX_STEPS, Solution, solve
 FIRST_POINTS, MOST_POINTS = 4_000, 64_000
 # Points are added until their noise is these shares of the data's σ and of each uncertainty.
 NOISE_IN_DATA, NOISE_IN_PARAMETERS = 0.7, 0.4
+POOR_FIT = 10  # reduced χ²
 
 
 def fit(curve: Any, *, comm: Any = None, **options: Any) -> Result:
@@ -38,7 +39,7 @@ def compute(options: FitOptions, pool: Pool) -> Result:
     with pool.record.phase("read"):
         data = _chosen_rows(options)
     if guessed := np.isnan(data.sigma).all():
-        _warn("the curve has no σ: all rows weigh by 1/I, and the misfit sets the uncertainties")
+        _warn("the curve has no σ: it is taken as 1% of I, and the misfit scales the uncertainties")
         size = np.abs(data.intensity)
         data = replace(data, sigma=0.01 * np.maximum(size, 1e-9 * size.max() or 1))
     freedom = len(data.q) - sum(one.free for one in parameters.values())
@@ -60,6 +61,11 @@ def compute(options: FitOptions, pool: Pool) -> Result:
     chi_squared = float(residuals @ residuals / freedom)
     if guessed:
         solution = replace(solution, covariance=solution.covariance * chi_squared)
+    elif chi_squared > POOR_FIT:
+        _warn(
+            f"reduced χ² is {chi_squared:.3g}: the model does not describe the data, so the "
+            "uncertainties mean little. Try another start, shape or range of q"
+        )
     _warn_of_doubts(solution, data, parameters, predict.points)
     attributes = {"reduced_chi_squared": chi_squared, "converged": solution.converged}
     attributes |= {"points": predict.points, "bin_width": predict.width}
@@ -105,7 +111,9 @@ def _warn_of_doubts(
     errors = np.sqrt(np.diag(solution.covariance))
     if loose := [one.name for one, error in zip(free, errors, strict=True) if np.isinf(error)]:
         _warn(f"the data do not settle {', '.join(loose)}: hold one of them fixed")
-    for one, error in zip(free, errors, strict=True):
+    for one, error, shift in zip(free, errors, solution.sampling_errors, strict=True):
+        if shift > error:
+            _warn(f"the points' noise moves {one.name} by about {shift:.1g}, over its uncertainty")
         value = solution.values[one.name]
         if min(value - one.low, one.high - value) < 0.01 * error < np.inf:
             _warn(f"{one.name} ended at its bound, {value:.4g}, so its uncertainty means little")

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scattering.answers import ball, cylinder, powder, spread_spheres
@@ -109,14 +111,16 @@ def test_apoferritin_agrees_with_sasmodels(shared_data, smearing, core, shell):
     ("options", "message"),
     [
         ({"points": 200}, "sampling noise of 200 points"),
+        ({"points": 200}, "noise moves .* over its uncertainty"),
+        ({"vary": []}, "does not describe the data"),
         ({"vary": "radius=30:38"}, "sphere.radius ended at its bound, 38"),
         ({"vary": ["radius", "contrast"]}, "do not settle sphere.contrast, scale"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:the sampling noise")
 def test_doubts_are_reported(options, message):
-    with pytest.warns(DistpairsWarning, match=message):
+    with pytest.warns(DistpairsWarning) as caught:
         fit(measurement(ball(Q, 40) ** 2, error=0.05), **SPHERE | {"points": 4000} | options)
+    assert any(re.search(message, str(warning.message)) for warning in caught)
 
 
 def test_rows_that_cannot_be_weighed_are_reported():
@@ -124,8 +128,9 @@ def test_rows_that_cannot_be_weighed_are_reported():
     sigma[3], intensity[5] = 0, np.nan
     with pytest.warns(DistpairsWarning, match="left out 2 rows"):
         assert len(fit((q, intensity, sigma), **SPHERE)["q"]) == len(q) - 2
-    with pytest.warns(DistpairsWarning, match="no σ"):
+    with pytest.warns(DistpairsWarning, match="no σ|noise moves") as caught:
         values, _ = fitted(fit((Q[:35], ball(Q[:35], 40) ** 2), **SPHERE))
+    assert "1% of I" in str(caught[0].message)
     assert values["sphere.radius"] == pytest.approx(40, rel=0.002)
 
 
