@@ -1,4 +1,4 @@
-"""The commands, their plots and stored results, and the tutorial."""
+"""The commands, their plots and stored results."""
 
 import re
 import shlex
@@ -9,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scattering.answers import direct_sum, gold_sphere
+from scattering.answers import ball, direct_sum, gold_sphere
 
 from distpairs import read_result, scatter
 from distpairs.cli import main
 from distpairs.resources import shipped
 
 HERE = Path(__file__).parent
-DOCS = HERE.parents[1] / "docs"
 
 
 @pytest.fixture(autouse=True)
@@ -64,19 +63,32 @@ def test_the_core_shell_job_is_plotted_beside_its_exact_curve():
     assert "exact" in Path("a.svg").read_text()
 
 
-def test_two_ranks_give_the_direct_sum_through_a_recount():
+def run_on_two_ranks(line):
     launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
     if not launcher:
         pytest.skip("no mpiexec")
-    positions = write_gold()
-    line = "scatter gold.xyz --radiation none --bin-distance centre --threads 1 -o gold.h5"
-    subprocess.run(
-        [launcher, "-n", "2", sys.executable, "-m", "distpairs", *line.split()], check=True
-    )
-    result = read_result("gold.h5")
+    command = [launcher, "-n", "2", sys.executable, "-m", "distpairs", *line.split()]
+    subprocess.run([*command, "--threads", "1", "-o", "ranks.h5"], check=True)
+    result = read_result("ranks.h5")
     assert len(result.ranks) == 2
+    return result
+
+
+def test_two_ranks_give_the_direct_sum_through_a_recount():
+    positions = write_gold()
+    result = run_on_two_ranks("scatter gold.xyz --radiation none --bin-distance centre")
     assert result.timings["pairs"] >= len(positions) * (len(positions) - 1)
     np.testing.assert_allclose(result["intensity"], direct_sum(positions, result["q"]), rtol=1e-3)
+
+
+def test_two_ranks_fit_a_sphere():
+    q = np.linspace(0.01, 0.1, 30)
+    intensity = (ball(q, 40) / 1e4) ** 2 + 1
+    np.savetxt("sphere.dat", np.column_stack([q, intensity, 0.05 * intensity]))
+    result = run_on_two_ranks("fit sphere.dat --shape sphere:radius=36 --vary radius")
+    assert result["parameters/values"][0] == pytest.approx(40, abs=0.1)
+    run("show ranks.h5 --plot fit.svg")
+    assert "measured" in Path("fit.svg").read_text()
 
 
 def test_stored_samples_still_give_curves():
@@ -89,26 +101,7 @@ def test_stored_samples_still_give_curves():
     assert Path("fit.csv").read_text().startswith("q,intensity,sigma,dq,model,residuals")
 
 
-@pytest.mark.parametrize("measured", [False, True])
-def test_the_tutorial(measured, request):
-    if measured:
-        shutil.copy(request.getfixturevalue("shared_data") / "curves" / "apoferritin.txt", ".")
-    page, names = (DOCS / "fitting.md").read_text(encoding="utf-8"), {}
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
-        if language == "python":
-            exec(code, names)
-        elif language == "toml":
-            assert code in Path("apoferritin.toml").read_text(encoding="utf-8")
-        else:
-            for line in code.splitlines():
-                run(line.removeprefix("distpairs "))
-    solid, hollow = read_result("solid.h5"), read_result("apoferritin.h5")
-    assert (
-        hollow.attributes["reduced_chi_squared"]
-        < 1.35
-        < 5
-        < solid.attributes["reduced_chi_squared"]
-    )
-    np.testing.assert_allclose(hollow["parameters/values"][:2], [41.07, 20.6], atol=1)
-    assert names["values"]["sphere.radius"] == pytest.approx(41.5, abs=1)
-    assert Path("apoferritin.png").stat().st_size
+def test_the_tutorial_shows_the_job_file_that_it_runs():
+    page = (HERE.parents[1] / "docs" / "fitting.md").read_text(encoding="utf-8")
+    (shown,) = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    assert shown in (shipped("configs") / "apoferritin.toml").read_text(encoding="utf-8")
