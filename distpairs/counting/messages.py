@@ -11,7 +11,8 @@ class Prepare:
     """Join in allocating a plan's buffer, and compile for the plan while rank 0 sorts."""
 
     layout: Layout
-    report_seconds: float  # the least time between the reports of a rank that has more to do
+    ranks: int
+    checkpoint_seconds: float  # a rank reports at least this often
 
 
 @dataclass(frozen=True)

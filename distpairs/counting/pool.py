@@ -22,7 +22,6 @@ from distpairs.pairs.numbering import number_tiles
 from distpairs.pairs.plan import Plan
 from distpairs.pairs.sorting import Sorter
 from distpairs.pairs.tiles import Layout, lay_out
-from distpairs.ranks import pace
 from distpairs.ranks.binding import bind_device
 from distpairs.ranks.checkpoint import Checkpoint
 from distpairs.ranks.ledger import Ledger
@@ -127,12 +126,9 @@ class Pool:
     def _sort(
         self, ledger: Ledger, layout: Layout, order: np.ndarray | None
     ) -> tuple[np.ndarray, Costs]:
-        report_seconds = min(
-            pace.report_seconds(self._crew.size, layout.sums_nbytes),
-            self._checkpoint.every_seconds if self._checkpoint else np.inf,
-        )
+        checkpoint_seconds = self._checkpoint.every_seconds if self._checkpoint else np.inf
         with self.record.phase("sort"):
-            self._crew.tell_all(messages.Prepare(layout, report_seconds))
+            self._crew.tell_all(messages.Prepare(layout, self._crew.size, checkpoint_seconds))
             tiles, sorter = self._crew.station.tiles, Sorter(self._executor, self.threads)
             assert tiles is not None
             order = sorter.fill(tiles, ledger.plan, ledger.numbering, order)

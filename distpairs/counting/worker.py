@@ -10,6 +10,7 @@ from distpairs.devices.base import Device
 from distpairs.errors import DistpairsError, InputError
 from distpairs.pairs.tiles import Tiles
 from distpairs.ranks.ledger import Report
+from distpairs.ranks.pace import report_seconds
 
 PATIENCE_SECONDS = 0.05  # for the last plan's worker to let go of the device
 
@@ -69,7 +70,7 @@ class Worker:
 
         unreported: list[range] = []
         ended: float | None = None
-        report_due = time.perf_counter() + self._order.report_seconds
+        report_due = self._next_report(began := time.perf_counter())
         while isinstance(run := self._inbox.get(), range) and not self._dropped:
             start = time.perf_counter()
             driver.count(run)
@@ -79,6 +80,11 @@ class Worker:
             report = None
             if self._inbox.empty() or time.perf_counter() >= report_due:
                 report, unreported = Report(unreported, driver.hand_over()), []
-                report_due = time.perf_counter() + self._order.report_seconds
+                report_due = self._next_report(began)
             waited, ended = ended and start - ended, time.perf_counter()
             self._outbox.put(Counted(*self._sender, ended - start, report, waited))
+
+    def _next_report(self, began: float) -> float:
+        order, now = self._order, time.perf_counter()
+        seconds = report_seconds(order.ranks, order.layout.sums_nbytes, now - began)
+        return now + min(seconds, order.checkpoint_seconds)

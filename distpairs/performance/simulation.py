@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -51,8 +52,8 @@ class Simulation:
         self._dealer = Dealer(self._costs, self._missing, len(rates))
         for rank, rate in enumerate(rates):  # guessed within a factor of two
             self._dealer.join(rank, rate * 2 ** self._random.uniform(-1, 1))
-        self._unreported_seconds = pace.report_seconds(len(rates), overheads.report_bytes)
-        self._ranks = [_Rank(report_due=self._unreported_seconds) for _ in rates]
+        self._report_seconds = partial(pace.report_seconds, len(rates), overheads.report_bytes)
+        self._ranks = [_Rank(report_due=self._report_seconds(0.0)) for _ in rates]
         self._events: list[tuple[float, int, Callable[..., None], tuple]] = []
         self._tickets = count()
         self._mail: deque[tuple[int, float, list[range]]] = deque()
@@ -103,7 +104,7 @@ class Simulation:
         state.unreported.append(state.inbox.popleft())
         if not state.inbox or now >= state.report_due:
             report, state.unreported = state.unreported, []
-            state.report_due = now + self._unreported_seconds
+            state.report_due = now + self._report_seconds(now)
         self._at(now + self._overheads.latency_seconds, self._arrive, rank, seconds, report)
         if state.inbox:
             self._start(now, rank)

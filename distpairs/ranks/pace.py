@@ -9,7 +9,7 @@ GRACE_SECONDS, FIRST_GRACE_SECONDS = 0.1, 1.0  # before a rank can count as late
 
 SECONDS_A_REQUEST = 0.00025  # of rank 0's time; with many ranks, runs grow so that it keeps up
 REPORT_BYTES_A_SECOND = 50e6  # what rank 0 is asked to add up
-REPORTS_A_SECOND = 8  # of all ranks together, unless each would then keep over UNHURRIED_SECONDS
+REPORTS_A_SECOND = 8  # from all ranks together, while that is one in UNHURRIED_SECONDS from each
 UNHURRIED_SECONDS, LONGEST_UNREPORTED_SECONDS = 2.0, 10.0
 
 # Each look at the mail takes 30 to 150 µs from the threads that count.
@@ -24,9 +24,9 @@ def longest_seconds(ranks: int) -> float:
     return max(0.4, 8 * ranks * SECONDS_A_REQUEST)
 
 
-def report_seconds(ranks: int, report_bytes: int) -> float:
-    """The least time between the reports of a rank that has more to do."""
-    unhurried = min((ranks - 1) / REPORTS_A_SECOND, UNHURRIED_SECONDS)
+def report_seconds(ranks: int, report_bytes: int, elapsed: float) -> float:
+    """The least time to the next report of a rank that has more to do. The first come sooner."""
+    unhurried = min((ranks - 1) / REPORTS_A_SECOND, UNHURRIED_SECONDS, elapsed)
     adding = report_bytes * ranks / REPORT_BYTES_A_SECOND
     return min(max(unhurried, adding), LONGEST_UNREPORTED_SECONDS)
 

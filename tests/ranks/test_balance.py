@@ -46,7 +46,7 @@ def test_rank_0_is_seldom_called_from_its_own_counting(monkeypatch):
     monkeypatch.setattr(TileSet, "take", lambda *given: reports.append(1) or take(*given))
     seconds = simulated_seconds([CORE] * 16, 20 * 16 * CORE)
     assert len(looks) < 60 * seconds
-    assert len(reports) < 12 * seconds
+    assert len(reports) < 15 * seconds
 
 
 def test_cores_add_to_a_gpu():
