@@ -3,7 +3,7 @@
 # cores, memory domain by memory domain. Turn the launcher's own binding off:
 #
 #   mpiexec -n 6 --bind-to none launch/bind.sh distpairs run job.toml
-#   srun --cpu-bind=none launch/bind.sh distpairs run job.toml
+#   srun --cpu-bind=none --kill-on-bad-exit launch/bind.sh distpairs run job.toml
 set -euo pipefail
 
 tasks_on_this_slurm_node() {  # from a list such as 4(x2),3

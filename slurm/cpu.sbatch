@@ -13,4 +13,4 @@
 plugin=$([[ $(python3 -m mpi4py --mpi-lib-version) == "Open MPI"* ]] && echo pmix || echo pmi2)
 export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-$plugin}
 
-srun --cpu-bind=none distpairs "$@" --devices cpu
+srun --cpu-bind=none --kill-on-bad-exit distpairs "$@" --devices cpu

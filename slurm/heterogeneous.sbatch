@@ -15,5 +15,5 @@
 plugin=$([[ $(python3 -m mpi4py --mpi-lib-version) == "Open MPI"* ]] && echo pmix || echo pmi2)
 export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-$plugin}
 
-srun --het-group="0-$((SLURM_HET_SIZE - 1))" --cpu-bind=none \
+srun --het-group="0-$((SLURM_HET_SIZE - 1))" --cpu-bind=none --kill-on-bad-exit \
     distpairs "$@" --devices "${DEVICES:-cpu,cuda,fpga}"

@@ -17,7 +17,7 @@
 plugin=$([[ $(python3 -m mpi4py --mpi-lib-version) == "Open MPI"* ]] && echo pmix || echo pmi2)
 export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-$plugin}
 
-srun --cpu-bind=none distpairs "$@"
+srun --cpu-bind=none --kill-on-bad-exit distpairs "$@"
 status=$?
 if ((status == 75)); then
     scontrol requeue "$SLURM_JOB_ID"

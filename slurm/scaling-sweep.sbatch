@@ -19,11 +19,11 @@ folder=scaling-$SLURM_JOB_ID
 mkdir -p "$folder"
 outputs=(--csv "$folder/scaling.csv" --plot "$folder/scaling.png")
 if (($# == 0)); then
-    exec srun --cpu-bind=none distpairs scale "${outputs[@]}"
+    exec srun --cpu-bind=none --kill-on-bad-exit distpairs scale "${outputs[@]}"
 fi
 
 run_on() {  # so many nodes, the job that follows
-    srun --nodes "$1" --ntasks "$(($1 * SLURM_NTASKS_PER_NODE))" --cpu-bind=none \
+    srun --nodes "$1" --ntasks "$(($1 * SLURM_NTASKS_PER_NODE))" --cpu-bind=none --kill-on-bad-exit \
         distpairs "${@:2}" -o "$folder/$1-nodes.h5"
 }
 for ((nodes = 1; nodes < SLURM_JOB_NUM_NODES; nodes *= 2)); do

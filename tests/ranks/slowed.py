@@ -1,32 +1,40 @@
 """The command line, with a slow device and a slow disk: small jobs last long enough to break.
 
-Each rank leaves its process number in the working folder.
+Each rank leaves its process number in the working folder. With LINGERING set, a job that has no
+checkpoint to resume takes a minute, so that a test on a busy machine cannot miss it.
 """
 
 import os
 import sys
 import time
 from pathlib import Path
+from threading import Event
 
 from ranks import faults
 
 from distpairs.cli import main
+from distpairs.counting.cpu import CpuDriver
 from distpairs.pairs.numbering import SMALLEST_BLOCK
 from distpairs.ranks import pace
 from distpairs.ranks.world import World, launched_comm
 
-TILE_SECONDS, SYNC_SECONDS = 0.008, 0.03
+TILE_SECONDS, SYNC_SECONDS, LINGERING_SECONDS = 0.008, 0.03, 1.5
 
 
 def slowly(count, run):
     if os.environ.get("FAILING_RANK") == str(world.rank) and len(runs) > 2:
         faults.fail(count, run)
+    if lingering and len(runs) > 3:
+        cancelled.wait(LINGERING_SECONDS * world.size)
     faults.delay(TILE_SECONDS * world.size * len(run))(count, run)
 
 
 if __name__ == "__main__":
     world = World(launched_comm())
     Path(f"{world.rank}.pid").write_text(str(os.getpid()))
+    lingering = "LINGERING" in os.environ and not any(Path().glob("*.checkpoint"))
+    cancelled = Event()
+    CpuDriver.cancel = lambda driver: cancelled.set()
     runs = faults.inject(setattr, slowly)
     pace.Hand.next_cost = lambda *arguments: 3 * SMALLEST_BLOCK**2
     os.fsync = lambda descriptor: time.sleep(SYNC_SECONDS)

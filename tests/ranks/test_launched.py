@@ -105,7 +105,7 @@ def test_a_killed_job_resumes_on_another_number_of_ranks(seed, expected):
     ("number", "ranks"), [(signal.SIGTERM, [0, 1]), (signal.SIGUSR1, [1]), (signal.SIGINT, [0])]
 )
 def test_a_signal_to_any_rank_saves_and_exits_with_75(number, ranks, expected):
-    job = start(2, *COUNT, *OFTEN)
+    job = start(2, *COUNT, *OFTEN, LINGERING="1")
     wait_for("*.checkpoint", job)
     while not checkpoint_file.read(Path("out.h5.checkpoint"))[0].arrays["counts"].any():
         time.sleep(0.01)
@@ -116,7 +116,7 @@ def test_a_signal_to_any_rank_saves_and_exits_with_75(number, ranks, expected):
 
 
 def test_the_job_ends_when_a_rank_dies(expected):
-    job = start(3, *COUNT, *OFTEN)
+    job = start(3, *COUNT, *OFTEN, LINGERING="1")
     wait_for("*.checkpoint", job)
     send(signal.SIGKILL, [2])
     finish(job, status=None)

@@ -193,18 +193,19 @@ def test_the_job_fails_when_every_device_has(comm, job, monkeypatch):
 
 
 def test_a_signal_on_any_rank_stops_all_and_fewer_ranks_resume(comm, job, monkeypatch):
-    stop = threading.Event()
+    stop, released = threading.Event(), threading.Event()
 
     def signal_midway(count, run):
         if comm.rank == comm.size - 1:
             stop.set()
-        faults.delay(0.2)(count, run)
+        released.wait()
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "job.checkpoint")
         with monkeypatch.context() as patch, pytest.raises(Interrupted, match="resumes"):
             faults.inject(patch.setattr, signal_midway, after=1)
             count_on_cpus(job[0], comm, checkpoint=Checkpoint(path, 0.0), stop=stop)
+        released.set()
         if comm.rank == 0:
             counts, _, _ = count_on_cpus(job[0], None, checkpoint=Checkpoint(path, 60))
             assert np.array_equal(counts, job[1])

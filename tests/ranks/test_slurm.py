@@ -6,6 +6,7 @@ DISTPAIRS_TEST_PARTITION names the partition, and pytest's --basetemp must be se
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -67,17 +68,39 @@ def test_a_heterogeneous_job_less_its_gpu_part(monkeypatch, tmp_path):
     assert {rank["kind"] for rank in result.ranks} == kinds
 
 
-def test_a_signalled_job_is_requeued_and_resumes(monkeypatch, tmp_path):
+@pytest.fixture
+def slowed(monkeypatch, tmp_path):
     Path("distpairs").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m ranks.slowed "$@"\n')
     Path("distpairs").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("LINGERING", "1")
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
-    job = submit("requeue.sbatch", *COUNT, "-o", "out.h5", "--checkpoint-every", "0.3")
+
+
+def counting(script):
+    job = submit(script, *COUNT, "-o", "out.h5", "--checkpoint-every", "0.3")
     while not Path("out.h5.checkpoint").exists():
         time.sleep(0.01)
+    return job
+
+
+def test_a_signalled_job_is_requeued_and_resumes(slowed):
+    job = counting("requeue.sbatch")
     slurm("scancel", "--signal", "USR1", job)
     assert finished(job, "out.h5").timings["pairs"] < plan_of(POINTS).pair_count
     assert "the same command resumes" in Path(f"slurm-{job}.out").read_text()
+
+
+@pytest.mark.timeout(60)
+def test_the_job_ends_when_a_rank_dies(slowed):
+    job = counting("cpu.sbatch")
+    if not Path(f"/proc/{(pid := int(Path('1.pid').read_text()))}/cwd/1.pid").exists():
+        pytest.skip("the ranks are on other hosts")
+    os.kill(pid, signal.SIGKILL)
+    while slurm("squeue", "--noheader", "--jobs", job):
+        time.sleep(0.5)
+    assert not Path("out.h5").exists()
+    finished(submit("cpu.sbatch", *COUNT, "-o", "out.h5"), "out.h5")
 
 
 def test_a_scaling_sweep():
