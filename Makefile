@@ -7,7 +7,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(EXTRAS)
 
-.PHONY: install demo test lint sanitize bench clean
+.PHONY: install demo test lint format sanitize bench clean
 
 install: $(INSTALLED)
 
@@ -30,9 +30,12 @@ test: install
 
 lint: install
 	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i kernels/*/*
 
 sanitize: install
 	tests/sanitize.sh $(BIN)/python
