@@ -102,6 +102,7 @@ class Fpga(Device):
     def pipelines(self, source: Source, binary: Path | None) -> dict[str, Pipeline]:
         """A design's kernels by name: from one of `binaries`, or compiled now for the emulator."""
         if source.fingerprint not in self._programs:
+            self._programs.clear()  # a board holds one binary at a time
             self._programs[source.fingerprint] = (
                 self._loaded(binary, self.binaries[binary], source)
                 if binary

@@ -27,10 +27,11 @@
 #define PER_LANE(n, bytes) __attribute__((xcl_array_partition(complete, 2)))
 #define REGISTERS __attribute__((xcl_array_partition(complete, 1)))
 #else
+// Left to itself, aoc may round a memory's depth up to a power of two: 8194 words to 16384.
 #define PIPELINE(name) __kernel __attribute__((max_global_work_dim(0))) void JOINED(name, FINGERPRINT)
 #define UNROLLED PRAGMA(unroll)
 #define PIPELINED
 #define APART(n) PRAGMA(ivdep safelen(n))
-#define PER_LANE(n, bytes) __attribute__((numbanks(n), bankwidth(bytes)))
+#define PER_LANE(n, bytes) __attribute__((numbanks(n), bankwidth(bytes), force_pow2_depth(0)))
 #define REGISTERS __attribute__((register))
 #endif

@@ -115,7 +115,10 @@ def test_the_source_for_xilinx_is_opencl_c(design):
         pytest.skip("no OpenCL device")
     device = next(d for d in opencl_runtime.every_device() if not opencl_runtime.is_fpga(d))
     source = design_named(design)().source("xilinx")
-    names = opencl_runtime.compiled(device, source.text, ()).kernel_names.split(";")
+    # PoCL has no pipes.
+    text = re.sub(r"(#define CHANNEL\(type, name\)).*", r"\1 typedef type name", source.text)
+    text = re.sub(r"(write|read)_pipe_block\(name, ", "(void)(", text)
+    names = opencl_runtime.compiled(device, text, ()).kernel_names.split(";")
     assert set(names) == set(map(source.full_name, source.kernels))
 
 
