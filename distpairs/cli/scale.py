@@ -6,10 +6,10 @@ from typing import Annotated
 from pydantic import Field
 
 from distpairs.cli.command import Command
+from distpairs.cli.exports import require_exportable
 from distpairs.cli.figures import save_figure
 from distpairs.cli.report import write_csv
 from distpairs.errors import InputError
-from distpairs.files.paths import require_writable
 from distpairs.options import Flag, InputPath, JobOptions, OutputPath, Several
 from distpairs.ranks.world import World
 
@@ -88,12 +88,7 @@ def _check(options: ScaleOptions, most: int, launched: int) -> None:
         raise InputError("ranks is for jobs of its own; results say how many ranks they had")
     if most > launched:
         raise InputError(f"to use {most} ranks, start them: mpiexec -n {most} distpairs scale …")
-    for path in filter(None, [options.plot, None if str(options.csv) == "-" else options.csv]):
-        if path.resolve() in [result.resolve() for result in options.results]:
-            raise InputError(f"writing {path} would overwrite a result")
-        require_writable(path)
-    if options.plot and options.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"end the name of {options.plot} in .png, .pdf or .svg")
+    require_exportable(options.plot, options.csv, options.results)
 
 
 COMMAND = Command(
