@@ -1,6 +1,7 @@
 """`distpairs fpga build`."""
 
 import hashlib
+import os
 import shlex
 import shutil
 import warnings
@@ -49,6 +50,9 @@ def build(options: BuildOptions) -> None:
     binary = options.output or Path(f"{kind.name}{SUFFIXES[vendor]}")
     if binary.suffix != SUFFIXES[vendor]:
         raise InputError(f"the name of this binary must end in {SUFFIXES[vendor]}, not {binary}")
+    if os.pathsep in str(binary.resolve()):
+        message = f"{BINARIES_VARIABLE} cannot name a path with {os.pathsep!r}: move the binary"
+        warnings.warn(f"{message} and its manifest afterwards", DistpairsWarning, stacklevel=2)
 
     source, target = design.source(vendor), board.name if board else "the emulator"
     parts = kind.name, design.model_dump(), vendor, target, source.fingerprint

@@ -94,6 +94,10 @@ def test_bad_input_is_named_and_writes_nothing(command, words, cause):
     assert not list(Path().iterdir())
 
 
+def test_a_name_that_no_rank_could_be_given_is_a_warning(command):
+    assert "cannot name" in command("fpga build angles --board arria10 --print-commands -o :.aocx")
+
+
 def test_a_source_of_the_user_is_not_overwritten(command):
     Path("angles.cl").write_text("mine")
     assert "not written by distpairs" in command("fpga build angles --board arria10", status=2)
