@@ -27,8 +27,9 @@ def as_counted(plan: Plan) -> Plan:
     box = None if plan.box is None else _in_steps(plan.box, width, "each side of the box")
 
     positions = [points.positions.copy() for points in plan.sets]
-    for xyz in positions if plan.box is not None else []:
-        wrap(xyz, plan.box)
+    if plan.box is not None:
+        for xyz in positions:
+            wrap(xyz, plan.box)
     origin = np.min([xyz.min(axis=0, initial=np.inf) for xyz in positions], axis=0)
     with np.errstate(over="ignore"):
         positions = [np.rint((xyz - origin) / width) for xyz in positions]

@@ -89,7 +89,7 @@ def require_finite(values: np.ndarray, what: str) -> None:
 def _refuse_masked(values: ArrayLike, name: str) -> None:
     # NumPy would drop the mask, and count whatever lies beneath it.
     if hasattr(values, "mask") and np.ma.is_masked(values):
-        row = np.argwhere(np.ma.getmaskarray(values))[0][0]
+        row = np.argwhere(np.atleast_1d(values.mask))[0][0]
         raise InputError(f"{name}: row {row} (from 0) is masked; remove or fill such rows")
 
 

@@ -54,7 +54,7 @@ class Sorter:
             [
                 partial(fill_blocks, points, part)
                 for k, points in enumerate(plan.sets)
-                for part in self._parts(range(*first_blocks[k : k + 2]), least=16)
+                for part in self._parts(range(*first_blocks[k : k + 2]), least=32)
             ]
         )
         return order
@@ -71,7 +71,7 @@ class Sorter:
         """Writes a set's records label by label, and returns each label's start and stop."""
         if not len(points):
             return np.empty((0, 2), np.int64)
-        parts = self._parts(range(len(points)), least=max(1 << 15, 16 * points.label_count))
+        parts = self._parts(range(len(points)), least=max(1 << 16, 16 * points.label_count))
         sizes = np.array([[len(part)] for part in parts])  # [part, label]
         if (labels := points.labels) is not None:
             count = partial(np.bincount, minlength=points.label_count)
@@ -115,11 +115,14 @@ class Sorter:
             self._kernels.sort_ranges(pointer(records), pointer(some), *sizes, pointer(order))
 
         least = 1 + len(ranges) * 4096 // (len(records) + 1)
-        self._run([partial(sort, part) for part in self._parts(range(len(ranges)), least)])
+        self._run(
+            [partial(sort, part) for part in self._parts(range(len(ranges)), least, per_thread=4)]
+        )
         return order
 
-    def _parts(self, whole: range, least: int) -> list[range]:
-        size = max(len(whole) // (2 * self._threads), least)
+    def _parts(self, whole: range, least: int, per_thread: int = 1) -> list[range]:
+        """Few, since handing a job to a thread costs as much as sorting a thousand points."""
+        size = max(min(-(-len(whole) // (per_thread * self._threads)), 1 << 21), least)
         return [whole[start : start + size] for start in range(0, len(whole), size)]
 
     def _run(self, jobs: list[Callable]) -> list:
