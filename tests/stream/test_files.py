@@ -35,6 +35,7 @@ SOURCES = {
     "path=a.h5:/entry/data": lambda x: save_hdf5("a.h5", x),
     "path=a.NXS": lambda x: save_hdf5("a.NXS", x.astype(">u2"), compression="gzip"),
     "path=a.hdf5:entry/data": lambda x: save_hdf5("a.hdf5", x.astype(float)),
+    "path=rows.h5 frame-height=37": lambda x: save_hdf5("rows.h5", x.reshape(-1, 45)),
     "path=a.tif": lambda x: save_tiff("a.tif", x),
     "path=a.TIFF": lambda x: save_tiff("a.TIFF", x, byteorder=">", compression="zlib"),
     "path=big.tif": lambda x: save_tiff("big.tif", x, bigtiff=True, tile=(16, 16)),
@@ -143,6 +144,8 @@ def test_the_whole_frames_of_a_truncated_file_can_be_read(counts):
         ("path=a.h5 type=raw", "needs raw-width"),
         ("path=a.h5 type=tiff", "no TIFF file"),
         ("path=?.h5", r"b.h5 has frames of \(37, 44\)"),
+        ("path=a.h5 frame-height=2", r"is for \(rows, width\)"),
+        ("path=rows.h5 frame-height=10", "7 of a frame's 10 rows; number=3"),
         ("path=four.h5", "shape"),
         ("path=complex.h5", "real numbers"),
         ("path=colour.tif", "not grey"),
@@ -150,7 +153,7 @@ def test_the_whole_frames_of_a_truncated_file_can_be_read(counts):
 )
 def test_unsuitable_inputs(properties, message, counts):
     others = {"b": counts[..., 1:], "four": counts[None], "complex": 1j * counts}
-    for name, frames in ({"a": counts} | others).items():
+    for name, frames in ({"a": counts, "rows": counts[0]} | others).items():
         save_hdf5(f"{name}.h5", frames)
     tifffile.imwrite("colour.tif", np.zeros((4, 4, 3), np.uint8))
     with pytest.raises(InputError, match=message):

@@ -87,7 +87,7 @@ class _Run:
     def _run(self, stage: Stage, setting: Setting, record: Record) -> None:
         lanes, batch = share_out(stage, self._appetites, self._options.batch)
         widest = max(step.layout.nbytes for step in stage.steps)
-        require_memory(2 * len(lanes) * batch * widest, f"{len(lanes)} batches of {batch} frames")
+        require_memory(2 * len(lanes) * batch * widest, f"a batch of {batch} in each lane")
         flow = Flow(stage, setting, record)
 
         def opened(rank: int, lane: int) -> Worker:

@@ -20,7 +20,7 @@ class StreamOptions(JobOptions):
         None,
         ge=1,
         le=256,
-        description="batches in flight on each rank (default: its threads, or 4 on a GPU)",
+        description="batches in flight on each rank (default: its threads, or 3 on a GPU)",
     )
     alongside: Annotated[Several[str], Flag("PIPELINE")] = Field(
         default_factory=list,

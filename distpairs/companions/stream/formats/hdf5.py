@@ -18,7 +18,8 @@ FLUSH_SECONDS = 1.0
 
 
 class Reader(FrameReader):
-    def __init__(self, path: Path, member: str | None) -> None:
+    def __init__(self, path: Path, member: str | None, height: int | None) -> None:
+        """A dataset of two axes is one frame, or rows to cut into frames of `height`."""
         try:
             self._file = h5py.File(path, "r")
         except OSError as error:
@@ -27,9 +28,18 @@ class Reader(FrameReader):
         try:
             self._dataset = self._find(member)
             self.shape, self.dtype = stack_shape(self._dataset.shape or ()), self._dataset.dtype
+            if height:
+                self._cut(height)
         except InputError as error:
             self.close()
             raise InputError(f"{path}: {error}") from None
+
+    def _cut(self, height: int) -> None:
+        if self._dataset.ndim != 2:
+            raise InputError(f"frame-height is for (rows, width), not {self._dataset.shape}")
+        count, rest = divmod(self.shape[1], height)
+        self.shape = count, height, self.shape[2]
+        self.damage = f"it ends with {rest:,} of a frame's {height:,} rows" if rest else ""
 
     def _find(self, member: str | None) -> h5py.Dataset:
         if member and isinstance(dataset := self._file.get(member), h5py.Dataset):
@@ -45,8 +55,12 @@ class Reader(FrameReader):
 
     def read(self, frames: range, rows: slice, out: np.ndarray) -> None:
         place = (slice(frames.start, frames.stop, frames.step), rows)
-        if self._dataset.ndim < 3:
-            out[0] = np.atleast_2d(self._dataset[...])[rows]
+        if self._dataset.ndim == 1:
+            out[0] = self._dataset[...]
+        elif self._dataset.ndim == 2:
+            for frame, into in zip(frames, out, strict=True):
+                top = frame * self.shape[1]
+                into[...] = self._dataset[top + rows.start : top + rows.stop : rows.step]
         elif self.dtype == out.dtype:
             self._dataset.read_direct(out, place)
         else:

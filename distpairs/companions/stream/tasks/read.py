@@ -26,6 +26,7 @@ class Read(Source):
     height: int = Field(0, ge=0)
     y_step: int = Field(1, ge=1)
     type: Format | None = None
+    frame_height: int | None = Field(None, ge=1)  # cuts an HDF5 dataset of rows into frames
     raw_width: int | None = Field(None, ge=1)
     raw_height: int | None = Field(None, ge=1)
     raw_bitdepth: BitDepth | None = None
@@ -79,12 +80,15 @@ class Read(Source):
         return _Files(lambda k: self._reader(files[k]), starts, chosen, rows, layout)
 
     def _reader(self, file: Path) -> FrameReader:
+        kind = self.type or format_of(file)
+        if self.frame_height and kind != "hdf5":
+            raise InputError(f"frame-height is for HDF5, and {file} is {kind}")
         try:
-            match self.type or format_of(file):
+            match kind:
                 case "hdf5":
                     from distpairs.companions.stream.formats import hdf5
 
-                    return hdf5.Reader(file, split_member(self.path)[1])
+                    return hdf5.Reader(file, split_member(self.path)[1], self.frame_height)
                 case "tiff":
                     from distpairs.companions.stream.formats import tiff
 

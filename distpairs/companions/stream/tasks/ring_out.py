@@ -1,7 +1,7 @@
 """Frames to a ring, with the sequence numbers that they came with."""
 
 import warnings
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -9,6 +9,7 @@ from distpairs.companions.stream.frames import Batch, Drain, Layout
 from distpairs.companions.stream.ring_writer import RingWriter
 from distpairs.companions.stream.task import Setting, Sink
 from distpairs.errors import DistpairsWarning
+from distpairs.files.paths import require_writable
 
 
 class RingOut(Sink):
@@ -16,6 +17,10 @@ class RingOut(Sink):
     slots: int = Field(64, ge=1, lt=2**32)
     when_full: Literal["hold", "drop"] = "hold"
     wait: bool = False  # for the reader, before the stream starts
+
+    def resolved(self, setting: Setting) -> Self:
+        require_writable(setting.rings / self.name)
+        return self
 
     def open(self, layout: Layout, setting: Setting) -> Drain:
         writer = RingWriter(
