@@ -118,8 +118,10 @@ class Pool:
 
     def _require_memory(self, layout: Layout) -> None:
         copies = 2 + 2 * len(self._node)  # the ledger, a report, and two for each device
+        threads = sum(rank.threads for rank in self._node if rank.kind == "cpu")
+        private = layout.bins * (4 + 8 * layout.has("weighted") + 8 * layout.has("offsets"))
         require_memory(
-            layout.nbytes + copies * layout.sums_nbytes,
+            layout.nbytes + copies * layout.sums_nbytes + threads * private,
             f"counting into {layout.row_count:,} rows (by label) of {layout.bins:,} bins",
         )
 

@@ -4,7 +4,6 @@ import os
 import sys
 import warnings
 from functools import cache
-from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -90,6 +89,8 @@ def built(program: Any, options: list[str]) -> Any:
 
 
 def _emulator_library() -> str | None:
+    from importlib import metadata
+
     try:
         files = metadata.files(EMULATOR_PACKAGE) or []
     except metadata.PackageNotFoundError:
