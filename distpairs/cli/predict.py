@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from distpairs.cli.command import Command
+from distpairs.cli.exports import require_exportable
 from distpairs.cli.report import print_table, write_csv
 from distpairs.errors import InputError
-from distpairs.files.paths import require_writable
 from distpairs.options import Flag, InputPath, Options, OutputPath, PairJobOptions, Several
 from distpairs.performance.boards import Board, read_board, shipped_boards
 from distpairs.performance.throughput import estimate, published_work
@@ -49,25 +49,37 @@ class PredictOptions(Options):
             raise InputError(f"build takes KEY=VALUE, such as units=4, not {bad[0]!r}")
         return self
 
+    def changes(self) -> dict[str, str]:
+        settings = (setting.split("=", 1) for setting in self.build)
+        return {key.lower().replace("-", "_"): value for key, value in settings}
+
 
 def predict(options: PredictOptions) -> None:
+    from distpairs.cli import predict_stencils
+    from distpairs.performance.stencil_designs import JOBS
+
     if options.job is None:
-        return _print_published([options.board] if options.board else list(shipped_boards()))
+        _print_published([options.board] if options.board else list(shipped_boards()))
+        return None if options.board else predict_stencils.print_published()
     from distpairs.cli.run import RunOptions, job_command, load_job
     from distpairs.performance.workload import measured_seconds, workload_of
     from distpairs.ranks.binding import bind_device
     from distpairs.ranks.world import World
 
     board = read_board(options.board) if options.board else None
-    for path in filter(None, (options.plot, options.csv)):
-        require_writable(path)
     kind, job = load_job(
         RunOptions.parse({"job": options.job}).model_copy(update={"flags": options.flags})
     )
-    if not isinstance(job, PairJobOptions):
-        raise InputError(f"predict knows the jobs that count pairs, and {kind} is not one")
+    if not isinstance(job, PairJobOptions) and kind not in JOBS:
+        raise InputError(
+            f"predict knows fdtd, smear and the jobs that count pairs, and {kind} is not one"
+        )
+    inputs = [options.job, Path(options.board or "").expanduser(), *job.input_paths()]
+    require_exportable(options.plot, options.csv, inputs)
     device = bind_device(World(None), job.devices, job.threads, job.bind)
     try:
+        if not isinstance(job, PairJobOptions):
+            return predict_stencils.print_prediction(options, JOBS[kind](job), device, board)
         workload = workload_of(job_command(kind).function(), job)
         here = measured_seconds(workload, device)
     finally:
@@ -80,7 +92,7 @@ def predict(options: PredictOptions) -> None:
         [
             ("job", f"{plan.pair_count:.3g} pairs, {len(plan.bins):,} bins, {plan.precision}"),
             ("bits that the edges need", bits),
-            ("reading and sorting", _duration(workload.setup_seconds)),
+            ("reading and sorting", duration(workload.setup_seconds)),
             ("timed here", f"{device}{threads}"),
             *_times(here, workload, options.ranks),
         ]
@@ -93,8 +105,7 @@ def predict(options: PredictOptions) -> None:
 def _print_board(options: PredictOptions, board: Board, workload: "Workload", here: float) -> None:
     from distpairs.performance.pair_designs import best, interval, sweep, tailored
 
-    settings = [setting.split("=", 1) for setting in options.build]
-    design = tailored(workload, board, {k.lower().replace("-", "_"): v for k, v in settings})
+    design = tailored(workload, board, options.changes())
     candidates = sweep(workload, board, design)
     given = next(each for each in candidates if each.design.model_dump() == design.model_dump())
     shown = {"as configured": given} | (
@@ -155,12 +166,12 @@ def _print_published(names: list[str]) -> None:
 
 def _times(seconds: float, workload: "Workload", ranks: int) -> list[tuple[str, str]]:
     rate = workload.plan.pair_count / seconds / 1e9
-    times = [("counting", f"{_duration(seconds)} ({rate:,.3g} Gpairs/s)")]
-    whole = _duration(workload.setup_seconds + seconds / ranks)
+    times = [("counting", f"{duration(seconds)} ({rate:,.3g} Gpairs/s)")]
+    whole = duration(workload.setup_seconds + seconds / ranks)
     return [*times, ("whole job" + f" on {ranks:,} ranks" * (ranks > 1), whole)]
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 600:
         return f"{seconds:.3g} s"
     hours, minutes = divmod(round(seconds / 60), 60)

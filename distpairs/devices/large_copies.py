@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from distpairs.devices.base import Accelerator, DeviceArray
+from distpairs.devices.cpu import usable_cores
 from distpairs.devices.queues import open_queue
 
 PIECE_BYTES = 4 << 20
@@ -34,7 +35,8 @@ def download(device: Accelerator, array: DeviceArray) -> np.ndarray:
 
 def _move(device: Accelerator, host: np.ndarray, array: DeviceArray, inward: bool) -> None:
     host, array = host.reshape(-1), array.reshape(-1)
-    size, threads = PIECE_BYTES // host.itemsize, min(device.threads, MOST_THREADS)
+    # Not `device.threads`: a GPU's rank is given one, and these others are needed only briefly.
+    size, threads = PIECE_BYTES // host.itemsize, min(len(usable_cores()), MOST_THREADS)
 
     def work(thread: int) -> None:
         queue = open_queue(device)

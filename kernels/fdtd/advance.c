@@ -12,12 +12,8 @@ typedef vfloat real;
 #endif
 
 #define DEPTH 16   // a multiple of the widest vector
-#ifndef STRIP
 #define STRIP 528  // the most columns that a strip finishes
-#endif
-#ifndef BEAT
-#define BEAT 1
-#endif
+#define BEAT 2     // rows that each step takes in turn, so that the next finds some in the L1 cache
 #define RING (DEPTH + BEAT + 1)
 #define VECTORS ((STRIP + 2 * DEPTH) / LANES + 1)
 
@@ -110,6 +106,21 @@ static void copy_out(const Row *row, const Grid *grid, Strip strip, i64 index) {
   memcpy(grid->glow + index * pitch + strip.left, row->glow + skipped, bytes);
 }
 
+// Asks for a share of what `copy_in` and `copy_out` will next touch, while the stages work.
+INLINE void prefetch(const Grid *grid, Strip strip, i64 index, int stage) {
+  if (index >= grid->rows || index < DEPTH) return;
+  i64 pitch = grid->pitch, planes = FIELD_PLANES(grid->absorbing), gains = GAIN_PLANES(grid->te);
+  int lines = CEIL_DIV((strip.to - strip.from) / 16, DEPTH);
+  for (int column = strip.from + stage * lines * 16, n = 0; n < lines && column < strip.to; n++, column += 16) {
+    for (int k = 0; k < planes; k++) {
+      __builtin_prefetch(grid->source + (index * planes + k) * pitch + column, 0, 2);
+      __builtin_prefetch(grid->target + ((index - DEPTH) * planes + k) * pitch + column, 0, 2);
+    }
+    for (int k = 0; k < gains; k++) __builtin_prefetch(grid->gains + (index * gains + k) * pitch + column, 0, 2);
+    __builtin_prefetch(grid->glow + index * pitch + column, 0, 2);
+  }
+}
+
 INLINE void drive_taps(Row *row, const Grid *grid, Strip strip, int index, i64 step) {
   for (int tap = 0; tap < grid->taps; tap++) {
     int column = grid->tap_cells[2 * tap + 1];
@@ -136,7 +147,8 @@ INLINE void sweep(const Grid *grid, Scratch *scratch, Strip strip, int step, int
     for (int k = 0; k < BEAT; k++) copy_in(ROW(newest + k), grid, strip, newest + k);
     for (int stage = 0; stage < steps; stage++)
       for (int index = newest - 1 - stage; index < newest - 1 - stage + BEAT; index++) {
-        if (index < MAX(start + stage * (start > 0), 0) || index >= grid->rows) continue;
+        prefetch(grid, strip, index + stage + 1 + BEAT, stage);
+        if (index < (start ? start + stage : 0) || index >= grid->rows) continue;
         const float *damping = grid->row_dampings + 2 * index;
         step_row(ROW(index), ROW(index - 1), ROW(index + 1), scratch, vectors,
                  (Damping){splat(damping[0]), splat(damping[1])}, scheme);

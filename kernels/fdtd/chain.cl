@@ -16,7 +16,7 @@ typedef struct {
   float time_step;
 } Strip;
 
-typedef struct {
+typedef struct __attribute__((aligned(64))) {  // so that one fills a bank
   Cell cell;
   Damping column, row;
   short tap;  // -1 for most

@@ -5,7 +5,8 @@
 //   TM: u = Ez, across = Hy, down = -Hx        TE: u = Hz, across = -Ey, down = Ex
 // A cell owns the edges towards the next column and the next row. A step moves the edges by the
 // gradient of u, and then u by their divergence. A gain is the time step over the permittivity,
-// and 0 in metal. Nothing is fused or reordered, so that all devices round alike.
+// and 0 in metal. Nothing is fused or reordered, so that all devices round alike. Fusing would also
+// break the ties of 0.7f × a small difference all one way, and the energy would drift.
 #pragma once
 
 // Fields are [row][plane][column], and so are gains, which have one plane for TM and two for TE.

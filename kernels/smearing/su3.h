@@ -1,7 +1,7 @@
 // Complex 3 x 3 matrices, for every device.
 //
-// The includer picks a dialect, and defines `scalar` (float or double), `real` (a scalar, or a vector),
-// fused(a, b, c) = a b + c, root, larger, with_sign_of(size, sign), and real_of(scalar).
+// The includer picks a dialect, and defines `scalar` (float or double), `real` (a scalar, or a vector
+// of them), and for reals: fused(a, b, c) = a b + c, root, larger, with_sign_of and real_of(scalar).
 #pragma once
 
 #define EACH(index) UNROLLED for (int index = 0; index < 3; index++)

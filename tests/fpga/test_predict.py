@@ -48,8 +48,9 @@ def test_published_times(board, run):
 
 def test_the_manual_has_every_published_time(command):
     manual = (Path(__file__).parents[2] / "docs" / "predict.md").read_text(encoding="utf-8")
-    rows = command("predict --published").splitlines()[1:]
-    assert len(rows) == 14
+    tables = command("predict --published").split("\n\n")
+    rows = [row for table in tables for row in table.splitlines()[1:]]
+    assert len(rows) == 18
     for row in rows:
         assert " | ".join(re.split(r"\s{2,}", row)) in manual
 
@@ -130,6 +131,8 @@ def test_the_command(command):
         ("", "either a job file"),
         ("job.toml --plot sweep.png", "a job on a board"),
         ("job.toml --board job.toml", 'starts with kind = "board"'),
+        ("job.toml --board zcu102 --csv job.toml", "would overwrite"),
+        ("job.toml --board zcu102 --plot sweep.doc", ".png"),
         ("job.toml --board bad.toml", "did you mean clock_mhz"),
         ("job.toml --board zcu102 --build units", "KEY=VALUE"),
         ("job.toml --board zcu102 --build coordinate-bits=16", "needs --coordinate-bits 64"),

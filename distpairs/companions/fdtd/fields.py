@@ -26,7 +26,9 @@ class Fields(Stencil):
         self.medium = medium
         self.gains = slabs.with_ghosts(medium.gains)
         self.row_dampings = slabs.with_ghosts(medium.row_dampings)
-        self.taps = Taps(taps.cells - np.int32([slabs.start - slabs.ghosts, 0]), taps.drive)
+        self.taps = Taps(
+            taps.cells - np.array([slabs.start - slabs.ghosts, 0], np.int32), taps.drive
+        )
         self.rows, _, self.pitch = self.gains.shape
         self.shape = (self.rows, 4 if medium.absorber else 3, self.pitch)
         planes = 2 * self.shape[1] + self.gains.shape[1] + 1

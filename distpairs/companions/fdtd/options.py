@@ -10,8 +10,11 @@ from distpairs.options import Flag, JobOptions, Options
 
 
 def _pair(value: Any) -> Any:
-    """X,Y as a flag gives it."""
-    return value.split(",") if isinstance(value, str) else value
+    """X,Y as a flag gives it, or two numbers."""
+    pair = value.split(",") if isinstance(value, str) else value
+    if not hasattr(pair, "__len__") or len(pair) != 2:
+        raise ValueError(f"a place is X,Y, not {value!r:.40}")
+    return pair.tolist() if hasattr(pair, "tolist") else pair
 
 
 class Point(NamedTuple):
@@ -77,9 +80,9 @@ class FdtdOptions(JobOptions):
             raise InputError("give either the radius of a disc or a permittivity map")
         if self.radius is not None and self.absorber:
             raise InputError("a disc lies in metal: only a permittivity map has an absorber")
-        single = {"source", "waveform", "frequency", "bandwidth"} & self.model_fields_set
-        if self.sources and single:
-            raise InputError(f"with several sources, give {min(single)} for each of them")
+        for name in ("source", "waveform", "frequency", "bandwidth"):
+            if self.sources and getattr(self, name) != FdtdOptions.model_fields[name].default:
+                raise InputError(f"{name} is for a single source: put it in each of the sources")
         return self
 
     def every_source(self) -> list[Source]:

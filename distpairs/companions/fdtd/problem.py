@@ -76,7 +76,9 @@ def read_map(given: Path | np.ndarray) -> np.ndarray:
     """A map as float32, with inf for its zeros, which stand for metal."""
     if isinstance(given, Path):
         with open_table(given) as table:
-            values = table.numbers(range(len(table.names)))
+            columns = range(len(table.names))
+            after_separator = (table.text(columns[-1]) == "").all()  # one that ends each line
+            values = table.numbers(columns[:-1] if after_separator else columns)
             _require_dielectric(values, table.where)
     else:
         values = given

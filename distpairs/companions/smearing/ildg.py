@@ -5,7 +5,7 @@ import re
 import struct
 import time
 import zlib
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -81,7 +81,7 @@ def write(stream: BinaryIO, field: Gauge, plaquette: float, note: str) -> str:
 
 def checksum(numbers: np.ndarray) -> str:
     """Each site's CRC-32, rotated by its number modulo 29 and 31, and all XORed."""
-    sites = numbers.reshape(-1, 72)
+    sites: Any = numbers.reshape(-1, 72)
     crcs = np.fromiter(map(zlib.crc32, sites), np.uint64, len(sites))
     shifted = (crcs << np.arange(len(sites), dtype=np.uint64) % period for period in (29, 31))
     wide = (int(np.bitwise_xor.reduce(each)) for each in shifted)

@@ -50,12 +50,11 @@ def compute(
         if measures.unitarity[0] > ROUGH:
             _warn(f"the input's links are off unitarity by up to {measures.unitarity[0]:.2g}")
 
-    smeared = smear_field(world, device, given and given.links, options.smearing(), progress, vet)
+    links = None if given is None else given.links
+    smeared = smear_field(world, device, links, options.smearing(), progress, vet)
+    smeared = replace(smeared, phases={"read": reading} | smeared.phases)
     with world.together():
-        result = given and _result(options, given, smeared, device)
-    if result is not None:
-        result.timings["phases"] = {"read": reading} | result.timings["phases"]
-    return result
+        return None if given is None else _result(options, given, smeared, device)
 
 
 def _result(options: SmearOptions, given: Gauge, smeared: Smeared, device: Device) -> Result:
@@ -74,7 +73,10 @@ def _result(options: SmearOptions, given: Gauge, smeared: Smeared, device: Devic
     result = Result("smear", datasets, attributes=attributes, timings={"phases": smeared.phases})
     if options.output is not None:
         started = time.perf_counter()
-        form = {"format": options.format or given.format, "bits": options.bits or given.bits}
+        form: dict[str, Any] = {
+            "format": options.format or given.format,
+            "bits": options.bits or given.bits,
+        }
         field, plaquette = replace(given, links=smeared.field, **form), measures.plaquette[-1]
         if field.format == "nersc-two-rows" and measures.unitarity[-1] > nersc.AGREEMENT / 10:
             # The header describes the field that a reader will rebuild from the two rows.

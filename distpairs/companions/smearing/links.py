@@ -12,7 +12,7 @@ from distpairs.ranks.halo import Slabs
 Storage = Literal["double", "single", "half"]
 
 # kernels/smearing/storage.h says why half is fixed point.
-STORED = {
+STORED: dict[str, np.dtype] = {
     "double": np.dtype(np.float64),
     "single": np.dtype(np.float32),
     "half": np.dtype(np.int16),

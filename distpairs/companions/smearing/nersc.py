@@ -90,7 +90,7 @@ def require_stated(header: dict[str, str], key: str, found: float, agreement: fl
 
 
 def _read_header(stream: BinaryIO) -> dict[str, str]:
-    header = {}
+    header: dict[str, str] = {}
     while (line := stream.readline(LONGEST_HEADER)) and stream.tell() < LONGEST_HEADER:
         if line.strip().upper() == END:
             return header
