@@ -51,7 +51,8 @@ def run(fields: Fields, energy_every: int, progress: Callable[[float], None]) ->
                 taken, glow_taken = fields.take_glow()[own], step
                 glow = taken if glow is None else np.add(glow, taken, dtype=float)
         energy.append(fields.energy() * fields.medium.time_step / 2)
-        progress(step / steps)
+        if slabs.world.rank == 0:
+            progress(step / steps)
     return History(
         energy_steps,
         slabs.gather(np.array([energy])).sum(axis=0),

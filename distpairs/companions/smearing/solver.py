@@ -67,7 +67,8 @@ def smear_field(
             with world.together():
                 if world.rank == 0:
                     vet(measures)
-        progress(min((step + slabs.depth) / (smearing.steps + 1), 1))
+        if world.rank == 0:
+            progress(min((step + slabs.depth) / (smearing.steps + 1), 1))
     measures = _measures(links)
     marks.append(time.perf_counter())
 
