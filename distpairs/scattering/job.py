@@ -46,6 +46,13 @@ def compute(options: ScatterOptions, pool: Pool) -> Result:
         model = build_model(options)
         q = _q_values(options, model)
         factors = chosen_factors(options, [name for name, _ in model.labels], model.contrasts, q)
+    if options.precision == "u16" and not model.contrasts:
+        warnings.warn(
+            "u16 moves the atoms onto a grid, so a crystal can miss the accuracy: only "
+            "error_bound allows for that, and estimated_error does not",
+            DistpairsWarning,
+            stacklevel=2,
+        )
     curve = accurate_curve(pool, model, factors, q, options)
     with pool.record.phase("transform"):
         _warn_if_inaccurate(curve, options.accuracy, "give a finer --bin-width")

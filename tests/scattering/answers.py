@@ -25,7 +25,8 @@ def direct_sum_to_25(positions):
     for part in np.array_split(r, len(r) // 500 + 1):
         fine = np.cumprod(np.tile(np.exp(0.05j * part), (25, 1)), axis=0)
         coarse = np.cumprod([1 / part, *[fine[-1]] * 19], axis=0)
-        sums += (coarse @ fine.T).imag
+        # Real products this small stay on one thread, which a busy machine needs.
+        sums += coarse.real.copy() @ fine.imag.T.copy() + coarse.imag.copy() @ fine.real.T.copy()
     return len(positions) + 2 * sums.ravel() / (0.05 * np.arange(1, 501))
 
 

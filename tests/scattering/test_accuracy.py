@@ -124,6 +124,15 @@ def test_bins_too_coarse_for_the_accuracy_are_reported():
     assert (result["intensity"] >= 0).all()
 
 
+def test_u16_says_that_only_the_bound_holds():
+    positions = gold_sphere(9)
+    with pytest.warns(DistpairsWarning, match="u16 moves the atoms"):
+        result = unit_curve(positions, Q, precision="u16")
+    assert (
+        np.abs(result["intensity"] - direct_sum_to_25(positions)) <= result["error_bound"]
+    ).all()
+
+
 def test_too_many_bins_are_refused():
     with pytest.raises(InputError, match="too many"):
         unit_curve(gold_sphere(9), Q, bin_width=1e-7)
