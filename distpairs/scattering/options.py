@@ -23,6 +23,9 @@ from distpairs.scattering.sampling import Overlap, Sampling
 from distpairs.scattering.shapes import AnyShape, Length
 from distpairs.scattering.species import Radiation
 
+R_STEP, R_MAX = 0.02, 50.0  # Å, by default
+MAX_R_STEPS = 1_000_000
+
 
 def _as_words(value: Any) -> Any:
     """A table as the NAME=VALUE words of a command line. A list of values is LOW:HIGH."""
@@ -149,6 +152,8 @@ class ScatterOptions(ShapeJobOptions):
             raise InputError(f"q_unit is {self.q_unit}, but q is not given")
         if self.box is not None and self.boundary == "free":
             raise InputError("a box is periodic, but boundary is free")
+        if (steps := (self.r_max or R_MAX) / (self.r_step or R_STEP)) > MAX_R_STEPS:
+            raise InputError(f"r_max / r_step is {steps:.2g}, and at most {MAX_R_STEPS:,}")
         return self
 
     def refuse(self, names: Iterable[str], model: str) -> None:

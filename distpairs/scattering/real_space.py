@@ -7,6 +7,7 @@ import numpy as np
 from distpairs.scattering.curve import Curve
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.factors import Factors
+from distpairs.scattering.options import R_MAX
 from distpairs.scattering.transform import sinc_sums
 
 
@@ -56,7 +57,7 @@ class RealSpace:
             density = distances.atoms / distances.volume
             pdf = 4 * np.pi * r * density * (self.correlation()[: len(r)] - 1)
         else:
-            r = np.arange(step / 2, r_max or min(distances.reach + 5, 50), step)
+            r = np.arange(step / 2, r_max or min(distances.reach + 5, R_MAX), step)
             pdf = self._sine_transform(q.min(), q.max(), r) if len(r) else r
         return r, pdf * np.exp(-((q_damp * r) ** 2) / 2)
 

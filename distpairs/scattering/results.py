@@ -10,11 +10,9 @@ from distpairs.errors import InputError
 from distpairs.files.results import Result
 from distpairs.scattering.curve import Curve
 from distpairs.scattering.distances import Distances
-from distpairs.scattering.options import ScatterOptions
+from distpairs.scattering.options import R_STEP, ScatterOptions
 from distpairs.scattering.real_space import RealSpace
 from distpairs.scattering.transform import sphere_amplitude
-
-R_STEP = 0.02  # Å
 
 Quantities = dict[str, tuple[np.ndarray, str]]  # name -> values, unit
 

@@ -139,6 +139,7 @@ def test_a_stored_result_says_when_its_bins_are_too_coarse():
         ("C", {"q": [10], "q_unit": "2theta"}, "wavelength"),
         ("C", {"points": 100}, "points does not apply to atoms"),
         ("C", {"frames": 2}, "frames 1 to 1"),
+        ("Au", {"r_step": 1e-9}, "r_max / r_step is 5e"),
     ],
 )
 def test_bad_options_are_named(species, options, message):
