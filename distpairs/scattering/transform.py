@@ -30,10 +30,8 @@ def sinc_sums(
         x = np.maximum(q[start : start + step, None] * cell, _TINY)
         series = np.cumprod(np.hstack([np.ones_like(x), 1j * x / np.arange(1, TERMS)]), axis=1)
         basis = np.exp(1j * x * np.arange(_STRETCH))[:, :, None] * series[:, None, :]
-        real, imaginary = (
-            (part.reshape(len(x), -1).copy() @ by_stretch).reshape(len(x), -1, stretches)
-            for part in (basis.real, basis.imag)
-        )
+        parts = np.stack([basis.real, basis.imag]).reshape(2 * len(x), -1)
+        real, imaginary = (parts @ by_stretch).reshape(2, len(x), -1, stretches)
         phases = x * (_STRETCH * np.arange(stretches))
         sines = np.einsum("qrs,qs->rq", real, np.sin(phases))
         sines += np.einsum("qrs,qs->rq", imaginary, np.cos(phases))
