@@ -32,14 +32,14 @@ def gold_sphere(atoms: int, jitter: float) -> np.ndarray:
 def gold(arguments: argparse.Namespace) -> None:
     from distpairs import Atoms, scatter
 
-    def ours(positions: np.ndarray, **options: float):
+    def ours(positions: np.ndarray):
         return scatter(
             Atoms(positions, "Au"),
             q=Q,
             radiation=arguments.radiation,
             devices=arguments.devices,
             threads=arguments.threads,
-            **options,
+            bin_width=arguments.bin_width,
         )
 
     ours(gold_sphere(100, 0))  # compiles the kernels
@@ -55,15 +55,27 @@ def gold(arguments: argparse.Namespace) -> None:
             f" estimated error {about['estimated_error']:.1e}"
         )
         if arguments.peer_python:
-            finer = ours(positions, accuracy=1e-5)["intensity"]
-            print(f"  off by {np.abs(result['intensity'] / finer - 1).max():.1e} from finer bins")
+            exact = direct_sum(positions) * ours(positions[:1])["intensity"]
+            print(f"  off the direct sum by {np.abs(result['intensity'] / exact - 1).max():.1e}")
             for method in arguments.peer_methods:
                 peer_seconds, curve = time_peer(positions, method, arguments)
-                difference = np.abs(curve / finer - 1).max()
+                difference = np.abs(curve / exact - 1).max()
                 print(
                     f"  DebyeCalculator, {method}: {peer_seconds:.2f} s, off by {difference:.1e};"
                     f" distpairs is {peer_seconds / seconds:.1f} times as fast"
                 )
+
+
+def direct_sum(positions: np.ndarray) -> np.ndarray:
+    """With f = 1. Q is evenly spaced, so exp(iqr) is a coarse times a fine factor."""
+    sums = np.zeros((20, 25))
+    for i in range(1, len(positions)):
+        distances = np.linalg.norm(positions[:i] - positions[i], axis=1)
+        for r in np.array_split(distances, i // 1000 + 1):
+            fine = np.cumprod(np.tile(np.exp(1j * Q[0] * r), (25, 1)), axis=0)
+            coarse = np.cumprod([1 / r, *[fine[-1]] * 19], axis=0)
+            sums += (coarse @ fine.T).imag
+    return len(positions) + 2 * sums.ravel() / Q
 
 
 def time_peer(
@@ -131,6 +143,7 @@ def main() -> None:
         mode.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     spheres.add_argument("--atoms", type=int, default=10_000)
     spheres.add_argument("--jitter", type=float, nargs="+", default=[0, 0.05], help="in Å")
+    spheres.add_argument("--bin-width", type=float, help="in Å; by default, chosen")
     spheres.add_argument("--repeats", type=int, default=3)
     spheres.add_argument("--radiation", default="xray", help="none needs no periodictable")
     spheres.add_argument("--peer-python", help="a Python that has debyecalculator")
