@@ -99,20 +99,18 @@ def ufo(given: argparse.Namespace) -> None:
         random.integers(9000, 9900, (4, side, side), np.uint16).tofile("flats.raw")
         read = f"read raw-width={side} raw-height={side} raw-bitdepth=16 path="
 
-        def seconds(program: list[str], number: int, sink: str) -> float:
+        def seconds(program: list[str], number: int, sink: str) -> np.ndarray:
+            """By the clock, and of the processor."""
             pipeline = (
                 f"[{read}frames.raw number={number}, {read}darks.raw ! average, "
                 f"{read}flats.raw ! average] ! flat-field-correct ! fft ! {sink}"
             )
-            started = time.perf_counter()
-            environment = os.environ | {"UFO_DEVICE_TYPE": "cpu"}
+            environment, before = os.environ | {"UFO_DEVICE_TYPE": "cpu"}, os.times()
             subprocess.run(
-                [*program, *pipeline.split()],
-                check=True,
-                env=environment,
-                stdout=subprocess.DEVNULL,
+                [*program, *pipeline.split()], check=True, env=environment, capture_output=True
             )
-            return time.perf_counter() - started
+            *_, user, system, elapsed = np.subtract(os.times(), before)
+            return np.array([elapsed, user + system])
 
         programs = {
             "ufo-launch": ["ufo-launch", "-q"],
@@ -121,14 +119,13 @@ def ufo(given: argparse.Namespace) -> None:
         times = {}
         for name, program in programs.items():
             seconds(program, 2, f"write filename={name}.raw")
-            runs = (seconds(program, frames, "null download=true") for _ in range(given.repeats))
-            times[name] = min(runs)
-            print(
-                f"{name}: {times[name]:.2f} s, {frames * 2 * side**2 / times[name] / 1e9:.2f} GB/s"
-            )
+            runs = [seconds(program, frames, "null download=true") for _ in range(given.repeats)]
+            times[name] = np.min(runs, axis=0)
+            print("{}: {:.2f} s, and {:.2f} s of processor time".format(name, *times[name]))
         theirs, ours = (np.fromfile(f"{name}.raw", np.float32) for name in programs)
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-3)
-        print(f"{times['ufo-launch'] / times['distpairs']:.1f} times as fast, with the same frames")
+        ratios = times["ufo-launch"] / times["distpairs"]
+        print("the same frames, {:.1f} times as fast ({:.1f} by processor time)".format(*ratios))
 
 
 def main() -> None:
