@@ -23,6 +23,8 @@ demo: install
 	$(BIN)/mpiexec -n 2 $(BIN)/distpairs run configs/core-shell.toml --points 50000 -o $(OUT)/core-shell.h5
 	$(BIN)/distpairs show $(OUT)/core-shell.h5 --plot $(OUT)/core-shell.png
 
+# Idle BLAS threads spin, on cores that the other tests need.
+test: export OPENBLAS_NUM_THREADS = 1
 test: install
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 -m "not mpi"
 	$(BIN)/mpiexec -n 2 $(BIN)/python -m pytest -q --with-mpi -m mpi
