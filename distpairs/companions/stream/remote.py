@@ -4,7 +4,7 @@ import pickle
 import time
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from threading import Event
 from typing import Any
 
@@ -24,7 +24,8 @@ class Exchange:
 
     def __init__(self, world: World, halt: Event) -> None:
         self._world, self._halt, self._mail = world, halt, Mail(world)
-        self._outbox: SimpleQueue[tuple[int, Any]] = SimpleQueue()
+        # Not a SimpleQueue: in Python 3.11, its `get` can miss a short timeout and wait for ever.
+        self._outbox: Queue[tuple[int, Any]] = Queue()
         self._awaited: dict[Address, Future[Any]] = {}
 
     def call(self, address: Address, method: str, *arguments: Any) -> Any:
