@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -29,6 +30,11 @@ def test_an_error_in_a_task(target, device, floats):
             devices=device,
         )
     assert_array_equal(load(target, (37, 45)), floats[:5])
+
+
+def test_a_function_that_exits_is_a_failure():
+    with pytest.raises(DistpairsError, match=r"python \(task 2\): SystemExit"):
+        run("dummy-data ! python function=f ! null", objects={"f": lambda frame: sys.exit()})
 
 
 @pytest.mark.parametrize("target", TARGETS)

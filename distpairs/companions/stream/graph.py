@@ -40,7 +40,7 @@ def naming(label: object) -> Iterator[None]:
         yield
     except DistpairsError as error:
         raise type(error)(f"{label}: {error}") from error.__cause__
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a user's sys.exit() must not pass for success
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{Path(place.filename).name}, line {place.lineno}"
         raise DistpairsError(f"{label}: {type(error).__name__}: {error} ({where})") from error
