@@ -158,3 +158,10 @@ def test_unsuitable_inputs(properties, message, counts):
     tifffile.imwrite("colour.tif", np.zeros((4, 4, 3), np.uint8))
     with pytest.raises(InputError, match=message):
         read(properties)
+
+
+def test_a_name_below_a_dataset_is_refused_before_any_file_changes():
+    run("dummy-data init=7 ! write filename=a.h5:/y")
+    with pytest.raises(InputError, match=r"/y in a\.h5 is a dataset"):
+        run("dummy-data ! [write filename=b.raw, write filename=a.h5:/y/z]")
+    assert not Path("b.raw").exists()

@@ -2,7 +2,7 @@
 
 import os
 import time
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import h5py
 import numpy as np
@@ -76,6 +76,9 @@ def check_writable(path: Path, member: str) -> None:
             with h5py.File(path, "r") as file:
                 if isinstance(file.get(member), h5py.Group):
                     raise InputError(f"{member} in {path} is a group, not a dataset to replace")
+                for parent in map(str, PurePosixPath(member).parents):
+                    if isinstance(file.get(parent), h5py.Dataset):
+                        raise InputError(f"{parent} in {path} is a dataset, and cannot hold others")
         except OSError as error:
             raise InputError(f"cannot add a dataset to {path}: {reason(error)}") from None
 
