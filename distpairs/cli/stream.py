@@ -61,7 +61,7 @@ def plot(result: Result, figure: "Figure") -> None:
         for name, label, color in (("median", "median", "C1"), ("p99", "99th percentile", "C3")):
             value = 1000 * result.attributes[f"latency_{name}"]
             axes.axvline(value, color=color, linestyle=":", label=f"{label}, {value:.3g} ms")
-        axes.set(xlabel="latency (ms)", ylabel="share of frames", xscale="log")
+        axes.set(xlabel="latency (ms)", ylabel="share of frames")
         axes.legend(loc="lower right")
     for unused in panels:
         unused.remove()
