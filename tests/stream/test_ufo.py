@@ -58,6 +58,8 @@ def both(tasks, sink=""):
     ],
 )
 def test_the_same_frames(tasks):
+    if "opencl" in tasks:
+        pytest.importorskip("pyopencl")
     ours, theirs = both(tasks)
     assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6 * np.abs(theirs).max())
 
