@@ -29,7 +29,7 @@ from pydantic import (
 
 from distpairs.errors import InputError
 from distpairs.files.grids import Grid
-from distpairs.pairs.plan import Precision
+from distpairs.pairs.precision import Precision
 
 T = TypeVar("T")
 

@@ -1,12 +1,13 @@
 """`distpairs count`."""
 
-from typing import TYPE_CHECKING
+from __future__ import annotations
 
-import numpy as np
+from typing import TYPE_CHECKING
 
 from distpairs.cli.command import JobCommand
 from distpairs.counting.options import CountOptions
 from distpairs.files.results import Result
+from distpairs.lazy import np
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,7 +37,7 @@ def table(result: Result) -> dict[str, np.ndarray]:
     return columns | {f"counts {pair}": counts for pair, counts in _by_label(result).items()}
 
 
-def plot(result: Result, figure: "Figure") -> None:
+def plot(result: Result, figure: Figure) -> None:
     edges, unit = result["edges"], result.units.get("edges")
     panels = figure.subplots(1 + ("weighted" in result), sharex=True, squeeze=False)[:, 0]
 

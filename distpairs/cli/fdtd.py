@@ -1,12 +1,13 @@
 """`distpairs fdtd`."""
 
-from typing import TYPE_CHECKING
+from __future__ import annotations
 
-import numpy as np
+from typing import TYPE_CHECKING
 
 from distpairs.cli.command import JobCommand
 from distpairs.companions.fdtd.options import FdtdOptions
 from distpairs.files.results import Result
+from distpairs.lazy import np
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +38,7 @@ def summary(result: Result) -> dict[str, str]:
     return lines
 
 
-def plot(result: Result, figure: "Figure") -> None:
+def plot(result: Result, figure: Figure) -> None:
     panels = figure.subplot_mosaic([["picture", "spectrum"], ["picture", "energy"]])
     picture, spectrum, energy = panels["picture"], panels["spectrum"], panels["energy"]
     glow = result["h_squared"]

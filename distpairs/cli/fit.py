@@ -1,12 +1,13 @@
 """`distpairs fit`."""
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from distpairs.cli.command import JobCommand
 from distpairs.files.results import Result
+from distpairs.lazy import np
 from distpairs.scattering.fit_options import FitOptions
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def table(result: Result) -> dict[str, np.ndarray]:
     return {name: result[name] for name in names}
 
 
-def plot(result: Result, figure: "Figure") -> None:
+def plot(result: Result, figure: Figure) -> None:
     order = np.argsort(result["q"])
     q, model = result["q"][order], result["model"][order]
     curve, residuals = figure.subplots(2, sharex=True, height_ratios=[3, 1])

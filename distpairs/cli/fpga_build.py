@@ -15,7 +15,6 @@ import distpairs
 from distpairs.cli.command import Command
 from distpairs.cli.flags import read_flags
 from distpairs.designs import DESIGNS, Design, design_named
-from distpairs.devices import synthesis
 from distpairs.devices.fpga_binaries import (
     BINARIES_VARIABLE,
     SUFFIXES,
@@ -42,6 +41,8 @@ class BuildOptions(Options):
 
 
 def build(options: BuildOptions) -> None:
+    from distpairs.devices import synthesis
+
     kind = design_named(options.design)
     changes = read_flags("fpga build", kind, options.flags, overriding=True)
     board = None if options.board.lower() == "emulator" else read_board(options.board)

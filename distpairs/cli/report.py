@@ -1,17 +1,20 @@
 """Summaries and tables, as plain text and as CSV."""
 
+from __future__ import annotations
+
 import csv
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TextIO
-
-import numpy as np
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, Any, TextIO
 
 from distpairs.cli.command import JobCommand
 from distpairs.files.paths import replacing
 from distpairs.files.results import Result
+from distpairs.lazy import np
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 MOST_RANKS = 32  # beyond this, a summary has a row for each kind of device
 

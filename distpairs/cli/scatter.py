@@ -1,12 +1,13 @@
 """`distpairs scatter`."""
 
-import math
+from __future__ import annotations
 
-import numpy as np
+import math
 
 from distpairs.cli.command import JobCommand
 from distpairs.cli.scatter_plot import plot
 from distpairs.files.results import Result
+from distpairs.lazy import np
 from distpairs.scattering.options import ScatterOptions
 
 _COLUMNS = "q q_nm two_theta intensity error_bound sampling_noise exact sq fq"

@@ -1,12 +1,13 @@
 """`distpairs stream`."""
 
-from typing import TYPE_CHECKING
+from __future__ import annotations
 
-import numpy as np
+from typing import TYPE_CHECKING
 
 from distpairs.cli.command import JobCommand
 from distpairs.companions.stream.options import StreamOptions
 from distpairs.files.results import Result
+from distpairs.lazy import np
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,7 +42,7 @@ def table(result: Result) -> dict[str, np.ndarray]:
     return {"task": result["tasks/name"], **columns, **rates}
 
 
-def plot(result: Result, figure: "Figure") -> None:
+def plot(result: Result, figure: Figure) -> None:
     kept, has_latency = _kept(result), "latency/counts" in result
     rows = -(-(len(kept) + 1 + has_latency) // 2)
     figure.set_size_inches(10, 3.6 * rows)
@@ -67,7 +68,7 @@ def plot(result: Result, figure: "Figure") -> None:
         unused.remove()
 
 
-def _plot_last_frame(result: Result, name: str, axes: "Axes") -> None:
+def _plot_last_frame(result: Result, name: str, axes: Axes) -> None:
     frame, x = result[name][-1], _x(result, name)
     label, x_label = result.attributes[f"{name}_labels"]
     if len(frame) == 1:

@@ -1,18 +1,17 @@
 """Generated catalogues on one octant of the sky, with a known w(θ)."""
 
-from __future__ import annotations  # or --help would import np.random
+from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass
 
-import numpy as np
-
 from distpairs.errors import InputError
-from distpairs.pairs.points import MAX_POINTS
+from distpairs.lazy import np
 
-CLUSTER_SIZES = np.radians(0.1 * 3.0 ** np.arange(8) / 60)  # Gaussian σ, from 0.1′ to 3.6°
-AMPLITUDES = (CLUSTER_SIZES / np.radians(1 / 60)) ** -0.8  # each size's part of w(0)
-OCTANT = np.pi / 2  # steradians
+CLUSTER_SIZES = [math.radians(0.1 * 3.0**k / 60) for k in range(8)]  # Gaussian σ, from 0.1′ to 3.6°
+AMPLITUDES = [(size / math.radians(1 / 60)) ** -0.8 for size in CLUSTER_SIZES]  # parts of w(0)
+OCTANT = math.pi / 2  # steradians
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,8 @@ class Mock:
 
     @classmethod
     def parse(cls, text: str) -> Mock:
+        from distpairs.pairs.points import MAX_POINTS
+
         found = re.fullmatch(r"mock:(clustered|even):(\d+)(?::(\d+))?", text.lower())
         if not found or not 1 <= int(found[2]) <= MAX_POINTS:
             raise InputError(
@@ -49,7 +50,7 @@ def even_sky(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarr
 def clustered_sky(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """RA and Dec in degrees of a Thomas process: Gaussian clusters, of several sizes."""
     share = 1 / len(CLUSTER_SIZES)
-    clusters = np.rint(share**2 * OCTANT / (4 * np.pi * CLUSTER_SIZES**2 * AMPLITUDES))
+    clusters = np.rint(share**2 * OCTANT / (4 * np.pi * np.square(CLUSTER_SIZES) * AMPLITUDES))
     members = rng.multinomial(count, np.full(len(CLUSTER_SIZES), share))
     parts = []
     for sigma, parents, children in zip(CLUSTER_SIZES, clusters, members, strict=True):
@@ -62,4 +63,4 @@ def clustered_sky(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.
 
 def clustered_w(radians: np.ndarray) -> np.ndarray:
     """The expected w of `clustered_sky`: near θ^−0.8 between 0.3′ and 3°."""
-    return np.exp(-np.square(radians[..., None] / (2 * CLUSTER_SIZES))) @ AMPLITUDES
+    return np.exp(-np.square(radians[..., None] / 2 / CLUSTER_SIZES)) @ AMPLITUDES

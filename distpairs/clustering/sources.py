@@ -1,5 +1,7 @@
 """Where a catalogue comes from: a file, a generator, or the caller's arrays."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,11 +9,11 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
 from distpairs.clustering.mocks import Mock
 from distpairs.errors import InputError
+from distpairs.lazy import np
 from distpairs.options import InputPath
 
 if TYPE_CHECKING:
@@ -56,7 +58,7 @@ Sources = Annotated[list[Source], BeforeValidator(_catalogues)]
 
 
 @contextmanager
-def open_source(origin: Origin, name: str) -> Iterator["Table"]:
+def open_source(origin: Origin, name: str) -> Iterator[Table]:
     """`name` stands for arrays in messages."""
     from distpairs.files.points import require_room
     from distpairs.files.tables import open_table
@@ -71,7 +73,7 @@ def open_source(origin: Origin, name: str) -> Iterator["Table"]:
         yield _table_of(origin.table, name)
 
 
-def _table_of(given: Any, name: str) -> "Table":
+def _table_of(given: Any, name: str) -> Table:
     """Of a dict, a data frame, a record array, an array or list of rows, or a tuple of columns."""
     from distpairs.files.binary import ArrayTable, columns_of
 

@@ -1,11 +1,13 @@
 """Types of option that the stencils share."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from pydantic import BeforeValidator, PlainSerializer, WrapValidator
 
+from distpairs.lazy import np
 from distpairs.options import Flag, InputPath
 
 Count = Annotated[int, Flag("N")]

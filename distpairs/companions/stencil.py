@@ -1,17 +1,19 @@
 """A stencil's slab on a device, and the pass that takes all slabs some steps on."""
 
+from __future__ import annotations
+
 import math
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-from numpy.typing import DTypeLike
-
 from distpairs.devices.base import Device
 from distpairs.errors import InputError
+from distpairs.lazy import np
 from distpairs.ranks.halo import Slabs
 
 if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
     from distpairs.designs import Design
     from distpairs.devices.fpga import Fpga
 
@@ -84,7 +86,7 @@ def require_device_memory(device: Device, nbytes: int, free: int) -> None:
         )
 
 
-def suited_build(emulated: D, device: "Fpga", *needs: Any) -> D:
+def suited_build(emulated: D, device: Fpga, *needs: Any) -> D:
     """The first of the device's binaries that has no objection. With none, the emulator's."""
     builds: list[Any] = emulated.builds(device) if device.binaries else [emulated]
     if not builds:

@@ -1,15 +1,17 @@
 """The two FPGA designs that count pairs: their build options, and what each build can take."""
 
-import math
-from typing import Annotated, ClassVar, Literal
+from __future__ import annotations
 
-import numpy as np
+import math
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
 from pydantic import BeforeValidator, Field
 
 from distpairs.designs import Design, Footprint
 from distpairs.options import Flag
-from distpairs.pairs.numbering import LARGEST_BLOCK
-from distpairs.pairs.tiles import Layout
+
+if TYPE_CHECKING:
+    from distpairs.pairs.tiles import Layout
 
 MAX_PASSES = 256  # over a tile that reaches more bins than are on chip
 MOST_ON_CHIP = 2**16  # bins
@@ -78,11 +80,13 @@ class PairDesign(Design):
 
     def most_steps(self, layout: Layout) -> int:
         """Of one task: a lane may put every pair in one bin."""
-        most = np.iinfo(f"u{self.counter_bits // 8}").max
+        most = 2**self.counter_bits - 1
         return min(most, FLOAT_TERMS * self.banks) if layout.has("weighted") else most
 
     def most_tasks(self, layout: Layout) -> int:
         """Of one tile."""
+        from distpairs.pairs.numbering import LARGEST_BLOCK
+
         points = self.most_steps(layout) // math.ceil(LARGEST_BLOCK / self.unroll)
         return math.ceil(layout.bins / self.bins) * math.ceil(LARGEST_BLOCK / points)
 

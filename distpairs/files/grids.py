@@ -1,5 +1,7 @@
 """Bin edges and values of q, as users give them: a spacing, a file or a list."""
 
+from __future__ import annotations
+
 import math
 import re
 from contextlib import suppress
@@ -7,14 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from distpairs.errors import InputError
 from distpairs.files.paths import split_member
-from distpairs.pairs.bins import MAX_BINS
-from distpairs.pairs.points import real_array, require_finite
-
-_SPACINGS: dict[str, Any] = {"lin": np.linspace, "log": np.geomspace}
+from distpairs.lazy import np
 
 
 @dataclass(frozen=True)
@@ -25,7 +22,9 @@ class Grid:
     edges: bool  # then N counts bins, and there are N + 1 values
 
     @classmethod
-    def parse(cls, given: Any, *, edges: bool) -> "Grid":
+    def parse(cls, given: Any, *, edges: bool) -> Grid:
+        from distpairs.pairs.points import real_array, require_finite
+
         file = split_member(Path(given))[0] if isinstance(given, str) else Path()
         if ":" in file.name and not file.exists():
             _spacing(given, edges)
@@ -50,7 +49,7 @@ class Grid:
         if isinstance(self.source, Path):
             return _read(self.source, self.edges)
         kind, first, last, count = _spacing(self.source, self.edges)
-        return _SPACINGS[kind](first, last, count + self.edges)
+        return (np.linspace if kind == "lin" else np.geomspace)(first, last, count + self.edges)
 
 
 def _form(edges: bool) -> str:
@@ -58,11 +57,13 @@ def _form(edges: bool) -> str:
 
 
 def _spacing(text: str, edges: bool) -> tuple[str, float, float, int]:
+    from distpairs.pairs.bins import MAX_BINS
+
     parts = re.split(r"\s*:\s*", text.strip().lower())
     try:
         kind, *numbers = ["lin", *parts] if len(parts) == 3 and not edges else parts
         first, last, count = map(float, numbers)
-        if kind not in _SPACINGS or not count.is_integer():
+        if kind not in ("lin", "log") or not count.is_integer():
             raise ValueError
     except ValueError:
         raise InputError(f"expected {_form(edges)}, with a whole number N, not {text!r}") from None

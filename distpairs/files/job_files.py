@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from distpairs.errors import InputError
-from distpairs.files.paths import reason
-from distpairs.files.text import open_text
+from distpairs.files.paths import open_text, reason
 
 FORMAT_VERSION = 1
 MAX_CHARACTERS = 16_000_000

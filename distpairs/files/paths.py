@@ -1,11 +1,13 @@
 """Paths of inputs, and outputs that appear whole or not at all."""
 
 import glob
+import gzip
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from distpairs.errors import DistpairsError, InputError
 
@@ -14,6 +16,12 @@ def split_member(path: Path) -> tuple[Path, str | None]:
     """`file.h5:/group/name` as the file and what lies inside it."""
     match = re.fullmatch(r"(.+\.(?:h5|hdf5?|he5|nxs|fits?)(?:\.gz)?):(.*)", str(path), re.I)
     return (Path(match[1]), match[2] or None) if match else (path, None)
+
+
+def open_text(path: Path) -> TextIO:
+    """UTF-8 with or without its mark, any line ending, and gzip if the name says so."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig", errors="backslashreplace")
 
 
 def reason(error: Exception) -> str:

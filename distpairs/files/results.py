@@ -1,15 +1,16 @@
 """The result of any job, and its HDF5 file. docs/results.md describes the layout."""
 
+from __future__ import annotations
+
 import io
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from distpairs.errors import InputError
 from distpairs.files.paths import reason, replacing
+from distpairs.lazy import np
 
 FORMAT = "distpairs result"
 FORMAT_VERSION = 1

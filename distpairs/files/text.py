@@ -1,12 +1,10 @@
 """Tables in text files. NumPy parses regular stretches; others are read cell by cell."""
 
-import gzip
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
@@ -14,17 +12,12 @@ from distpairs.errors import DistpairsWarning, InputError
 from distpairs.files.cells import SWAP_MARKS, is_value
 from distpairs.files.columns import Table
 from distpairs.files.layout import NOT_A_ROW, find_layout, is_row
+from distpairs.files.paths import open_text
 
 SAMPLE_ROWS = 200
 BLOCK_CHARACTERS = 1 << 18
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.I)
 _IRREGULAR = re.compile(rf"\n(?![-+]?\d)(?:{NOT_A_ROW})", re.M)
-
-
-def open_text(path: Path) -> TextIO:
-    """UTF-8 with or without its mark, any line ending, and gzip if the name says so."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig", errors="backslashreplace")
 
 
 class TextTable(Table):

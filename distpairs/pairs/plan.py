@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +14,7 @@ from distpairs.errors import InputError
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.histogram import Histogram
 from distpairs.pairs.points import PointSet, real_array
-
-Precision = Literal["exact", "single", "u16"]
+from distpairs.pairs.precision import Precision
 
 
 class Rows(IntEnum):

@@ -1,19 +1,22 @@
 """The options of `fit`."""
 
+from __future__ import annotations
+
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import Field, PlainSerializer, WrapValidator, model_validator
 
 from distpairs.errors import InputError
+from distpairs.lazy import np
 from distpairs.options import Flag, InputPath, Several
-from distpairs.pairs.points import real_array
 from distpairs.scattering.options import Assignments, ShapeJobOptions, spelled_path
 
 MAX_SPREAD = 0.6
 
 
 def _curve(value: Any, as_path: Any) -> Any:
+    from distpairs.pairs.points import real_array
+
     if isinstance(value, list | tuple | np.ndarray):
         return tuple(real_array(column, "the curve") for column in value)
     return as_path(value)

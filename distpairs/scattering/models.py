@@ -5,8 +5,7 @@ from zlib import error as ZlibError
 
 from distpairs.errors import InputError
 from distpairs.extras import import_extra
-from distpairs.files.paths import reason
-from distpairs.files.text import open_text
+from distpairs.files.paths import open_text, reason
 from distpairs.pairs.plan import periodic_box
 from distpairs.scattering.atoms import Atoms, atomic_model
 from distpairs.scattering.options import ScatterOptions

@@ -18,10 +18,11 @@ from pydantic import (
 from distpairs.errors import InputError
 from distpairs.files.results import Result
 from distpairs.options import Flag, InputPath, PairJobOptions, QValues, Several
-from distpairs.scattering.atoms import Atoms
-from distpairs.scattering.sampling import Overlap, Sampling
 from distpairs.scattering.shapes import AnyShape, Length
-from distpairs.scattering.species import Radiation
+
+Radiation = Literal["xray", "neutron", "none"]
+Sampling = Literal["sobol", "random"]
+Overlap = Literal["add", "replace"]
 
 R_STEP, R_MAX = 0.02, 50.0  # Å, by default
 MAX_R_STEPS = 1_000_000
@@ -38,6 +39,8 @@ def _as_words(value: Any) -> Any:
 
 
 def _model(value: Any, as_path: Any) -> Any:
+    from distpairs.scattering.atoms import Atoms
+
     frames = value if isinstance(value, list | tuple) else [value]
     if frames and all(isinstance(frame, Atoms) for frame in frames):
         return tuple(frames)

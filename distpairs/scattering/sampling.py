@@ -7,15 +7,13 @@ several samples, only pairs between them count, and their scatter measures the n
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from distpairs.scattering.options import Overlap, Sampling
 from distpairs.scattering.scatterers import Group, Scatterers
 from distpairs.scattering.shapes import Layer, Shape, Sphere, layers_of
-
-Sampling = Literal["sobol", "random"]
-Overlap = Literal["add", "replace"]
 
 SAMPLES = 8
 _BITS = 32

@@ -1,14 +1,16 @@
 """Solids with shells, placed and turned. Each is a unit solid stretched along its axes."""
 
+from __future__ import annotations
+
 import math
 import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
-import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from distpairs.errors import InputError
+from distpairs.lazy import np
 from distpairs.options import Options, Several
 
 Length = Annotated[float, Field(gt=0)]

@@ -3,14 +3,14 @@
 import re
 import warnings
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from distpairs.errors import DistpairsWarning, InputError
 from distpairs.extras import import_extra
-
-Radiation = Literal["xray", "neutron", "none"]
+from distpairs.scattering.options import Radiation
 
 XRAY_Q_MAX = 24 * np.pi  # where the fits of Waasmaier and Kirfel end
 
@@ -92,6 +92,7 @@ def check_species(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> 
         )
 
 
+@cache
 def _known(name: str) -> Species:
     elements = import_extra("periodictable", "scattering", "scattering by atoms").elements
     symbols = {str(element.number): element.symbol for element in elements}

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from distpairs.errors import InputError
-from distpairs.files.text import open_text
+from distpairs.files.paths import open_text
 from distpairs.scattering.atoms import Atoms, orthorhombic_sides
 
 _KEY = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")

@@ -192,11 +192,10 @@ def test_help_imports_nothing_slow():
 import sys
 from distpairs.cli import main, registry
 main(["--help"])
-assert "numpy" not in sys.modules and "pydantic" not in sys.modules
+assert "pydantic" not in sys.modules
 for name in registry.COMMANDS:
     main([*name.split(), "--help"])
-    slow = {"scipy", "h5py", "matplotlib", "astropy", "mpi4py", "cupy", "pyopencl", "gemmi", "rich"}
-    slow |= {"numpy.random"} if name in ("count", "wtheta", "xi") else set()
+    slow = {"numpy", "mpi4py", "gemmi", "rich"}  # SciPy, h5py and the like bring NumPy
     assert not slow & set(sys.modules), (name, slow & set(sys.modules))
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -2,14 +2,12 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from distpairs.companions.smearing.options import Storage
 from distpairs.companions.stencil import Stencil
 from distpairs.ranks.halo import Slabs
-
-Storage = Literal["double", "single", "half"]
 
 # kernels/smearing/storage.h says why half is fixed point.
 STORED: dict[str, np.dtype] = {

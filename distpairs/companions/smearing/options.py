@@ -1,14 +1,17 @@
 """The options of the `smear` job."""
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from distpairs.companions.arguments import PathOrArray, whole_from_flag
-from distpairs.companions.smearing.links import Smearing, Storage
 from distpairs.errors import InputError
 from distpairs.options import Flag, JobOptions, OutputPath
 
+if TYPE_CHECKING:
+    from distpairs.companions.smearing.links import Smearing
+
+Storage = Literal["double", "single", "half"]
 ROUNDS = 8  # what a rough field needs
 
 
@@ -50,6 +53,8 @@ class SmearOptions(JobOptions):
             raise InputError("format and bits describe the output: name it with -o")
         return self
 
-    def smearing(self) -> Smearing:
+    def smearing(self) -> "Smearing":
+        from distpairs.companions.smearing.links import Smearing
+
         rounds = (self.rounds or ROUNDS) if self.projection == "iterated" else 0
         return Smearing(self.alpha, self.steps, self.spatial, self.storage, rounds)
