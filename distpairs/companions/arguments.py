@@ -1,23 +1,28 @@
 """Types of option that the stencils share."""
 
-from __future__ import annotations
-
+import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, PlainSerializer, WrapValidator
+from pydantic import PlainSerializer, WrapValidator
 
 from distpairs.lazy import np
 from distpairs.options import Flag, InputPath
 
 Count = Annotated[int, Flag("N")]
-# Before a Literal of numbers, which would refuse a flag's text.
-whole_from_flag = BeforeValidator(lambda text: int(text) if str(text).isdecimal() else text)
-# A file, or from Python an array.
+
+
+def _path_or_array(value: Any, as_path: Callable[[Any], Path]) -> Any:
+    if isinstance(value, np.ndarray):
+        return value
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError(f"should be a file or a NumPy array, not a {type(value).__name__}")
+    return as_path(value)
+
+
 PathOrArray = Annotated[
     InputPath,
-    WrapValidator(
-        lambda value, as_path: value if isinstance(value, np.ndarray) else as_path(value)
-    ),
+    WrapValidator(_path_or_array),
     PlainSerializer(lambda value: str(value) if isinstance(value, Path) else "<ndarray>"),
 ]

@@ -1,23 +1,17 @@
 """A stencil's slab on a device, and the pass that takes all slabs some steps on."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, TypeVar
+from importlib import import_module
+from typing import Any, ClassVar, Self
 
-from distpairs.devices.base import Device
+import numpy as np
+from numpy.typing import DTypeLike
+
+from distpairs.devices.base import Accelerator, Device
 from distpairs.errors import InputError
-from distpairs.lazy import np
 from distpairs.ranks.halo import Slabs
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
-
-    from distpairs.designs import Design
-    from distpairs.devices.fpga import Fpga
-
-D = TypeVar("D", bound="Design")
+from distpairs.ranks.world import World
 
 
 class Stencil(ABC):
@@ -26,11 +20,32 @@ class Stencil(ABC):
     Layers go in and out in a form that all devices share, so that any two can be neighbours.
     """
 
+    periodic: ClassVar[bool]
+    layers_are: ClassVar[str]  # for messages
     source: Any
     target: Any
 
-    def __init__(self, slabs: Slabs) -> None:
-        self.slabs = slabs
+    def __init__(self, slabs: Slabs, layer_shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        self.slabs, self.layer_shape, self.dtype = slabs, layer_shape, np.dtype(dtype)
+
+    @classmethod
+    def open(cls, world: World, device: Device, length: int, *job: Any) -> Self:
+        """Collective. This rank's slab of `length` layers, as `DRIVER(device, slabs, *job)`.
+
+        DRIVER is the subclass that cpu.py, gpu.py or fpga.py names, beside this class's module.
+        """
+        kind = "gpu" if isinstance(device, Accelerator) else device.kind
+        with world.together():
+            driver = import_module(f"..{kind}", cls.__module__).DRIVER
+            depth = driver.depth(device, *job)
+        slabs = Slabs(world, length, depth, periodic=cls.periodic, of=cls.layers_are)
+        with world.together():
+            return driver(device, slabs, *job)
+
+    @staticmethod
+    def depth(device: Any, *job: Any) -> int:
+        """The most steps that one pass can take."""
+        return 1
 
     @abstractmethod
     def compute(self, layers: range, step: int, steps: int) -> None:
@@ -84,14 +99,3 @@ def require_device_memory(device: Device, nbytes: int, free: int) -> None:
             f"a slab needs {nbytes / 1e9:,.1f} GB, and {device} has {free / 1e9:,.1f} GB: "
             "use more ranks"
         )
-
-
-def suited_build(emulated: D, device: Fpga, *needs: Any) -> D:
-    """The first of the device's binaries that has no objection. With none, the emulator's."""
-    builds: list[Any] = emulated.builds(device) if device.binaries else [emulated]
-    if not builds:
-        raise emulated.missing()
-    for build in builds:
-        if not build.objection(*needs):
-            return build
-    raise InputError(f"the {emulated.name} design {builds[0].objection(*needs)}")

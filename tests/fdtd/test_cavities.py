@@ -12,6 +12,7 @@ BESSEL = {
 }
 
 
+@pytest.mark.filterwarnings("error::distpairs.DistpairsWarning")
 @pytest.mark.parametrize("polarization", BESSEL)
 def test_a_disc_rings_at_the_bessel_zeros_and_keeps_its_energy(polarization):
     errors = []
@@ -71,6 +72,19 @@ def test_whispering_gallery_of_a_dielectric_disc(polarization):
     assert abs(result["frequencies"] / expected - 1).min() < 0.01
 
 
+@pytest.mark.parametrize(
+    ("cavity", "cause"),
+    [
+        ({"radius": 11}, "radius of 11 cells is coarse"),
+        ({"radius": 16, "frequency": 0.125}, "only 8 cells"),
+        ({"permittivity": np.eye(20) * 16, "frequency": 0.05}, "only 5 cells"),
+    ],
+)
+def test_a_coarse_grid_draws_a_warning(cavity, cause):
+    with pytest.warns(DistpairsWarning, match=cause):
+        fdtd(steps=1000, devices="cpu", **cavity)
+
+
 def test_a_continuous_source_sets_the_frequency():
     vacuum = np.ones((30, 30))
     result = fdtd(permittivity=vacuum, waveform="continuous", frequency=0.06, steps=4000)
@@ -84,13 +98,13 @@ def test_sources_add_up_even_in_one_cell():
         {"at": (3, 4), "waveform": "continuous", "amplitude": -2},
         {"at": (-5, 0)},
     ]
-    disc = {"radius": 12, "steps": 900, "probes": [(3, 4), (0, -7)]}
+    disc = {"radius": 16, "steps": 1200, "probes": [(3, 4), (0, -7)]}
     apart = sum(fdtd(sources=[source], **disc)["probes"] for source in sources)
     together = fdtd(sources=sources, **disc)["probes"]
     np.testing.assert_allclose(together, apart, atol=1e-4 * abs(apart).max())
 
 
 def test_the_picture_is_of_h_squared():
-    result = fdtd(radius=10, polarization="te", probes=[(4, -3)], steps=40000)
+    result = fdtd(radius=16, polarization="te", probes=[(4, -3)], steps=40000)
     squares = (result["probes"][:-1, 0].astype(float) ** 2).sum()
-    assert result["h_squared"][9 - 3, 9 + 4] == pytest.approx(squares, rel=1e-4)
+    assert result["h_squared"][15 - 3, 15 + 4] == pytest.approx(squares, rel=1e-4)

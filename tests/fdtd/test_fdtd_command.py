@@ -18,15 +18,16 @@ MAP = np.array([[1, 2.5, 1, 0], [4, 1, 1, 1.5], [1, 1, 3, 1]]).repeat(3, axis=0)
 
 def test_the_example_its_flags_and_python_agree(command):
     command("examples microdisc")
-    command("run microdisc.toml --radius 12 --polarization TE --steps 5000 -o job.h5")
-    assert "2π R" in command("fdtd --radius 12 --polarization te --steps 5000 -o flags.h5")
+    command("run microdisc.toml --radius 16 --polarization TE --steps 5000 -o job.h5")
+    assert "2π R" in command("fdtd --radius 16 --polarization te --steps 5000 -o flags.h5")
     command("show flags.h5 --plot disc.png")
-    expected = fdtd(radius=12, polarization="te", steps=5000)
+    expected = fdtd(radius=16, polarization="te", steps=5000)
     for name in ("frequencies", "energy", "h_squared"):
         np.testing.assert_array_equal(read_result("job.h5")[name], expected[name])
         np.testing.assert_array_equal(read_result("flags.h5")[name], expected[name])
 
 
+@pytest.mark.filterwarnings("ignore:a source's wavelength")
 @pytest.mark.parametrize("name", ["map.npy", "map.csv", "map.txt"])
 def test_a_map_in_a_file(command, name):
     np.save("map.npy", MAP)

@@ -19,7 +19,7 @@ from distpairs.companions.smearing import ildg
     ],
 )
 def test_files_are_read_and_written_as_stated(shared_data, name, checksum, plaquette):
-    result = smear(shared_data / "gauge" / name, alpha=0, steps=0, output="copy")
+    result = smear(shared_data / "gauge" / name, steps=0, output="copy")
     assert result.attributes["input_checksum"] == result.attributes["output_checksum"] == checksum
     assert plaquette in (None, round(result["plaquette"][0], 10))
 

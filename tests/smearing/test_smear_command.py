@@ -17,12 +17,12 @@ FIELD = reference.random_su3((4, 2, 3, 6, 4), roughness=0.4)
 
 
 def saved(form, bits=64):
-    smear(FIELD, alpha=0, steps=0, output="in", format=form, bits=bits)
+    smear(FIELD, steps=0, output="in", format=form, bits=bits)
     return Path("in").read_bytes()
 
 
 def links_of(path):
-    return smear(path, alpha=0, steps=0)["links"]
+    return smear(path, steps=0)["links"]
 
 
 def nersc_by_hand(rows, kind, dtype, newline="\n"):
@@ -60,7 +60,7 @@ def test_the_output_has_the_layout_of_the_input(command, layout):
 @pytest.mark.parametrize("form", ["nersc", "nersc-two-rows", "ildg"])
 def test_formats_convert(command, form, bits):
     saved("ildg" if form == "nersc" else "nersc")
-    command(f"smear in -o out --alpha 0 --steps 0 --format {form} --bits {bits}")
+    command(f"smear in -o out --steps 0 --format {form} --bits {bits}")
     np.testing.assert_allclose(links_of("out"), FIELD, atol=2e-7 if bits == 32 else 1e-14)
 
 
@@ -106,6 +106,7 @@ def test_a_corrupt_file_is_refused(command, form, old, new, cause):
     ("flags", "cause"),
     [
         ("--alpha 1.5", "alpha"),
+        ("--steps 2", "give --alpha"),
         ("--alpha 0.5 --steps -1", "steps"),
         ("--alpha 0.5 --rounds 4", "--projection iterated"),
         ("--alpha 0.5 -o in", "overwrite the input"),
@@ -139,6 +140,8 @@ def test_arrays_are_checked_and_left_alone():
     np.testing.assert_array_equal(field, FIELD)
     with pytest.raises(InputError, match="shape"):
         smear(field[0], alpha=0.5)
+    with pytest.raises(InputError, match="a file or a NumPy array, not a list"):
+        smear(field.tolist(), alpha=0.5)
     field[3, 1, 2, 5, 0, 0, 0] = np.nan
     with pytest.raises(InputError, match="5, 2, 1, 3 is not finite"):
         smear(field, alpha=0.5)

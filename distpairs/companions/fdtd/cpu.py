@@ -28,7 +28,7 @@ class _Grid(ctypes.Structure):
 
 class CpuFields(Fields):
     @staticmethod
-    def depth(device: Cpu, medium: Medium, taps: Taps) -> int:
+    def depth(device: Cpu, *job: object) -> int:
         return device.library("fdtd").depth()
 
     def __init__(self, device: Cpu, slabs: Slabs, medium: Medium, taps: Taps) -> None:
@@ -58,7 +58,7 @@ class CpuFields(Fields):
         sums = np.zeros(self._device.threads)
 
         def work(thread: int) -> None:
-            rows = share(self.energetic, thread, len(sums))
+            rows = share(self.energy_rows, thread, len(sums))
             sums[thread] = energy_on_host(self._library, self, self.source, rows)
 
         self._device.on_every_thread(work)
@@ -86,7 +86,11 @@ class CpuFields(Fields):
 
 
 def energy_on_host(library: ctypes.CDLL, fields: Fields, values: np.ndarray, rows: range) -> float:
-    medium, library.energy.restype = fields.medium, ctypes.c_double
+    library.energy.restype = ctypes.c_double
+    medium = fields.medium
     scheme = medium.te, medium.absorber > 0, ctypes.c_float(medium.time_step)
     arrays = pointer(values), pointer(fields.gains)
     return library.energy(*arrays, fields.pitch, rows.start, rows.stop, *scheme)
+
+
+DRIVER = CpuFields

@@ -21,20 +21,22 @@ class Taps:
 class Fields(Stencil):
     """Layers are rows, as float32 [row, plane, column]. All fields start at 0."""
 
+    periodic, layers_are = False, "rows"
+
     def __init__(self, slabs: Slabs, medium: Medium, taps: Taps) -> None:
-        super().__init__(slabs)
+        self.pitch = medium.gains.shape[2]
+        super().__init__(slabs, (4 if medium.absorber else 3, self.pitch), np.float32)
         self.medium = medium
         self.gains = slabs.with_ghosts(medium.gains)
         self.row_dampings = slabs.with_ghosts(medium.row_dampings)
-        self.taps = Taps(
-            taps.cells - np.array([slabs.start - slabs.ghosts, 0], np.int32), taps.drive
-        )
-        self.rows, _, self.pitch = self.gains.shape
-        self.shape = (self.rows, 4 if medium.absorber else 3, self.pitch)
-        planes = 2 * self.shape[1] + self.gains.shape[1] + 1
+        first_row = slabs.start - slabs.ghosts
+        self.taps = Taps(taps.cells - np.array([first_row, 0], np.int32), taps.drive)
+        self.rows = len(self.gains)
+        self.shape = (self.rows, *self.layer_shape)
+        planes = 2 * self.shape[1] + self.gains.shape[1] + 1  # with the glow
         self.nbytes = 4 * self.rows * planes * self.pitch + 2 * taps.drive.nbytes
         # The grid's last row is metal and holds no energy, and may have no row below it.
-        self.energetic = slabs.own[: slabs.length - 1 - slabs.start]
+        self.energy_rows = slabs.own[: slabs.length - 1 - slabs.start]
 
     @abstractmethod
     def energy(self) -> float:

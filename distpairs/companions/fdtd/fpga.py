@@ -1,39 +1,40 @@
 """Yee's scheme on an FPGA. The host sums the energy, which would need float64 beside the chain."""
 
+from typing import Any
+
 import numpy as np
 
 from distpairs.companions.fdtd.cpu import energy_on_host
 from distpairs.companions.fdtd.design import YeeChain
 from distpairs.companions.fdtd.fields import Fields, Taps
 from distpairs.companions.fdtd.medium import Medium
-from distpairs.companions.stencil import require_device_memory, suited_build
+from distpairs.companions.fpga import FpgaStencil, suited_build
+from distpairs.companions.stencil import require_device_memory
 from distpairs.devices.fpga import Buffer, Fpga
 from distpairs.native import chosen_instruction_set, library
 from distpairs.ranks.halo import Slabs
 
-_STRIP = np.dtype([("numbers", np.int32, 14), ("time_step", np.float32)])
+_STRIP = np.dtype([("numbers", np.int32, 14), ("time_step", np.float32)])  # as in chain.cl
 
 
 def _design(device: Fpga, medium: Medium, taps: Taps) -> YeeChain:
     return suited_build(YeeChain(), device, medium.absorber > 0, len(taps.cells))
 
 
-class FpgaFields(Fields):
+class FpgaFields(Fields, FpgaStencil):
     @staticmethod
-    def depth(device: Fpga, medium: Medium, taps: Taps) -> int:
-        return _design(device, medium, taps).depth
+    def depth(device: Fpga, *job: Any) -> int:
+        return _design(device, *job).depth
 
     def __init__(self, device: Fpga, slabs: Slabs, medium: Medium, taps: Taps) -> None:
         super().__init__(slabs, medium, taps)
         require_device_memory(device, self.nbytes, device.memory_bytes)
         design = _design(device, medium, taps)
-        self._device, self._kernels = device, design.load(device)
-        self._strips, self._row_bytes = design.strips(self.pitch), 4 * self.shape[1] * self.pitch
+        self.device, self._kernels = device, design.load(device)
+        self._strips = design.strips(self.pitch)
         self.source, self.target = (self._zeros(*self.shape) for _ in range(2))
-        self._glow, self._traces = (
-            self._zeros(self.rows, self.pitch),
-            self._zeros(*taps.drive.shape),
-        )
+        self._glow = self._zeros(self.rows, self.pitch)
+        self._traces = self._zeros(*taps.drive.shape)
         constants = self.gains, medium.column_dampings, self.row_dampings, self.taps.cells
         self._constants = [device.upload(array) for array in constants]
         self._drive = device.upload(taps.drive)
@@ -55,24 +56,19 @@ class FpgaFields(Fields):
 
     def energy(self) -> float:
         values = self.read(self.source, range(self.rows))
-        return energy_on_host(
-            library("fdtd", chosen_instruction_set()), self, values, self.energetic
-        )
-
-    def read(self, copy: Buffer, layers: range) -> np.ndarray:
-        into = np.empty((len(layers), *self.shape[1:]), np.float32)
-        return self._device.read(copy, into, offset=layers.start * self._row_bytes)
-
-    def write(self, copy: Buffer, first: int, layers: np.ndarray) -> None:
-        self._device.write(copy, layers, offset=first * self._row_bytes).wait()
+        kernels = library("fdtd", chosen_instruction_set())
+        return energy_on_host(kernels, self, values, self.energy_rows)
 
     def take_glow(self) -> np.ndarray:
-        glow = self._device.read(self._glow, np.empty((self.rows, self.pitch), np.float32))
+        glow = self.device.read(self._glow, np.empty((self.rows, self.pitch), np.float32))
         self._glow = self._zeros(self.rows, self.pitch)
         return glow
 
     def traces(self) -> np.ndarray:
-        return self._device.read(self._traces, np.empty_like(self.taps.drive))
+        return self.device.read(self._traces, np.empty_like(self.taps.drive))
 
     def _zeros(self, *shape: int) -> Buffer:
-        return self._device.upload(np.zeros(shape, np.float32))
+        return self.device.upload(np.zeros(shape, np.float32))
+
+
+DRIVER = FpgaFields

@@ -18,7 +18,7 @@ LEAST_BAND = 4  # rows
 
 class GpuFields(Fields):
     @staticmethod
-    def depth(device: Accelerator, medium: Medium, taps: Taps) -> int:
+    def depth(device: Accelerator, *job: object) -> int:
         return DEPTH
 
     def __init__(self, device: Accelerator, slabs: Slabs, medium: Medium, taps: Taps) -> None:
@@ -32,12 +32,10 @@ class GpuFields(Fields):
         self._energy = device.kernel("fdtd/energy.cu", "energy", scheme)
 
         self.source, self.target = (self._zeros(*self.shape) for _ in range(2))
-        self._glow, self._traces = (
-            self._zeros(self.rows, self.pitch),
-            self._zeros(*taps.drive.shape),
-        )
+        self._glow = self._zeros(self.rows, self.pitch)
+        self._traces = self._zeros(*taps.drive.shape)
         self._sums = device.zeros((8 * device.units,), np.dtype(np.float64))
-        marked = self.gains.copy()
+        marked = self.gains.copy()  # the kernel knows a tap by the sign of its gain
         rows, columns = self.taps.cells[np.isin(self.taps.cells[:, 0], range(self.rows))].T
         marked[rows, 0, columns] *= -1
         self._gains = large_copies.upload(device, marked)
@@ -61,7 +59,7 @@ class GpuFields(Fields):
             len(self._sums),
             self._group_size,
             *(self.source, self._gains, self._sums),
-            *map(np.int32, (self.pitch, self.energetic.start, self.energetic.stop)),
+            *map(np.int32, (self.pitch, self.energy_rows.start, self.energy_rows.stop)),
             np.float32(self.medium.time_step),
         )
         return self._device.download(self._sums).sum()
@@ -82,3 +80,6 @@ class GpuFields(Fields):
 
     def _zeros(self, *shape: int) -> DeviceArray:
         return self._device.zeros(shape, np.dtype(np.float32))
+
+
+DRIVER = GpuFields

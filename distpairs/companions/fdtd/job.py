@@ -9,16 +9,19 @@ import numpy as np
 from distpairs.companions.fdtd import resonances, solver
 from distpairs.companions.fdtd.options import FdtdOptions
 from distpairs.companions.fdtd.problem import Problem
+from distpairs.companions.signals import interruptible
 from distpairs.devices.base import Device
 from distpairs.errors import DistpairsError, DistpairsWarning
 from distpairs.files.results import Result
 from distpairs.jobs import Progress, run_job
-from distpairs.ranks.world import World
+from distpairs.ranks.world import Comm, World
 
 LEAST_PERIODS = 10  # of the source, in the record that the frequencies come from
+LEAST_RADIUS = 16  # cells; below it, the lowest modes err by 2% and more
+LEAST_WAVELENGTH = 10  # cells; there, the grid slows a wave by about 1%
 
 
-def fdtd(*, comm: Any = None, **options: Any) -> Result:
+def fdtd(*, comm: Comm | None = None, **options: Any) -> Result:
     """Ring a cavity, as `distpairs fdtd` does. The keywords are the command's options.
 
     `permittivity` may be an array, [y, x]. With `comm` the call is collective, and every rank
@@ -30,15 +33,31 @@ def fdtd(*, comm: Any = None, **options: Any) -> Result:
 def compute(
     options: FdtdOptions, world: World, device: Device, progress: Progress
 ) -> Result | None:
-    with world.together():
-        given = Problem.of(options) if world.rank == 0 else None
-    problem: Problem = world.bcast(given)
-    fields = solver.start(world, device, problem.medium, problem.taps)
-    started = time.perf_counter()
-    history = solver.run(fields, problem.energy_every, progress)
-    seconds = time.perf_counter() - started
+    with interruptible(world, progress) as progress:
+        with world.together():
+            given = _problem(options) if world.rank == 0 else None
+        problem: Problem = world.bcast(given)
+        fields = solver.start(world, device, problem.medium, problem.taps)
+        started = time.perf_counter()
+        history = solver.run(fields, problem.energy_every, progress)
+        seconds = time.perf_counter() - started
     with world.together():
         return _result(problem, history, seconds) if world.rank == 0 else None
+
+
+def _problem(options: FdtdOptions) -> Problem:
+    problem = Problem.of(options)
+    if options.radius is not None and options.radius < LEAST_RADIUS:
+        _warn(
+            f"a radius of {options.radius:g} cells is coarse: its frequencies err by about 2% or "
+            f"more, and a mode may be listed twice. Take {LEAST_RADIUS} or more, and scale them"
+        )
+    elif problem.wavelength < LEAST_WAVELENGTH:
+        _warn(
+            f"a source's wavelength is only {problem.wavelength:.2g} cells in the densest "
+            f"material. Below {LEAST_WAVELENGTH}, frequencies err by 1% and more: use finer cells"
+        )
+    return problem
 
 
 def _result(problem: Problem, history: solver.History, seconds: float) -> Result:
@@ -79,11 +98,9 @@ def _spectrum(problem: Problem, traces: np.ndarray) -> dict[str, np.ndarray]:
     ringing, time_step = traces[problem.settled :], problem.medium.time_step
     least = LEAST_PERIODS / max(waveform.frequency for waveform in problem.waveforms) / time_step
     if len(ringing) < least:
-        warnings.warn(
+        _warn(
             f"{problem.steps:,} steps are too few to find frequencies: the sources take "
-            f"{problem.settled:,}, and the probes need at least {least:,.0f} more",
-            DistpairsWarning,
-            stacklevel=2,
+            f"{problem.settled:,}, and the probes need at least {least:,.0f} more"
         )
         return dict.fromkeys(("frequencies", "spectrum/frequency", "spectrum/power"), np.empty(0))
     frequencies, power = resonances.power_spectrum(ringing, time_step)
@@ -97,3 +114,7 @@ def _spectrum(problem: Problem, traces: np.ndarray) -> dict[str, np.ndarray]:
         "spectrum/frequency": frequencies,
         "spectrum/power": power,
     }
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DistpairsWarning, stacklevel=2)

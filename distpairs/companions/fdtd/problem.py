@@ -19,7 +19,8 @@ from distpairs.files.tables import open_table
 ABSORBER = 16  # cells
 CROSSINGS = 250  # of the grid by light, which sets the lowest modes some 30 lobes apart
 USUAL_ROOT = 4  # 2π f R of the default source: amid the first Bessel zeros
-ENERGY_SAMPLES, LEAST_ENERGY_EVERY = 200, 48
+ENERGY_SAMPLES = 200
+ENERGY_UNIT = 48  # steps: a multiple of every usual depth, so that no pass is cut short
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Problem:
     probes: list[Point]
     probe_taps: np.ndarray
     energy_every: int
+    wavelength: float  # the shortest of any source in any material, in cells
 
     @classmethod
     def of(cls, options: FdtdOptions) -> Self:
@@ -45,8 +47,8 @@ class Problem:
         area = permittivity.sum(where=np.isfinite(permittivity), dtype=float)
         radius = options.radius or max(math.sqrt(area / math.pi), 2)
         steps = options.steps or math.ceil(CROSSINGS * 2 * radius / options.time_step)
-        # A multiple of every usual depth, so that no pass is cut short.
-        every = LEAST_ENERGY_EVERY * math.ceil(steps / ENERGY_SAMPLES / LEAST_ENERGY_EVERY)
+        usual_every = ENERGY_UNIT * math.ceil(steps / ENERGY_SAMPLES / ENERGY_UNIT)
+        every = options.energy_every or usual_every
 
         frequency, given = USUAL_ROOT / (2 * math.pi * radius), options.every_source()
         waveforms = [Waveform.of(source, frequency, options.time_step) for source in given]
@@ -56,10 +58,10 @@ class Problem:
         cells = [excitation.cell_of(place, permittivity, "source") for place in sources]
         cells += [excitation.cell_of(place, permittivity, "probe") for place in probes]
         taps, numbers = excitation.make_taps(medium, cells, waveforms, steps)
+        densest = permittivity.max(where=np.isfinite(permittivity), initial=0)
+        wavelength = 1 / max(each.frequency for each in waveforms) / math.sqrt(densest)
         probe_taps = numbers[len(sources) :]
-        return cls(
-            medium, taps, waveforms, sources, probes, probe_taps, options.energy_every or every
-        )
+        return cls(medium, taps, waveforms, sources, probes, probe_taps, every, wavelength)
 
     @property
     def steps(self) -> int:

@@ -1,18 +1,15 @@
 """Steps the fields through time, on every rank."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from pkgutil import resolve_name
 
 import numpy as np
 
 from distpairs.companions.fdtd.fields import Fields, Taps
 from distpairs.companions.fdtd.medium import Medium
 from distpairs.devices.base import Device
-from distpairs.ranks.halo import Slabs
+from distpairs.jobs import Progress
 from distpairs.ranks.world import World
 
-DRIVERS = {"cpu": "cpu:CpuFields", "fpga": "fpga:FpgaFields"}
 GLOW_STEPS = 2**14  # the most that are summed in float32
 
 
@@ -27,15 +24,10 @@ class History:
 
 
 def start(world: World, device: Device, medium: Medium, taps: Taps) -> Fields:
-    with world.together():
-        driver = resolve_name(f"{__package__}.{DRIVERS.get(device.kind, 'gpu:GpuFields')}")
-        depth = driver.depth(device, medium, taps)
-    slabs = Slabs(world, len(medium.gains), depth, periodic=False, of="rows")
-    with world.together():
-        return driver(device, slabs, medium, taps)
+    return Fields.open(world, device, len(medium.gains), medium, taps)
 
 
-def run(fields: Fields, energy_every: int, progress: Callable[[float], None]) -> History:
+def run(fields: Fields, energy_every: int, progress: Progress) -> History:
     """As many steps as the taps are driven for. The energy is summed after the last one too."""
     slabs, steps = fields.slabs, len(fields.taps.drive)
     own = slice(slabs.own.start, slabs.own.stop)
@@ -47,12 +39,11 @@ def run(fields: Fields, energy_every: int, progress: Callable[[float], None]) ->
             count = min(slabs.depth, pause - step)
             fields.advance(step, count)
             step += count
+            progress(step / steps)
             if step == steps or step - glow_taken >= GLOW_STEPS:
                 taken, glow_taken = fields.take_glow()[own], step
                 glow = taken if glow is None else np.add(glow, taken, dtype=float)
         energy.append(fields.energy() * fields.medium.time_step / 2)
-        if slabs.world.rank == 0:
-            progress(step / steps)
     return History(
         energy_steps,
         slabs.gather(np.array([energy])).sum(axis=0),

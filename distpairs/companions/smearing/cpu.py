@@ -15,6 +15,8 @@ REALS = 72  # of a site
 
 
 class _Lattice(ctypes.Structure):
+    """As in kernels/smearing/cpu.h."""
+
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("source", "target")),
         ("extents", ctypes.c_int32 * 4),
@@ -24,19 +26,17 @@ class _Lattice(ctypes.Structure):
 
 
 class CpuLinks(Links):
-    @staticmethod
-    def depth(device: Cpu, smearing: Smearing) -> int:
-        return 1
-
-    def __init__(self, device: Cpu, slabs: Slabs, smearing: Smearing, space: tuple[int, ...]):
+    def __init__(
+        self, device: Cpu, slabs: Slabs, smearing: Smearing, space: tuple[int, ...]
+    ) -> None:
         super().__init__(slabs, smearing, space)
         library = device.library("smearing")
         self._device, self._smear = device, library[f"smear_{smearing.bits}"]
         width = library[f"width_{smearing.bits}"]()
         self._lanes = max(lanes for lanes in range(1, width + 1) if self.nx % lanes == 0)
         shape = (self.nt, self.nz, self.ny, self.nx // self._lanes, REALS, width)
-        require_memory(2 * np.prod(shape) * smearing.stored.itemsize, "a slab of the lattice")
-        self.source, self.target = (aligned_zeros(shape, smearing.stored) for _ in range(2))
+        require_memory(2 * np.prod(shape) * self.dtype.itemsize, "a slab of the lattice")
+        self.source, self.target = (aligned_zeros(shape, self.dtype) for _ in range(2))
         self._measures = np.zeros((smearing.steps + 1, device.threads, 3))
 
     def compute(self, layers: range, step: int, steps: int) -> None:
@@ -59,7 +59,7 @@ class CpuLinks(Links):
 
     def read(self, copy: np.ndarray, layers: range) -> np.ndarray:
         pieces = np.moveaxis(copy[layers.start : layers.stop, ..., : self._lanes], -1, 3)
-        return np.ascontiguousarray(pieces).reshape(len(layers), *self.slice_shape)
+        return np.ascontiguousarray(pieces).reshape(len(layers), *self.layer_shape)
 
     def write(self, copy: np.ndarray, first: int, layers: np.ndarray) -> None:
         pieces = layers.reshape(len(layers), self.nz, self.ny, self._lanes, -1, REALS)
@@ -70,3 +70,6 @@ class CpuLinks(Links):
 
     def measures(self) -> np.ndarray:
         return self._measures
+
+
+DRIVER = CpuLinks

@@ -1,11 +1,11 @@
 """The build options of the FPGA design, kernels/smearing/chain.cl."""
 
 from itertools import product
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from distpairs.companions.arguments import Count, whole_from_flag
+from distpairs.companions.arguments import Count
 from distpairs.companions.stencil import share
 from distpairs.designs import Design, Footprint
 from distpairs.errors import InputError
@@ -20,7 +20,7 @@ class ApeChain(Design):
 
     chain: Count = Field(2, ge=1, le=8, description="steps in one pass over the lattice")
     side: Count = Field(12, le=64, description="of the boxes on chip, with `chain` layers around")
-    storage_bits: Annotated[Literal[16, 32, 64], whole_from_flag] = Field(
+    storage_bits: Literal[16, 32, 64] = Field(
         64, description="16 is half storage, 32 single and 64 double"
     )
     rounds: Count = Field(0, ge=0, le=32, description="of the iterated projection; 0 is the exact")

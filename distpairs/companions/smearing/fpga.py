@@ -1,16 +1,17 @@
 """APE smearing on an FPGA, whose memory holds the links in the files' order."""
 
-import math
+from typing import Any
 
 import numpy as np
 
+from distpairs.companions.fpga import FpgaStencil, suited_build
 from distpairs.companions.smearing.design import ApeChain
 from distpairs.companions.smearing.links import Links, Smearing
-from distpairs.companions.stencil import require_device_memory, suited_build
-from distpairs.devices.fpga import Buffer, Fpga
+from distpairs.companions.stencil import require_device_memory
+from distpairs.devices.fpga import Fpga
 from distpairs.ranks.halo import Slabs
 
-_BOX = np.dtype([("numbers", np.int32, 15)])
+_BOX = np.dtype([("numbers", np.int32, 15)])  # as in chain.cl
 
 
 def _design(device: Fpga, smearing: Smearing) -> ApeChain:
@@ -18,20 +19,19 @@ def _design(device: Fpga, smearing: Smearing) -> ApeChain:
     return suited_build(tailored, device, smearing.bits, smearing.rounds)
 
 
-class FpgaLinks(Links):
+class FpgaLinks(Links, FpgaStencil):
     @staticmethod
-    def depth(device: Fpga, smearing: Smearing) -> int:
-        return _design(device, smearing).chain
+    def depth(device: Fpga, *job: Any) -> int:
+        return _design(device, job[0]).chain
 
     def __init__(
         self, device: Fpga, slabs: Slabs, smearing: Smearing, space: tuple[int, ...]
     ) -> None:
         super().__init__(slabs, smearing, space)
-        self._slice_bytes = math.prod(self.slice_shape) * smearing.stored.itemsize
-        require_device_memory(device, 2 * self.nt * self._slice_bytes, device.memory_bytes)
-        self._device, self._design = device, _design(device, smearing)
+        require_device_memory(device, 2 * self.nt * self.layer_bytes, device.memory_bytes)
+        self.device, self._design = device, _design(device, smearing)
         self._kernels = self._design.load(device)
-        self.source, self.target = (device.empty(self.nt * self._slice_bytes) for _ in range(2))
+        self.source, self.target = (device.empty(self.nt * self.layer_bytes) for _ in range(2))
         self._measures = device.upload(np.zeros((smearing.steps + 1, 3)))
 
     def compute(self, layers: range, step: int, steps: int) -> None:
@@ -49,12 +49,8 @@ class FpgaLinks(Links):
         for launch in launches:
             launch.wait()
 
-    def read(self, copy: Buffer, layers: range) -> np.ndarray:
-        into = np.empty((len(layers), *self.slice_shape), self.smearing.stored)
-        return self._device.read(copy, into, offset=layers.start * self._slice_bytes)
-
-    def write(self, copy: Buffer, first: int, layers: np.ndarray) -> None:
-        self._device.write(copy, layers, offset=first * self._slice_bytes).wait()
-
     def measures(self) -> np.ndarray:
-        return self._device.read(self._measures, np.empty((self.smearing.steps + 1, 1, 3)))
+        return self.device.read(self._measures, np.empty((self.smearing.steps + 1, 1, 3)))
+
+
+DRIVER = FpgaLinks

@@ -17,10 +17,6 @@ COLUMN_SITES = 4096  # of a slice: three slices of so many stay in the L2 cache
 
 
 class GpuLinks(Links):
-    @staticmethod
-    def depth(device: Accelerator, smearing: Smearing) -> int:
-        return 1
-
     def __init__(
         self, device: Accelerator, slabs: Slabs, smearing: Smearing, space: tuple[int, ...]
     ) -> None:
@@ -29,7 +25,7 @@ class GpuLinks(Links):
         self._group_size = min(GROUP_SIZE, device.max_group_size)
         shape = (self.nt, -(-self._sites // BLOCK), 4, 9, BLOCK, 2)
         # The third copy is the one in the files' order, on its way in or out.
-        nbytes = 3 * math.prod(shape) * smearing.stored.itemsize
+        nbytes = 3 * math.prod(shape) * self.dtype.itemsize
         require_device_memory(device, nbytes, device.free_bytes)
         defines = {
             "STORAGE_BITS": smearing.bits,
@@ -41,7 +37,7 @@ class GpuLinks(Links):
         self._smear = device.kernel("smearing/smear.cu", "smear", defines)
         self._reorder = device.kernel("smearing/smear.cu", "reorder", defines)
         self._groups = device.units * defines["GROUPS_PER_UNIT"]
-        self.source, self.target = (device.zeros(shape, smearing.stored) for _ in range(2))
+        self.source, self.target = (device.zeros(shape, self.dtype) for _ in range(2))
         self._measures = device.zeros((smearing.steps + 1, self._groups, 3), np.dtype(np.float64))
 
     def compute(self, layers: range, step: int, steps: int) -> None:
@@ -55,7 +51,7 @@ class GpuLinks(Links):
         )
 
     def read(self, copy: DeviceArray, layers: range) -> np.ndarray:
-        plain = self._device.zeros((len(layers), *self.slice_shape), self.smearing.stored)
+        plain = self._device.zeros((len(layers), *self.layer_shape), self.dtype)
         self._copy(copy, plain, layers.start, to_plain=True)
         return large_copies.download(self._device, plain)
 
@@ -69,3 +65,6 @@ class GpuLinks(Links):
         groups = -(-4 * len(plain) * self._sites // self._group_size)
         numbers = map(np.int32, (self._sites, first, len(plain), to_plain))
         self._reorder(groups, self._group_size, blocked, plain, *numbers)
+
+
+DRIVER = GpuLinks

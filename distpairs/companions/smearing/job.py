@@ -3,10 +3,12 @@
 import time
 import warnings
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from distpairs.companions.signals import interruptible
 from distpairs.companions.smearing import nersc
 from distpairs.companions.smearing.files import read_gauge, refusing, write_gauge
 from distpairs.companions.smearing.gauge import Gauge, spelled, with_third_row
@@ -17,13 +19,13 @@ from distpairs.devices.base import Device
 from distpairs.errors import DistpairsError, DistpairsWarning
 from distpairs.files.results import Result
 from distpairs.jobs import Progress, run_job
-from distpairs.ranks.world import World
+from distpairs.ranks.world import Comm, World
 
 ROUGH = 1e-3  # an error of unitarity that no storage explains
 HALF_AGREEMENT = 1e-4  # of a plaquette
 
 
-def smear(field: Any, *, comm: Any = None, **options: Any) -> Result:
+def smear(field: Any, *, comm: Comm | None = None, **options: Any) -> Result:
     """APE-smear a gauge field, as `distpairs smear` does. The keywords are the command's options.
 
     `field` is a file, or a complex array [t, z, y, x, μ, row, column]; the result's "links" are
@@ -37,11 +39,6 @@ def smear(field: Any, *, comm: Any = None, **options: Any) -> Result:
 def compute(
     options: SmearOptions, world: World, device: Device, progress: Progress
 ) -> Result | None:
-    started = time.perf_counter()
-    with world.together():
-        given = read_gauge(options.field) if world.rank == 0 else None
-    reading = time.perf_counter() - started
-
     def vet(measures: Measures) -> None:
         assert given is not None
         agreement = HALF_AGREEMENT if options.storage == "half" else nersc.AGREEMENT
@@ -50,8 +47,13 @@ def compute(
         if measures.unitarity[0] > ROUGH:
             _warn(f"the input's links are off unitarity by up to {measures.unitarity[0]:.2g}")
 
-    links = None if given is None else given.links
-    smeared = smear_field(world, device, links, options.smearing(), progress, vet)
+    with interruptible(world, progress) as progress:
+        started = time.perf_counter()
+        with world.together():
+            given = read_gauge(options.field) if world.rank == 0 else None
+        reading = time.perf_counter() - started
+        links = None if given is None else given.links
+        smeared = smear_field(world, device, links, Smearing.of(options), progress, vet)
     smeared = replace(smeared, phases={"read": reading} | smeared.phases)
     with world.together():
         return None if given is None else _result(options, given, smeared, device)
@@ -73,21 +75,24 @@ def _result(options: SmearOptions, given: Gauge, smeared: Smeared, device: Devic
     result = Result("smear", datasets, attributes=attributes, timings={"phases": smeared.phases})
     if options.output is not None:
         started = time.perf_counter()
-        form: dict[str, Any] = {
-            "format": options.format or given.format,
-            "bits": options.bits or given.bits,
-        }
-        field, plaquette = replace(given, links=smeared.field, **form), measures.plaquette[-1]
-        if field.format == "nersc-two-rows" and measures.unitarity[-1] > nersc.AGREEMENT / 10:
-            # The header describes the field that a reader will rebuild from the two rows.
-            field = replace(field, links=with_third_row(field.links))
-            plaquette = smear_field(
-                World(), device, field.links, Smearing(0, 0)
-            ).measures.plaquette[0]
-        checksum = write_gauge(options.output, field, plaquette, _note(options))
-        result.attributes |= form | {"output_checksum": checksum}
+        result.attributes |= _write(options.output, options, given, smeared, device)
         smeared.phases["write"] = time.perf_counter() - started
     return result
+
+
+def _write(
+    path: Path, options: SmearOptions, given: Gauge, smeared: Smeared, device: Device
+) -> dict[str, object]:
+    """Returns what the result says of the file."""
+    form, bits = options.format or given.format, options.bits or given.bits
+    links, plaquette = smeared.field, smeared.measures.plaquette[-1]
+    if form == "nersc-two-rows" and smeared.measures.unitarity[-1] > nersc.AGREEMENT / 10:
+        # The header describes the field that a reader will rebuild from the two rows.
+        links = with_third_row(links)
+        plaquette = smear_field(World(), device, links, Smearing(0, 0)).measures.plaquette[0]
+    field = replace(given, links=links, format=form, bits=bits)
+    checksum = write_gauge(path, field, plaquette, _note(options))
+    return {"format": form, "bits": bits, "output_checksum": checksum}
 
 
 def _note(options: SmearOptions) -> str:

@@ -2,10 +2,11 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from distpairs.companions.smearing.options import Storage
+from distpairs.companions.smearing.options import ROUNDS, SmearOptions, Storage
 from distpairs.companions.stencil import Stencil
 from distpairs.ranks.halo import Slabs
 
@@ -25,6 +26,11 @@ class Smearing:
     spatial: bool = False
     storage: Storage = "double"
     rounds: int = 0  # of the iterated projection; 0 is the exact one
+
+    @classmethod
+    def of(cls, options: SmearOptions) -> Self:
+        rounds = (options.rounds or ROUNDS) if options.projection == "iterated" else 0
+        return cls(options.alpha or 0, options.steps, options.spatial, options.storage, rounds)
 
     @property
     def stored(self) -> np.dtype:
@@ -59,12 +65,13 @@ class Links(Stencil):
     A pass also measures the links that it smears, and a pass of no steps only measures.
     """
 
+    periodic, layers_are = True, "time slices"
+
     def __init__(self, slabs: Slabs, smearing: Smearing, space: tuple[int, ...]) -> None:
-        super().__init__(slabs)
+        super().__init__(slabs, (*space, 4, 3, 3, 2), smearing.stored)
         self.smearing = smearing
         self.nz, self.ny, self.nx = space
         self.nt = len(slabs.own) + 2 * slabs.ghosts
-        self.slice_shape = (*space, 4, 3, 3, 2)
 
     @abstractmethod
     def measures(self) -> np.ndarray:

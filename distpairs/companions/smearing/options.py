@@ -1,15 +1,12 @@
 """The options of the `smear` job."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from distpairs.companions.arguments import PathOrArray, whole_from_flag
+from distpairs.companions.arguments import PathOrArray
 from distpairs.errors import InputError
 from distpairs.options import Flag, JobOptions, OutputPath
-
-if TYPE_CHECKING:
-    from distpairs.companions.smearing.links import Smearing
 
 Storage = Literal["double", "single", "half"]
 ROUNDS = 8  # what a rough field needs
@@ -24,8 +21,12 @@ class SmearOptions(JobOptions):
     output: Annotated[OutputPath | None, Flag("OUT", short="-o")] = Field(
         None, description="the smeared field; without it, the job only reports"
     )
-    alpha: Annotated[float, Flag("A")] = Field(
-        ge=0, le=1, description="U becomes (1 - A) U + A × the mean of its staples, projected"
+    alpha: Annotated[float | None, Flag("A")] = Field(
+        None,
+        ge=0,
+        le=1,
+        description="U becomes (1 - A) U + A × the mean of its staples, projected; "
+        "required unless steps is 0",
     )
     steps: Annotated[int, Flag("N")] = Field(
         1, ge=0, le=100_000, description="0 only checks, measures and converts"
@@ -41,20 +42,16 @@ class SmearOptions(JobOptions):
     format: Literal["nersc", "nersc-two-rows", "ildg"] | None = Field(
         None, description="of the output (default: the input's)"
     )
-    bits: Annotated[Literal[32, 64] | None, whole_from_flag] = Field(
+    bits: Literal[32, 64] | None = Field(
         None, description="of the output's numbers (default: the input's)"
     )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.alpha is None and self.steps:
+            raise InputError("give --alpha to smear, or --steps 0 to only check and convert")
         if self.rounds and self.projection != "iterated":
             raise InputError("rounds belong to --projection iterated")
         if (self.format or self.bits) and self.output is None:
             raise InputError("format and bits describe the output: name it with -o")
         return self
-
-    def smearing(self) -> "Smearing":
-        from distpairs.companions.smearing.links import Smearing
-
-        rounds = (self.rounds or ROUNDS) if self.projection == "iterated" else 0
-        return Smearing(self.alpha, self.steps, self.spatial, self.storage, rounds)

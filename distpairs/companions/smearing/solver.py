@@ -4,16 +4,13 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pkgutil import resolve_name
 
 import numpy as np
 
 from distpairs.companions.smearing.links import Links, Smearing
 from distpairs.devices.base import Device
-from distpairs.ranks.halo import Slabs
+from distpairs.jobs import Progress
 from distpairs.ranks.world import World
-
-DRIVERS = {"cpu": "cpu:CpuLinks", "fpga": "fpga:FpgaLinks"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ def smear_field(
     device: Device,
     field: np.ndarray | None,
     smearing: Smearing,
-    progress: Callable[[float], None] = lambda done: None,
+    progress: Progress = lambda done: None,
     vet: Callable[[Measures], None] = lambda measures: None,
 ) -> Smeared:
     """`field` is complex [t, z, y, x, μ, row, column] on rank 0, and None on the others.
@@ -52,7 +49,7 @@ def smear_field(
     """
     marks = [time.perf_counter()]
     extents = world.bcast(None if field is None else field.shape[:4])
-    links = _start(world, device, smearing, extents)
+    links = Links.open(world, device, extents[0], smearing, extents[1:])
     slabs = links.slabs
     links.write(links.source, 0, slabs.scatter(None if field is None else smearing.packed(field)))
     marks.append(time.perf_counter())
@@ -67,8 +64,7 @@ def smear_field(
             with world.together():
                 if world.rank == 0:
                     vet(measures)
-        if world.rank == 0:
-            progress(min((step + slabs.depth) / (smearing.steps + 1), 1))
+        progress(min((step + slabs.depth) / (smearing.steps + 1), 1))
     measures = _measures(links)
     marks.append(time.perf_counter())
 
@@ -78,18 +74,9 @@ def smear_field(
     return Smeared(field, measures, dict(phases))
 
 
-def _start(world: World, device: Device, smearing: Smearing, extents: tuple[int, ...]) -> Links:
-    with world.together():
-        driver = resolve_name(f"{__package__}.{DRIVERS.get(device.kind, 'gpu:GpuLinks')}")
-        depth = driver.depth(device, smearing)
-    slabs = Slabs(world, extents[0], depth, periodic=True, of="time slices")
-    with world.together():
-        return driver(device, slabs, smearing, extents[1:])
-
-
 def _measures(links: Links) -> Measures:
     parts = links.slabs.gather(links.measures().swapaxes(0, 1))
-    sites = links.slabs.length * math.prod(links.slice_shape[:3])
+    sites = links.slabs.length * math.prod(links.layer_shape[:3])
     # A plaquette is met from each of its four links. Two of a temporal one's lie in time.
     in_space, in_time = parts[..., :2].sum(axis=0).T / (9 * sites)
     return Measures(
