@@ -165,3 +165,27 @@ def test_a_name_below_a_dataset_is_refused_before_any_file_changes():
     with pytest.raises(InputError, match=r"/y in a\.h5 is a dataset"):
         run("dummy-data ! [write filename=b.raw, write filename=a.h5:/y/z]")
     assert not Path("b.raw").exists()
+
+
+@pytest.mark.parametrize(
+    "names", [("/g", "/g/x"), ("g/x/y", "/g"), ("/g", "g/"), ("/g", "/g_sequence")]
+)
+def test_names_that_clash_in_one_file_are_refused_before_any_work(names):
+    seen, writes = [], ", ".join(f"write filename=a.h5:{name} " for name in names)
+    with pytest.raises(InputError, match=r"write \(task 4\).* but write \(task 3\) writes"):
+        run(f"dummy-data ! python function=f ! [{writes}]", objects={"f": seen.append})
+    assert not seen
+    assert not Path("a.h5").exists()
+
+
+def test_names_in_one_group_do_not_clash():
+    run("dummy-data init=7 ! [write filename=a.h5:/g/x, write filename=a.h5:/g/xx]")
+    assert load("a.h5:/g/x") == load("a.h5:/g/xx") == 7
+
+
+@pytest.mark.parametrize(("group", "target"), [("y", "f%i.h5:/y"), ("y_sequence", "f1.h5:/y")])
+def test_a_group_is_never_replaced(group, target):
+    run(f"dummy-data init=7 ! write filename=f1.h5:/{group}/x")
+    with pytest.raises(InputError, match="is a group"):
+        run(f"dummy-data number=2 ! write filename={target}")
+    assert load(f"f1.h5:/{group}/x") == 7

@@ -81,13 +81,14 @@ def test_a_value_from_the_shell_stays_text():
         (f"{DATA} ! write filename=a.h5", "write .* name a dataset"),
         (f"{DATA} ! write filename=no/a.raw", "write .* no folder"),
         (f"{DATA} ! [write filename=a.raw, write filename=./a.raw]", r"write \(task 2\) writes"),
+        (f"{DATA} ! [ring-out name=a, ring-out name=./a]", r"ring-out \(task 2\) writes"),
         (f"{DATA} ! [memory-out name=a, memory-out name=a]", "has a 'a' already"),
         (f"{DATA} ! ring-out name=no/such/ring", "ring-out .* no folder"),
         ("read path=nothing*.tif ! null", r"read \(task 1\): no file"),
         ("dummy-data width=99999 height=99999 ! null", "dummy-data .* a frame holds"),
     ],
 )
-def test_a_mistake_names_its_task(pipeline, message):
+def test_a_mistake_names_its_task(rings, pipeline, message):
     with pytest.raises(InputError, match=message):
         run(pipeline)
 

@@ -72,6 +72,21 @@ def test_a_detector_in_another_process_outruns_a_slow_consumer():
     assert_array_equal(load("a.h5:/y"), expected[numbers])
 
 
+@pytest.mark.parametrize("alongside", [[], "dummy-data ! null"])
+def test_rings_lie_in_the_folder_that_is_named(monkeypatch, alongside):
+    def look(frame):
+        seen.extend(Path("fast").rglob("out"))
+        return frame
+
+    monkeypatch.setenv("DISTPAIRS_RINGS", "fast")
+    seen, job = [], {"objects": {"look": look}, "alongside": alongside}
+    with pytest.raises(InputError, match="no folder"):
+        run("dummy-data ! ring-out name=out", **job)
+    Path("fast").mkdir()
+    run("dummy-data ! python function=look ! ring-out name=out", **job)
+    assert len(seen) == 1
+
+
 def test_a_failure_alongside_ends_the_job():
     with pytest.raises(DistpairsError, match=r"alongside: read \(task 1\): no file"):
         run("ring-in name=in timeout=200 ! null", alongside="read path=no.tif ! ring-out name=in")

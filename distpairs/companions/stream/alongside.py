@@ -12,9 +12,10 @@ from threading import Event, Thread
 
 from distpairs.companions.stream import graph
 from distpairs.companions.stream.options import StreamOptions
-from distpairs.companions.stream.ring_file import SHARED_MEMORY, ring_folder
+from distpairs.companions.stream.ring_file import ring_folder
 from distpairs.companions.stream.task import Setting
 from distpairs.errors import DistpairsError, Interrupted
+from distpairs.files.paths import require_writable
 
 PATIENCE_SECONDS = 10
 
@@ -25,7 +26,8 @@ def running_alongside(options: StreamOptions, halt: Event) -> Iterator[Path]:
     if not options.alongside:
         yield ring_folder()
         return
-    with tempfile.TemporaryDirectory(prefix="distpairs-", dir=SHARED_MEMORY) as rings:
+    require_writable(ring_folder() / "distpairs-")
+    with tempfile.TemporaryDirectory(prefix="distpairs-", dir=ring_folder()) as rings:
         for text in options.alongside:
             with graph.naming("alongside"):
                 graph.build(text, Setting(options.folder, Path(rings), {}, halt))

@@ -2,10 +2,11 @@
 
 import os
 import traceback
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from distpairs.companions.stream.frames import Feed, Layout
 from distpairs.companions.stream.syntax import Call, Chain, parse
@@ -137,10 +138,17 @@ def _check_files(nodes: list[Node], result: Path | None) -> None:
                 f"the output would overwrite {result}, which {taken[identity(result)]}"
             )
         taken[identity(result)] = "is the job's output"
-    written: dict[tuple[object, str], str] = {}
+    written: dict[object, list[tuple[PurePosixPath, str]]] = defaultdict(list)  # by file
     for node in nodes:
         for path in node.task.writes():
-            place = identity(path), (split_member(path)[1] or "").strip("/")
-            if user := taken.get(place[0]) or written.get(place):
-                raise InputError(f"{node.label}: it would write to {path}, which {user}")
-            written[place] = f"{node.label} writes"
+            file, member = identity(path), PurePosixPath("/", split_member(path)[1] or "")
+            if file in taken:
+                raise InputError(f"{node.label}: it would write to {path}, which {taken[file]}")
+            for other, writer in written[file]:
+                # A dataset cannot hold another.
+                if member.is_relative_to(other) or other.is_relative_to(member):
+                    what = f"{other} in that file" if other.name else "that file"
+                    raise InputError(
+                        f"{node.label}: it would write to {path}, but {writer} writes {what}"
+                    )
+            written[file].append((member, node.label))

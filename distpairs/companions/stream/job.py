@@ -1,13 +1,13 @@
 """A pipeline as a job."""
 
 import signal
-import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
+from threading import Event
 from typing import Any
 
+from distpairs.companions.signals import halting
 from distpairs.companions.stream import graph, syntax
 from distpairs.companions.stream.alongside import running_alongside
 from distpairs.companions.stream.flow import Flow
@@ -43,9 +43,10 @@ def compute(
 ) -> Result | None:
     with world.together():
         appetite = Appetite.of(device, options.lanes)
-    appetites, halt = world.allgather(appetite), threading.Event()
+    appetites, halt = world.allgather(appetite), Event()
     exchange = Exchange(world, halt)
-    with _halting(halt), world.together():
+    # A signal lets the batches in flight finish, and the files close.
+    with halting(halt, signal.SIGTERM, signal.SIGUSR1), world.together():
         try:
             if world.rank == 0:
                 return _Run(options, device, appetites, exchange, progress).result(halt)
@@ -69,7 +70,7 @@ class _Run:
         self._options, self._device, self._appetites = options, device, appetites
         self._exchange, self._progress = exchange, progress
 
-    def result(self, halt: threading.Event) -> Result:
+    def result(self, halt: Event) -> Result:
         options = self._options
         with running_alongside(options, halt) as rings, ExitStack() as closing:
             setting = Setting(options.folder, rings, options.objects, halt)
@@ -117,26 +118,3 @@ class _Run:
                 raise DistpairsError(f"{step.label}: no frame came")
             assert step.held and isinstance(step.task, Reduction)
             step.held.frame = step.task.finish(sum(sums[1:], sums[0]), flow.delivered)
-
-
-@contextmanager
-def _halting(halt: threading.Event) -> Iterator[None]:
-    """A signal lets the batches in flight finish, and the files close. A second does not wait."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def restore() -> None:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
-
-    def handle(number: int, frame: Any) -> None:
-        halt.set()
-        signal.signal(signal.SIGINT, earlier[signal.SIGINT])
-
-    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1
-    earlier = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield
-    finally:
-        restore()

@@ -9,6 +9,8 @@ from distpairs.options import Flag, JobOptions, Several
 
 
 class StreamOptions(JobOptions):
+    needs_output = False  # frames go to the pipeline's own sinks
+
     pipeline: Annotated[Several[str], Flag("TASK", positional=True)] = Field(
         description="tasks as `task key=value ! task`, with `[a, b] ! task` for several inputs "
         "and `task ! [a, b]` for several outputs"
@@ -44,11 +46,6 @@ class StreamOptions(JobOptions):
     def folder(self) -> Path:
         """Where the relative paths of tasks start."""
         return self._folder
-
-    @property
-    def writes_result(self) -> bool:  # type: ignore[override]
-        """Frames go to the pipeline's own sinks, so a result is optional."""
-        return self.output is not None
 
     def input_paths(self) -> list[Path]:
         return []  # to hash a stream would be to read it twice

@@ -28,11 +28,10 @@ WRITTEN, OFFERED, ENDED = 64, 72, 80
 RELEASED, LISTENING = 128, 136
 WRITER, READER = 0, 1  # the byte that each end keeps locked while it lives
 NAPS = 200  # about 15 ms, after which a waiting end looks around
-SHARED_MEMORY = Path("/dev/shm")
 
 
 def ring_folder() -> Path:
-    return Path(os.environ.get("DISTPAIRS_RINGS") or SHARED_MEMORY)
+    return Path(os.environ.get("DISTPAIRS_RINGS") or "/dev/shm").absolute()
 
 
 def frames_offset(slots: int) -> int:

@@ -11,10 +11,9 @@ from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
 from threading import Event
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator
 
 from distpairs.companions.stream import tasks
 from distpairs.companions.stream.frames import Drain, Feed, Layout
@@ -24,7 +23,7 @@ from distpairs.errors import InputError
 from distpairs.options import Options
 
 Launch = Callable[[int], None]  # queues the work on the first so many frames of a batch
-BitDepth = Annotated[Literal[8, 16, 32], BeforeValidator(int)]
+BitDepth = Literal[8, 16, 32]
 
 
 @dataclass

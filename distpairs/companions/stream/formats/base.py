@@ -15,6 +15,7 @@ SUFFIXES: dict[str, Format] = {
     **dict.fromkeys((".tif", ".tiff"), "tiff"),
     ".raw": "raw",
 }
+SEQUENCE = "_sequence"  # after a dataset's name, for the numbers of a live stream's frames
 
 
 def format_of(path: Path) -> Format:

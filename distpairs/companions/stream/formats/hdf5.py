@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 import h5py
 import numpy as np
 
-from distpairs.companions.stream.formats.base import FrameReader, FrameWriter
+from distpairs.companions.stream.formats.base import SEQUENCE, FrameReader, FrameWriter
 from distpairs.companions.stream.frames import Batch, Layout, stack_shape
 from distpairs.errors import InputError
 from distpairs.files.paths import reason
@@ -104,7 +104,7 @@ class Writer(FrameWriter):
         self._frames = self._replace(member, layout.shape(chunk), layout.dtype)
         self._sequence = None
         if layout.length is None:
-            self._sequence = self._replace(f"{member}_sequence", (1024,), np.dtype(np.int64))
+            self._sequence = self._replace(member + SEQUENCE, (1024,), np.dtype(np.int64))
 
     def _replace(self, name: str, chunk: tuple[int, ...], dtype: np.dtype) -> h5py.Dataset:
         self._file.pop(name, None)

@@ -1,6 +1,7 @@
 """Frames to a ring, with the sequence numbers that they came with."""
 
 import warnings
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field
@@ -20,11 +21,14 @@ class RingOut(Sink):
 
     def resolved(self, setting: Setting) -> Self:
         require_writable(setting.rings / self.name)
-        return self
+        return self.model_copy(update={"name": str(setting.rings / self.name)})
+
+    def writes(self) -> list[Path]:
+        return [Path(self.name)]
 
     def open(self, layout: Layout, setting: Setting) -> Drain:
         writer = RingWriter(
-            setting.rings / self.name,
+            self.name,
             (layout.height, layout.width),
             layout.dtype,
             slots=self.slots,

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from distpairs.companions.stream.formats.base import FrameWriter, format_of
+from distpairs.companions.stream.formats.base import SEQUENCE, FrameWriter, format_of
 from distpairs.companions.stream.frames import BIT_DEPTHS, Batch, Drain, Layout
 from distpairs.companions.stream.task import BitDepth, Setting, Sink
 from distpairs.errors import DistpairsError, InputError
@@ -32,25 +32,34 @@ class Write(Sink):
     maximum: float | None = None
 
     @property
+    def path(self) -> Path:
+        return split_member(self.filename)[0]
+
+    @property
+    def member(self) -> str:
+        return split_member(self.filename)[1] or ""
+
+    @property
     def is_series(self) -> bool:
-        return bool(COUNTER.search(split_member(self.filename)[0].name))
+        return bool(COUNTER.search(self.path.name))
 
     def file(self, frame: int) -> Path:
-        path, counter = (
-            split_member(self.filename)[0],
-            self.counter_start + frame * self.counter_step,
-        )
-        return path.with_name(COUNTER.sub(lambda field: f"{counter:{field[1] or ''}}", path.name))
+        counter = self.counter_start + frame * self.counter_step
+        name = COUNTER.sub(lambda field: f"{counter:{field[1] or ''}}", self.path.name)
+        return self.path.with_name(name)
 
     def writes(self) -> list[Path]:
-        if not self.is_series:
-            return [self.filename]
-        path = split_member(self.filename)[0]
-        names = re.compile(r"\d+".join(map(re.escape, COUNTER.split(path.name)[::2])))
-        return list({self.file(0), *(f for f in path.parent.glob("*") if names.fullmatch(f.name))})
+        """Of a series, the first file and those that exist already."""
+        if self.is_series:
+            names = re.compile(r"\d+".join(map(re.escape, COUNTER.split(self.path.name)[::2])))
+            present = (file for file in self.path.parent.glob("*") if names.fullmatch(file.name))
+            return sorted({self.file(0), *present})
+        if self.member.strip("/"):
+            return [self.filename, Path(f"{self.filename}{SEQUENCE}")]
+        return [self.filename]
 
     def check(self, layout: Layout) -> None:
-        kind, member = format_of(self.file(0)), split_member(self.filename)[1]
+        kind = format_of(self.path)
         require_writable(self.file(0))
         if self.minimum is not None and self.maximum is not None and self.minimum >= self.maximum:
             raise InputError("minimum must be below maximum")
@@ -59,9 +68,10 @@ class Write(Sink):
         elif kind == "hdf5":
             from distpairs.companions.stream.formats import hdf5
 
-            if not (member or "").strip("/"):
-                raise InputError(f"name a dataset, as in {self.file(0).name}:/frames")
-            hdf5.check_writable(self.file(0), str(member))
+            if not self.member.strip("/"):
+                raise InputError(f"name a dataset, as in {self.path.name}:/frames")
+            for file, member in map(split_member, self.writes()):
+                hdf5.check_writable(file, member or self.member)
 
     def open(self, layout: Layout, setting: Setting) -> Drain:
         return _Files(self, replace(layout, dtype=BIT_DEPTHS[self.bits]))
@@ -92,7 +102,7 @@ class _Files(Drain):
             case "hdf5":
                 from distpairs.companions.stream.formats import hdf5
 
-                return hdf5.Writer(path, str(split_member(self._task.filename)[1]), layout)
+                return hdf5.Writer(path, self._task.member, layout)
             case "tiff":
                 from distpairs.companions.stream.formats import tiff
 
