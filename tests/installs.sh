@@ -1,13 +1,7 @@
 #!/usr/bin/env bash
 # Installs the committed tree from a wheel, an sdist and a git URL, and runs both sciences from
-# each, away from the checkout. The given Python lends its dependencies, and nothing else.
-set -euo pipefail
-repository=$(cd "$(dirname "$0")/.." && pwd)
-libraries=$("$1" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-python=$(cd "$(dirname "$1")" && pwd)/$(basename "$1")
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
+# each, away from the checkout.
+source "$(dirname "$0")/scratch.sh"
 
 git clone -q "$repository" source
 "$python" -m build --sdist --outdir . source >build.log

@@ -1,14 +1,8 @@
 #!/usr/bin/env bash
 # Runs the pair kernels' tests under GCC's sanitizers, in a copy of the checkout, and on a GPU
 # under compute-sanitizer where that is installed.
-set -euo pipefail
-repository=$(cd "$(dirname "$0")/.." && pwd)
-libraries=$("$1" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-python=$(cd "$(dirname "$1")" && pwd)/$(basename "$1")
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cp -r "$repository"/{CMakeLists.txt,pyproject.toml,distpairs,kernels,tests} "$scratch"
-cd "$scratch"
+source "$(dirname "$0")/scratch.sh"
+cp -r "$repository"/{CMakeLists.txt,pyproject.toml,distpairs,kernels,tests} .
 
 tests=(-S -m pytest -q -x -s tests/counting/test_kernels.py tests/counting/test_properties.py)
 export PYTHONPATH="$scratch:$libraries" ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1
