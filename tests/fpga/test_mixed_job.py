@@ -13,13 +13,21 @@ from distpairs.files.results import read_result
 
 pytestmark = pytest.mark.usefixtures("emulator")
 
+# No device counts as late, however long its first run takes, so each keeps the tiles that it gets.
+PATIENT = """
+from distpairs.cli import main
+from distpairs.ranks import pace
+pace.GRACE_SECONDS = pace.FIRST_GRACE_SECONDS = 1e6
+raise SystemExit(main())
+"""
+
 
 def mixed_job(line):
     launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
     if not launcher or not any(info.kind == "opencl" for info in find_all()):
         pytest.skip("no mpiexec, or no OpenCL device")
     words = [*line.split(), "--devices", "cpu,opencl,fpga", "--threads", "1", "-o", "out.h5"]
-    command = [launcher, "-n", "3", sys.executable, "-m", "distpairs", *words]
+    command = [launcher, "-n", "3", sys.executable, "-c", PATIENT, *words]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     result = read_result("out.h5")
