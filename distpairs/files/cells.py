@@ -13,6 +13,8 @@ MISSING = frozenset(["", "na", "n/a", "#n/a", "null", "none", "-", "--"])
 SWAP_MARKS = str.maketrans(",.", ".,")
 
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][+-]?\d+)?|nan|inf|infinity)", re.A)
+# (1.5) is how a spreadsheet may show a negative number.
+_VALUE = re.compile(r"[-+−]?([.,]?\d|(nan|inf|infinity)$)|\(\d+[.,]\d+\)", re.I)
 _QUOTED = re.compile(r'"[^"]*"')
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
@@ -49,7 +51,7 @@ class Dialect:
 
 def is_value(cell: str) -> bool:
     """Whether a cell starts as a number does, as a date or a sexagesimal angle does too."""
-    return re.match(r"[-+−]?([.,]?\d|(nan|inf|infinity)$)", cell, re.I) is not None
+    return _VALUE.match(cell) is not None
 
 
 def find_dialect(lines: Sequence[str]) -> Dialect:

@@ -87,6 +87,8 @@ def _read(path: Path, edges: bool) -> np.ndarray:
     with open_table(path) as table:
         named = table.find("edges", "edge") if edges else table.find("q")
         columns = table.numeric if named is None else [named]
+        if edges and named is None and table.find("lower", "upper") is not None:
+            columns = [table.column("lower"), table.column("upper")]
         if not columns:
             raise InputError(f"{path} holds no numbers")
         values = table.numbers(columns if edges else columns[:1])

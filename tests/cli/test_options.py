@@ -80,6 +80,7 @@ def test_spacings(name, given, values):
         "0;0,5;2",
         "My bins\nEdges\n\n0\n0.5\n2",
         "lower,upper\n0,0.5\n0.5,2\n",
+        "Upper,Lower,counts\n0.5,0,7\n2,0.5,9\n",
         "k,edge\n1,0\n2,0.5\n3,2\n",
     ],
 )
@@ -92,9 +93,17 @@ def test_files_of_edges(tmp_path, content):
     ]
 
 
-def test_edges_that_could_be_two_columns_are_refused(tmp_path):
-    (tmp_path / "edges").write_text("0,5\n1,5\n2,5\n")
-    with pytest.raises(InputError, match="decimal points"):
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("0,5\n1,5\n2,5\n", "decimal points"),
+        ("lower\n0\n1\n", "no column 'upper'"),
+        ("lower,upper\n0,\n1,\n", "line 2, column upper"),
+    ],
+)
+def test_doubtful_edges_are_refused(tmp_path, content, cause):
+    (tmp_path / "edges").write_text(content)
+    with pytest.raises(InputError, match=cause):
         Example.parse({"data": "d", "bins": "edges"}, tmp_path).bins.values()
 
 

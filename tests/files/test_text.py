@@ -94,6 +94,7 @@ def test_gzip(saved):
         (CSV + '1,2,"3\n4,5,6\n7,8,"9', "line 4"),
         ("1,234\t2\t3\n5,678\t2\t3\n", "'1,234' is not a number. Write all numbers with one"),
         (SEMICOLONS + "1.234,5;2;3", "'1.234,5' is not a number"),
+        ("x,y,z\n(1.5),(2.5),(3.5)\n" + CSV, r"line 2, column x: '\(1.5\)' is not a number"),
         (CSV + "1_0,2,3", "'1_0'"),
         ("7\ntitle\nAu 1 2 3\nAu 4 5 6\n", "line 1: '7'"),
         (
