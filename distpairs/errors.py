@@ -1,5 +1,7 @@
 """The failures that a user is told about in one line, without a traceback."""
 
+import warnings
+
 
 class DistpairsError(Exception):
     """A failure whose message says all that the user needs."""
@@ -25,3 +27,7 @@ class Interrupted(DistpairsError):
 
 class DistpairsWarning(UserWarning):
     """The job goes on, but its result or its speed may not be what the user expects."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DistpairsWarning, stacklevel=3)

@@ -16,18 +16,15 @@ import socket
 import time
 from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
 from threading import Event
 from typing import Any
 
-from distpairs.errors import InputError
-from distpairs.files.paths import require_writable, split_member
+from distpairs.counting.record import Progress
+from distpairs.files.paths import require_outputs
 from distpairs.files.provenance import InputHashes, library_versions
 from distpairs.files.results import Result
 from distpairs.options import JobOptions, PairJobOptions
 from distpairs.ranks.world import Comm, World
-
-Progress = Callable[[float], None]
 
 
 def run_job(
@@ -47,7 +44,7 @@ def run_job(
     world, started = World(comm), time.perf_counter()
     with world.together():
         if world.rank == 0:
-            _check_output(options)
+            require_outputs([options.output] if options.output else [], options.input_paths())
             hashes = InputHashes(options.input_paths())
 
     checkpoint = None
@@ -55,7 +52,7 @@ def run_job(
         if options.output is not None:
             from distpairs.ranks.checkpoint import Checkpoint
 
-            checkpoint = Checkpoint(checkpoint_path(options.output), options.checkpoint_every)
+            checkpoint = Checkpoint(f"{options.output}.checkpoint", options.checkpoint_every)
         result = _on_pool(
             compute, options, comm=comm, progress=progress, checkpoint=checkpoint, stop=stop
         )
@@ -74,20 +71,6 @@ def run_job(
                 if checkpoint is not None:
                     checkpoint.discard()
     return world.bcast(result) if share else result
-
-
-def checkpoint_path(output: Path) -> Path:
-    return output.with_name(f"{output.name}.checkpoint")
-
-
-def _check_output(options: JobOptions) -> None:
-    if options.output is None:
-        return
-    require_writable(options.output)
-    for path in options.input_paths():
-        file = split_member(path)[0]
-        if options.output.exists() and file.exists() and options.output.samefile(file):
-            raise InputError(f"the output would overwrite the input {file}")
 
 
 def _on_pool(compute: Callable[..., Any], options: PairJobOptions, **settings: Any) -> Result:

@@ -69,6 +69,7 @@ def _joined(value: Any) -> Any:
 InputPath = Annotated[Path, AfterValidator(_located)]  # its hash goes into the result
 OutputPath = Annotated[Path, AfterValidator(_located)]  # for the field named `output`
 Several = Annotated[list[T], BeforeValidator(_listed)]  # a list, or one value alone
+Count = Annotated[int, Flag("N")]
 Column = Annotated[str, Field(coerce_numbers_to_str=True)]  # for `Table.column`
 _CommaList = Annotated[str, BeforeValidator(_joined)]
 _spelled = PlainSerializer(Grid.spelling)
@@ -132,6 +133,8 @@ class JobOptions(Options):
 
     # False for a job that writes `output` itself, in another format, or has none.
     writes_result: ClassVar[bool] = True
+    # False for a job that is of use on the command line without its result.
+    needs_output: ClassVar[bool] = True
 
     output: Annotated[OutputPath | None, Flag("OUT.h5", short="-o")] = Field(
         None, description="where the result goes"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import distpairs
-from distpairs.devices.discovery import absences
+from distpairs.devices.discovery import search
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,9 +21,9 @@ EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     examples = EXAMPLE.findall(page.read_text())
-    for kind, reason in absences().items():
+    for kind, reason in search()[1].items():
         if any(f"--devices {kind}" in code for _, code in examples):
-            pytest.skip(reason)
+            pytest.skip(str(reason))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     names = {}

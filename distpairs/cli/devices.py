@@ -14,15 +14,16 @@ class DevicesOptions(JobOptions):
 
 
 def devices(options: DevicesOptions, world: World) -> None:
-    from distpairs.devices.discovery import absences, find_all
+    from distpairs.devices.discovery import search
     from distpairs.ranks.binding import bind_device
 
     device = bind_device(world, options.devices, options.threads, options.bind)
     ranks = world.allgather((world.rank, socket.gethostname(), str(device)))
     if world.rank == 0:
-        found = [(f"{info.kind}:{info.index}", info.name) for info in find_all()]
-        absent = [(kind, f"none: {why}") for kind, why in absences().items()]
-        print_table([("device", f"on {socket.gethostname()}"), *found, *absent])
+        found, absent = search()
+        rows = [(f"{info.kind}:{info.index}", info.name) for info in found]
+        rows += [(kind, f"none: {why}") for kind, why in absent.items()]
+        print_table([("device", f"on {socket.gethostname()}"), *rows])
         print()
         print_table([("rank", "host", "drives"), *ranks], right=[0])
 

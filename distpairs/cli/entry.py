@@ -6,14 +6,13 @@ import io
 import os
 import sys
 import time
-import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import distpairs
-from distpairs.cli import registry
-from distpairs.errors import DistpairsError, InputError
+from distpairs.cli import registry, signals
+from distpairs.errors import DistpairsError, InputError, Interrupted
 from distpairs.ranks.world import World, launched_comm
 
 PATIENCE_SECONDS = 10  # for the other ranks to meet the same error
@@ -21,33 +20,29 @@ PATIENCE_SECONDS = 10  # for the other ranks to meet the same error
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if arguments is None and _wants_help(words):  # start and end sooner, with nothing to compute
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    if arguments is None and _wants_help(words):  # imports make many objects, and no garbage
         gc.disable()
         atexit.register(gc.freeze)
-    world, meeting = World(None), None
+    world, meeting = World(), None
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Å and θ, in a batch job's ASCII locale
     try:
-        world = World(launched_comm())
-        meeting = None if world.comm is None else world.comm.Dup()
-        with warnings.catch_warnings():
+        with signals.held(), warnings.catch_warnings():
             warnings.showwarning = _show_warning
+            world = World(launched_comm())
+            meeting = None if world.comm is None else world.comm.Dup()
             _dispatch(words, world)
         sys.stdout.flush()
-    except (DistpairsError, MemoryError) as error:
-        status = getattr(error, "exit_status", 1)
+    except (DistpairsError, MemoryError, KeyboardInterrupt) as error:
+        status, message = _ending(error)
         together = meeting is None or _all_arrive(meeting)
         if world.rank == 0 or not together:
-            cause = error if isinstance(error, DistpairsError) else f"out of memory. {error}"
-            print(f"distpairs: {'error: ' * (status != 75)}{cause}", file=sys.stderr, flush=True)
+            print(f"distpairs: {message}", file=sys.stderr, flush=True)
         return status if together else _abort(world, status)
     except BrokenPipeError:  # as in `distpairs show ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
-        return _abort(world, 130)
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        sys.excepthook(type(error), error, error.__traceback__)
         return _abort(world, 1)
     return 0
 
@@ -79,6 +74,8 @@ def _dispatch(words: list[str], world: World) -> None:
         from distpairs.cli.launch import launch
 
         return launch(command, world.bcast(options), world)
+    if not command.launches:
+        signals.release()
     if command.collective:
         return command.main(world.bcast(options), world)
     with world.together():
@@ -89,6 +86,17 @@ def _dispatch(words: list[str], world: World) -> None:
 
 def _wants_help(words: list[str]) -> bool:
     return not words or "--help" in words or "-h" in words
+
+
+def _ending(error: BaseException) -> tuple[int, str]:
+    """The exit status, and what to say."""
+    if isinstance(error, KeyboardInterrupt):
+        return 130, "stopped by Ctrl-C"
+    if isinstance(error, DistpairsError):
+        return error.exit_status, str(error) if isinstance(
+            error, Interrupted
+        ) else f"error: {error}"
+    return 1, f"error: out of memory. {error}"
 
 
 def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:

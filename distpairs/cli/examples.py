@@ -1,5 +1,6 @@
 """`distpairs examples`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -38,7 +39,7 @@ def examples(options: ExamplesOptions) -> None:
         raise InputError(f"{copy} is already there, and differs; choose another name with -o")
     with replacing(copy) as temporary:
         temporary.write_bytes(job.read_bytes())
-    print(f"wrote {copy}; run it with: distpairs run {copy}")
+    print(f"wrote {copy}; run it with: distpairs run {shlex.quote(str(copy))}")
     kind, values = read_job_file(copy)
     for needed in registry.load(kind).options.parse(values, copy.parent).input_paths():
         if not needed.exists():

@@ -1,19 +1,65 @@
-"""The plot and the table that `scale` and `predict` write."""
+"""The plots and tables that `show`, `scale` and `predict` write."""
 
-from collections.abc import Iterable
+import csv
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+from pydantic import AfterValidator
 
 from distpairs.errors import InputError
-from distpairs.files.paths import require_writable, split_member
+from distpairs.files.paths import replacing, require_outputs
+from distpairs.lazy import np
+from distpairs.options import Flag, OutputPath
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
+
+TERMINAL = Path("-")
 
 
-def require_exportable(plot: Path | None, csv: Path | None, inputs: Iterable[Path]) -> None:
-    """Find out before long work that both can be written, and that no input would be lost."""
-    taken = {split_member(path)[0].resolve() for path in inputs}
-    for path in filter(None, [plot, None if str(csv) == "-" else csv]):
-        if path.resolve() in taken:
-            raise InputError(f"writing {path} would overwrite another file of this command")
-        taken.add(path.resolve())
-        require_writable(path)
-    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"end the name of {plot} in .png, .pdf or .svg")
+def _picture(path: Path | None) -> Path | None:
+    if path and path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"end the name of {path} in .png, .pdf or .svg")
+    return path
+
+
+PlotPath = Annotated[OutputPath | None, AfterValidator(_picture), Flag("FILE")]
+CsvPath = Annotated[OutputPath | None, Flag("FILE")]
+
+
+def require_exportable(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
+    require_outputs([path for path in outputs if path and path != TERMINAL], inputs)
+
+
+def save_figure(path: Path, draw: "Callable[[Figure], None]") -> None:
+    """Draw on an empty figure, with no display, and save it in the format of the path's suffix."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4.5), dpi=150, layout="constrained")
+    draw(figure)
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format=path.suffix[1:].lower())
+
+
+def write_csv(path: Path, columns: "Mapping[str, ArrayLike]") -> None:
+    """Write columns of equal length, with numbers that read back exactly."""
+    if path == TERMINAL:
+        return _write_rows(sys.stdout, columns)
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as stream:
+        return _write_rows(stream, columns)
+
+
+def _write_rows(stream: TextIO, columns: "Mapping[str, ArrayLike]") -> None:
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(map(_inert, columns))
+    rows = zip(*(np.asarray(values).tolist() for values in columns.values()), strict=True)
+    writer.writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if formula else cell

@@ -4,7 +4,6 @@ import hashlib
 import os
 import shlex
 import shutil
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +21,7 @@ from distpairs.devices.fpga_binaries import (
     Vendor,
     manifest_path,
 )
-from distpairs.errors import DistpairsError, DistpairsWarning, InputError
+from distpairs.errors import DistpairsError, InputError, warn
 from distpairs.files.paths import replacing, require_writable
 from distpairs.options import Flag, Options, OutputPath
 from distpairs.performance.boards import Board, read_board, shipped_boards
@@ -53,7 +52,7 @@ def build(options: BuildOptions) -> None:
         raise InputError(f"the name of this binary must end in {SUFFIXES[vendor]}, not {binary}")
     if os.pathsep in str(binary.resolve()):
         message = f"{BINARIES_VARIABLE} cannot name a path with {os.pathsep!r}: move the binary"
-        warnings.warn(f"{message} and its manifest afterwards", DistpairsWarning, stacklevel=2)
+        warn(f"{message} and its manifest afterwards")
 
     source, target = design.source(vendor), board.name if board else "the emulator"
     parts = kind.name, design.model_dump(), vendor, target, source.fingerprint
@@ -88,8 +87,7 @@ def _vendor(board: Board, design: Design) -> Vendor:
         usage = ", ".join(
             f"{share:.0%} of its {what}" for what, share in board.usage(design).items()
         )
-        message = f"this build may not fit {board.name}: it takes about {usage}"
-        warnings.warn(message, DistpairsWarning, stacklevel=2)
+        warn(f"this build may not fit {board.name}: it takes about {usage}")
     return board.vendor
 
 
@@ -108,8 +106,7 @@ def _require_room(binary: Path, manifest: Manifest) -> None:
 
 def _is_missing(tool: str) -> bool:
     if missing := shutil.which(tool) is None:
-        message = f"{tool} is not on the PATH, so nothing was built: run these commands where it is"
-        warnings.warn(message, DistpairsWarning, stacklevel=2)
+        warn(f"{tool} is not on the PATH, so nothing was built: run these commands where it is")
     return missing
 
 

@@ -1,22 +1,16 @@
 """`distpairs predict`."""
 
-import shlex
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from distpairs.cli.command import Command
-from distpairs.cli.exports import require_exportable
-from distpairs.cli.report import print_table, write_csv
+from distpairs.cli.exports import CsvPath, PlotPath, require_exportable, save_figure, write_csv
 from distpairs.errors import InputError
-from distpairs.options import Flag, InputPath, Options, OutputPath, PairJobOptions, Several
-from distpairs.performance.boards import Board, read_board, shipped_boards
-from distpairs.performance.throughput import estimate, published_work
-
-if TYPE_CHECKING:
-    from distpairs.performance.pair_designs import Candidate
-    from distpairs.performance.workload import Workload
+from distpairs.options import Flag, InputPath, Options, PairJobOptions, Several
+from distpairs.performance.boards import read_board, shipped_boards
 
 
 class PredictOptions(Options):
@@ -32,10 +26,8 @@ class PredictOptions(Options):
     ranks: Annotated[int, Flag("N")] = Field(
         1, ge=1, description="also give the time on this many such devices"
     )
-    plot: Annotated[OutputPath | None, Flag("OUT.png")] = Field(
-        None, description="draw the sweep of units and unroll"
-    )
-    csv: Annotated[OutputPath | None, Flag("OUT.csv")] = Field(None, description="write that sweep")
+    plot: PlotPath = Field(None, description="draw the sweep of builds, as .png, .pdf or .svg")
+    csv: CsvPath = Field(None, description="write that sweep")
     published: bool = Field(False, description="in place of a job: the model beside measured times")
     flags: Annotated[list[str], Flag(leftover=True)] = Field(default_factory=list)
 
@@ -55,127 +47,52 @@ class PredictOptions(Options):
 
 
 def predict(options: PredictOptions) -> None:
-    from distpairs.cli import predict_stencils
-    from distpairs.performance.stencil_designs import JOBS
+    from distpairs.cli import predict_jobs
 
-    if options.job is None:
-        _print_published([options.board] if options.board else list(shipped_boards()))
-        return None if options.board else predict_stencils.print_published()
-    from distpairs.cli.run import RunOptions, job_command, load_job
-    from distpairs.performance.workload import measured_seconds, workload_of
+    if options.job is not None:
+        _predict_job(options, options.job)
+    elif options.board:
+        predict_jobs.print_published_times([options.board])
+    else:
+        predict_jobs.print_published_times(list(shipped_boards()))
+        predict_jobs.print_published_rates()
+
+
+def _predict_job(options: PredictOptions, path: Path) -> None:
+    from pkgutil import resolve_name
+
+    from distpairs.cli.predict_jobs import predict_pairs, predict_stencil, print_published_rates
+    from distpairs.cli.run import job_command, load_job
+    from distpairs.performance.stencil_designs import JOBS
+    from distpairs.performance.workload import workload_of
     from distpairs.ranks.binding import bind_device
     from distpairs.ranks.world import World
 
     board = read_board(options.board) if options.board else None
-    kind, job = load_job(
-        RunOptions.parse({"job": options.job}).model_copy(update={"flags": options.flags})
-    )
+    kind, job = load_job(path, options.flags, {})
     if not isinstance(job, PairJobOptions) and kind not in JOBS:
         raise InputError(
             f"predict knows fdtd, smear and the jobs that count pairs, and {kind} is not one"
         )
-    inputs = [options.job, Path(options.board or "").expanduser(), *job.input_paths()]
-    require_exportable(options.plot, options.csv, inputs)
-    device = bind_device(World(None), job.devices, job.threads, job.bind)
-    try:
-        if not isinstance(job, PairJobOptions):
-            return predict_stencils.print_prediction(options, JOBS[kind](job), device, board)
-        workload = workload_of(job_command(kind).function(), job)
-        here = measured_seconds(workload, device)
-    finally:
-        device.close()
-
-    plan = workload.plan
-    threads = f", {device.threads} threads" * (device.kind == "cpu")
-    bits = f"{workload.coordinate_bits} of a coordinate, {workload.edge_bits} of a squared distance"
-    print_table(
-        [
-            ("job", f"{plan.pair_count:.3g} pairs, {len(plan.bins):,} bins, {plan.precision}"),
-            ("bits that the edges need", bits),
-            ("reading and sorting", duration(workload.setup_seconds)),
-            ("timed here", f"{device}{threads}"),
-            *_times(here, workload, options.ranks),
-        ]
-    )
-    if board:
-        _print_board(options, board, workload, here)
-    return None
-
-
-def _print_board(options: PredictOptions, board: Board, workload: "Workload", here: float) -> None:
-    from distpairs.performance.pair_designs import best, interval, sweep, tailored
-
-    design = tailored(workload, board, options.changes())
-    candidates = sweep(workload, board, design)
-    given = next(each for each in candidates if each.design.model_dump() == design.model_dump())
-    shown = {"as configured": given} | (
-        {"best that fits": one} if (one := best(candidates)) else {}
-    )
-
-    def column(candidate: "Candidate") -> dict[str, str]:
-        build, seconds = candidate.design, candidate.estimate.seconds
-        usage, footprint = board.usage(build), build.footprint()
-        memory = f"{footprint.on_chip_bits / 1e6:.1f} Mbit ({usage['on-chip memory']:.0%})"
-        return {
-            "units × unroll": f"{build.units} × {build.unroll}, II {interval(build, board)}",
-            **dict(_times(seconds, workload, options.ranks)),
-            "speed-up over here": f"{here / seconds:.3g}",
-            "speed limited by": candidate.estimate.limit,
-            "on-chip memory": memory,
-            "multipliers": f"{footprint.multipliers:,} ({usage['multipliers']:.0%})",
-            "size limited by": max(usage, key=usage.__getitem__)
-            + " (too large)" * (not candidate.fits),
-        }
-
-    columns = [column(candidate) for candidate in shown.values()]
-    print(f"\n{board.name}, {design.name} design: a model, not a measurement")
-    print_table([("", *shown), *((key, *(each[key] for each in columns)) for key in columns[0])])
-    if one and board.vendor:
-        words = ["distpairs", "fpga", "build", design.name, "--board", str(options.board)]
-        print("\n" + shlex.join(words + one.design.flags()))
+    inputs = [path, Path(options.board or "").expanduser(), *job.input_paths()]
+    require_exportable([options.plot, options.csv], inputs)
+    with closing(bind_device(World(), job.devices, job.threads, job.bind)) as device:
+        if isinstance(job, PairJobOptions):
+            workload = workload_of(resolve_name(job_command(kind).compute), job)
+            sweep = predict_pairs(workload, device, options.ranks, board, options.changes())
+        else:
+            sweep = predict_stencil(
+                JOBS[kind](job), device, options.ranks, board, options.changes()
+            )
+    if sweep is None:
+        return
+    sweep.print_builds()
+    print_published_rates(kind)
+    sweep.print_command(str(options.board))
     if options.csv:
-        _write_sweep(options.csv, candidates, board)
+        write_csv(options.csv, sweep.table())
     if options.plot:
-        from distpairs.cli.figures import save_figure
-        from distpairs.cli.predict_plot import plot_sweep
-
-        save_figure(options.plot, lambda figure: plot_sweep(candidates, board, here, figure))
-
-
-def _write_sweep(path: Path, candidates: "list[Candidate]", board: Board) -> None:
-    rows: list[dict[str, Any]] = [
-        {"units": each.design.units, "unroll": each.design.unroll}
-        | {"seconds": each.estimate.seconds, "limit": each.estimate.limit, "fits": each.fits}
-        | board.usage(each.design)
-        for each in candidates
-    ]
-    write_csv(path, {key: [row[key] for row in rows] for key in rows[0]})
-
-
-def _print_published(names: list[str]) -> None:
-    rows = []
-    for board in map(read_board, names):
-        for run in board.published:
-            model = estimate(published_work(run, board), board)
-            times = f"{run.seconds:,g}", f"{model.seconds:,.5g}"
-            error = f"{model.seconds / run.seconds - 1:+.1%}"
-            rows.append((board.name, run.job, run.design, *times, error, model.limit))
-    heading = ("board", "job", "design", "measured (s)", "model (s)", "error", "limited by")
-    print_table([heading, *rows], right=(3, 4, 5))
-
-
-def _times(seconds: float, workload: "Workload", ranks: int) -> list[tuple[str, str]]:
-    rate = workload.plan.pair_count / seconds / 1e9
-    times = [("counting", f"{duration(seconds)} ({rate:,.3g} Gpairs/s)")]
-    whole = duration(workload.setup_seconds + seconds / ranks)
-    return [*times, ("whole job" + f" on {ranks:,} ranks" * (ranks > 1), whole)]
-
-
-def duration(seconds: float) -> str:
-    if seconds < 600:
-        return f"{seconds:.3g} s"
-    hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{hours:,} h {minutes:02} min" if hours else f"{minutes} min"
+        save_figure(options.plot, sweep.plot)
 
 
 COMMAND = Command(

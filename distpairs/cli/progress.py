@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any, Self
 
+from distpairs.cli.report import duration
+
 BAR_AFTER_SECONDS = 0.7
 FIRST_LINE_SECONDS = 2.0  # the wait then doubles, so that a long job leaves a short log
 LONGEST_WAIT_SECONDS = 120.0
@@ -53,13 +55,7 @@ class ProgressDisplay:
 
 
 def _words(done: float, gained: float, elapsed: float) -> str:
-    words = f"{done:.1%} done in {_duration(elapsed)}"
-    return f"{words}, about {_duration(elapsed * (1 - done) / gained)} left" if gained else words
-
-
-def _duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    if hours:
-        return f"{hours} h {minutes} min"
-    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+    words = f"{done:.1%} done in {duration(round(elapsed))}"
+    if not gained:
+        return words
+    return f"{words}, about {duration(round(elapsed * (1 - done) / gained))} left"

@@ -1,20 +1,10 @@
-"""Summaries and tables, as plain text and as CSV."""
+"""Summaries and tables, as plain text."""
 
-from __future__ import annotations
-
-import csv
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from distpairs.cli.command import JobCommand
-from distpairs.files.paths import replacing
 from distpairs.files.results import Result
-from distpairs.lazy import np
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 MOST_RANKS = 32  # beyond this, a summary has a row for each kind of device
 
@@ -41,25 +31,13 @@ def print_summary(result: Result, command: JobCommand | None, *, every_rank: boo
         _print_ranks(result.ranks if few else _by_device(result.ranks))
 
 
-def write_csv(path: Path, columns: Mapping[str, ArrayLike]) -> None:
-    """Write columns of equal length, with numbers that read back exactly. "-" is the terminal."""
-    if path == Path("-"):
-        return _write_rows(sys.stdout, columns)
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as stream:
-        return _write_rows(stream, columns)
-
-
-def _write_rows(stream: TextIO, columns: Mapping[str, ArrayLike]) -> None:
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(_inert, columns))
-    rows = zip(*(np.asarray(values).tolist() for values in columns.values()), strict=True)
-    writer.writerows(map(_inert, row) for row in rows)
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if formula else cell
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.3g} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60:,} h {minutes % 60} min" if minutes >= 60 else f"{minutes} min {seconds} s"
+    )
 
 
 def _print_ranks(ranks: list[dict[str, Any]]) -> None:

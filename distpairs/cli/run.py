@@ -26,26 +26,27 @@ def run(options: RunOptions, world: World) -> None:
     from distpairs.cli.launch import launch
 
     with world.together():
-        loaded = load_job(options) if world.rank == 0 else None
+        given = options.model_dump(exclude_unset=True, exclude={"job", "flags"})
+        loaded = load_job(options.job, options.flags, given) if world.rank == 0 else None
     kind, job = world.bcast(loaded)
     launch(job_command(kind), job, world)
 
 
-def load_job(options: RunOptions) -> tuple[str, JobOptions]:
+def load_job(path: Path, flags: list[str], given: dict[str, Any]) -> tuple[str, JobOptions]:
+    """The job's kind and options. `flags`, and the values `given`, override the file."""
     from distpairs.files.job_files import read_job_file
 
-    kind, values = read_job_file(options.job)
+    kind, values = read_job_file(path)
     model = job_command(kind).options
-    overrides = options.model_dump(exclude_unset=True, exclude={"job", "flags"})
-    overrides |= read_flags(kind, model, options.flags, overriding=True)
+    overrides = given | read_flags(kind, model, flags, overriding=True)
     if model.writes_result and "output" not in map(str.lower, values):
-        overrides.setdefault("output", Path(options.job.name.removesuffix(".gz")).stem + ".h5")
+        overrides.setdefault("output", Path(path.name.removesuffix(".gz")).stem + ".h5")
     try:
-        job = model.parse(values, options.job.parent, overrides)
+        job = model.parse(values, path.parent, overrides)
     except InputError as error:
-        raise InputError(f"{options.job}: {error}") from None
-    if job.output is not None and job.output.exists() and job.output.samefile(options.job):
-        raise InputError(f"the output would overwrite the job file {options.job}")
+        raise InputError(f"{path}: {error}") from None
+    if job.output is not None and job.output.exists() and job.output.samefile(path):
+        raise InputError(f"the output would overwrite the job file {path}")
     return kind, job
 
 
@@ -62,4 +63,5 @@ COMMAND = Command(
     example="distpairs run core-shell.toml\n"
     "mpiexec -n 4 distpairs run job.toml --devices cpu,cuda -o result.h5",
     collective=True,
+    launches=True,
 )

@@ -6,11 +6,16 @@ from typing import Annotated
 from pydantic import Field
 
 from distpairs.cli.command import Command
-from distpairs.cli.exports import require_exportable
-from distpairs.cli.figures import save_figure
-from distpairs.cli.report import write_csv
+from distpairs.cli.exports import (
+    TERMINAL,
+    CsvPath,
+    PlotPath,
+    require_exportable,
+    save_figure,
+    write_csv,
+)
 from distpairs.errors import InputError
-from distpairs.options import Flag, InputPath, JobOptions, OutputPath, Several
+from distpairs.options import Flag, InputPath, JobOptions, Several
 from distpairs.ranks.world import World
 
 RankCounts = Several[Annotated[int, Field(ge=1, le=16_384)]]
@@ -32,10 +37,8 @@ class ScaleOptions(JobOptions):
     simulated_seconds: Annotated[float, Flag("S")] = Field(
         60, ge=0.1, le=3600, description="how long a simulated job should last"
     )
-    csv: Annotated[OutputPath | None, Flag("FILE")] = Field(None, description="write the table")
-    plot: Annotated[OutputPath | None, Flag("FILE")] = Field(
-        None, description="plot it, as .png, .pdf or .svg"
-    )
+    csv: CsvPath = Field(None, description="write the table; - prints it")
+    plot: PlotPath = Field(None, description="plot it, as .png, .pdf or .svg")
     output: Annotated[None, Flag(job_file_only=True)] = None
 
 
@@ -67,7 +70,7 @@ def scale(options: ScaleOptions, world: World) -> None:
                 for ranks in sorted(set(options.simulate))
             ]
         columns = columns_of(studies)
-        if str(options.csv) != "-":
+        if options.csv != TERMINAL:
             print_columns(columns)
             if overheads:
                 print(
@@ -88,7 +91,7 @@ def _check(options: ScaleOptions, most: int, launched: int) -> None:
         raise InputError("ranks is for jobs of its own; results say how many ranks they had")
     if most > launched:
         raise InputError(f"to use {most} ranks, start them: mpiexec -n {most} distpairs scale …")
-    require_exportable(options.plot, options.csv, options.results)
+    require_exportable([options.plot, options.csv], options.results)
 
 
 COMMAND = Command(

@@ -7,27 +7,28 @@ from pydantic import Field
 
 from distpairs.cli import registry
 from distpairs.cli.command import Command, JobCommand
-from distpairs.cli.figures import plot_timeline, save_figure
-from distpairs.cli.report import print_summary, print_table, write_csv
+from distpairs.cli.exports import (
+    TERMINAL,
+    CsvPath,
+    PlotPath,
+    require_exportable,
+    save_figure,
+    write_csv,
+)
+from distpairs.cli.report import print_summary, print_table
+from distpairs.cli.timeline import plot_timeline
 from distpairs.errors import InputError
-from distpairs.files.paths import require_writable
 from distpairs.files.results import Result, read_result
-from distpairs.options import Flag, InputPath, Options, OutputPath
+from distpairs.options import Flag, InputPath, Options
 
 
 class ShowOptions(Options):
     result: Annotated[InputPath, Flag("RESULT.h5", positional=True)] = Field(
         description="the result of any job"
     )
-    plot: Annotated[OutputPath | None, Flag("FILE")] = Field(
-        None, description="plot it, as .png, .pdf or .svg"
-    )
-    csv: Annotated[OutputPath | None, Flag("FILE")] = Field(
-        None, description="write its main table as CSV; - prints it"
-    )
-    timeline: Annotated[OutputPath | None, Flag("FILE")] = Field(
-        None, description="plot what each rank did, and when"
-    )
+    plot: PlotPath = Field(None, description="plot it, as .png, .pdf or .svg")
+    csv: CsvPath = Field(None, description="write its main table as CSV; - prints it")
+    timeline: PlotPath = Field(None, description="plot what each rank did, and when")
 
 
 def show(options: ShowOptions) -> None:
@@ -35,13 +36,7 @@ def show(options: ShowOptions) -> None:
     command = registry.load(result.kind) if result.kind in registry.COMMANDS else None
     job = command if isinstance(command, JobCommand) else None
     outputs = [path for path in (options.plot, options.csv, options.timeline) if path]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("each of --plot, --csv and --timeline needs a file of its own")
-    for path in outputs:
-        if path.exists() and path.samefile(options.result):
-            raise InputError(f"writing {path} would overwrite the result")
-        if str(path) != "-":
-            require_writable(path)
+    require_exportable(outputs, [options.result])
 
     if options.plot:
         if job is None or job.plot is None:
@@ -57,7 +52,7 @@ def show(options: ShowOptions) -> None:
         write_csv(options.csv, job.table(result))
     if not outputs:
         _describe(result, job)
-    elif str(options.csv) != "-":
+    elif options.csv != TERMINAL:
         print(f"wrote {', '.join(map(str, outputs))}")
 
 

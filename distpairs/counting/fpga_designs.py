@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from distpairs.designs import Design, Footprint
-from distpairs.options import Flag
+from distpairs.options import Count
 
 if TYPE_CHECKING:
     from distpairs.pairs.tiles import Layout
@@ -20,20 +20,17 @@ FLOAT_TERMS = 2**16  # the most in one plain float64 sum, which keeps its error 
 # Estimates, in multipliers of 18 × 18 bits: a product by the width of its factors, and a root.
 PRODUCT, FLOAT_ROOT = {16: 1, 32: 4, 64: 9}, 12
 
-_Count = Annotated[int, Flag("N")]
-_from_flag = BeforeValidator(lambda text: int(text) if str(text).isdecimal() else text)
-
 
 class PairDesign(Design):
-    units: _Count = Field(2, ge=1, le=64, description="distance units, which work side by side")
-    unroll: _Count = Field(4, ge=1, le=256, description="lanes in a unit, each with a histogram")
-    block: _Count = Field(1024, ge=1, le=4096, description="points of each block held on chip")
-    bins: _Count
-    banks: Annotated[Literal[1, 2, 4, 8, 16], _from_flag]
-    coordinate_bits: Annotated[Literal[16, 32, 64], _from_flag] = Field(
+    units: Count = Field(2, ge=1, le=64, description="distance units, which work side by side")
+    unroll: Count = Field(4, ge=1, le=256, description="lanes in a unit, each with a histogram")
+    block: Count = Field(1024, ge=1, le=4096, description="points of each block held on chip")
+    bins: Count
+    banks: Literal[1, 2, 4, 8, 16]
+    coordinate_bits: Literal[16, 32, 64] = Field(
         64, description="64 takes every precision, 32 takes single and u16, and 16 only u16"
     )
-    counter_bits: Annotated[Literal[16, 32], _from_flag] = Field(
+    counter_bits: Literal[16, 32] = Field(
         32, description="narrow counters take less memory, and are emptied more often"
     )
     weights: bool = Field(True, description="sum products of weights")
@@ -123,15 +120,15 @@ _BANKS = "histograms that a lane takes in turn, so that it need not wait for an 
 class Distances(PairDesign):
     name, path, needs_equal_bins = "distances", "fpga/distances.cl", True
 
-    bins: _Count = Field(8192, ge=1, le=MOST_ON_CHIP, description=_BINS)
-    banks: Annotated[Literal[1, 2, 4, 8, 16], _from_flag] = Field(1, description=_BANKS)
+    bins: Count = Field(8192, ge=1, le=MOST_ON_CHIP, description=_BINS)
+    banks: Literal[1, 2, 4, 8, 16] = Field(1, description=_BANKS)
 
 
 class Angles(PairDesign):
     name, path, needs_equal_bins = "angles", "fpga/angles.cl", False
 
-    bins: _Count = Field(62, ge=1, le=1022, description=_BINS)
-    banks: Annotated[Literal[1, 2, 4, 8, 16], _from_flag] = Field(4, description=_BANKS)
+    bins: Count = Field(62, ge=1, le=1022, description=_BINS)
+    banks: Literal[1, 2, 4, 8, 16] = Field(4, description=_BANKS)
 
     @property
     def search_stages(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from distpairs.counting import messages
 from distpairs.counting.crew import Crew
 from distpairs.counting.foreman import Foreman
-from distpairs.counting.record import RankRecord, Record
+from distpairs.counting.record import Progress, RankRecord, Record
 from distpairs.counting.station import Station
 from distpairs.devices.cpu import usable_cores
 from distpairs.errors import DeviceError, Interrupted
@@ -29,7 +29,6 @@ from distpairs.ranks.runs import Costs, TileSet
 from distpairs.ranks.world import Comm, World, portable
 
 T = TypeVar("T")
-Progress = Callable[[float], None]
 
 
 def run_on_pool(

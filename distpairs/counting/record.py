@@ -1,9 +1,11 @@
 """Where a pool's time went, and who did the work."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+
+Progress = Callable[[float], None]  # is told the share that is done, from 0 to 1
 
 
 @dataclass

@@ -1,13 +1,11 @@
 """What every device has in common, and what the accelerators do."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from distpairs.lazy import np
+import numpy as np
 
 # An array on an accelerator: CuPy's or pyopencl's. Both have shape, dtype, size, get and slices.
 DeviceArray = Any

@@ -20,7 +20,7 @@ def parse_kinds(devices: str) -> list[str]:
     return kinds
 
 
-def search(kinds: Iterable[str]) -> tuple[list[DeviceInfo], dict[str, Absent]]:
+def search(kinds: Iterable[str] = KINDS) -> tuple[list[DeviceInfo], dict[str, Absent]]:
     """The devices that this process sees, and why it sees none of the other kinds."""
     found, absent = [], {}
     for kind in kinds:
@@ -32,11 +32,7 @@ def search(kinds: Iterable[str]) -> tuple[list[DeviceInfo], dict[str, Absent]]:
 
 
 def find_all() -> list[DeviceInfo]:
-    return search(KINDS)[0]
-
-
-def absences() -> dict[str, str]:
-    return {kind: str(reason) for kind, reason in search(KINDS)[1].items()}
+    return search()[0]
 
 
 def open_device(info: DeviceInfo, threads: int) -> Device:

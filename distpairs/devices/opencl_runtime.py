@@ -43,7 +43,10 @@ def every_device() -> list[Any]:
     try:
         platforms = cl.get_platforms()
     except cl.Error:
-        raise Absent("no OpenCL driver is installed") from None
+        raise Absent(
+            "no OpenCL driver is installed. Install the device's own, or for the processor: "
+            "apt install pocl-opencl-icd"
+        ) from None
     return [device for platform in platforms for device in platform.get_devices()]
 
 

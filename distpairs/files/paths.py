@@ -4,7 +4,7 @@ import glob
 import gzip
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
@@ -46,6 +46,18 @@ def require_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: there is no folder {path.parent}") from None
     except OSError as error:
         raise InputError(f"cannot write {path}: {reason(error)}") from None
+
+
+def require_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
+    """As `require_writable`, and none may take the place of an input or of another."""
+    files = [split_member(path)[0] for path in inputs]
+    for path in outputs:
+        require_writable(path)
+        for file in files:
+            if path.exists() and file.exists() and path.samefile(file):
+                raise InputError(f"the output would overwrite the input {file}")
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError("each output needs a file of its own")
 
 
 @contextmanager

@@ -1,13 +1,12 @@
 """Points in space, from a table."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.files.tables import Table, open_table
 from distpairs.memory import require_memory
 
@@ -41,7 +40,7 @@ def read_points(
     if classes is not None and len(classes) != len(values):
         raise InputError(f"{path}: the labels and the coordinates differ in length")
     if not len(values):
-        warnings.warn(f"{path} has no rows", DistpairsWarning, stacklevel=2)
+        warn(f"{path} has no rows")
     if len(axes) < 3:
         positions = np.pad(positions, [(0, 0), (0, 3 - len(axes))])
     return PointColumns(positions, values[:, -1] if weight else None, classes)

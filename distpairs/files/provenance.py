@@ -5,6 +5,7 @@ import platform
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from threading import Thread
 
@@ -37,5 +38,9 @@ class InputHashes:
 def library_versions() -> dict[str, str]:
     """The versions of Python and of the libraries that this process has used."""
     used = (name for name in _LIBRARIES.split() if name in sys.modules)
-    versions = {name: str(getattr(sys.modules[name], "__version__", "unknown")) for name in used}
-    return {"python": platform.python_version(), **versions}
+    return {"python": platform.python_version()} | {name: _version(name) for name in used}
+
+
+@cache
+def _version(name: str) -> str:
+    return str(getattr(sys.modules[name], "__version__", "unknown"))

@@ -1,14 +1,13 @@
 """Tables in text files. NumPy parses regular stretches; others are read cell by cell."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.files.cells import SWAP_MARKS, is_value
 from distpairs.files.columns import Table
 from distpairs.files.layout import NOT_A_ROW, find_layout, is_row
@@ -78,7 +77,7 @@ class TextTable(Table):
         if footer and not self._warned:
             self._warned = True
             message = f"{self.source}: left out the text from line {footer[0][0]} to the end"
-            warnings.warn(f"{message}: {footer[0][1]!r:.60}", DistpairsWarning, stacklevel=2)
+            warn(f"{message}: {footer[0][1]!r:.60}")
 
     def _parse_at_once(
         self, stretch: str, columns: Sequence[int], text: bool

@@ -1,7 +1,7 @@
 """What a job asks of the pair-counting designs, worked out from a sample of its real tasks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,12 @@ from distpairs.counting.fpga_numbers import in_bits
 from distpairs.counting.fpga_tasks import list_tasks
 from distpairs.errors import InputError
 from distpairs.performance.boards import Board
-from distpairs.performance.throughput import Estimate, Work, estimate
+from distpairs.performance.throughput import Candidate, Work, estimate
 from distpairs.performance.workload import Workload
 
 SAMPLED_TASKS = 1 << 18
 PIPELINE_DEPTH = 200  # cycles from the start of a loop to its first result; an assumption
 UNITS, UNROLLS = (1, 2, 3, 4, 6, 8, 12, 16), (1, 2, 4, 8, 12, 16, 24, 32, 40, 48, 64)
-
-
-@dataclass(frozen=True)
-class Candidate:
-    design: PairDesign
-    estimate: Estimate
-    fits: bool
 
 
 def tailored(workload: Workload, board: Board, changes: Mapping[str, Any]) -> PairDesign:
@@ -66,14 +59,6 @@ def sweep(workload: Workload, board: Board, design: PairDesign) -> list[Candidat
             time = estimate(replace(work, cycles=cycles), board)
             candidates.append(Candidate(build, time, board.holds(build)))
     return candidates
-
-
-def best(candidates: list[Candidate]) -> Candidate | None:
-    """The smallest build that is within 2% of the fastest that fits."""
-    fitting = [candidate for candidate in candidates if candidate.fits]
-    fastest = min((candidate.estimate.seconds for candidate in fitting), default=0)
-    near = [candidate for candidate in fitting if candidate.estimate.seconds <= 1.02 * fastest]
-    return min(near, key=lambda each: each.design.units * each.design.unroll, default=None)
 
 
 def interval(design: PairDesign, board: Board) -> int:

@@ -1,14 +1,13 @@
 """Scaling: a job's rate against the sum of its devices' rates alone."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
 
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.files.results import read_result
 from distpairs.performance.overheads import Overheads
 from distpairs.performance.simulation import Simulation
@@ -57,8 +56,7 @@ def read_sweep(paths: Sequence[Path]) -> Studies:
     alone = [run for run in runs if len(run.devices) == 1]
     if unknown := {key for run in runs for key in run.devices} - {run.devices[0] for run in alone}:
         names = "; ".join(f"{device} with {threads} threads" for device, threads in sorted(unknown))
-        message = f"no one-rank result for {names}: rates while busy stand in for rates alone"
-        warnings.warn(message, DistpairsWarning, stacklevel=2)
+        warn(f"no one-rank result for {names}: rates while busy stand in for rates alone")
     runs = [_against(alone, run) for run in runs]
 
     studies: Studies = {}

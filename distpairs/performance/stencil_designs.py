@@ -12,6 +12,7 @@ from distpairs.companions.fdtd.options import FdtdOptions
 from distpairs.companions.fdtd.problem import Problem
 from distpairs.companions.smearing.design import SLACK, ApeChain
 from distpairs.companions.smearing.files import read_gauge
+from distpairs.companions.smearing.links import Smearing
 from distpairs.companions.smearing.options import SmearOptions
 from distpairs.companions.smearing.solver import smear_field
 from distpairs.designs import Design
@@ -19,7 +20,7 @@ from distpairs.devices.base import Device
 from distpairs.errors import InputError
 from distpairs.performance.boards import Board
 from distpairs.performance.pair_designs import PIPELINE_DEPTH
-from distpairs.performance.throughput import Work
+from distpairs.performance.throughput import Candidate, Work, estimate
 from distpairs.ranks.world import World
 
 SAMPLE_SECONDS = 0.5
@@ -43,7 +44,7 @@ class StencilJob:
             raise InputError(f"the {design.name} design {objection}")
         return design
 
-    def sweep(self, design: Design) -> list[Design]:
+    def sweep(self, board: Board, design: Design) -> list[Candidate]:
         """The design at every depth that its other options allow."""
         builds = []
         for depth in range(1, 65):
@@ -51,7 +52,7 @@ class StencilJob:
                 builds.append(design.parse(design.model_dump() | {self.swept: depth}))
             except InputError:
                 break
-        return builds
+        return [Candidate(b, estimate(self.work(b), board), board.holds(b)) for b in builds]
 
 
 def fdtd_job(options: FdtdOptions) -> StencilJob:
@@ -91,16 +92,19 @@ def fdtd_job(options: FdtdOptions) -> StencilJob:
 
     cells = math.prod(length + 2 * medium.absorber for length in medium.shape)
     return StencilJob(
-        *(cells * problem.steps, "cell", YeeChain),
-        {"absorbing": absorbing, "taps": len(taps.cells)},
-        "depth",
-        lambda design: design.objection(absorbing, len(taps.cells)),
-        *(work, seconds_on),
+        updates=cells * problem.steps,
+        unit="cell",
+        design=YeeChain,
+        needs={"absorbing": absorbing, "taps": len(taps.cells)},
+        swept="depth",
+        objection=lambda design: design.objection(absorbing, len(taps.cells)),
+        work=work,
+        seconds_on=seconds_on,
     )
 
 
 def smear_job(options: SmearOptions) -> StencilJob:
-    links, smearing = read_gauge(options.field).links, options.smearing()
+    links, smearing = read_gauge(options.field).links, Smearing.of(options)
     slices, *space = links.shape[:4]
     site_bytes, sites = 72 * smearing.stored.itemsize, slices * math.prod(space)
 
@@ -123,11 +127,14 @@ def smear_job(options: SmearOptions) -> StencilJob:
         return phases["load"] + phases["smear"] * passes + phases["fetch"]
 
     return StencilJob(
-        *(4 * sites * smearing.steps, "link", ApeChain),
-        {"storage_bits": smearing.bits, "rounds": smearing.rounds},
-        "chain",
-        lambda design: design.objection(smearing.bits, smearing.rounds),
-        *(work, seconds_on),
+        updates=4 * sites * smearing.steps,
+        unit="link",
+        design=ApeChain,
+        needs={"storage_bits": smearing.bits, "rounds": smearing.rounds},
+        swept="chain",
+        objection=lambda design: design.objection(smearing.bits, smearing.rounds),
+        work=work,
+        seconds_on=seconds_on,
     )
 
 

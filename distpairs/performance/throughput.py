@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from distpairs.performance.boards import Board, PublishedRun
 
@@ -20,7 +21,13 @@ class Work:
 class Estimate:
     seconds: float
     limit: str  # what takes the longest
-    parts: Mapping[str, float]  # the seconds that each resource is busy
+
+
+@dataclass(frozen=True)
+class Candidate:
+    design: Any  # a Design, with the options of its kind
+    estimate: Estimate
+    fits: bool
 
 
 def estimate(work: Work, board: Board) -> Estimate:
@@ -30,7 +37,15 @@ def estimate(work: Work, board: Board) -> Estimate:
     parts["host link"] = (
         work.bytes_in / board.link_efficiency_in + work.bytes_out / board.link_efficiency_out
     ) / (1e9 * board.link_gb_s)
-    return Estimate(side_by_side + parts["host link"], max(parts, key=parts.__getitem__), parts)
+    return Estimate(side_by_side + parts["host link"], max(parts, key=parts.__getitem__))
+
+
+def best(candidates: list[Candidate]) -> Candidate | None:
+    """The smallest build that is within 2% of the fastest that fits."""
+    fitting = [candidate for candidate in candidates if candidate.fits]
+    fastest = min((candidate.estimate.seconds for candidate in fitting), default=0)
+    near = [candidate for candidate in fitting if candidate.estimate.seconds <= 1.02 * fastest]
+    return min(near, key=lambda each: each.design.footprint().multipliers, default=None)
 
 
 def published_work(run: PublishedRun, board: Board) -> Work:

@@ -4,7 +4,6 @@ import numbers
 import os
 import re
 import socket
-import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -13,7 +12,7 @@ from distpairs.devices.cpu import usable_cores
 from distpairs.devices.discovery import KINDS, open_device, parse_kinds, search
 from distpairs.devices.fpga_binaries import BINARIES_VARIABLE
 from distpairs.devices.opencl_runtime import hardware_is_registered
-from distpairs.errors import DistpairsError, DistpairsWarning, InputError
+from distpairs.errors import DistpairsError, InputError, warn
 from distpairs.ranks.world import World
 
 MAX_THREADS = 4096
@@ -160,14 +159,12 @@ def _look_around(kinds: list[str] | None, speak: bool) -> Offer:
         if "cuda" in absent and hardware_is_registered():  # or one GPU would be found twice
             found += search(["opencl"])[0]
         if speak and "cuda" in absent and absent["cuda"].mendable:
-            warnings.warn(str(absent["cuda"]), DistpairsWarning, stacklevel=2)
+            warn(str(absent["cuda"]))
         if os.environ.get(BINARIES_VARIABLE):  # a board can do nothing without one
             boards, why_not = search(["fpga"])
             found += boards
             if speak and why_not:
-                warnings.warn(
-                    f"rank 0 uses no FPGA: {why_not['fpga']}", DistpairsWarning, stacklevel=2
-                )
+                warn(f"rank 0 uses no FPGA: {why_not['fpga']}")
     reasons = {kind: str(reason) for kind, reason in absent.items()}
     return Offer(socket.gethostname(), usable_cores(), found, reasons)
 

@@ -2,13 +2,12 @@
 
 import hashlib
 import time
-import warnings
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from distpairs.errors import DistpairsError, DistpairsWarning, InputError
+from distpairs.errors import DistpairsError, InputError, warn
 from distpairs.files.paths import remove_partials
 from distpairs.pairs.plan import Plan
 from distpairs.ranks.checkpoint_file import Saved, read, write
@@ -81,8 +80,7 @@ class Checkpoint:
             if writing is not None:
                 writing.result()
         except DistpairsError as error:
-            message = f"{error}. Any earlier checkpoint still holds."
-            warnings.warn(message, DistpairsWarning, stacklevel=2)
+            warn(f"{error}. Any earlier checkpoint still holds.")
             return False
         return True
 

@@ -1,14 +1,13 @@
 """A grid cut into equal slabs along its first axis, and the exchange of their edges."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
 
+import numpy as np
+
 from distpairs.errors import InputError
-from distpairs.lazy import np
 from distpairs.ranks.world import Comm, World
 
 UPWARD, DOWNWARD = 7101, 7102  # tags; with two ranks on a ring, both neighbours are the same

@@ -1,7 +1,6 @@
 """The ranks of a job. One process alone is a world too, and needs no MPI library."""
 
 import os
-import pickle
 import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -113,6 +112,8 @@ class World:
 
 def portable(error: BaseException) -> BaseException:
     """The error if it survives a trip to another rank, and otherwise its message."""
+    import pickle
+
     try:
         pickle.loads(pickle.dumps(error))
     except Exception:

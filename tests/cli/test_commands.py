@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from distpairs.cli import registry
+from distpairs.cli.exports import write_csv
 from distpairs.cli.flags import read_flags
 from distpairs.cli.progress import ProgressDisplay
-from distpairs.cli.report import print_summary, write_csv
+from distpairs.cli.report import print_summary
 from distpairs.files.job_files import read_job_file
 from distpairs.files.results import Result, read_result
 from distpairs.resources import shipped
@@ -143,7 +144,7 @@ def test_show(distpairs):
     header, *rows = csv.reader(Path("table.csv").read_text().splitlines())
     assert header[:4] == ["lower", "upper", "counts", "weighted"]
     assert [float(row[3]) for row in rows] == read_result("out.h5")["weighted"].tolist()
-    assert "overwrite the result" in distpairs("show out.h5 --csv out.h5", 2)
+    assert "overwrite the input" in distpairs("show out.h5 --csv out.h5", 2)
     assert "a file of its own" in distpairs("show out.h5 --plot b.png --timeline b.png", 2)
 
 

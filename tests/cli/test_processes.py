@@ -121,6 +121,30 @@ Checkpoint.save = save
     assert not Path("out.h5.checkpoint").exists()
 
 
+@pytest.mark.parametrize(
+    ("line", "number", "ranks", "status"),
+    [
+        (COUNT, signal.SIGUSR1, 1, 75),
+        ("run a.toml", signal.SIGTERM, 2, 75),
+        ("devices", signal.SIGINT, 2, 130),
+    ],
+)
+def test_a_signal_during_start_up_gets_one_line(line, number, ranks, status):
+    saved_points(100)
+    Path("a.toml").write_text('kind = "count"\npoints = "a.npy"\nbins = [0, 1]\ndevices = "cpu"')
+    prelude = f"""
+import os
+from distpairs.cli import registry
+def load(name, load=registry.load):
+    os.kill(os.getpid(), {number})
+    return load(name)
+registry.load = load
+"""
+    _, err = finish(start(line, ranks, prelude), status)
+    assert err.count("distpairs: stopped") == 1
+    assert "Traceback" not in err
+
+
 def test_a_disk_that_fills_keeps_the_earlier_result():
     saved_points(10)
     Path("out.h5").write_text("earlier")

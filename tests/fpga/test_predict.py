@@ -12,8 +12,8 @@ from distpairs.counting.options import CountOptions
 from distpairs.devices.discovery import find_all, open_device
 from distpairs.performance import workload as workloads
 from distpairs.performance.boards import read_board, shipped_boards
-from distpairs.performance.pair_designs import best, sweep, tailored
-from distpairs.performance.throughput import estimate, published_work
+from distpairs.performance.pair_designs import sweep, tailored
+from distpairs.performance.throughput import best, estimate, published_work
 
 BOARD = """kind = "board"
 name = "Mine"

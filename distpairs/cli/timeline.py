@@ -1,29 +1,13 @@
-"""Saving any figure, and the timeline that every result has."""
+"""The plot of the timeline that every result has."""
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from distpairs.errors import InputError
-from distpairs.files.paths import replacing
 from distpairs.files.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_NAMED_RANKS = 40
-
-
-def save_figure(path: Path, draw: "Callable[[Figure], None]") -> None:
-    """Draw on an empty figure, with no display, and save it in the format of the path's suffix."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 4.5), dpi=150, layout="constrained")
-    if (suffix := path.suffix[1:].lower()) not in figure.canvas.get_supported_filetypes():
-        raise InputError(f"cannot tell the format of {path}: end its name in .png, .pdf or .svg")
-    draw(figure)
-    with replacing(path) as temporary:
-        figure.savefig(temporary, format=suffix)
 
 
 def plot_timeline(result: Result, figure: "Figure") -> None:
