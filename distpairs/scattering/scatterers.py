@@ -51,12 +51,13 @@ class Scatterers:
         weighted = any(share != 1 for cloud in shares for share in cloud)
         sets = []
         for cloud, label, share in zip(self.clouds, labels, shares, strict=True):
-            sizes = [len(group.positions) for group in cloud]
+            positions = [group.positions for group in cloud]
+            sizes = list(map(len, positions))
             sets.append(
                 PointSet(
-                    np.concatenate([group.positions for group in cloud]),
+                    np.concatenate(positions) if len(cloud) > 1 else positions[0],
                     np.repeat(share, sizes) if weighted else None,
-                    np.repeat(np.array(label, np.int32), sizes),
+                    np.repeat(np.array(label, np.int32), sizes) if len(self.labels) > 1 else None,
                     len(self.labels),
                 )
             )
@@ -66,10 +67,10 @@ class Scatterers:
         """The first frame's atoms that lie nearest to its median, as a free particle."""
         positions = self.point_sets[0].positions
         centre = np.median(positions[:: len(positions) // size + 1], axis=0)
-        squares = [((group.positions - centre) ** 2).sum(axis=1) for group in self.clouds[0]]
+        squares = [_squared_distances(group.positions, centre) for group in self.clouds[0]]
         farthest = np.partition(np.concatenate(squares), size - 1)[size - 1]
         groups = (
-            replace(group, positions=group.positions[square <= farthest])
+            replace(group, positions=group.positions.compress(square <= farthest, axis=0))
             for group, square in zip(self.clouds[0], squares, strict=True)
         )
         return Scatterers([[group for group in groups if len(group.positions)]])
@@ -88,6 +89,11 @@ def _diameter(arrays: Sequence[np.ndarray]) -> float:
     """The lesser of the bounding box's diagonal and the diameter of a ball about its centre."""
     low = np.min([[axis.min() for axis in xyz.T] for xyz in arrays], axis=0)
     high = np.max([[axis.max() for axis in xyz.T] for xyz in arrays], axis=0)
-    centred = (xyz - (low + high) / 2 for xyz in arrays)
-    farthest = max(np.einsum("ij,ij->i", xyz, xyz).max() for xyz in centred)
+    farthest = max(_squared_distances(xyz, (low + high) / 2).max() for xyz in arrays)
     return float(min(np.linalg.norm(high - low), 2 * np.sqrt(farthest)))
+
+
+def _squared_distances(xyz: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Axis by axis, since NumPy is several times slower along rows of three."""
+    x, y, z = xyz.T
+    return (x - centre[0]) ** 2 + (y - centre[1]) ** 2 + (z - centre[2]) ** 2

@@ -50,8 +50,11 @@ def _tried_width(
 ) -> float:
     """Peaks much sharper or much wider than a bin allow wider bins. A piece of the model tells."""
     wider = {first_width(times**2 * accuracy, q.max(), model.reach, True) for times in (10, 4)}
+    if wider == {usual}:
+        return usual
+    piece = model.piece(TRIAL_ATOMS)
     for width in sorted(wider - {usual}, reverse=True):
-        distances = count_distances(pool, model.piece(TRIAL_ATOMS), width, True, resumable=False)
+        distances = count_distances(pool, piece, width, True, resumable=False)
         with pool.record.phase("transform"):
             # The whole has deeper minima than the piece.
             if Curve(distances, factors, q).relative_error <= accuracy / 4:
