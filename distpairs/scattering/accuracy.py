@@ -9,12 +9,13 @@ import math
 
 import numpy as np
 
-from distpairs.scattering.blur import fine_detail
+from distpairs.scattering.blur import FILLED, fine_detail
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.transform import ROUNDING, sinc_sums
 
 # |sinc′(x)| and |sinc″(x)| are at most min(cap, tail / x).
 _SLOPE, _CURVATURE = (0.44, 1.07), (1 / 3, 1.03)
+_IMAGES = 48  # the order of the largest point group of a crystal
 
 
 def first_width(accuracy: float, q_max: float, reach: float, of_atoms: bool) -> float:
@@ -56,17 +57,34 @@ def error_bounds(distances: Distances, q: np.ndarray) -> np.ndarray:
 def error_estimates(distances: Distances, q: np.ndarray, sums: np.ndarray) -> np.ndarray:
     """The likely error of `sums`, which are `distances.sinc_sums(q)`, about twice over."""
     estimates = np.zeros_like(sums)
-    if plain := [k for k, v in enumerate(distances.variances) if v and not distances.blurred[k]]:
+    if plain := [row for row, blurred in enumerate(distances.blurred) if not blurred]:
         estimates[plain] = _variance_errors(distances, plain, q)
     for row, (bins, r) in enumerate(distances.occupied):
         if distances.blurred[row]:
             estimates[row] = _detail_error(distances, row, q)
             estimates[row] += (q * distances.width) ** 8 / 1000 * np.abs(sums[row])  # the filter's
         if distances.offsets is not None:  # means are rounded, and unweighted
-            n = distances.counts[row, bins]
-            shifts = 2.0**-22 * n + np.sqrt(np.abs(n - distances.weights[row, bins]) * (n - 1.0))
+            shifts = 2.0**-22 * distances.counts[row, bins] + _weight_shifts(distances, row, bins)
             estimates[row] += q * distances.width * _envelope(shifts, r, q, _SLOPE, power=2)
     return estimates
+
+
+def _likely_variance(distances: Distances, row: int) -> float:
+    """Peaks show their width by lying across edges. Of n peaks under 1/n of a bin, none may."""
+    peaks = len(distances.occupied[row][0])
+    unseen = min(1 / peaks**2, FILLED) if distances.counts[row].max() > 1 else 0
+    return max(distances.variances[row], unseen)
+
+
+def _weight_shifts(distances: Distances, row: int, bins: np.ndarray) -> np.ndarray:
+    """How far Σ weight × (distance − the unweighted mean) may be from 0 in each bin, in widths.
+
+    That is n × the deviations of the weights and of the distances if the two go together, as they
+    may in a crystal. In blurred bins only the images of a pair under symmetry do.
+    """
+    n, weight = distances.counts[row, bins], distances.weights[row, bins]
+    together = np.minimum(n - 1, _IMAGES) if distances.blurred[row] else n - 1
+    return np.sqrt(np.abs(n - weight) * weight / n * together * _likely_variance(distances, row))
 
 
 def _detail_error(distances: Distances, row: int, q: np.ndarray) -> np.ndarray:
@@ -91,7 +109,7 @@ def _variance_errors(distances: Distances, rows: list[int], q: np.ndarray) -> np
     for error, row, (centres, bends) in zip(errors, rows, terms, strict=True):
         roughness = np.abs(bends) / math.sqrt(6)
         error += (q * width) ** 2 * _envelope(roughness, centres, q, _CURVATURE, power=2)
-        error *= distances.variances[row]
+        error *= _likely_variance(distances, row)
         if distances.offsets is None:
             error += q * width * _envelope(roughness, centres, q, _SLOPE, power=2)
     return errors

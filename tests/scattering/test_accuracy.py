@@ -64,6 +64,22 @@ def test_the_estimated_error_is_not_too_low(jitter, strain, width):
     assert np.abs(result["intensity"] / exact - 1).max() < result.attributes["estimated_error"]
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_peaks_too_sharp_to_cross_an_edge_are_allowed_for(weighted):
+    positions = gold_sphere(7) * [1, 1, 1.0001]
+    occupancies = np.random.default_rng(3).uniform(0.1, 1, len(positions)) if weighted else None
+    result = unit_curve(positions, Q, occupancies, bin_width=0.004, accuracy=0.1)
+    error = np.abs(result["intensity"] / direct_sum(positions, Q, occupancies) - 1).max()
+    assert error < result.attributes["estimated_error"]
+
+
+def test_many_occupancies_alone_call_for_no_finer_bins():
+    positions = np.random.default_rng(4).uniform(0, 20, (500, 3))
+    result = unit_curve(positions, Q, np.linspace(0.1, 1, 500))
+    assert result.attributes["bin_width"] == 0.001
+    assert result.attributes["estimated_error"] < 3e-4
+
+
 def test_the_far_distances_of_a_large_crystal_are_not_taken_for_blur():
     # Most of these distances lie in neighbouring bins, but each has a bin to itself.
     result = checked_curve(np.outer(np.arange(400), [0.0131, 0, 0]), bin_width=0.01)
