@@ -1,6 +1,5 @@
 """Reads a catalogue: positions, weights, regions and slices."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,7 @@ from distpairs.clustering.options import CorrelationOptions, Slices, WthetaOptio
 from distpairs.clustering.positions import cartesian_positions, sky_positions
 from distpairs.clustering.sources import Origin, open_source
 from distpairs.clustering.subsets import slice_indices
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.files.points import require_room
 from distpairs.files.tables import Table
 from distpairs.pairs.points import MAX_POINTS
@@ -51,7 +50,7 @@ def read_catalogues(options: CorrelationOptions, workers: Workers) -> list[Catal
             c.name for c in catalogues if c.weights is None and not own_weights(c.role, options)
         ]
         if bare:
-            _warn(
+            warn(
                 f"{bare[0]}{f' and {len(bare) - 1} more' if bare[1:] else ''}: no column "
                 f"{options.weights!r}, so each point weighs 1. To say so, or to name another "
                 "column, give --random-weights or --other-weights"
@@ -81,9 +80,7 @@ def _read(
     if not len(blank) < len(positions) <= MAX_POINTS:
         raise InputError(f"{table.source} must have 1 to {MAX_POINTS:,} rows with a position")
     if len(blank):
-        _warn(
-            f"left out {len(blank):,} rows with no position; the first is {table.where(blank[0])}"
-        )
+        warn(f"left out {len(blank):,} rows with no position; the first is {table.where(blank[0])}")
         positions = np.delete(positions, blank, axis=0)
         weights, slices, regions = (c if c is None else np.delete(c, blank) for c in columns[1:])
     return Catalogue(table.source, role, positions, digest, weights, slices, regions, names)
@@ -95,7 +92,7 @@ def _weights(table: Table, column: int, blank: np.ndarray) -> np.ndarray:
         raise InputError(f"{table.where(missing[0], column)}: the weight is empty or NaN")
     if (negative := weights < 0).any():
         row = int(negative.argmax())
-        _warn(
+        warn(
             f"{negative.sum():,} weights are negative, and count as such; the first is "
             f"{weights[row]:g} in {table.where(row, column)}"
         )
@@ -106,7 +103,7 @@ def _slices(table: Table, column: int, slices: Slices, workers: Workers) -> np.n
     values = table.numbers([column], missing=True)[:, 0]
     if (missing := np.isnan(values)).any():
         place = table.where(int(missing.argmax()), column)
-        _warn(f"{missing.sum():,} rows have no value, and are in no slice; the first is {place}")
+        warn(f"{missing.sum():,} rows have no value, and are in no slice; the first is {place}")
     return slice_indices(values, np.array(slices.edges), workers)
 
 
@@ -120,7 +117,3 @@ def _regions(table: Table, column: int, workers: Workers) -> tuple[np.ndarray, n
     names, indices = np.unique(np.concatenate([labels[:0], *seen])), np.empty(len(labels), np.int32)
     workers.each_chunk(lambda r: np.copyto(indices[r], names.searchsorted(labels[r])), len(labels))
     return names, indices
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DistpairsWarning, stacklevel=3)

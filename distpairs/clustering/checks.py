@@ -1,6 +1,5 @@
 """Refusals and warnings about what would ruin a correlation function."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ from distpairs.clustering.footprint import PROBES, footprint_mismatch
 from distpairs.clustering.kmeans import subsample
 from distpairs.clustering.options import VALUES, CorrelationOptions
 from distpairs.clustering.sums import total
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.files.results import Result
 from distpairs.memory import require_memory
 
@@ -47,7 +46,7 @@ def check_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool) -> None:
     else:
         return
     span, sides = (" × ".join(f"{length:.4g}" for length in lengths) for lengths in (spans, box))
-    _warn(f"{catalogue.name}: the points span about {span}, but the box is {sides}; {effect}")
+    warn(f"{catalogue.name}: the points span about {span}, but the box is {sides}; {effect}")
 
 
 def check_catalogues(catalogues: Sequence[Catalogue], workers: Workers) -> None:
@@ -57,13 +56,13 @@ def check_catalogues(catalogues: Sequence[Catalogue], workers: Workers) -> None:
         own = {"data": randoms, "other": other_randoms or randoms}.get(catalogue.role)
         positions = [random.positions for random in own or ()]
         if own and (found := footprint_mismatch(catalogue.positions, positions, workers)):
-            _warn(f"{catalogue.name}: {found}; the difference will show as clustering")
+            warn(f"{catalogue.name}: {found}; the difference will show as clustering")
 
     # A wildcard for the randoms may catch the data too.
     first = {c.digest: c for c in catalogues if c.role in ("data", "other") and len(randoms) > 1}
     for catalogue in [*randoms, *other_randoms]:
         if (twin := first.setdefault(catalogue.digest, catalogue)) is not catalogue:
-            _warn(f"{twin.name} and {catalogue.name} are the same points")
+            warn(f"{twin.name} and {catalogue.name} are the same points")
             break
 
 
@@ -88,14 +87,14 @@ def check_regions(names: np.ndarray, normalisations: Mapping[str, np.ndarray], b
     sizes = np.abs(normalisations[term]).sum(axis=(0, 1, 3))
     # Such as those of a misspelt label, or of a -1 that stands for none.
     if len(small := names[sizes <= np.median(sizes) / 5]):
-        _warn(
+        warn(
             f"{len(small)} of the {len(names)} regions hold few or no "
             f"{'randoms' if term == 'rr' else 'points'} (the first is {small[0]}), "
             "but a jackknife takes its regions to be of about equal size"
         )
     values = bins * len(normalisations[term])
     if len(names) <= values:
-        _warn(
+        warn(
             f"the covariance of {values} bins from {len(names)} regions is singular: its diagonal "
             "serves, but to invert it needs more regions than bins"
         )
@@ -113,7 +112,7 @@ def warn_of_empty_bins(result: Result) -> None:
             f"the error is NaN in {_bins(result, thin)}, where a jackknife sample has no pairs left"
         )
     if findings:
-        _warn("; ".join(findings))
+        warn("; ".join(findings))
 
 
 def _bins(result: Result, chosen: np.ndarray) -> str:
@@ -121,7 +120,3 @@ def _bins(result: Result, chosen: np.ndarray) -> str:
     span = "{:.4g} to {:.4g} ".format(*result["edges"][first : first + 2])
     span = (span + result.units.get("edges", "")).strip()
     return f"the bin from {span}" if chosen.sum() == 1 else f"{chosen.sum()} bins (first: {span})"
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DistpairsWarning, stacklevel=3)

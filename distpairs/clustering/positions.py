@@ -1,6 +1,5 @@
 """Loads a table's coordinates. On the sky, they become unit vectors."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from distpairs.clustering.chunks import Workers
 from distpairs.clustering.options import CoordinateUnit, short_unit
 from distpairs.clustering.sexagesimal import sexagesimal_degrees
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.files.tables import Table
 
 # A file may state any of these; the option has the first three.
@@ -50,11 +49,9 @@ def sky_positions(
 
     blank = np.concatenate([np.empty(0, int), *workers.each_chunk(convert, len(vectors))])
     if len(blank) < len(vectors) and _look_like_radians(ra, dec):
-        warnings.warn(
+        warn(
             f"the coordinates of {table.source} look like radians (RA within 2π, Dec within π/2), "
-            "but are read as degrees; say which they are with --coordinate-units rad or deg",
-            DistpairsWarning,
-            stacklevel=2,
+            "but are read as degrees; say which they are with --coordinate-units rad or deg"
         )
     digest = f"{workers.digest(ra.values, dec.values)} {ra.unit or 'deg'} {dec.unit or 'deg'}"
     return Positions(vectors, digest, blank)

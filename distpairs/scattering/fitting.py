@@ -1,6 +1,5 @@
 """The `fit` job: change shapes until their curve matches a measured one."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from distpairs.counting.pool import Pool
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.files.results import Result
 from distpairs.jobs import run_job
 from distpairs.scattering.fit_options import FitOptions
@@ -39,7 +38,7 @@ def compute(options: FitOptions, pool: Pool) -> Result:
     with pool.record.phase("read"):
         data = _chosen_rows(options)
     if guessed := np.isnan(data.sigma).all():
-        _warn("the curve has no σ: it is taken as 1% of I, and the misfit scales the uncertainties")
+        warn("the curve has no σ: it is taken as 1% of I, and the misfit scales the uncertainties")
         size = np.abs(data.intensity)
         data = replace(data, sigma=0.01 * np.maximum(size, 1e-9 * size.max() or 1))
     freedom = len(data.q) - sum(one.free for one in parameters.values())
@@ -62,7 +61,7 @@ def compute(options: FitOptions, pool: Pool) -> Result:
     if guessed:
         solution = replace(solution, covariance=solution.covariance * chi_squared)
     elif chi_squared > POOR_FIT:
-        _warn(
+        warn(
             f"reduced χ² is {chi_squared:.3g}: the model does not describe the data, so the "
             "uncertainties mean little. Try another start, shape or range of q"
         )
@@ -86,7 +85,7 @@ def _chosen_rows(options: FitOptions) -> Measured:
     usable = np.isfinite(data.intensity) & ((data.sigma > 0) | np.isnan(data.sigma).all())
     if not usable.all():
         at = ", ".join(f"{q:g}" for q in data.q[~usable][:5])
-        _warn(f"left out {(~usable).sum()} rows with no I, or no σ above 0, such as at q = {at}")
+        warn(f"left out {(~usable).sum()} rows with no I, or no σ above 0, such as at q = {at}")
     data = data.rows(usable)
     return replace(data, dq=0 * data.dq) if options.smearing == "none" else data
 
@@ -101,22 +100,22 @@ def _warn_of_doubts(
     solution: Solution, data: Measured, parameters: Mapping[str, Parameter], points: int
 ) -> None:
     if not solution.converged:
-        _warn(f"the fit did not settle in {MAX_STEPS} steps: start nearer, or vary less")
+        warn(f"the fit did not settle in {MAX_STEPS} steps: start nearer, or vary less")
     if (noise := (solution.sampling_noise / data.sigma).max()) > 1:
-        _warn(
+        warn(
             f"the sampling noise of {points:,} points is up to {noise:.2g} times the data's σ: "
             f"try --points {1.5 * noise * points:.0f}"
         )
     free = [one for one in parameters.values() if one.free]
     errors = np.sqrt(np.diag(solution.covariance))
     if loose := [one.name for one, error in zip(free, errors, strict=True) if np.isinf(error)]:
-        _warn(f"the data do not settle {', '.join(loose)}: hold one of them fixed")
+        warn(f"the data do not settle {', '.join(loose)}: hold one of them fixed")
     for one, error, shift in zip(free, errors, solution.sampling_errors, strict=True):
         if shift > error:
-            _warn(f"the points' noise moves {one.name} by about {shift:.1g}, over its uncertainty")
+            warn(f"the points' noise moves {one.name} by about {shift:.1g}, over its uncertainty")
         value = solution.values[one.name]
         if min(value - one.low, one.high - value) < 0.01 * error < np.inf:
-            _warn(f"{one.name} ended at its bound, {value:.4g}, so its uncertainty means little")
+            warn(f"{one.name} ended at its bound, {value:.4g}, so its uncertainty means little")
 
 
 def _result(
@@ -139,7 +138,3 @@ def _result(
         "parameters/covariance": (solution.covariance, ""),
     }
     return result_of("fit", quantities, attributes)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DistpairsWarning, stacklevel=2)

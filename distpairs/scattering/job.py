@@ -1,6 +1,5 @@
 """The `scatter` job: build a model, count it finely enough, and transform the counts."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from distpairs.counting.pool import Pool
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.files.results import Result, read_result
 from distpairs.jobs import run_job
 from distpairs.scattering.accuracy import round_width
@@ -47,11 +46,9 @@ def compute(options: ScatterOptions, pool: Pool) -> Result:
         q = _q_values(options, model)
         factors = chosen_factors(options, [name for name, _ in model.labels], model.contrasts, q)
     if options.precision == "u16" and not model.contrasts:
-        warnings.warn(
+        warn(
             "u16 moves the atoms onto a grid, so a crystal can miss the accuracy: only "
-            "error_bound allows for that, and estimated_error does not",
-            DistpairsWarning,
-            stacklevel=2,
+            "error_bound allows for that, and estimated_error does not"
         )
     curve = accurate_curve(pool, model, factors, q, options)
     with pool.record.phase("transform"):
@@ -95,11 +92,9 @@ def _warn_if_inaccurate(curve: Curve, accuracy: float, remedy: str) -> None:
     width = curve.distances.width
     error = curve.relative_error if curve.distances.of_atoms else (curve.q.max() * width) ** 2 / 12
     if error > accuracy:
-        warnings.warn(
+        warn(
             f"with bins of {width:g} Å, I(q) may be off by {error:.1g} of its value, and the "
-            f"accuracy asked for is {accuracy:g}: {remedy}, or lower the highest q",
-            DistpairsWarning,
-            stacklevel=2,
+            f"accuracy asked for is {accuracy:g}: {remedy}, or lower the highest q"
         )
 
 

@@ -1,13 +1,12 @@
 """PDB and mmCIF files. Every alternative location counts, with its occupancy."""
 
 import re
-import warnings
 from pathlib import Path
 
 import gemmi
 import numpy as np
 
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.scattering.atoms import Atoms, orthorhombic_sides
 from distpairs.scattering.species import Species
 
@@ -29,7 +28,7 @@ def read_pdb(
         for k, frame in enumerate(frames):
             frame.box = _box(path, gemmi.read_pdb_string(cells[k % len(cells)]).cell)
     elif periodic is None and frames and _looks_simulated(structures[0]):
-        _warn(f"{path} is taken as one particle; --boundary periodic makes its cell a periodic box")
+        warn(f"{path} is taken as one particle; --boundary periodic makes its cell a periodic box")
     return frames
 
 
@@ -57,7 +56,7 @@ def _frames(
         residues = (residue for chain in structures[0][0] for residue in chain)
         known = (gemmi.find_tabulated_residue(residue.name) for residue in residues)
         if any(info is not None and info.hydrogen_count for info in known):
-            _warn(f"{path} has no hydrogens, and none are added: the curve lacks their scattering")
+            warn(f"{path} has no hydrogens, and none are added: the curve lacks their scattering")
     return frames
 
 
@@ -66,7 +65,7 @@ def _assemble(path: Path, structure: gemmi.Structure, assembly: str | None) -> N
     names = [one.name for one in structure.assemblies] + ["ncs"] * bool(structure.ncs)
     if assembly is None:
         if copies:
-            _warn(f"{path} holds one of {copies + 1} copies; --assembly ncs builds them all")
+            warn(f"{path} holds one of {copies + 1} copies; --assembly ncs builds them all")
     elif assembly.lower() == "ncs" and structure.ncs:
         structure.expand_ncs(gemmi.HowToNameCopiedChain.Dup, merge_dist=0)
     elif assembly in names:
@@ -82,7 +81,7 @@ def _atoms(path: Path, model: gemmi.Model) -> Atoms:
     species = [species_name(atom.element, atom.charge, atom.name) for atom in atoms]
     occupancies = np.round([atom.occ for atom in atoms], 6)  # gemmi keeps them in float32
     if not occupancies.any():
-        _warn(f"every occupancy in {path} is 0, and is taken as 1")
+        warn(f"every occupancy in {path} is 0, and is taken as 1")
         occupancies += 1
     return Atoms([atom.pos.tolist() for atom in atoms], species, occupancies)
 
@@ -118,7 +117,3 @@ def _box(path: Path, cell: gemmi.UnitCell) -> np.ndarray:
 def _looks_simulated(structure: gemmi.Structure) -> bool:
     measured = "_exptl.method" in dict(structure.info)
     return structure.cell.is_crystal() and structure.spacegroup_hm in ("", "P 1") and not measured
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DistpairsWarning, stacklevel=2)

@@ -1,7 +1,6 @@
 """Measured curves: columns of text, canSAS XML and NXcanSAS."""
 
 import re
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,7 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.files.paths import reason
 from distpairs.files.tables import open_table
 
@@ -67,8 +66,7 @@ def measured_curve(columns: list[np.ndarray], unit: str) -> Measured:
         raise InputError(f"q in row {np.argmin(valid) + 1} of the curve is {q[np.argmin(valid)]}")
     dq = np.nan_to_num(dq)
     if dq.any() and ((dq < 0).any() or np.median(dq - q) > 0 or (dq % 1 == 0).all()):
-        message = "the curve's fourth column cannot be a resolution dq, and is not used"
-        warnings.warn(message, DistpairsWarning, stacklevel=2)
+        warn("the curve's fourth column cannot be a resolution dq, and is not used")
         dq = np.zeros(len(q))
     length = _length(unit)
     return Measured(q / length, intensity, sigma, dq / length)
@@ -152,5 +150,4 @@ def _one(curves: list[T], entry: int | None) -> T:
 
 
 def _warn_of_slit(path: Path) -> None:
-    message = f"{path} was measured with a slit (dQl), and that smearing is not applied"
-    warnings.warn(message, DistpairsWarning, stacklevel=2)
+    warn(f"{path} was measured with a slit (dQl), and that smearing is not applied")

@@ -1,14 +1,13 @@
 """Elements, ions and isotopes by name, and how strongly each scatters."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.extras import import_extra
 from distpairs.scattering.options import Radiation
 
@@ -77,18 +76,14 @@ def check_species(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> 
     """Refuse, before anything is counted, what has no form factor."""
     form_factors(names, radiation, q.max(keepdims=True))
     if radiation != "none" and (numbers := sorted(set(filter(str.isdecimal, names)))):
-        warnings.warn(
+        warn(
             f"the species {', '.join(numbers)} are taken as atomic numbers; if they are a "
-            f"simulation's types, name them with --species {numbers[0]}=ELEMENT",
-            DistpairsWarning,
-            stacklevel=2,
+            f"simulation's types, name them with --species {numbers[0]}=ELEMENT"
         )
     if radiation == "xray" and (missing := untabulated_ions([_known(name) for name in names])):
-        warnings.warn(
+        warn(
             f"there is no X-ray form factor for {', '.join(missing)}, so all atoms are taken as "
-            "neutral, which keeps the total charge; `species` renames them one by one",
-            DistpairsWarning,
-            stacklevel=2,
+            "neutral, which keeps the total charge; `species` renames them one by one"
         )
 
 
