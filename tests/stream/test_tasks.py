@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import distpairs
+from distpairs.companions.stream.tasks.opencl import OpenCl
 from distpairs.devices.discovery import search
 
 needs_opencl = pytest.mark.skipif(not search(["opencl"])[0], reason="no OpenCL device")
@@ -130,6 +131,16 @@ def test_opencl_kernel(run, floats, tmp_path):
         }""")
     got = run("opencl kernel=tilt filename='my kernels.cl' options=-DSTEP=2", floats, floats[3])
     assert_close(got, floats - floats[3] + 2 * np.arange(37)[:, None])
+
+
+@needs_opencl
+def test_one_thread_runs_one_kernel_after_another(floats):
+    """As another rank's lane does from stage to stage, where a task may reuse a freed address."""
+    source = "kernel void f(global float *a, global float *b) { b[get_global_id(0)] = VALUE; }"
+    for value, frames in (1, floats), (2, floats), (2, floats[:, :5]):
+        properties = {"kernel": "f", "dimensions": 1, "options": f"-DVALUE={value}"}
+        made = OpenCl(source=source, **properties).compute(frames)
+        assert_array_equal(made, np.full_like(frames, value))
 
 
 def test_branches_get_the_same_frames(device, floats):

@@ -58,10 +58,11 @@ class OpenCl(Filter):
         if not hasattr(_own, "queue"):
             _own.queue, _own.work = open_queue(_first_device()), {}
         queue, shape = _own.queue, (1, *frames[0].shape[1:])
-        if id(self) not in _own.work:
+        key = self, shape, len(frames)
+        if key not in _own.work:
             arrays = [queue.zeros(shape, FLOAT) for _ in range(len(frames) + 1)]
-            _own.work[id(self)] = arrays, self._compiled(queue, arrays)
-        (*inputs, output), run = _own.work[id(self)]
+            _own.work[key] = arrays, self._compiled(queue, arrays)
+        (*inputs, output), run = _own.work[key]
         out = np.empty(np.broadcast_shapes(*(each.shape for each in frames)), FLOAT)
         for k, frame in enumerate(out):
             for each, array in zip(frames, inputs, strict=True):
