@@ -1,4 +1,4 @@
-"""Types of option that the stencils share."""
+"""An option of the stencils that is a file, or from Python an array."""
 
 import os
 from collections.abc import Callable
@@ -8,9 +8,7 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, WrapValidator
 
 from distpairs.lazy import np
-from distpairs.options import Flag, InputPath
-
-Count = Annotated[int, Flag("N")]
+from distpairs.options import InputPath
 
 
 def _path_or_array(value: Any, as_path: Callable[[Any], Path]) -> Any:

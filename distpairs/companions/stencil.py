@@ -43,8 +43,8 @@ class Stencil(ABC):
             return driver(device, slabs, *job)
 
     @staticmethod
-    def depth(device: Any, *job: Any) -> int:
-        """The most steps that one pass can take."""
+    def depth(*args: Any, **kwargs: Any) -> int:
+        """From `(device, *job)`, the most steps that one pass can take."""
         return 1
 
     @abstractmethod
@@ -79,11 +79,6 @@ class Stencil(ABC):
         else:
             compute(own)
         self.source, self.target = self.target, self.source
-
-
-def share(layers: range, part: int, parts: int) -> range:
-    """One of some equal parts of a range."""
-    return layers[len(layers) * part // parts : len(layers) * (part + 1) // parts]
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

@@ -6,7 +6,8 @@ import numpy as np
 
 from distpairs.companions.fdtd.fields import Fields, Taps
 from distpairs.companions.fdtd.medium import Medium
-from distpairs.companions.stencil import aligned_zeros, share
+from distpairs.companions.ranges import share
+from distpairs.companions.stencil import aligned_zeros
 from distpairs.devices.cpu import Cpu
 from distpairs.native import pointer
 from distpairs.ranks.halo import Slabs
@@ -28,7 +29,7 @@ class _Grid(ctypes.Structure):
 
 class CpuFields(Fields):
     @staticmethod
-    def depth(device: Cpu, *job: object) -> int:
+    def depth(device: Cpu, medium: Medium, taps: Taps) -> int:
         return device.library("fdtd").depth()
 
     def __init__(self, device: Cpu, slabs: Slabs, medium: Medium, taps: Taps) -> None:

@@ -4,10 +4,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from distpairs.companions.arguments import Count
-from distpairs.companions.stencil import share
+from distpairs.companions.ranges import share
 from distpairs.designs import Design, Footprint
 from distpairs.errors import InputError
+from distpairs.options import Count
 
 FLOAT_PRODUCT = 2  # multipliers of 18 × 18 bits; a hardened adder comes with them
 

@@ -1,7 +1,5 @@
 """Yee's scheme on an FPGA. The host sums the energy, which would need float64 beside the chain."""
 
-from typing import Any
-
 import numpy as np
 
 from distpairs.companions.fdtd.cpu import energy_on_host
@@ -23,8 +21,8 @@ def _design(device: Fpga, medium: Medium, taps: Taps) -> YeeChain:
 
 class FpgaFields(Fields, FpgaStencil):
     @staticmethod
-    def depth(device: Fpga, *job: Any) -> int:
-        return _design(device, *job).depth
+    def depth(device: Fpga, medium: Medium, taps: Taps) -> int:
+        return _design(device, medium, taps).depth
 
     def __init__(self, device: Fpga, slabs: Slabs, medium: Medium, taps: Taps) -> None:
         super().__init__(slabs, medium, taps)

@@ -18,7 +18,7 @@ LEAST_BAND = 4  # rows
 
 class GpuFields(Fields):
     @staticmethod
-    def depth(device: Accelerator, *job: object) -> int:
+    def depth(device: Accelerator, medium: Medium, taps: Taps) -> int:
         return DEPTH
 
     def __init__(self, device: Accelerator, slabs: Slabs, medium: Medium, taps: Taps) -> None:

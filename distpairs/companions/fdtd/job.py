@@ -1,7 +1,6 @@
 """The `fdtd` job, and its Python function."""
 
 import time
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ from distpairs.companions.fdtd.options import FdtdOptions
 from distpairs.companions.fdtd.problem import Problem
 from distpairs.companions.signals import interruptible
 from distpairs.devices.base import Device
-from distpairs.errors import DistpairsError, DistpairsWarning
+from distpairs.errors import DistpairsError, warn
 from distpairs.files.results import Result
 from distpairs.jobs import Progress, run_job
 from distpairs.ranks.world import Comm, World
 
 LEAST_PERIODS = 10  # of the source, in the record that the frequencies come from
-LEAST_RADIUS = 16  # cells; below it, the lowest modes err by 2% and more
+LEAST_RADIUS = 16  # cells; below it, the lowest modes err by about 2% or more
 LEAST_WAVELENGTH = 10  # cells; there, the grid slows a wave by about 1%
 
 
@@ -48,14 +47,14 @@ def compute(
 def _problem(options: FdtdOptions) -> Problem:
     problem = Problem.of(options)
     if options.radius is not None and options.radius < LEAST_RADIUS:
-        _warn(
+        warn(
             f"a radius of {options.radius:g} cells is coarse: its frequencies err by about 2% or "
             f"more, and a mode may be listed twice. Take {LEAST_RADIUS} or more, and scale them"
         )
     elif problem.wavelength < LEAST_WAVELENGTH:
-        _warn(
+        warn(
             f"a source's wavelength is only {problem.wavelength:.2g} cells in the densest "
-            f"material. Below {LEAST_WAVELENGTH}, frequencies err by 1% and more: use finer cells"
+            f"material. Below {LEAST_WAVELENGTH}, frequencies err by about 1% or more"
         )
     return problem
 
@@ -98,7 +97,7 @@ def _spectrum(problem: Problem, traces: np.ndarray) -> dict[str, np.ndarray]:
     ringing, time_step = traces[problem.settled :], problem.medium.time_step
     least = LEAST_PERIODS / max(waveform.frequency for waveform in problem.waveforms) / time_step
     if len(ringing) < least:
-        _warn(
+        warn(
             f"{problem.steps:,} steps are too few to find frequencies: the sources take "
             f"{problem.settled:,}, and the probes need at least {least:,.0f} more"
         )
@@ -114,7 +113,3 @@ def _spectrum(problem: Problem, traces: np.ndarray) -> dict[str, np.ndarray]:
         "spectrum/frequency": frequencies,
         "spectrum/power": power,
     }
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DistpairsWarning, stacklevel=2)

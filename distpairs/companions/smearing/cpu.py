@@ -4,8 +4,9 @@ import ctypes
 
 import numpy as np
 
+from distpairs.companions.ranges import share
 from distpairs.companions.smearing.links import Links, Smearing
-from distpairs.companions.stencil import aligned_zeros, share
+from distpairs.companions.stencil import aligned_zeros
 from distpairs.devices.cpu import Cpu
 from distpairs.memory import require_memory
 from distpairs.native import pointer

@@ -5,10 +5,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from distpairs.companions.arguments import Count
-from distpairs.companions.stencil import share
+from distpairs.companions.ranges import share
 from distpairs.designs import Design, Footprint
 from distpairs.errors import InputError
+from distpairs.options import Count
 
 SLACK = 8  # as in the source
 # Real products for a link: six staples, the measures and the mix, and each projection.

@@ -1,6 +1,5 @@
 """Gauge files, told apart by their first bytes."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 
 from distpairs.companions.smearing import ildg, nersc
 from distpairs.companions.smearing.gauge import Gauge
-from distpairs.errors import DistpairsWarning, InputError
+from distpairs.errors import InputError, warn
 from distpairs.files.paths import reason, replacing
 
 
@@ -50,7 +49,7 @@ def _of_file(path: Path) -> Gauge:
         else:
             raise InputError("it is neither a NERSC nor an ILDG file" if start else "it is empty")
     if field.checksum is None:
-        warnings.warn(f"{path} has no checksum to verify", DistpairsWarning, stacklevel=2)
+        warn(f"{path} has no checksum to verify")
     return field
 
 

@@ -1,7 +1,5 @@
 """APE smearing on an FPGA, whose memory holds the links in the files' order."""
 
-from typing import Any
-
 import numpy as np
 
 from distpairs.companions.fpga import FpgaStencil, suited_build
@@ -21,8 +19,8 @@ def _design(device: Fpga, smearing: Smearing) -> ApeChain:
 
 class FpgaLinks(Links, FpgaStencil):
     @staticmethod
-    def depth(device: Fpga, *job: Any) -> int:
-        return _design(device, job[0]).chain
+    def depth(device: Fpga, smearing: Smearing, space: tuple[int, ...]) -> int:
+        return _design(device, smearing).chain
 
     def __init__(
         self, device: Fpga, slabs: Slabs, smearing: Smearing, space: tuple[int, ...]

@@ -1,7 +1,6 @@
 """The `smear` job, and its Python function."""
 
 import time
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from distpairs.companions.smearing.links import Smearing
 from distpairs.companions.smearing.options import SmearOptions
 from distpairs.companions.smearing.solver import Measures, Smeared, smear_field
 from distpairs.devices.base import Device
-from distpairs.errors import DistpairsError, DistpairsWarning
+from distpairs.errors import DistpairsError, warn
 from distpairs.files.results import Result
 from distpairs.jobs import Progress, run_job
 from distpairs.ranks.world import Comm, World
@@ -45,7 +44,7 @@ def compute(
         with refusing(options.field):
             nersc.require_stated(given.header, "PLAQUETTE", measures.plaquette[0], agreement)
         if measures.unitarity[0] > ROUGH:
-            _warn(f"the input's links are off unitarity by up to {measures.unitarity[0]:.2g}")
+            warn(f"the input's links are off unitarity by up to {measures.unitarity[0]:.2g}")
 
     with interruptible(world, progress) as progress:
         started = time.perf_counter()
@@ -66,7 +65,7 @@ def _result(options: SmearOptions, given: Gauge, smeared: Smeared, device: Devic
             f"step {finite.argmin()} met a singular matrix, which has no projection onto SU(3)"
         )
     if options.steps and measures.unitarity[-1] > ROUGH:
-        _warn(
+        warn(
             f"the smeared links are off unitarity by up to {measures.unitarity[-1]:.2g}"
             + ": give more --rounds" * (options.projection == "iterated")
         )
@@ -100,7 +99,3 @@ def _note(options: SmearOptions) -> str:
         return ""
     kind = "spatial" if options.spatial else "4D"
     return f"{options.steps} {kind} APE steps, alpha {options.alpha!r}, {options.projection}"
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DistpairsWarning, stacklevel=2)

@@ -1,7 +1,6 @@
 """A pipeline as a job."""
 
 import signal
-import warnings
 from contextlib import ExitStack
 from functools import partial
 from threading import Event
@@ -20,7 +19,7 @@ from distpairs.companions.stream.task import Reduction, Setting
 from distpairs.companions.stream.workers import Worker, open_worker
 from distpairs.devices.base import Device
 from distpairs.devices.queues import pinning
-from distpairs.errors import DistpairsError, DistpairsWarning, Interrupted
+from distpairs.errors import DistpairsError, Interrupted, warn
 from distpairs.files.results import Result
 from distpairs.jobs import Progress, run_job
 from distpairs.memory import require_memory
@@ -81,8 +80,7 @@ class _Run:
                 self._run(stage, setting, record)
         attributes = record.attributes() | setting.attributes
         if lost := attributes["lost_frames"]:
-            message = f"{lost:,} frames were lost: they found the ring full"
-            warnings.warn(message, DistpairsWarning, stacklevel=2)
+            warn(f"{lost:,} frames were lost: they found the ring full")
         return Result("stream", setting.datasets | record.datasets(), dict(UNITS), attributes)
 
     def _run(self, stage: Stage, setting: Setting, record: Record) -> None:

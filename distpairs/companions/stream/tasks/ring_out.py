@@ -1,6 +1,5 @@
 """Frames to a ring, with the sequence numbers that they came with."""
 
-import warnings
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,7 +8,7 @@ from pydantic import Field
 from distpairs.companions.stream.frames import Batch, Drain, Layout
 from distpairs.companions.stream.ring_writer import RingWriter
 from distpairs.companions.stream.task import Setting, Sink
-from distpairs.errors import DistpairsWarning
+from distpairs.errors import warn
 from distpairs.files.paths import require_writable
 
 
@@ -54,8 +53,7 @@ class _Ring(Drain):
     def end(self, failed: bool) -> None:
         self._writer.close(failed)
         if dropped := self._writer.dropped:
-            message = f"{dropped:,} frames were dropped: they found the ring {self._name} full"
-            warnings.warn(message, DistpairsWarning, stacklevel=2)
+            warn(f"{dropped:,} frames were dropped: they found the ring {self._name} full")
 
 
 TASK = RingOut
