@@ -27,7 +27,7 @@ class Command:
     main: Callable[..., None]  # main(options) on rank 0; main(options, world) if `collective`
     example: str  # one or more command lines, for --help
     collective: bool = False
-    launches: bool = False  # a job, which then says what a signal does
+    launches: bool = False  # a job, and so leaves it to `launch` to finish the start-up
 
 
 @dataclass(frozen=True)

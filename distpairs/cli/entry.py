@@ -1,7 +1,5 @@
 """From a command line to an exit status, alone or on every rank of an MPI job."""
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -11,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import distpairs
-from distpairs.cli import registry, signals
+from distpairs.cli import registry, startup
 from distpairs.errors import DistpairsError, InputError, Interrupted
 from distpairs.ranks.world import World, launched_comm
 
@@ -20,14 +18,11 @@ PATIENCE_SECONDS = 10  # for the other ranks to meet the same error
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if arguments is None and _wants_help(words):  # imports make many objects, and no garbage
-        gc.disable()
-        atexit.register(gc.freeze)
     world, meeting = World(), None
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Å and θ, in a batch job's ASCII locale
     try:
-        with signals.held(), warnings.catch_warnings():
+        with startup.starting(own_process=arguments is None), warnings.catch_warnings():
             warnings.showwarning = _show_warning
             world = World(launched_comm())
             meeting = None if world.comm is None else world.comm.Dup()
@@ -75,7 +70,7 @@ def _dispatch(words: list[str], world: World) -> None:
 
         return launch(command, world.bcast(options), world)
     if not command.launches:
-        signals.release()
+        startup.finish()
     if command.collective:
         return command.main(world.bcast(options), world)
     with world.together():

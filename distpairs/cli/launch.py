@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from pkgutil import resolve_name
 from threading import Event
 
-from distpairs.cli import signals
+from distpairs.cli import signals, startup
 from distpairs.cli.command import JobCommand
 from distpairs.cli.progress import ProgressDisplay
 from distpairs.cli.report import print_summary
@@ -20,7 +20,7 @@ def launch(command: JobCommand, options: JobOptions, world: World) -> None:
     compute, progress, stop = resolve_name(command.compute), ProgressDisplay(), Event()
     stoppable = signals.stopping(stop, lambda: world.size == 1 and not progress.has_begun)
     with stoppable if isinstance(options, PairJobOptions) else nullcontext(), progress:
-        signals.release()
+        startup.finish()
         result = run_job(compute, options, world.comm, progress=progress, stop=stop, share=False)
     if world.rank == 0:
         print_summary(result, command)

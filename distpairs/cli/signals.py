@@ -15,20 +15,6 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
 
 @contextmanager
-def held() -> Iterator[None]:
-    """Keep them pending until `release`, when it is known how they should stop this command."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
-        yield
-    finally:
-        release()
-
-
-def release() -> None:
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-
-
-@contextmanager
 def stopping(stop: "Event", nothing_to_save: Callable[[], bool]) -> Iterator[None]:
     """A signal asks the job to save its progress and end. A second Ctrl-C does not wait."""
 
