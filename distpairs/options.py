@@ -29,6 +29,7 @@ from pydantic import (
 
 from distpairs.errors import InputError
 from distpairs.files.grids import Grid
+from distpairs.files.paths import expand_home
 from distpairs.pairs.precision import Precision
 
 T = TypeVar("T")
@@ -48,8 +49,8 @@ class Flag:
 def _located(path: Path, info: ValidationInfo) -> Path:
     """Paths in a job file are relative to that file, but not those of flags that override it."""
     if info.context is None or info.field_name in info.context["overrides"]:
-        return path.expanduser()
-    return info.context["folder"] / path.expanduser()
+        return expand_home(path)
+    return info.context["folder"] / expand_home(path)
 
 
 def _grid(value: Any, info: ValidationInfo, *, edges: bool) -> Grid:

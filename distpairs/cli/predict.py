@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from distpairs.cli.command import Command
 from distpairs.cli.exports import CsvPath, PlotPath, require_exportable, save_figure, write_csv
 from distpairs.errors import InputError
+from distpairs.files.paths import expand_home
 from distpairs.options import Flag, InputPath, Options, PairJobOptions, Several
 from distpairs.performance.boards import read_board, shipped_boards
 
@@ -74,7 +75,7 @@ def _predict_job(options: PredictOptions, path: Path) -> None:
         raise InputError(
             f"predict knows fdtd, smear and the jobs that count pairs, and {kind} is not one"
         )
-    inputs = [path, Path(options.board or "").expanduser(), *job.input_paths()]
+    inputs = [path, expand_home(options.board or ""), *job.input_paths()]
     require_exportable([options.plot, options.csv], inputs)
     with closing(bind_device(World(), job.devices, job.threads, job.bind)) as device:
         if isinstance(job, PairJobOptions):

@@ -96,7 +96,7 @@ def given_binaries() -> dict[Path, Manifest]:
     """Those that the environment names, as files or by their folders."""
     binaries = []
     for entry in filter(None, os.environ.get(BINARIES_VARIABLE, "").split(os.pathsep)):
-        path = Path(entry).expanduser()
+        path = Path(entry)
         inside = [file for file in sorted(path.glob("*")) if file.suffix in SUFFIXES.values()]
         if not inside and not path.is_file():
             raise InputError(f"{BINARIES_VARIABLE} names {path}, where there is no binary")

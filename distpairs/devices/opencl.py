@@ -23,7 +23,10 @@ NVIDIA_REGISTERS = 65536  # of a multiprocessor
 @cache
 def find() -> list[DeviceInfo]:
     if not _devices():
-        raise Absent("the OpenCL drivers show no GPU or processor")
+        raise Absent(
+            "OpenCL shows no GPU or processor. Install the GPU maker's driver or, for the "
+            "processor, PoCL: apt install pocl-opencl-icd"
+        )
     return [
         DeviceInfo("opencl", index, each.name.strip(), runtime.identity(each, index), _suits(each))
         for index, each in enumerate(_devices())
@@ -112,12 +115,10 @@ class OpenCl(Accelerator):
         if "NVIDIA" not in self._device.platform.name:
             return ()
         threads = defines.get("GROUP_SIZE", 0) * defines.get("GROUPS_PER_UNIT", 0)
-        cap = (
-            [f"-cl-nv-maxrregcount={min(NVIDIA_REGISTERS // threads // 8 * 8, 255)}"]
-            if threads
-            else []
-        )
-        return ("-DNVIDIA_PTX", *cap)
+        if not threads:
+            return ("-DNVIDIA_PTX",)
+        registers = min(NVIDIA_REGISTERS // threads // 8 * 8, 255)
+        return "-DNVIDIA_PTX", f"-cl-nv-maxrregcount={registers}"
 
     def _require_extensions(self, source: str) -> None:
         for extension in _lacking(self._device):

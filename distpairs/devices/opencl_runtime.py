@@ -42,11 +42,8 @@ def every_device() -> list[Any]:
         os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(filter(None, [named, emulator]))
     try:
         platforms = cl.get_platforms()
-    except cl.Error:
-        raise Absent(
-            "no OpenCL driver is installed. Install the device's own, or for the processor: "
-            "apt install pocl-opencl-icd"
-        ) from None
+    except cl.Error:  # there is no driver
+        return []
     return [device for platform in platforms for device in platform.get_devices()]
 
 

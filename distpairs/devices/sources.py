@@ -19,6 +19,5 @@ def kernel_source(path: str, defines: Mapping[str, int]) -> str:
         text = (shipped("kernels") / name).read_text(encoding="utf-8").replace("#pragma once\n", "")
         return _INCLUDE.sub(lambda include: inlined(include[1]), text)
 
-    return "".join(f"#define {name} {int(value)}\n" for name, value in defines.items()) + inlined(
-        path
-    )
+    lines = [f"#define {name} {int(value)}\n" for name, value in defines.items()]
+    return "".join(lines) + inlined(path)

@@ -13,8 +13,8 @@ MISSING = frozenset(["", "na", "n/a", "#n/a", "null", "none", "-", "--"])
 SWAP_MARKS = str.maketrans(",.", ".,")
 
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][+-]?\d+)?|nan|inf|infinity)", re.A)
-# (1.5) is how a spreadsheet may show a negative number.
-_VALUE = re.compile(r"[-+−]?([.,]?\d|(nan|inf|infinity)$)|\(\d+[.,]\d+\)", re.I)
+# 1/nm is a unit, and (1.5) is how a spreadsheet may show a negative number.
+_VALUE = re.compile(r"(?!1/\D+$)[-+−]?([.,]?\d|(nan|inf|infinity)$)|\(\d+[.,]\d+\)", re.I)
 _QUOTED = re.compile(r'"[^"]*"')
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")

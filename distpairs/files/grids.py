@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,13 +26,14 @@ class Grid:
     def parse(cls, given: Any, *, edges: bool) -> Grid:
         from distpairs.pairs.points import real_array, require_finite
 
-        file = split_member(Path(given))[0] if isinstance(given, str) else Path()
-        if ":" in file.name and not file.exists():
-            _spacing(given, edges)
-            return cls(given, edges)
-        if "," in file.name and not file.exists():
+        if isinstance(given, str) and "," in given:
             with suppress(ValueError):
                 given = [float(word) for word in given.strip("[]").split(",")]
+        if isinstance(given, str):
+            file = split_member(Path(given))[0]
+            if ":" in file.name and not os.access(file, os.F_OK):
+                _spacing(given, edges)
+                return cls(given, edges)
         if isinstance(given, str | Path):
             return cls(Path(given), edges)
         values = real_array(given, "the values")

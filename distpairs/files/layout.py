@@ -14,6 +14,7 @@ _UNIT = re.compile(
     r"|(1/)?(å|a|angstroms?|[ncµu]?m)(\^?-1)?|a\.u\.|counts|-*",
     re.I,
 )
+_TYPE = re.compile(r"double|float|real|int(eger)?|long|char|date|null")  # as IPAC tables list
 
 
 def is_row(line: str) -> bool:
@@ -124,6 +125,8 @@ def _header(
     units: list[str] = []
     for line in filter(is_row, reversed(lines)):
         loose = re.findall(r"[^\s,;|(\[]+(?:\s*[(\[][^)\]]*[)\]])?", line.replace('"', ""))
+        if all(map(_TYPE.fullmatch, loose)):
+            continue
         spellings = [shape.dialect.split(line), loose]
         if shape.dialect.separator is None:
             spellings.reverse()

@@ -18,10 +18,25 @@ def split_member(path: Path) -> tuple[Path, str | None]:
     return (Path(match[1]), match[2] or None) if match else (path, None)
 
 
+def expand_home(path: str | Path) -> Path:
+    """As a shell does: ~name stays as it is if there is no such user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def open_text(path: Path) -> TextIO:
     """UTF-8 with or without its mark, any line ending, and gzip if the name says so."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     return opener(path, "rt", encoding="utf-8-sig", errors="backslashreplace")
+
+
+def require_text(path: Path, start: str) -> None:
+    """Text in UTF-16 has zero bytes, and so has nearly any binary file."""
+    if "\0" in start:
+        raise InputError(
+            f'{path} is not UTF-8 text. If it is UTF-16 (Excel\'s "Unicode text") or a workbook, '
+            "save it as UTF-8. The name of a compressed file must end in .gz, and that of a "
+            "binary table in .npy, .h5, .fits or .parquet"
+        )
 
 
 def reason(error: Exception) -> str:

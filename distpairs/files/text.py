@@ -11,7 +11,7 @@ from distpairs.errors import InputError, warn
 from distpairs.files.cells import SWAP_MARKS, is_value
 from distpairs.files.columns import Table
 from distpairs.files.layout import NOT_A_ROW, find_layout, is_row
-from distpairs.files.paths import open_text
+from distpairs.files.paths import open_text, require_text
 
 SAMPLE_ROWS = 200
 BLOCK_CHARACTERS = 1 << 18
@@ -36,11 +36,7 @@ class TextTable(Table):
         lines, rows = [], 0
         with open_text(self._path) as stream:
             while rows < SAMPLE_ROWS and (line := stream.readline()):
-                if "\0" in line:
-                    raise InputError(
-                        f"{self._path} is not UTF-8 text. Save it as that; a binary table must be "
-                        "named .npy, .h5, .fits or .parquet, and a compressed one .gz"
-                    )
+                require_text(self._path, line)
                 lines.append(line.rstrip("\n"))
                 rows += is_row(lines[-1]) and any(map(str.isdigit, line))
         if not any(map(is_row, lines)):

@@ -8,6 +8,7 @@ from pydantic import Field
 from distpairs.designs import Design, design_named
 from distpairs.errors import InputError
 from distpairs.files.job_files import read_job_file
+from distpairs.files.paths import expand_home
 from distpairs.options import Options
 from distpairs.resources import shipped
 
@@ -70,7 +71,7 @@ def shipped_boards() -> dict[str, Path]:
 
 
 def read_board(name_or_file: str) -> Board:
-    path = shipped_boards().get(name_or_file.lower(), Path(name_or_file).expanduser())
+    path = shipped_boards().get(name_or_file.lower(), expand_home(name_or_file))
     if not path.is_file():
         boards = ", ".join(shipped_boards())
         raise InputError(f"{name_or_file!r} is no board file, and none of {boards}")

@@ -72,6 +72,7 @@ def test_count_two_sets_in_a_box(distpairs):
         ("cuont", "'cuont' is no command"),
         ("count a.csv --bins lin:0:5:10", "-o OUT.h5"),
         ("count absent.csv --bins lin:0:5:10 -o out.h5", "absent.csv: No such file"),
+        ("count ~$a.csv --bins lin:0:5:10 -o out.h5", "~$a.csv: No such file"),
         ("count a.csv --bins absent.txt -o out.h5", "absent.txt: No such file"),
         ("count a.csv --bins lin:0:5:10 -o a.csv", "would overwrite the input"),
         ("count a.csv --bins lin:0:5:10 -o absent/out.h5", "no folder absent"),

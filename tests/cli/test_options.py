@@ -62,6 +62,7 @@ def test_paths_start_from_the_job_file_but_not_those_of_flags():
         ("bins", "LOG:1:1e4:2e1", np.geomspace(1, 10000, 21)),
         ("bins", np.array([0, 1, 5]), [0, 1, 5]),
         ("bins", "0,1.5, 5e1", [0, 1.5, 50]),
+        ("bins", ",".join(map(str, range(200))), range(200)),  # too long for a file's name
         ("q", "0.05:25:500", np.linspace(0.05, 25, 500)),
         ("q", "log:0.1:10:3", np.geomspace(0.1, 10, 3)),
         ("q", "0.5:0.5:1", [0.5]),
@@ -157,12 +158,15 @@ def test_a_job_file_from_windows(tmp_path):
         ('kind = "count"\nbox = 1,5', "line 2"),
         ('kind = "count"\nformat_version = 2', "format_version 2"),
         ("a = " + "[" * 5000, "not TOML"),
+        ('points = "C:\\Users\\a.csv"', "a.csv.. In a path, write /"),
+        ('units = "Å"'.encode("cp1252"), r'UTF-8: .*: units = "\\xc5"$'),
+        ('kind = "count"'.encode("utf-16"), "UTF-16"),
         ("#" * 10_001, "too large"),
     ],
-    ids=lambda text: text[:20],
+    ids=lambda text: str(text)[:20],
 )
 def test_bad_job_files(tmp_path, monkeypatch, content, cause):
     monkeypatch.setattr(job_files, "MAX_CHARACTERS", 10_000)
-    (tmp_path / "a.toml").write_text(content)
+    (tmp_path / "a.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(InputError, match=cause):
         job_files.read_job_file(tmp_path / "a.toml")

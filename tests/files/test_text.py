@@ -53,6 +53,9 @@ AS_PEOPLE_SAVE_THEM = {
     "comments": "# made by us\n# x y z\n1.5 -2.25 3 # first\n% 0 0 0\n\n4 0.5 6.125\n-7.5 8 900",
     "units": "x [nm],y [nm],z [nm]\n" + CSV,
     "row of units": "z,y,x\nnm,nm,nm\n3,-2.25,1.5\n6.125,0.5,4\n900,8,-7.5\n",
+    "reciprocal units": "z y x\n1/nm 1/Å 1/cm\n3 -2.25 1.5\n6.125 0.5 4\n900 8 -7.5\n",
+    "IPAC": "\\fixlen = T\n|  z |  y |  x |\n|double|double|real|\n| kpc | kpc | kpc |\n"
+    "| null | null | null |\n  3 -2.25 1.5\n  6.125 0.5 4\n  900 8 -7.5\n",
     "trailing separator": "x,y,z\n" + CSV.replace("\n", ",\n"),
     "pandas": ",x,y,z\n0,1.5,-2.25,3\n1,4,0.5,6.125\n2,-7.5,8,900\n",
     "R": '"x" "y" "z"\n"1" 1.5 -2.25 3\n"2" 4 0.5 6.125\n"3" -7.5 8 900\n',
@@ -105,7 +108,7 @@ def test_gzip(saved):
         ("1 2 3 4\n5 6 7 8\n", "--columns"),
         ("x,y,weight\n" + CSV, "--columns"),
         ("x,y,z,x\n1,2,3,4\n", "columns 1 and 4 are all named 'x'"),
-        (ROWS.encode("utf-16"), "not UTF-8"),
+        (ROWS.encode("utf-16"), "not UTF-8 text. If it is UTF-16"),
     ],
 )
 def test_a_fault_is_named(saved, content, cause):
