@@ -1,24 +1,27 @@
 """Scattering curves: gold spheres beside DebyeCalculator, and the error of the core–shell job.
 
-python benchmarks/scatter.py gold [--peer-python VENV/bin/python]
+python benchmarks/scatter.py gold
+python benchmarks/scatter.py gold --atoms 4000 --jitter 0 --peer-methods direct
 python benchmarks/scatter.py gold --atoms 1000000 --devices cuda
 python benchmarks/scatter.py core-shell
 """
 
 import argparse
 import os
-import subprocess
-import sys
-import tempfile
 import tomllib
 from functools import partial
-from pathlib import Path
+from importlib.util import find_spec
 
 import numpy as np
 from workloads import best_of
 
+from distpairs import Atoms, Result, scatter
+from distpairs.resources import shipped
+
 Q = 0.05 * np.arange(1, 501)
 LATTICE = 4.0782  # Å
+MOST_COMPARED = 20_000  # atoms; a direct sum over more takes many minutes
+ACCURACY, PEER_ACCURACY = 1e-3, 1e-2  # the peer sums in float32
 
 
 def gold_sphere(atoms: int, jitter: float) -> np.ndarray:
@@ -30,22 +33,18 @@ def gold_sphere(atoms: int, jitter: float) -> np.ndarray:
 
 
 def gold(arguments: argparse.Namespace) -> None:
-    from distpairs import Atoms, scatter
+    options = {name: getattr(arguments, name) for name in ("radiation", "devices", "threads")}
 
-    def ours(positions: np.ndarray):
-        return scatter(
-            Atoms(positions, "Au"),
-            q=Q,
-            radiation=arguments.radiation,
-            devices=arguments.devices,
-            threads=arguments.threads,
-            bin_width=arguments.bin_width,
-        )
+    def ours(positions: np.ndarray) -> Result:
+        return scatter(Atoms(positions, "Au"), q=Q, bin_width=arguments.bin_width, **options)
 
     ours(gold_sphere(100, 0))  # compiles the kernels
-    for jitter in arguments.jitter:
+    times = {}
+    for jitter in arguments.jitter:  # before any peer, whose idle threads may spin
         positions = gold_sphere(arguments.atoms, jitter)
-        seconds, result = best_of(arguments.repeats, partial(ours, positions))
+        times[jitter] = (positions, *best_of(arguments.repeats, partial(ours, positions)))
+
+    for jitter, (positions, seconds, result) in times.items():
         about, pairs = result.attributes, arguments.atoms * (arguments.atoms - 1) // 2
         phases = ", ".join(f"{name} {t:.3f}" for name, t in result.timings["phases"].items())
         print(f"{arguments.atoms:,} atoms, jitter {jitter} Å, on {result.ranks[0]['device']}")
@@ -54,16 +53,43 @@ def gold(arguments: argparse.Namespace) -> None:
             f"  counted {result.timings['pairs'] // pairs} time(s); bins of {about['bin_width']} Å;"
             f" estimated error {about['estimated_error']:.1e}"
         )
-        if arguments.peer_python:
+        if arguments.atoms <= MOST_COMPARED:
             exact = direct_sum(positions) * ours(positions[:1])["intensity"]
-            print(f"  off the direct sum by {np.abs(result['intensity'] / exact - 1).max():.1e}")
-            for method in arguments.peer_methods:
-                peer_seconds, curve = time_peer(positions, method, arguments)
-                difference = np.abs(curve / exact - 1).max()
-                print(
-                    f"  DebyeCalculator, {method}: {peer_seconds:.2f} s, off by {difference:.1e};"
-                    f" distpairs is {peer_seconds / seconds:.1f} times as fast"
-                )
+            check(result["intensity"], exact, ACCURACY)
+            for method in arguments.peer_methods if arguments.radiation == "xray" else []:
+                compare(method, positions, exact, seconds, arguments)
+
+
+def check(curve: np.ndarray, exact: np.ndarray, accuracy: float) -> None:
+    error = np.abs(curve / exact - 1).max()
+    print(f"    off the direct sum by {error:.1e}", flush=True)
+    if not error <= accuracy:
+        raise SystemExit("the curves disagree")
+
+
+def compare(
+    method: str, positions: np.ndarray, exact: np.ndarray, own: float, arguments: argparse.Namespace
+) -> None:
+    if not find_spec("debyecalculator"):
+        print(f"  DebyeCalculator, {method}: not installed")
+        return
+    import torch
+    from debyecalculator import DebyeCalculator
+
+    torch.set_num_threads(arguments.threads)
+    grid = {"qmin": 0.05, "qmax": 25.01, "qstep": 0.05}
+    peer = DebyeCalculator(
+        **grid, biso=0, device="cpu", pair_sum=method, num_threads=arguments.threads
+    )
+
+    def curve(positions: np.ndarray) -> np.ndarray:
+        return 2 * peer.iq((["Au"] * len(positions), positions)).i  # it halves the sum
+
+    curve(positions[:100])
+    repeats = arguments.repeats if method == "grid" else 1
+    seconds, intensity = best_of(repeats, partial(curve, positions))
+    print(f"  DebyeCalculator, {method}: {seconds:.3f} s, {seconds / own:.1f} × ours")
+    check(intensity, exact, PEER_ACCURACY)
 
 
 def direct_sum(positions: np.ndarray) -> np.ndarray:
@@ -78,47 +104,7 @@ def direct_sum(positions: np.ndarray) -> np.ndarray:
     return len(positions) + 2 * sums.ravel() / Q
 
 
-def time_peer(
-    positions: np.ndarray, method: str, arguments: argparse.Namespace
-) -> tuple[float, np.ndarray]:
-    """In a process of its own, since it brings PyTorch."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "exchange.npz")
-        repeats = arguments.repeats if method == "grid" else 1
-        np.savez(path, positions=positions, repeats=repeats, threads=arguments.threads)
-        subprocess.run([arguments.peer_python, __file__, "peer", method, path], check=True)
-        with np.load(path) as answer:
-            return float(answer["seconds"]), answer["curve"]
-
-
-def peer(method: str, path: str) -> None:
-    import torch
-    from debyecalculator import DebyeCalculator
-
-    job = dict(np.load(path))
-    torch.set_num_threads(threads := int(job["threads"]))
-    calculator = DebyeCalculator(
-        qmin=0.05,
-        qmax=25.01,
-        qstep=0.05,
-        biso=0,
-        device="cpu",
-        pair_sum=method,
-        num_threads=threads,
-    )
-
-    def curve(positions: np.ndarray) -> np.ndarray:
-        return 2 * calculator.iq((["Au"] * len(positions), positions)).i  # it halves the sum
-
-    curve(job["positions"][:100])
-    seconds, intensity = best_of(int(job["repeats"]), partial(curve, job["positions"]))
-    np.savez(path, seconds=seconds, curve=intensity)
-
-
 def core_shell(arguments: argparse.Namespace) -> None:
-    from distpairs import scatter
-    from distpairs.resources import shipped
-
     job = tomllib.loads((shipped("configs") / "core-shell.toml").read_text())
     del job["kind"], job["output"]
     job |= {"devices": arguments.devices, "threads": arguments.threads}
@@ -144,10 +130,9 @@ def main() -> None:
     spheres.add_argument("--atoms", type=int, default=10_000)
     spheres.add_argument("--jitter", type=float, nargs="+", default=[0, 0.05], help="in Å")
     spheres.add_argument("--bin-width", type=float, help="in Å; by default, chosen")
-    spheres.add_argument("--repeats", type=int, default=3)
+    spheres.add_argument("--repeats", type=int, default=5)
     spheres.add_argument("--radiation", default="xray", help="none needs no periodictable")
-    spheres.add_argument("--peer-python", help="a Python that has debyecalculator")
-    spheres.add_argument("--peer-methods", nargs="+", default=["grid", "direct"])
+    spheres.add_argument("--peer-methods", nargs="*", default=["grid"], choices=["grid", "direct"])
     shells.add_argument("--points", type=int, nargs="+", default=[20_000, 200_000])
     shells.add_argument("--seeds", type=int, nargs="+", default=range(8))
     shells.add_argument("--sampling", nargs="+", default=["random", "sobol"])
@@ -156,7 +141,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["peer"]:
-        peer(*sys.argv[2:])
-    else:
-        main()
+    main()
