@@ -22,6 +22,10 @@ _NAMES = (
     ("dq", "qdev", "sigma_q", "dx", "resolution"),
 )
 _LENGTHS = {"a": 1.0, "å": 1.0, "ang": 1.0, "angstrom": 1.0, "nm": 10.0, "cm": 1e8, "m": 1e10}
+# A name with its unit in no brackets, such as pyFAI's q_nm^-1.
+_Q_WITH_UNIT = re.compile(r"[qs][\s_/]*(?:1/)?(nm|a|å|angstroms?)(?:\W*1|⁻¹)?", re.IGNORECASE)
+_PER_NM = re.compile(r"1 ?/ ?nm|nm(?:\^?[({]?-1|⁻¹)|inverse nanomet\w+", re.IGNORECASE)
+_NOT_Q = re.compile(r"theta|θ|angle|tth|2th|^r_m|pixel", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def read_curve(path: Path, q_unit: str | None = None, entry: int | None = None) 
             found = _cansas_xml(path, entry)
         elif path.suffix.lower() in (".h5", ".hdf5", ".hdf", ".nxs"):
             found = _nxcansas(path, entry)
-        columns, unit = found or _table(path)
+        columns, unit = found or _table(path, unit_given=q_unit is not None)
         return measured_curve(columns, q_unit or unit)
     except InputError as error:
         raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
@@ -81,10 +85,14 @@ def _length(unit: str) -> float:
     return _LENGTHS[name]
 
 
-def _table(path: Path) -> _Columns:
+def _table(path: Path, unit_given: bool) -> _Columns:
     """A column that no name finds is the next after the one before it."""
     with open_table(path) as table:
         named = [table.find(*names) for names in _NAMES]
+        units = {
+            k: m[1] for k, name in enumerate(table.names) if (m := _Q_WITH_UNIT.fullmatch(name))
+        }
+        named[0] = next(iter(units), None) if named[0] is None else named[0]
         chosen: list[int | None] = []
         for column in named:
             after = chosen[-1] if chosen else -1
@@ -92,12 +100,20 @@ def _table(path: Path) -> _Columns:
             chosen.append(next(spare, None) if column is None else column)
         if chosen[0] is None or chosen[1] is None:
             raise InputError(f"{path} must have columns of q and I. {table.describe()}")
-        if re.search(r"theta|θ|angle|tth", table.names[chosen[0]], re.IGNORECASE):
-            raise InputError(f"{path} gives angles: convert them to q = 4π sin(θ)/λ")
+        if _NOT_Q.search(name := table.names[chosen[0]]):
+            raise InputError(f"{path} gives {name}, not q: convert angles by q = 4π sin(θ)/λ")
+        unit = table.unit(chosen[0]) or units.get(chosen[0], "")
+        if not unit and not unit_given:
+            _warn_of_other_units(path, "".join(table.preamble))
         present = [column for column in chosen if column is not None]
         loaded = dict(zip(present, table.numbers(present, missing=True).T, strict=True))
         absent = np.full(len(loaded[chosen[0]]), np.nan)
-        return [absent if k is None else loaded[k] for k in chosen], table.unit(chosen[0])
+        return [absent if k is None else loaded[k] for k in chosen], unit
+
+
+def _warn_of_other_units(path: Path, title: str) -> None:
+    if found := _PER_NM.search(title) or re.search(r"2\W?(?:theta|θ)", title, re.IGNORECASE):
+        warn(f"{path} mentions {found[0]}, but is read as q in 1/Å: --q-unit says which it is")
 
 
 def _cansas_xml(path: Path, entry: int | None) -> _Columns:

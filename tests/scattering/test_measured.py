@@ -31,12 +31,23 @@ def cansas(*curves):
         "Sample 7\n 3 0 0 0 1 3 0\n 0 0 0 0\n 3 (F12.5,2E16.6)\n" + text(ROWS),
         "Q (1/nm);I;dI;dQ\n" + text(IN_NM, ";"),
         "# q(nm^-1) counts noise width\n" + text(IN_NM),
+        "# pyFAI\n#  q_nm^-1   I   sigma   dq\n" + text(IN_NM),
+        "# pyFAI\n#  q_A^-1   I   sigma   dq\n" + text(ROWS),
+        ",q/nm-1,I,err,dq\n" + text(np.column_stack([range(3), IN_NM]), ","),
         "dq,sigma,Intensity,q\n" + text(ROWS[:, ::-1], ","),
     ],
 )
 def test_text_gives_all_rows_and_only_rows(tmp_path, content):
     (tmp_path / "curve.txt").write_text(content)
     np.testing.assert_allclose(columns(read_curve(tmp_path / "curve.txt")), ROWS)
+
+
+def test_a_unit_in_the_title_is_pointed_out(tmp_path):
+    path = tmp_path / "curve.chi"
+    path.write_text("a.tif: Q-Space Scan\nQ (Inverse Nanometres)\nIntensity\n 3\n" + text(IN_NM))
+    with pytest.warns(DistpairsWarning, match="mentions Inverse Nanometres.*--q-unit"):
+        read_curve(path)
+    np.testing.assert_allclose(columns(read_curve(path, "1/nm")), ROWS)
 
 
 def test_cansas_xml(tmp_path):
@@ -87,6 +98,7 @@ def test_a_column_of_flags_is_not_a_resolution(shared_data):
         ("a.txt", "0.1 1\n-0.2 1\n", "q in row 2"),
         ("a.txt", "q(degrees) I\n0.1 1\n", "neither 1/Å nor 1/nm"),
         ("a.txt", "2theta I\n10 1\n20 1\n", "angles"),
+        ("a.txt", "# 2th_deg I sigma\n10 1 1\n20 1 1\n", "2th_deg, not q"),
         ("a.xml", "<SASroot>", "cannot read"),
         ("a.xml", "<other/>", "no canSAS curve"),
     ],
