@@ -78,9 +78,7 @@ def earlier_rr(
     if "by_region/rr/counts" not in result:
         raise InputError(f"{path} has no RR: it was made without randoms")
     differing = [name for name in CAUSES if result.attributes[f"hash_{name}"] != hashes[name]]
-    if (
-        "randoms" in differing
-    ):  # their weights, regions and slices then differ as a matter of course
+    if "randoms" in differing:  # so, of course, do their weights, regions and slices
         differing = [name for name in differing if name not in ("weights", "regions", "slices")]
     if differing:
         causes = " and in ".join(CAUSES[name] for name in differing)

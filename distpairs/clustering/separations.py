@@ -69,7 +69,7 @@ class Angles(Distances):
         self._half_turn = HALF_TURN[units]
         if self.edges[-1] > self._half_turn:
             raise InputError(
-                f"the last edge, {self.edges[-1]:g} {units}, is above 180°; check the bins' units"
+                f"the last edge, {self.edges[-1]:g} {units}, is above 180°; check --units"
             )
         self._radians = self.edges / self._half_turn * np.pi
         self.bins = _chords(self._radians)

@@ -83,6 +83,10 @@ def _table_of(given: Any, name: str) -> Table:
         named = [("", column) for column in (given if isinstance(given, tuple) else [given])]
     columns = []
     for key, values in named:
+        if hasattr(values, "transform_to"):  # astropy's coordinates, which are no array
+            if key:
+                continue
+            raise InputError(f"{name} is a {type(values).__name__}: give (its.ra, its.dec)")
         try:
             array = np.asarray(values)
         except ValueError as error:

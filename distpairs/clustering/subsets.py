@@ -45,13 +45,13 @@ def divide(
 
     bounds = np.cumsum([0, *np.sum(workers.each_chunk(deal, len(points)), axis=0)])
     order = np.argsort(groups, kind="stable")
-    parts = [select(points, order[start:stop], workers) for start, stop in pairwise(bounds)]
+    parts = [_select(points, order[start:stop], workers) for start, stop in pairwise(bounds)]
     if slices is None:
         return [parts] * slice_count
     return [parts[start : start + sets] for start in range(0, kept, sets)]
 
 
-def select(points: PointSet, rows: np.ndarray, workers: Workers) -> PointSet:
+def _select(points: PointSet, rows: np.ndarray, workers: Workers) -> PointSet:
     return PointSet(
         workers.take(points.positions, rows),
         None if points.weights is None else workers.take(points.weights, rows),

@@ -21,7 +21,7 @@ from distpairs.scattering.shapes import Shape, Sphere, layers_of
 from distpairs.scattering.widths import accurate_curve
 
 # A job that starts from a result keeps these, unless it gives its own.
-_KEPT_OPTIONS = ("radiation", "species", "b_factor", "contrasts", "accuracy", "q_damp", "r_step")
+_KEPT_OPTIONS = "radiation species b_factor contrasts accuracy q_damp r_step r_max"
 _KEPT_ATTRIBUTES = ("points", "frames", "sphere_layers", "sphere_radii")
 
 
@@ -59,7 +59,9 @@ def compute(options: ScatterOptions, pool: Pool) -> Result:
 def _from_result(earlier: Result, options: ScatterOptions) -> Result:
     distances = stored_distances(earlier)
     options.refuse([*MODEL_OPTIONS, "bin_width", "bin_distance"], "an earlier result")
-    kept = {name: earlier.job[name] for name in set(_KEPT_OPTIONS) - options.model_fields_set}
+    kept = {
+        name: earlier.job[name] for name in set(_KEPT_OPTIONS.split()) - options.model_fields_set
+    }
     options = options.model_copy(update=kept)
     q = earlier["q"] if options.q is None else _q_values(options)
     names = distances.names.tolist()

@@ -10,6 +10,8 @@ from distpairs.errors import InputError, warn
 from distpairs.scattering.atoms import Atoms, orthorhombic_sides
 from distpairs.scattering.species import Species
 
+_ATOM = re.compile(r"(?im)^(?:ATOM|HETATM).*$")
+
 
 def read_pdb(
     path: Path, text: str, assembly: str | None, waters: bool, periodic: bool | None
@@ -89,9 +91,6 @@ def _atoms(path: Path, model: gemmi.Model) -> Atoms:
 def species_name(element: gemmi.Element, charge: int, label: str) -> str:
     """An atom of no known element keeps its label, which `species` can then rename."""
     return str(Species(element.name, charge)) if element.atomic_number else label
-
-
-_ATOM = re.compile(r"(?im)^(?:ATOM|HETATM).*$")
 
 
 def _check_coordinates(path: Path, text: str) -> None:

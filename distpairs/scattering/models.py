@@ -90,7 +90,7 @@ def _read_with_gemmi(
         if block.find_values("_atom_site_fract_x"):
             options.refuse(_OF_MACROMOLECULES, "a crystal")
             return [cut_crystal(path, block, options.shape, options.cells)]
-    return []
+    raise InputError(f"{path} has no atoms: neither _atom_site.Cartn_x nor _atom_site_fract_x")
 
 
 def _chosen_frames(frames: list[Atoms], choice: str | None) -> list[Atoms]:

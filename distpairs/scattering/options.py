@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -44,7 +45,14 @@ def _model(value: Any, as_path: Any) -> Any:
     frames = value if isinstance(value, list | tuple) else [value]
     if frames and all(isinstance(frame, Atoms) for frame in frames):
         return tuple(frames)
-    return value if isinstance(value, Result) else as_path(value)
+    if isinstance(value, Result):
+        return value
+    if not isinstance(value, str | PathLike | None):
+        raise InputError(
+            "expected a file, a result, or distpairs.Atoms(positions, species), not "
+            f"{type(value).__module__}.{type(value).__name__}"
+        )
+    return as_path(value)
 
 
 def spelled_path(value: Any) -> str | None:

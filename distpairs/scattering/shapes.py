@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
@@ -113,6 +114,7 @@ def parse_shape(given: Any) -> Shape:
         return given
     if isinstance(given, str):
         kind, _, keys = given.partition(":")
+        keys = re.sub(r"(?i)\b(name\s*=\s*)([\w.-]+)", r'\1"\2"', keys)  # a shell eats quotes
         try:
             given = tomllib.loads(f"keys = {{{keys}}}")["keys"] | {"kind": kind.strip()}
         except tomllib.TOMLDecodeError:

@@ -53,14 +53,14 @@ def form_factors(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> n
         raise InputError(f"X-ray form factors end at q = {XRAY_Q_MAX:.1f} 1/Å, not {q.max():g}")
     from periodictable.cromermann import fxrayatq
 
-    ions = not untabulated_ions(species)
+    ions = not _untabulated_ions(species)
     try:
         return np.array([fxrayatq(one.element, q, one.charge * ions) for one in species])
     except KeyError as error:
         raise InputError(f"there is no X-ray form factor for {error.args[0]}") from None
 
 
-def untabulated_ions(species: Sequence[Species]) -> list[str]:
+def _untabulated_ions(species: Sequence[Species]) -> list[str]:
     from periodictable.cromermann import fxrayatq
 
     missing = []
@@ -80,7 +80,7 @@ def check_species(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> 
             f"the species {', '.join(numbers)} are taken as atomic numbers; if they are a "
             f"simulation's types, name them with --species {numbers[0]}=ELEMENT"
         )
-    if radiation == "xray" and (missing := untabulated_ions([_known(name) for name in names])):
+    if radiation == "xray" and (missing := _untabulated_ions([_known(name) for name in names])):
         warn(
             f"there is no X-ray form factor for {', '.join(missing)}, so all atoms are taken as "
             "neutral, which keeps the total charge; `species` renames them one by one"

@@ -109,6 +109,15 @@ def test_fits_and_astropy_tables_state_their_units(tmp_path):
     assert_read(tmp_path / "a.fits")
 
 
+def test_a_skycoord_is_given_as_its_angles():
+    coordinates = pytest.importorskip("astropy.coordinates")
+    given = coordinates.SkyCoord([10, 10], [5, 6.5], unit="deg")
+    with pytest.raises(InputError, match=r"SkyCoord: give \(its.ra, its.dec\)"):
+        wtheta(given, (given.ra, given.dec), bins=[1, 2])
+    table = {"place": given, "ra": given.ra, "dec": given.dec}
+    assert wtheta(table, (given.ra, given.dec), bins=[1, 2])["dd"] == [1]
+
+
 def test_parquet(tmp_path):
     pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     parquet.write_table(pyarrow.table(DATA), tmp_path / "a.parquet")

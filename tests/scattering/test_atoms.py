@@ -121,6 +121,11 @@ def test_a_stored_result_gives_new_radiation_and_q_with_no_recount(tmp_path):
         scatter(first, bin_width=0.1)
 
 
+def test_bare_positions_are_no_model():
+    with pytest.raises(InputError, match=r"Atoms\(positions, species\), not numpy.ndarray"):
+        scatter(np.zeros((2, 3)))
+
+
 def test_a_stored_result_says_when_its_bins_are_too_coarse():
     coarse = scatter(Atoms(gold_sphere(12, 0.001), "Au"), q="0:0.5:10")
     with pytest.warns(DistpairsWarning, match="count the model itself again"):

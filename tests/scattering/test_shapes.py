@@ -129,7 +129,7 @@ def test_the_core_shell_error_falls_with_more_points():
         ({"shape": "cylinder:radius=1"}, "length is required"),
         ({"shape": "sphere:radius=1", "contrasts": "core=1"}, "model has only sphere"),
         ({"shape": "sphere:radius=1", "box": 9}, "box does not apply to a model of shapes"),
-        ({"shape": 'sphere:radius=1,contrast=2,name="a",shells={thickness=1,name="a"}'}, "one con"),
+        ({"shape": 'sphere:radius=1,contrast=2,name=a,shells={thickness=1,name="a"}'}, "one con"),
     ],
 )
 def test_bad_shapes_are_named(options, message):
