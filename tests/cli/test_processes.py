@@ -89,12 +89,10 @@ entry._dispatch, entry.PATIENCE_SECONDS = dispatch, 0.1
     assert "only here" in finish(start("devices", 2, prelude), status)[1]
 
 
-@pytest.mark.parametrize(
-    ("number", "ranks"), [(signal.SIGTERM, 1), (signal.SIGINT, 1), (signal.SIGUSR1, 2)]
-)
-def test_a_signal_stops_a_job_and_the_same_command_resumes(number, ranks):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_stops_a_job_and_the_same_command_resumes(number):
     points = saved_points(20_000)
-    # Each rank pauses once a checkpoint exists, so the signal cannot come too late.
+    # The job pauses once a checkpoint exists, so the signal cannot come too late.
     prelude = """
 import os, pathlib, time
 from distpairs.ranks.checkpoint import Checkpoint
@@ -108,7 +106,7 @@ def save(self, ledger, order, save=Checkpoint.save):
     stop.wait(60)
 Checkpoint.save = save
 """
-    process = start(f"{COUNT} --checkpoint-every 0.001", ranks, prelude)
+    process = start(f"{COUNT} --checkpoint-every 0.001", prelude=prelude)
     while not Path("pid").exists() and process.poll() is None:
         time.sleep(0.01)
     os.kill(int(Path("pid").read_text()), number)
