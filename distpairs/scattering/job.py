@@ -1,5 +1,6 @@
 """The `scatter` job: build a model, count it finely enough, and transform the counts."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.results import scatter_result, stored_distances
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.shapes import Shape, Sphere, layers_of
+from distpairs.scattering.transform import require_room
 from distpairs.scattering.widths import accurate_curve
 
 # A job that starts from a result keeps these, unless it gives its own.
@@ -43,8 +45,9 @@ def compute(options: ScatterOptions, pool: Pool) -> Result:
 
     with pool.record.phase("read"):
         model = build_model(options)
-        q = _q_values(options, model)
+        q, samples = _q_values(options, model), len(model.clouds) if model.contrasts else 1
         factors = chosen_factors(options, [name for name, _ in model.labels], model.contrasts, q)
+        require_room(math.comb(len(model.labels) + 1, 2) * samples, model.reach, q)
     if options.precision == "u16" and not model.contrasts:
         warn(
             "u16 moves the atoms onto a grid, so a crystal can miss the accuracy: only "

@@ -102,7 +102,7 @@ def _table(path: Path, unit_given: bool) -> _Columns:
             raise InputError(f"{path} must have columns of q and I. {table.describe()}")
         if _NOT_Q.search(name := table.names[chosen[0]]):
             raise InputError(f"{path} gives {name}, not q: convert angles by q = 4π sin(θ)/λ")
-        unit = table.unit(chosen[0]) or units.get(chosen[0], "")
+        unit = units.get(chosen[0]) or table.unit(chosen[0])
         if not unit and not unit_given:
             _warn_of_other_units(path, "".join(table.preamble))
         present = [column for column in chosen if column is not None]

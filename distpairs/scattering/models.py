@@ -5,7 +5,7 @@ from zlib import error as ZlibError
 
 from distpairs.errors import InputError
 from distpairs.extras import import_extra
-from distpairs.files.paths import open_text, reason
+from distpairs.files.paths import open_text, reason, require_text
 from distpairs.pairs.plan import periodic_box
 from distpairs.scattering.atoms import Atoms, atomic_model
 from distpairs.scattering.options import ScatterOptions
@@ -79,6 +79,7 @@ def _read_with_gemmi(
 
     with open_text(path) as stream:
         text = stream.read()
+    require_text(path, text)
     choices = (options.assembly, options.waters == "keep", periodic)
     if not is_cif:
         options.refuse(_OF_CRYSTALS, "a PDB file")

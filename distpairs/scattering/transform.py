@@ -10,6 +10,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from distpairs.memory import require_memory
+
 ROUNDING = 1e-13  # a sum is within this share of Σ|weight| of the true one
 
 _TERMS = 21  # half a cell is π/2 radians at most, and (π/2)²¹ / 21! is 3e-16
@@ -26,6 +28,14 @@ def sinc_sums(
     """Σ weight × sinc(q r) as [row, q]. A row is rising distances, up to `reach`, and weights."""
     places = q * (_OVERSAMPLING * reach / np.pi)
     return _interpolated(_samples(rows, reach, int(places.max()) + _SIDE + 1), places)
+
+
+def require_room(rows: int, reach: float, q: np.ndarray) -> None:
+    """Refuse, before anything is counted, sums whose moments and spectra would not fit."""
+    require_memory(
+        int(200 * rows * reach * q.max()),
+        f"a curve to q = {q.max():g} of a model {reach:.4g} Å across",
+    )
 
 
 def _samples(rows: Iterable[tuple[np.ndarray, np.ndarray]], reach: float, count: int) -> np.ndarray:

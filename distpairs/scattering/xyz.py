@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from distpairs.errors import InputError
-from distpairs.files.paths import open_text
+from distpairs.files.paths import open_text, require_text
 from distpairs.scattering.atoms import Atoms, orthorhombic_sides
 
 _KEY = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
@@ -20,6 +20,7 @@ def read_xyz(path: Path, periodic: bool | None) -> list[Atoms]:
     with open_text(path) as stream:
         lines = enumerate(stream, 1)
         for number, line in lines:
+            require_text(path, line)
             if not (words := line.split("#")[0].translate(_SEPARATORS).split()):
                 continue
             if len(words) > 1 or not words[0].isdecimal():

@@ -34,6 +34,7 @@ def cansas(*curves):
         "# pyFAI\n#  q_nm^-1   I   sigma   dq\n" + text(IN_NM),
         "# pyFAI\n#  q_A^-1   I   sigma   dq\n" + text(ROWS),
         ",q/nm-1,I,err,dq\n" + text(np.column_stack([range(3), IN_NM]), ","),
+        "q_nm^-1,I,sigma,dq\n-,-,-,-\n" + text(IN_NM, ","),
         "dq,sigma,Intensity,q\n" + text(ROWS[:, ::-1], ","),
     ],
 )

@@ -128,6 +128,7 @@ def test_the_core_shell_error_falls_with_more_points():
         ({"shape": "sphere:raduis=1"}, "did you mean radius"),
         ({"shape": "cylinder:radius=1"}, "length is required"),
         ({"shape": "sphere:radius=1", "contrasts": "core=1"}, "model has only sphere"),
+        ({"shape": "sphere:radius=1e6", "q": [1e6]}, "a curve to q = 1e.06.*needs"),
         ({"shape": "sphere:radius=1", "box": 9}, "box does not apply to a model of shapes"),
         ({"shape": 'sphere:radius=1,contrast=2,name=a,shells={thickness=1,name="a"}'}, "one con"),
     ],
