@@ -1,7 +1,7 @@
 """Scattering curves: gold spheres beside DebyeCalculator, and the error of the core–shell job.
 
 python benchmarks/scatter.py gold
-python benchmarks/scatter.py gold --atoms 4000 --jitter 0 --peer-methods direct
+python benchmarks/scatter.py gold --atoms 2000 --jitter 0 --peer-methods direct
 python benchmarks/scatter.py gold --atoms 1000000 --devices cuda
 python benchmarks/scatter.py core-shell
 """
