@@ -136,7 +136,7 @@ def _header(
             cells = (cells + [""] * shape.width)[: shape.width]
             if units or not all(map(_UNIT.fullmatch, cells)):
                 return cells, units
-            units = [cell.strip("()[]") for cell in cells]
+            units = [cell.strip("()[]").lstrip("-") for cell in cells]
             break
     return [""] * shape.width, units
 

@@ -133,6 +133,11 @@ def test_a_first_row_without_numbers_is_no_header(saved, header, first, row):
         table.numbers(table.numeric)
 
 
+def test_a_dash_in_the_row_of_units_hides_no_unit(saved):
+    with open_table(saved("ra [rad],dec,n\n-,deg,--\n" + CSV)) as table:
+        assert [table.unit(k) for k in range(3)] == ["rad", "deg", ""]
+
+
 def test_a_footer_is_left_out_with_one_warning(saved):
     with pytest.warns(DistpairsWarning, match="line 4 to the end") as caught:
         points = read_points(saved(ROWS + "creator: version 2.1 of ours\nEND\n"), "123", None, "1")
