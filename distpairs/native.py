@@ -1,10 +1,12 @@
 """Loads the compiled C kernels, in the best build that this processor runs."""
 
 import ctypes
+import math
 import os
 from functools import cache
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from distpairs.errors import DistpairsError, InputError
 from distpairs.resources import PACKAGE
@@ -36,6 +38,13 @@ def chosen_instruction_set() -> str:
     if chosen not in available:
         raise InputError(f"DISTPAIRS_SIMD is {chosen!r}; this CPU runs {', '.join(available)}")
     return chosen
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An array that starts on a cache line, as the widest vectors need."""
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(nbytes + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:nbytes].view(dtype).reshape(shape)
 
 
 def pointer(array: np.ndarray | None) -> ctypes.c_void_p:

@@ -1,6 +1,5 @@
 """A stencil's slab on a device, and the pass that takes all slabs some steps on."""
 
-import math
 from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import Any, ClassVar, Self
@@ -79,13 +78,6 @@ class Stencil(ABC):
         else:
             compute(own)
         self.source, self.target = self.target, self.source
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """An array that starts on a cache line, as the widest vectors need."""
-    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.zeros(nbytes + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][:nbytes].view(dtype).reshape(shape)
 
 
 def require_device_memory(device: Device, nbytes: int, free: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from distpairs.counting.driver import Driver
 from distpairs.devices.cpu import Cpu
-from distpairs.native import pointer
+from distpairs.native import aligned_zeros, pointer
 from distpairs.pairs.histogram import Sums
 from distpairs.pairs.tiles import Layout, Tiles
 
@@ -31,7 +31,8 @@ class CpuDriver(Driver):
         self._tiles, self._family = tiles, tiles.layout.family
         size = getattr(self._kernels, f"{self._family}_workspace_bytes")
         size.restype = ctypes.c_int64
-        self._workspaces = [_aligned_zeros(size(tiles.c_plan)) for _ in range(self._device.threads)]
+        shape = (size(tiles.c_plan),)
+        self._workspaces = [aligned_zeros(shape, np.uint8) for _ in range(self._device.threads)]
         self._renew_sums()
 
     def count(self, run: range) -> None:
@@ -59,11 +60,6 @@ class CpuDriver(Driver):
                 plan, self._c_sums, pointer(self._workspaces[thread]), *arguments
             )
         )
-
-
-def _aligned_zeros(nbytes: int) -> np.ndarray:
-    memory = np.zeros(nbytes + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :]
 
 
 make_driver = CpuDriver

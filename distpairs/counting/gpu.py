@@ -12,6 +12,7 @@ from distpairs.pairs.tiles import ARRAYS, Layout, Tiles
 
 BATCH = 64  # the most tiles that a group takes: see kernels/pairs/gpu_run.h
 MAX_GROUPS = 1 << 20
+MOST_COPIES = 32  # of a window: see kernels/pairs/fine_window.cuh
 
 
 class Shape(NamedTuple):
@@ -22,8 +23,8 @@ class Shape(NamedTuple):
 
 # The fastest on an H100.
 SHAPES = {
-    "exact": Shape(512, 2, 4),
-    "single": Shape(256, 2, 16),
+    "exact": Shape(1024, 1, 4),
+    "single": Shape(1024, 1, 8),
     "float64": Shape(1024, 1, 4),
     "coarse": Shape(256, 2, 2),
 }
@@ -48,7 +49,9 @@ class GpuDriver(Driver):
             raise InputError(f"the job needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} are free")
         shape = _shape_for(layout)
         self._group_size = min(shape.group_size, self._device.max_group_size)
-        self._staged = 1024 if self._device.on_chip_bytes >= 1 << 17 else 256
+        # With offsets, a count has too few bits for a longer stage.
+        roomy = self._device.on_chip_bytes >= 1 << 17 and not layout.has("offsets")
+        self._staged = 1024 if roomy else 256
         switches = ("weighted", "offsets", "periodic", "single")
         defines = {
             "GROUP_SIZE": self._group_size,
@@ -65,7 +68,6 @@ class GpuDriver(Driver):
         layout = self._layout = tiles.layout
         arrays = [tiles.arrays[name].reshape(-1).view(np.uint8) for name in ARRAYS]
         self._plan = [layout.settings[()], *map(self._device.upload, arrays)]
-        self._shapes = [(array.shape, array.dtype) for array in layout.empty_sums().arrays]
         self._renew_sums()
         self._window: list[np.int32] = []
         self._scratch = 0
@@ -90,18 +92,21 @@ class GpuDriver(Driver):
         return sums
 
     def _renew_sums(self) -> None:
-        self._sums = [self._device.zeros(shape, dtype) for shape, dtype in self._shapes]
+        self._sums = self._layout.empty_sums(self._device.zeros).arrays
 
     def _window_capacity(self, tiles: Tiles, slot_bytes: int) -> int:
-        """Slots for the widest tile, and no more: what a group leaves on chip serves as cache."""
+        """Slots for the widest tile, and for its copies as far as there is room."""
         slots = tiles.layout.bins + 2
         blocks = tiles.arrays["blocks"]
         if tiles.layout.has("per_width") and len(blocks):
             with np.errstate(over="ignore"):
                 diagonal = np.linalg.norm(blocks["high"] - blocks["low"], axis=1).max()
                 slots = int(min(slots, 2 * diagonal * tiles.layout.settings["per_width"] + 8))
-        fixed_bytes = 16 * self._staged + 8 * self._group_size + 2560  # with the queues and batch
-        return min(slots, (self._device.on_chip_bytes - fixed_bytes) // slot_bytes)
+        fixed_bytes = 16 * self._staged + 8 * self._group_size + 3840  # queues, stages and batch
+        room = (self._device.on_chip_bytes - fixed_bytes) // slot_bytes
+        # Copies must not keep smaller groups from sharing a multiprocessor.
+        own_room = room * self._group_size // _shape_for(tiles.layout).group_size
+        return max(min(slots, room), min(MOST_COPIES * slots, own_room))
 
 
 make_driver = GpuDriver

@@ -1,8 +1,10 @@
 """A pool: the ranks' devices, on which rank 0 runs any number of plans."""
 
+import os
 import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from threading import Event
 from typing import Any, TypeVar
 
@@ -69,6 +71,15 @@ def run_on_pool(
     return world.bcast(value) if share else value
 
 
+@lru_cache(maxsize=1)
+def _sorting_threads(threads: int, cores: frozenset[int]) -> ThreadPoolExecutor:
+    """Kept for the next pool on the same cores: starting 16 is a fifth of a sort of 2e6 points."""
+    return ThreadPoolExecutor(threads, "distpairs-sort")
+
+
+os.register_at_fork(after_in_child=_sorting_threads.cache_clear)
+
+
 class Pool:
     def __init__(
         self,
@@ -83,7 +94,7 @@ class Pool:
         # The node's other ranks are idle while rank 0 works alone, so it takes their threads too.
         cores, given = len(usable_cores()), sum(rank.threads for rank in self._node)
         self.threads = cores if threads is None else max(min(given, cores), int(threads))
-        self._executor = ThreadPoolExecutor(self.threads, "distpairs-sort")
+        self._executor = _sorting_threads(self.threads, usable_cores())
 
     def count(self, plan: Plan, resumable: bool = True) -> dict[str, Histogram]:
         """The plan's tables, by name."""
@@ -112,13 +123,15 @@ class Pool:
         return {name: plan.table(name, rows) for name in plan.table_shapes}
 
     def close(self, error: BaseException | None) -> None:
-        self._executor.shutdown(cancel_futures=True)
+        if error is not None:  # which may have left a sort half done
+            self._executor.shutdown(wait=False, cancel_futures=True)
+            _sorting_threads.cache_clear()
         self._crew.dismiss(error)
 
     def _require_memory(self, layout: Layout) -> None:
         copies = 2 + 2 * len(self._node)  # the ledger, a report, and two for each device
         threads = sum(rank.threads for rank in self._node if rank.kind == "cpu")
-        private = layout.bins * (4 + 8 * layout.has("weighted") + 8 * layout.has("offsets"))
+        private = layout.bins * (4 + 8 * layout.has("weighted") + 4 * layout.has("offsets"))
         require_memory(
             layout.nbytes + copies * layout.sums_nbytes + threads * private,
             f"counting into {layout.row_count:,} rows (by label) of {layout.bins:,} bins",
@@ -130,7 +143,8 @@ class Pool:
         checkpoint_seconds = self._checkpoint.every_seconds if self._checkpoint else np.inf
         with self.record.phase("sort"):
             self._crew.tell_all(messages.Prepare(layout, self._crew.size, checkpoint_seconds))
-            tiles, sorter = self._crew.station.tiles, Sorter(self._executor, self.threads)
+            for_cpu = any(rank.kind == "cpu" for rank in self.record.ranks)
+            tiles, sorter = self._crew.station.tiles, Sorter(self._executor, self.threads, for_cpu)
             assert tiles is not None
             order = sorter.fill(tiles, ledger.plan, ledger.numbering, order)
             return order, Costs(ledger.numbering.strips["first_tile"], sorter.strip_costs(tiles))

@@ -40,13 +40,17 @@ class Sums:
     outside: np.ndarray  # one count: the pairs in no bin
 
     @classmethod
-    def zeros(cls, rows: int, bins: int, weighted: bool, offsets: bool) -> "Sums":
+    def zeros(
+        cls, rows: int, bins: int, weighted: bool, offsets: bool, zeros: Callable = np.zeros
+    ) -> "Sums":
+        """`zeros(shape, dtype)` makes each array, perhaps on a device."""
+        count, real = np.dtype(np.int64), np.dtype(float)
         return cls(
-            np.zeros((rows, bins), np.int64),
-            np.zeros((rows, bins * weighted)),
-            np.zeros((rows, bins * weighted)),
-            np.zeros((rows, bins * offsets)),
-            np.zeros(1, np.int64),
+            zeros((rows, bins), count),
+            zeros((rows, bins * weighted), real),
+            zeros((rows, bins * weighted), real),
+            zeros((rows, bins * offsets), real),
+            zeros((1,), count),
         )
 
     @property

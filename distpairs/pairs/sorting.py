@@ -1,8 +1,9 @@
 """Fills a plan's buffer: its points sorted by label and then by space, and their boxes."""
 
 import ctypes
-from collections.abc import Callable
-from concurrent.futures import Executor
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
 from ctypes import c_int64
 from functools import partial
 
@@ -15,15 +16,19 @@ from distpairs.pairs.points import PointSet
 from distpairs.pairs.tiles import Tiles
 
 RECORD = np.dtype([("xyz", "f4", 3), ("row", "u4")])  # as in kernels/pairs/sort.c
+TWIG = 16  # the fewest points that a kernel takes together: see kernels/pairs/coarse_leaves.h
 
 
 class Sorter:
-    """The C code does the work, and releases the GIL; this shares it out among threads."""
+    """The C code does the work, and releases the GIL; this shares it out among threads.
 
-    def __init__(self, executor: Executor, threads: int) -> None:
+    Only a CPU's kernel gains by the order within a leaf, so that is sorted only `for_cpu`.
+    """
+
+    def __init__(self, executor: Executor, threads: int, for_cpu: bool = True) -> None:
         self._kernels = library("pairs", chosen_instruction_set())
         self._kernels.split_range.restype = c_int64
-        self._executor, self._threads = executor, threads
+        self._executor, self._threads, self._for_cpu = executor, threads, for_cpu
 
     def fill(
         self, tiles: Tiles, plan: Plan, numbering: Numbering, order: np.ndarray | None = None
@@ -33,11 +38,13 @@ class Sorter:
         if order is None:
             # The records borrow the room of the coordinates, which are written last.
             records = tiles.arrays["xyz"].reshape(-1)[: 2 * starts[-1]].view(RECORD)
-            ranges = [
-                start + self._record(tiles, points, records[start:])
-                for points, start in zip(plan.sets, starts, strict=False)
-            ]
-            order = self._sort(records, np.concatenate(ranges), block_size(plan))
+            ranges: list[np.ndarray] = []
+            jobs: list[Callable] = []
+            for points, start in zip(plan.sets, starts, strict=False):
+                ranges.append(start + self._record(tiles, points, records[start:], jobs))
+            self._run(jobs)
+            finest = TWIG if self._for_cpu and tiles.layout.family == "coarse" else LEAF
+            order = self._sort(records, np.concatenate(ranges), block_size(plan), finest)
 
         arrays = tiles.arrays
         arrays["blocks"][:] = numbering.blocks
@@ -67,8 +74,10 @@ class Sorter:
         self._run([partial(estimate, *_bounds(p)) for p in self._parts(range(len(costs)), 64)])
         return costs
 
-    def _record(self, tiles: Tiles, points: PointSet, records: np.ndarray) -> np.ndarray:
-        """Writes a set's records label by label, and returns each label's start and stop."""
+    def _record(
+        self, tiles: Tiles, points: PointSet, records: np.ndarray, jobs: list[Callable]
+    ) -> np.ndarray:
+        """Adds jobs that write a set's records label by label. Returns the labels' ranges."""
         if not len(points):
             return np.empty((0, 2), np.int64)
         parts = self._parts(range(len(points)), least=max(1 << 16, 16 * points.label_count))
@@ -92,32 +101,36 @@ class Sorter:
                 *map(pointer, (origin, places, records)),
             )
 
-        self._run([partial(record, *job) for job in zip(parts, places, strict=True)])
+        jobs += [partial(record, *job) for job in zip(parts, places, strict=True)]
         return ranges
 
-    def _sort(self, records: np.ndarray, ranges: np.ndarray, block: int) -> np.ndarray:
-        def split(bounds: np.ndarray) -> int:
-            return self._kernels.split_range(pointer(records), *map(c_int64, (*bounds, block)))
-
-        # Halve the long ranges, level by level, until there are enough for every thread.
-        longest = max(len(records) // (2 * self._threads), 1 << 14)
-        while (long := ranges[:, 1] - ranges[:, 0] > longest).any():
-            starts, stops = ranges[long].T
-            middles = self._run([partial(split, bounds) for bounds in ranges[long]])
-            halves = [np.column_stack([starts, middles]), np.column_stack([middles, stops])]
-            ranges = np.concatenate([ranges[~long], *halves])
-
+    def _sort(self, records: np.ndarray, ranges: np.ndarray, block: int, finest: int) -> np.ndarray:
         order = np.empty(len(records), np.uint32)
+        longest = min(max(len(records) // (2 * self._threads), 1 << 14), 1 << 20)
+        halves: deque[Future] = deque()
 
-        def sort(part: range) -> None:
-            some = np.ascontiguousarray(ranges[part.start : part.stop])
-            sizes = c_int64(len(some)), c_int64(block)
+        def sort_short(some: np.ndarray) -> None:
+            sizes = map(c_int64, (len(some), block, finest))
             self._kernels.sort_ranges(pointer(records), pointer(some), *sizes, pointer(order))
 
-        least = 1 + len(ranges) * 4096 // (len(records) + 1)
+        def sort_long(start: int, stop: int) -> None:
+            while stop - start > longest:
+                middle = self._kernels.split_range(
+                    pointer(records), *map(c_int64, (start, stop, block))
+                )
+                halves.append(self._executor.submit(sort_long, middle, stop))
+                stop = middle
+            sort_short(np.array([[start, stop]], np.int64))
+
+        is_long = ranges[:, 1] - ranges[:, 0] > longest
+        short = ranges[~is_long]
+        parts = self._parts(range(len(short)), 1 + len(short) * 4096 // (len(records) + 1), 4)
         self._run(
-            [partial(sort, part) for part in self._parts(range(len(ranges)), least, per_thread=4)]
+            [partial(sort_long, *bounds) for bounds in ranges[is_long]]
+            + [partial(sort_short, short[part.start : part.stop]) for part in parts]
         )
+        while halves:
+            halves.popleft().result()
         return order
 
     def _parts(self, whole: range, least: int, per_thread: int = 1) -> list[range]:
@@ -125,7 +138,7 @@ class Sorter:
         size = max(min(-(-len(whole) // (per_thread * self._threads)), 1 << 21), least)
         return [whole[start : start + size] for start in range(0, len(whole), size)]
 
-    def _run(self, jobs: list[Callable]) -> list:
+    def _run(self, jobs: Sequence[Callable]) -> list:
         return list((self._executor.map if len(jobs) > 1 else map)(lambda job: job(), jobs))
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -47,8 +48,10 @@ class Layout:
     def has(self, setting: str) -> bool:
         return bool(self.settings[setting])
 
-    def empty_sums(self) -> Sums:
-        return Sums.zeros(self.row_count, self.bins, self.has("weighted"), self.has("offsets"))
+    def empty_sums(self, zeros: Callable = np.zeros) -> Sums:
+        return Sums.zeros(
+            self.row_count, self.bins, self.has("weighted"), self.has("offsets"), zeros
+        )
 
     @property
     def sums_nbytes(self) -> int:

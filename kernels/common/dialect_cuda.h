@@ -36,6 +36,15 @@ INLINE float quick_sqrt(float value) {
   return root;
 }
 
+// Within 2^-19, relatively, for normal numbers.
+INLINE double rough_rsqrt(double value) {
+  double inverse;
+  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(value));
+  return inverse;
+}
+
+#define local_address (u32) __cvta_generic_to_shared
+
 // These return the sum as it was before.
 #define local_add_u32 atomicAdd
 #define local_add_double atomicAdd

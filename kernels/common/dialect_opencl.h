@@ -35,6 +35,7 @@ typedef ulong u64;
 #define count_bits popcount
 INLINE int lowest_bit(u64 mask) { return 63 - (int)clz(mask & -mask); }
 
+#define local_address(pointer) ((u32)(size_t)(pointer))
 #define local_add_u32 atomic_add
 
 #ifdef NVIDIA_PTX
@@ -53,6 +54,15 @@ INLINE float quick_sqrt(float value) { return sqrt(value); }
 // Kernels that use none of what follows run on devices that lack these extensions.
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#ifdef NVIDIA_PTX
+INLINE double rough_rsqrt(double value) {
+  double inverse;
+  __asm__("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(value));
+  return inverse;
+}
+#else
+#define rough_rsqrt rsqrt
+#endif
 #endif
 
 #if defined(cl_khr_fp64) && defined(cl_khr_int64_base_atomics)

@@ -18,6 +18,13 @@ INLINE u32 team_ballot(bool vote) {
   return votes;
 }
 
+// How many of `votes` come from threads before this one.
+INLINE int votes_before(u32 votes) {
+  u32 before;
+  PTX("mov.u32 %0, %%lanemask_lt;" : "=r"(before));
+  return count_bits(votes & before);
+}
+
 INLINE float team_greatest(float value) {
   for (int apart = 16; apart; apart /= 2) {
     float other;

@@ -1,6 +1,6 @@
 // The coarse kernel on a CPU. Boxes settle most pairs whole: a leaf against a block, then against
 // each of its leaves. Only leaves that straddle an edge have their points compared.
-#include "pairs/coarse_leaves.h"
+#include "pairs/coarse_twigs.h"
 
 // One thread's memory. The leaves of the second block are loaded when first needed.
 typedef struct {
@@ -22,11 +22,8 @@ INLINE void count_leaf_pair(const Plan *plan, Workspace *work, const Leaf *b, Sl
   pair.a = a, pair.b = b, pair.subsets = &work->subsets;
   pair_leaves(plan, &pair);
 
-  Tally upper = {pair_count(a->size, b->size, a->start == b->start), a->weight * b->weight, 0};
-  if (weighted && a->start == b->start) {
-    upper = (Tally){0};
-    for (int j = 0; j < b->size; j++) add_partners(plan, &pair, j, ~0ull, &upper, true);
-  }
+  Tally upper = {pair_count(a->size, b->size, is_one_leaf(&pair)), a->weight * b->weight, 0};
+  if (weighted && is_one_leaf(&pair)) upper.weighted = weight_within(plan, a);
   for (int slot = slots.last; upper.count; slot--) {
     Tally lower =
         slot > slots.first ? pairs_under(plan, &pair, edges[slot - 1], weighted) : (Tally){0};

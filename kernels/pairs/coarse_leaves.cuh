@@ -102,7 +102,7 @@ INLINE bool filter_partners(const Plan *plan, const Leaf *a, const Leaf *b, cons
     const bool straddles = present && !under && raised + terms->least_a <= slack + threshold.doubt;
     const double weight = WEIGHTED ? plan->weights[b->start + held_index(r)] : 0;
     const u32 votes = team_ballot(straddles);
-    const int place = count + count_bits(votes & ((1u << THREAD % TEAM) - 1));
+    const int place = count + votes_before(votes);
     if (straddles) {
       float4 point = {-2 * b->xyz[r][0], -2 * b->xyz[r][1], -2 * b->xyz[r][2], raised};
       listed->points[place] = point;

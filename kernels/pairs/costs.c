@@ -3,7 +3,7 @@
 
 #define SAMPLES 64       // tiles looked at in a long strip
 #define DISMISSAL 20.0   // a tile that misses the bins
-#define LEAF_PAIR 350.0  // two leaves against one edge, in the coarse kernel
+#define LEAF_PAIR 300.0  // two leaves against one edge, in the coarse kernel
 
 static double tile_cost(const Plan *plan, Tile tile, bool coarse) {
   Reach span = tile_reach(plan, tile, plan->settings.periodic);

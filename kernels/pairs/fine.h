@@ -3,54 +3,66 @@
 #pragma once
 #include "pairs/sums.h"
 
-// How far through its bin a pair lies is kept in fixed point, so that offsets add up as integers.
+// Where a pair lies: the bits of 2^30 plus its slot plus how far through that it is. They are a
+// fixed-point number, so offsets add up as integers.
+typedef u64 Binned;
 #define FRACTION_BITS 22
 #define WHOLE_BIN (1 << FRACTION_BITS)
+#define FIRST_EDGE (0x1p30 + 1)  // where slot 1 starts
 
-typedef struct {
-  int slot;
-  u32 fraction;
-} Binned;
+INLINE Binned start_of(int slot) { return double_bits(0x1p30) + ((u64)slot << FRACTION_BITS); }
+INLINE i64 slot_of(Binned pair) { return (pair >> FRACTION_BITS) - (start_of(0) >> FRACTION_BITS); }
+INLINE u32 fraction_of(Binned pair) { return (u32)pair % WHOLE_BIN; }
 
 // The offsets from the centre, in widths, of pairs whose fractions add up to `fractions`.
 INLINE double offset_of(double fractions, i64 pairs) {
   return fractions * (1.0 / WHOLE_BIN) - 0.5 * pairs;
 }
 
-// Among equal bins, by float64 arithmetic. Adding 2^30 leaves the fixed-point number in its bits.
-// The extra 1 turns a bin into a slot.
+// Among equal bins, by float64 arithmetic.
 INLINE Binned bin_equally(const Plan *plan, double d2) {
   double place = (sqrt(d2) - plan->settings.first_edge) * plan->settings.per_width;
   double top = plan->settings.bins + 0.5;
   place = place < top ? place : top;
-  u64 fixed = double_bits((place > -0.5 ? place : -0.5) + (0x1p30 + 1));
-  Binned pair = {(int)(fixed >> FRACTION_BITS) & 0x3fffffff, (u32)fixed % WHOLE_BIN};
-  return pair;
+  return double_bits((place > -0.5 ? place : -0.5) + FIRST_EDGE);
+}
+
+INLINE u32 edge_margin(const Plan *plan) {
+  return (u32)(plan->settings.unevenness * WHOLE_BIN) + 3;
 }
 
 INLINE bool is_near_edge(const Plan *plan, Binned pair) {
-  u32 margin = (u32)(plan->settings.unevenness * WHOLE_BIN) + 2;
-  return (pair.fraction + margin) % WHOLE_BIN <= 2 * margin;
+  const u32 to_top = 1u << (32 - FRACTION_BITS), margin = edge_margin(plan) * to_top;
+  return (u32)pair * to_top + margin <= 2 * margin;
 }
 
 // What `bin_equally` found near an edge, put on the right side of it by the definition.
 INLINE Binned bin_at_edge(const Plan *plan, Binned pair, double d2) {
-  int edge = pair.slot - (pair.fraction < WHOLE_BIN / 2);
-  int slot = edge + (d2 >= plan->squared_edges[edge]);
-  if (slot != pair.slot) pair.fraction = slot > pair.slot ? 0 : WHOLE_BIN;
-  pair.slot = slot;
-  return pair;
+  const int above = slot_of(pair + WHOLE_BIN / 2);
+  const Binned edge = start_of(above);
+  return d2 >= plan->squared_edges[above - 1] ? MAX(pair, edge) : MIN(pair, edge - 1);
 }
 
 // Among unequal bins, once a search has found the slot.
 INLINE Binned bin_in_slot(const Plan *plan, int slot, double d2) {
-  Binned pair = {slot, 0};
-  if (plan->settings.offsets && is_bin(plan, slot)) {
-    double low = sqrt(plan->squared_edges[slot - 1]), high = sqrt(plan->squared_edges[slot]);
-    double through = high > low ? (sqrt(d2) - low) / (high - low) : 0;
-    pair.fraction = (u32)(through * WHOLE_BIN + 0.5);
-  }
-  return pair;
+  if (!plan->settings.offsets || !is_bin(plan, slot)) return start_of(slot);
+  const double low = sqrt(plan->squared_edges[slot - 1]), high = sqrt(plan->squared_edges[slot]);
+  const double through = high > low ? (sqrt(d2) - low) / (high - low) : 0;
+  return start_of(slot) + MIN((u32)(through * WHOLE_BIN + 0.5), WHOLE_BIN - 1u);
+}
+
+// By the definition, for a squared distance that is known to lie within `range`.
+INLINE Binned bin_exactly(const Plan *plan, Slots range, double d2, bool equal) {
+  if (!equal) return bin_in_slot(plan, search_slot(plan, range, d2), d2);
+  const Binned pair = bin_equally(plan, d2);
+  return is_near_edge(plan, pair) ? bin_at_edge(plan, pair, d2) : pair;
+}
+
+// As `slots_reached`, but equal bins need no search.
+INLINE Slots fine_slots_reached(const Plan *plan, Slots range, Reach span, bool equal) {
+  Slots slots = {(int)slot_of(bin_exactly(plan, range, span.near, equal)),
+                 (int)slot_of(bin_exactly(plan, range, span.far, equal))};
+  return slots;
 }
 
 // The float32 filter measures in widths, from the centre of the second group of points.
@@ -59,6 +71,7 @@ INLINE Binned bin_in_slot(const Plan *plan, int slot, double d2) {
 // The shift errs upwards, so a pair is surely in that slot unless its fraction is below `doubt`.
 typedef struct {
   bool usable;
+  bool apart;  // the points are so far apart, and so well within the bins, that products will do
   Slots window;
   float shift;
   float lowest, highest;  // the middles of the window's end slots, shifted
@@ -105,9 +118,17 @@ INLINE double product_error(const Plan *plan, double radius, Reach span) {
   return HALF_ULP * (far + 6 * radius + 7.5 * radius * radius / near) + QUICK_SQRT_ERROR * far;
 }
 
-// For pairs that lie in `slots`, and whose float32 distances are within `error` of the truth.
-INLINE Filter make_filter(const Plan *plan, Slots slots, double error) {
+// For pairs that lie in `slots` and `span`, with their second points in `bounds`. Only a `whole`
+// set of pairs, with no gaps, can be apart.
+INLINE Filter make_filter(const Plan *plan, Slots slots, Reach span, Bounds bounds, bool whole) {
   Filter filter;
+  const double radius = radius_of(plan, bounds), by_product = product_error(plan, radius, span);
+  double error = difference_error(plan, radius, span);
+  // More error costs only doubts, but in single precision it moves pairs.
+  filter.apart = whole && !plan->settings.periodic && is_bin(plan, slots.first) &&
+                 is_bin(plan, slots.last) &&
+                 by_product < (plan->settings.single ? 1.5 : 2.5) * error;
+  if (filter.apart) error = by_product;
   // In single precision, a pair can stray one slot past those that its boxes reach.
   filter.window.first = MAX(slots.first - 1, 0);
   filter.window.last = MIN(slots.last + 1, plan->settings.bins + 1);
@@ -116,15 +137,17 @@ INLINE Filter make_filter(const Plan *plan, Slots slots, double error) {
   filter.fraction_bits = 23 - whole_bits;
 
   double one = (double)(1 << whole_bits), step = one * 0x1p-23;
-  error = 1.001 * error + plan->settings.unevenness + step / 2;
+  error = 1.001 * error + plan->settings.unevenness;
   double first = plan->settings.first_edge * plan->settings.per_width;
   double shift = one + 1 - filter.window.first - first;
+  // The addition rounds to the nearest step, which lifts a pair within half of one onto the edge.
   // Whole steps keep the shift exact where the first edge is a whole number of widths.
-  double margin = plan->settings.single ? 0 : ceil(error / step) * step;
+  double margin = plan->settings.single ? 0 : ceil(error / step - 0.5) * step;
   bool rounds_down = (float)(shift + margin) < shift + margin;
   if (rounds_down && !plan->settings.single) margin += 2 * HALF_ULP * (fabs(shift) + 1);
   filter.shift = (float)(shift + margin);
-  // Doubt must stay well short of half a bin, for `settle` to find the edge again.
+  error += step / 2;
+  // Doubt must stay well short of half a bin, for `judge` to find the edge again.
   filter.usable = error < 0.04 && whole_bits < 19;
   // Single precision never looks at the true edges, so they must be equal as far as it can tell.
   if (plan->settings.single)
@@ -148,20 +171,25 @@ INLINE double local_coordinate(const Plan *plan, int axis, i64 point, double ori
   return moved * plan->settings.per_width;
 }
 
+// The filter's loop comes in three forms, each slower and more general than the one before.
+enum {
+  APART,
+  CLAMPED,  // by differences, and kept to the window
+  RAGGED    // and some of the pairs do not exist
+};
+
 // The filter counts a pair in doubt as if it were just above the edge that it is near.
 typedef struct {
-  int slot;    // where it was counted
-  bool below;  // it belongs one slot lower
+  int edge;
+  int below;  // it belongs in the slot under the edge
+  int tied;   // only the table of edges can tell, which would crowd the histogram out of the cache
 } Verdict;
 
-INLINE Verdict settle(const Plan *plan, double d2) {
+INLINE Verdict judge(const Plan *plan, double d2) {
   const double per_width = plan->settings.per_width, first = plan->settings.first_edge * per_width;
   const double scaled = d2 * (per_width * per_width);
   const int edge = (int)(quick_sqrt((float)scaled) + (float)(0.5 - first));
-  // The table of edges would crowd the histogram out of the cache, so it only breaks ties.
   const double ideal = first + edge, excess = scaled - ideal * ideal;
-  Verdict verdict = {edge + 1, excess < 0};
-  if (fabs(excess) <= 3 * plan->settings.unevenness * (ideal + 1))
-    verdict.below = d2 < plan->squared_edges[edge];
+  Verdict verdict = {edge, excess < 0, fabs(excess) <= 3 * plan->settings.unevenness * (ideal + 1)};
   return verdict;
 }

@@ -5,13 +5,26 @@
 
 #define BAND (HELD * TEAM)  // the driver defines HELD, the points in a thread's registers
 
+// The pairs of one thread's step that the filter left near an edge.
+typedef struct __attribute__((aligned(8))) {
+  u32 bits;   // [staged point][held point], from the top bit down
+  u32 first;  // the top bit's places in the two blocks, as i << 16 | j
+} Doubts;
+
+// Threads of a warp that add to one bank of on-chip memory wait for each other: 3.5 turns for
+// random slots. So a window has as many copies of each slot as fit, side by side, and threads with
+// different copies never meet in a bank. Eight copies take 3 turns, sixteen 2, and thirty-two 1.
 typedef struct {
-  LOCAL u32 *counts, *fractions;
+  LOCAL u32 *counts, *fractions;  // [slot][copy]
   LOCAL double *weighted;
-  int first, size;   // slots
-  LOCAL u32 *waste;  // counts the pairs that do not exist
-  LOCAL u32 *queue;  // this team's pairs in doubt
+  int first, size;      // slots
+  int copies;           // a power of two
+  LOCAL Doubts *queue;  // this team's pairs in doubt
 } Window;
+
+INLINE int place_of(Window window, int slot) {
+  return (slot - window.first) * window.copies + (THREAD & (window.copies - 1));
+}
 
 // A band of the first block against some points of the second.
 typedef struct {
@@ -19,80 +32,76 @@ typedef struct {
   int band, first_j, stop_j;
 } Patch;
 
+// Finds this thread's copy of a slot from a number that is `origin` at slot 0, with one
+// multiply-add. The sums wrap.
+typedef struct {
+  LOCAL u32 *words;
+  u32 stride, offset;  // in bytes
+} Addressing;
+
+INLINE Addressing address_slots(Window window, LOCAL u32 *words, u32 origin) {
+  const u32 stride = 4 * window.copies;
+  const Addressing addressing = {words, stride, 4 * place_of(window, 0) - origin * stride};
+  return addressing;
+}
+
+// Returns the word as it was before.
+INLINE u32 add_to_slot(Addressing at, u32 number, u32 value) {
+#ifdef TEAMS_ARE_WARPS
+  // Left to itself, NVIDIA's compiler takes three instructions over the address.
+  u32 before;
+  PTX("{ .reg .u32 at; mad.lo.u32 at, %1, %2, %3; atom.shared.add.u32 %0, [at], %4; }"
+      : "=r"(before)
+      : "r"(number), "r"(at.stride), "r"(local_address(at.words) + at.offset), "r"(value));
+  return before;
+#else
+  return local_add_u32(at.words + (number * at.stride + at.offset) / 4, value);
+#endif
+}
+
+// With offsets, the low bits of a count take the carries out of its sum of fractions.
+#define ONE_PAIR (OFFSETS ? 1u << 11 : 1u)
+#if OFFSETS && STAGED * BLOCK_LEAVES * LEAF > 1 << 20
+#error "a stage has too many pairs for these counts"
+#endif
+
 INLINE void add_to_window(const Plan *plan, const Sums *sums, Rows rows, Window window, Binned pair,
                           double weight) {
-  const int place = pair.slot - window.first;
-  const u32 count = local_add_u32(window.counts + place, 1u) + 1;
-  if (OFFSETS &&
-      local_add_u32(window.fractions + place, pair.fraction) + pair.fraction < pair.fraction) {
-    Tally carry = {0, 0, offset_of(0x1p32, 0)};
-    deposit(plan, sums, rows, pair.slot, carry);
+  const u32 number = (u32)(pair >> FRACTION_BITS), origin = (u32)(start_of(0) >> FRACTION_BITS);
+  u32 added = ONE_PAIR;
+  if (OFFSETS) {
+    const Addressing fractions = address_slots(window, window.fractions, origin);
+    const u32 before = add_to_slot(fractions, number, fraction_of(pair));
+    added = (((u64)ONE_PAIR << 32 | before) + fraction_of(pair)) >> 32;
   }
-  if (WEIGHTED && is_bin(plan, pair.slot)) {
+  const Addressing counts = address_slots(window, window.counts, origin);
+  const u32 count = add_to_slot(counts, number, added) / ONE_PAIR + 1;
+  if (WEIGHTED && is_bin(plan, slot_of(pair))) {
+    const int place = place_of(window, slot_of(pair));
     local_add_double(window.weighted + place, weight);
     if (count % STAGE == 0) {
       Tally stage = {0, local_take_double(window.weighted + place), 0};
-      deposit(plan, sums, rows, pair.slot, stage);
+      deposit(plan, sums, rows, slot_of(pair), stage);
     }
   }
 }
 
 // Leaves the window zeroed for its next use.
 INLINE void flush(const Plan *plan, const Sums *sums, Rows rows, Window window) {
-  for (int place = THREAD; place < window.size; place += GROUP_SIZE) {
-    Tally tally = {window.counts[place], 0, 0};
-    if (!tally.count) continue;
-    window.counts[place] = 0;
-    if (WEIGHTED) tally.weighted = window.weighted[place], window.weighted[place] = 0;
-    if (OFFSETS)
-      tally.offset = offset_of(window.fractions[place], tally.count), window.fractions[place] = 0;
-    deposit(plan, sums, rows, window.first + place, tally);
-  }
-}
-
-// Counts the pairs that fall in the window or, if it is empty, all of them straight into the rows.
-// It goes leaf by leaf, since few pairs of leaves reach any one window of a wide tile.
-INLINE void count_in_float64(const Plan *plan, const Sums *sums, Rows rows, Slots slots,
-                             Window window, Patch patch) {
-  const int stop = window.size ? window.first + window.size : slots.last + 1;
-  const int size_a = patch.a->size;
-  const double low = window.first > slots.first ? plan->squared_edges[window.first - 1] : 0;
-  const double high = stop <= slots.last ? plan->squared_edges[stop - 1] : 0;
-  const i64 a = patch.a->start, b = patch.b->start;
-  i64 outside = 0;
-  for (int first_i = patch.band; first_i < MIN(patch.band + BAND, size_a); first_i += LEAF) {
-    const int i = first_i + THREAD % TEAM;
-    // The arrays are padded for a short leaf.
-    const Point held[2] = {point_at(plan, a + i), point_at(plan, a + i + TEAM)};
-    for (int first_j = patch.first_j; first_j < patch.stop_j; first_j += LEAF) {
-      const Reach span = reach(plan, leaf_bounds(plan, patch.a->first_leaf + first_i / LEAF),
-                               leaf_bounds(plan, patch.b->first_leaf + first_j / LEAF), PERIODIC);
-      if (span.far < low || (stop <= slots.last && span.near >= high)) continue;
-      for (int j = first_j; j < MIN(first_j + LEAF, patch.stop_j); j++) {
-        const Point point = point_at(plan, b + j);
-        double d2[2];
-        Binned pairs[2];
-        for (int r = 0; r < 2; r++) {
-          d2[r] = squared_distance_between(plan, held[r], point, PERIODIC);
-          pairs[r] = EQUAL ? bin_equally(plan, d2[r])
-                           : bin_in_slot(plan, search_slot(plan, slots, d2[r]), d2[r]);
-        }
-#pragma unroll
-        for (int r = 0; r < 2; r++) {
-          const Binned pair =
-              EQUAL && is_near_edge(plan, pairs[r]) ? bin_at_edge(plan, pairs[r], d2[r]) : pairs[r];
-          if (i + r * TEAM >= (a == b ? j : size_a) || pair.slot < window.first ||
-              pair.slot >= stop)
-            continue;
-          const double weight =
-              WEIGHTED ? plan->weights[a + i + r * TEAM] * plan->weights[b + j] : 0;
-          const Tally tally = {1, weight, offset_of(pair.fraction, 1)};
-          if (window.size) add_to_window(plan, sums, rows, window, pair, weight);
-          else if (is_bin(plan, pair.slot)) deposit(plan, sums, rows, pair.slot, tally);
-          else outside++;
-        }
-      }
+  const int copies = window.copies;
+  for (int slot = THREAD; slot < window.size; slot += GROUP_SIZE) {
+    u32 count = 0;  // wraps, since a pair in doubt may be taken from a copy that never had it
+    u64 fractions = 0;
+    double weighted = 0;
+    for (int turn = 0; turn < copies; turn++) {
+      // Neighbouring threads start at different copies, and so in different banks.
+      const int place = slot * copies + ((turn + slot * copies / TEAM) & (copies - 1));
+      count += window.counts[place], window.counts[place] = 0;
+      if (WEIGHTED) weighted += window.weighted[place], window.weighted[place] = 0;
+      if (OFFSETS) fractions += window.fractions[place], window.fractions[place] = 0;
     }
+    fractions += (u64)(count % ONE_PAIR) << 32, count /= ONE_PAIR;
+    const Tally tally = {count, weighted, offset_of(fractions, count)};
+    if (count) deposit(plan, sums, rows, window.first + slot, tally);
   }
-  if (outside) global_add_count(sums->outside, outside);
 }

@@ -1,4 +1,4 @@
-// Sorts points in k-d order, so that every block, chunk and leaf is compact.
+// Sorts points in k-d order, so that every block, chunk, leaf and twig is compact.
 // The order depends on the points alone: threads only share out ranges that are already apart.
 #include <float.h>
 
@@ -144,17 +144,18 @@ i64 split_range(Record *records, i64 start, i64 stop, i64 block) {
   return target;
 }
 
-static void sort_range(Record *records, i64 start, i64 stop, i64 block) {
-  if (stop - start <= LEAF) return;
+static void sort_range(Record *records, i64 start, i64 stop, i64 block, i64 finest) {
+  if (stop - start <= finest) return;
   i64 middle = split_range(records, start, stop, block);
-  sort_range(records, start, middle, block);
-  sort_range(records, middle, stop, block);
+  sort_range(records, start, middle, block, finest);
+  sort_range(records, middle, stop, block, finest);
 }
 
-// Sorts each range, and notes its rows in `order`.
-void sort_ranges(Record *records, const i64 (*ranges)[2], i64 count, i64 block, u32 *order) {
+// Sorts each range into groups of `finest` points, and notes its rows in `order`.
+void sort_ranges(Record *records, const i64 (*ranges)[2], i64 count, i64 block, i64 finest,
+                 u32 *order) {
   for (i64 k = 0; k < count; k++) {
-    sort_range(records, ranges[k][0], ranges[k][1], block);
+    sort_range(records, ranges[k][0], ranges[k][1], block, finest);
     for (i64 place = ranges[k][0]; place < ranges[k][1]; place++) order[place] = records[place].row;
   }
 }

@@ -129,11 +129,28 @@ INLINE double squared_distance(const Plan *plan, i64 i, i64 j, bool periodic) {
   return squared_distance_between(plan, point_at(plan, i), point_at(plan, j), periodic);
 }
 
+INLINE double pair_weight(const Plan *plan, i64 i, i64 j) {
+  return plan->settings.weighted ? plan->weights[i] * plan->weights[j] : 0;
+}
+
 INLINE Bounds leaf_bounds(const Plan *plan, i64 leaf) {
   Bounds bounds;
   for (int axis = 0; axis < 3; axis++) {
     bounds.low[axis] = plan->leaves[axis * plan->settings.leaf_stride + leaf];
     bounds.high[axis] = plan->leaves[(3 + axis) * plan->settings.leaf_stride + leaf];
+  }
+  return bounds;
+}
+
+// Of the leaves that hold a block's points from `start` to `stop`.
+INLINE Bounds bounds_of(const Plan *plan, GLOBAL const Block *block, int start, int stop) {
+  Bounds bounds = leaf_bounds(plan, block->first_leaf + start / LEAF);
+  for (int from = start + LEAF; from < stop; from += LEAF) {
+    Bounds leaf = leaf_bounds(plan, block->first_leaf + from / LEAF);
+    for (int axis = 0; axis < 3; axis++) {
+      bounds.low[axis] = MIN(bounds.low[axis], leaf.low[axis]);
+      bounds.high[axis] = MAX(bounds.high[axis], leaf.high[axis]);
+    }
   }
   return bounds;
 }

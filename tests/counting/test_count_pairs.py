@@ -1,5 +1,8 @@
 """The contract of `count_pairs`, on small cases whose answers are known."""
 
+import multiprocessing
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
@@ -154,3 +157,13 @@ def test_u16_is_integer_arithmetic(target, box, first):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         count_pairs(**{"points": on_a_line(0, 1), "edges": [0, 1, 2], **arguments})
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_can_count():
+    # It inherits the parent's sorting threads in name only.
+    points = np.random.default_rng(0).random((200_000, 3))
+    count = partial(count_pairs, points, edges=[0, 0.005], devices="cpu", threads=2)
+    expected = count().counts
+    with multiprocessing.get_context("fork").Pool(1) as children:
+        np.testing.assert_array_equal(children.apply_async(count).get(60).counts, expected)

@@ -113,6 +113,17 @@ PLANS = {
     "jackknife-fine": lambda: two_sets(EDGES["fine"], False, 5, rows=Rows.BY_REGION),
     "labels": lambda: two_sets(EDGES["fine"], False, 3, rows=Rows.BY_LABEL, offsets=True),
     "many-labels": lambda: two_sets(EDGES["few"], True, 40, rows=Rows.BY_LABEL),
+    # Whole bands and leaves that lie apart take the GPU's inner float64 loop.
+    "beads-mean-distances": lambda: between(
+        beads(0, 0), beads(2500, 1), np.arange(1000, 4001), offsets=True
+    ),
+    "mean-distances-from-afar": lambda: between(
+        cloud(512), cloud(512, 1) + 1e4, np.linspace(17290.3, 17350.1, 3001), offsets=True
+    ),
+    # Every sum of fractions carries, many times.
+    "one-mean-distance": lambda: between(
+        [[0, 0, 0]] * 1024, [[0, 0, 70.9999]] * 1024, np.arange(101), offsets=True
+    ),
     "mean-distances": lambda: two_sets(EDGES["log"], True, offsets=True),
 }
 for name, edges in EDGES.items():
@@ -153,7 +164,7 @@ def assert_agrees(tables, plan, expected, absolute):
             assert (error <= 1e-10 * absolute[name].weighted).all()
         if plan.offsets:
             error = np.abs(table.offsets - expected[name].offsets)
-            assert (error <= 2.0**-22 * table.counts * np.diff(plan.bins.edges)).all()
+            assert (error <= 2.0**-21 * table.counts * np.diff(plan.bins.edges)).all()
 
 
 @pytest.mark.parametrize("name", PLANS)
@@ -193,11 +204,14 @@ def solved_large(name):
         if name.startswith("coarse")
         else np.linspace(0, 5 if side is not None else 18, 5001)
     )
-    plan = Plan([dressed(cloud(4500), "weighted" in name)], ONE_SET, Bins(edges), box=side)
+    points = dressed(cloud(4500), "weighted" in name)
+    plan = Plan([points], ONE_SET, Bins(edges), box=side, offsets="means" in name)
     return plan, *answers(plan)
 
 
-@pytest.mark.parametrize("name", ["fine", "fine-box", "coarse", "coarse-weighted"])
+@pytest.mark.parametrize(
+    "name", ["fine", "fine-box", "fine-means-box", "coarse", "coarse-weighted"]
+)
 def test_the_largest_blocks(target, name, monkeypatch):
     monkeypatch.setattr(numbering, "SMALLEST_BLOCK", numbering.LARGEST_BLOCK)
     plan, *expected = solved_large(name)

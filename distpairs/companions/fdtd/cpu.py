@@ -7,9 +7,8 @@ import numpy as np
 from distpairs.companions.fdtd.fields import Fields, Taps
 from distpairs.companions.fdtd.medium import Medium
 from distpairs.companions.ranges import share
-from distpairs.companions.stencil import aligned_zeros
 from distpairs.devices.cpu import Cpu
-from distpairs.native import pointer
+from distpairs.native import aligned_zeros, pointer
 from distpairs.ranks.halo import Slabs
 
 # A thread repeats some of its neighbours' rows, and takes a while to wake.

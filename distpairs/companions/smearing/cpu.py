@@ -6,10 +6,9 @@ import numpy as np
 
 from distpairs.companions.ranges import share
 from distpairs.companions.smearing.links import Links, Smearing
-from distpairs.companions.stencil import aligned_zeros
 from distpairs.devices.cpu import Cpu
 from distpairs.memory import require_memory
-from distpairs.native import pointer
+from distpairs.native import aligned_zeros, pointer
 from distpairs.ranks.halo import Slabs
 
 REALS = 72  # of a site
