@@ -144,7 +144,8 @@ class Pool:
         with self.record.phase("sort"):
             self._crew.tell_all(messages.Prepare(layout, self._crew.size, checkpoint_seconds))
             for_cpu = any(rank.kind == "cpu" for rank in self.record.ranks)
-            tiles, sorter = self._crew.station.tiles, Sorter(self._executor, self.threads, for_cpu)
+            sorter = Sorter(self._executor, self.threads, for_cpu, self._crew.station.stop)
+            tiles = self._crew.station.tiles
             assert tiles is not None
             order = sorter.fill(tiles, ledger.plan, ledger.numbering, order)
             return order, Costs(ledger.numbering.strips["first_tile"], sorter.strip_costs(tiles))

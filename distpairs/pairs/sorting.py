@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from ctypes import c_int64
 from functools import partial
+from threading import Event
+from typing import Any
 
 import numpy as np
 
+from distpairs.errors import Interrupted
 from distpairs.native import chosen_instruction_set, library, pointer
 from distpairs.pairs.numbering import LEAF, Numbering, block_size
 from distpairs.pairs.plan import Plan
@@ -25,10 +28,13 @@ class Sorter:
     Only a CPU's kernel gains by the order within a leaf, so that is sorted only `for_cpu`.
     """
 
-    def __init__(self, executor: Executor, threads: int, for_cpu: bool = True) -> None:
+    def __init__(
+        self, executor: Executor, threads: int, for_cpu: bool = True, stop: Event | None = None
+    ) -> None:
         self._kernels = library("pairs", chosen_instruction_set())
         self._kernels.split_range.restype = c_int64
         self._executor, self._threads, self._for_cpu = executor, threads, for_cpu
+        self._stop = stop or Event()
 
     def fill(
         self, tiles: Tiles, plan: Plan, numbering: Numbering, order: np.ndarray | None = None
@@ -118,7 +124,7 @@ class Sorter:
                 middle = self._kernels.split_range(
                     pointer(records), *map(c_int64, (start, stop, block))
                 )
-                halves.append(self._executor.submit(sort_long, middle, stop))
+                halves.append(self._executor.submit(self._do, partial(sort_long, middle, stop)))
                 stop = middle
             sort_short(np.array([[start, stop]], np.int64))
 
@@ -139,7 +145,12 @@ class Sorter:
         return [whole[start : start + size] for start in range(0, len(whole), size)]
 
     def _run(self, jobs: Sequence[Callable]) -> list:
-        return list((self._executor.map if len(jobs) > 1 else map)(lambda job: job(), jobs))
+        return list((self._executor.map if len(jobs) > 1 else map)(self._do, jobs))
+
+    def _do(self, job: Callable) -> Any:
+        if self._stop.is_set():
+            raise Interrupted("stopped before counting began")
+        return job()
 
 
 def _bounds(part: range) -> tuple[c_int64, c_int64]:

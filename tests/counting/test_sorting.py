@@ -1,10 +1,12 @@
 """Any order gives the right counts, so only these tests see a sort that has stopped helping."""
 
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import numpy as np
 import pytest
 
+from distpairs.errors import Interrupted
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.numbering import number_tiles
 from distpairs.pairs.plan import Plan, Product
@@ -13,12 +15,12 @@ from distpairs.pairs.sorting import TWIG, Sorter
 from distpairs.pairs.tiles import Tiles, lay_out
 
 
-def sorted_tiles(plan):
+def sorted_tiles(plan, **options):
     numbering = number_tiles(plan)
     layout = lay_out(plan, numbering)
     tiles = Tiles(layout, np.zeros(layout.nbytes, np.uint8))
     with ThreadPoolExecutor(2) as executor:
-        return tiles, Sorter(executor, 2).fill(tiles, plan, numbering)
+        return tiles, Sorter(executor, 2, **options).fill(tiles, plan, numbering)
 
 
 @pytest.mark.parametrize("edges", [[0, 1], [0, 1, 1e99], [1, 1e99], [1e-60, 1, 2], [0, 1, 1e300]])
@@ -36,3 +38,10 @@ def test_a_leaf_is_sorted_into_twigs():
     tiles, _ = sorted_tiles(Plan([point_set(points)], [Product(0)], Bins([0, 1])))
     twigs = tiles.arrays["xyz"][0, : len(points)].reshape(-1, TWIG)
     assert (np.ptp(twigs, axis=1) == TWIG - 1).all()
+
+
+def test_a_signal_stops_the_sort():
+    stop = Event()
+    stop.set()
+    with pytest.raises(Interrupted, match="before counting"):
+        sorted_tiles(Plan([point_set(np.eye(3))], [Product(0)], Bins([0, 1])), stop=stop)
