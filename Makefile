@@ -42,10 +42,10 @@ format: install
 sanitize: install
 	tests/sanitize.sh $(BIN)/python
 
-# Corrfunc compiles against GSL (Debian: libgsl-dev). A peer that does not install is left out.
+# Corrfunc compiles against GSL (Debian: libgsl-dev), and DebyeCalculator brings PyTorch.
+# A peer that does not install is left out.
 bench: install
-	-$(BIN)/python -m pip install --quiet pyausaxs treecorr
-	-$(BIN)/python -m pip install --quiet Corrfunc
+	-for peer in pyausaxs treecorr Corrfunc debyecalculator; do $(BIN)/python -m pip install --quiet $$peer; done
 	$(BIN)/python benchmarks/fine.py
 	$(BIN)/python benchmarks/angles.py
 	$(BIN)/python benchmarks/scatter.py gold

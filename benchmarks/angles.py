@@ -5,7 +5,7 @@ from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
-from workloads import ANGLES, best_of, clustered_sky, even_sky
+from workloads import ANGLES, clustered_sky, even_sky, median_of, timed
 
 from distpairs.counting.pool import run_on_pool
 from distpairs.pairs.bins import Bins
@@ -54,6 +54,8 @@ PEERS = {  # the module, the call, and whether it is exact
     "treecorr-exact": ("treecorr", partial(treecorr, bin_slop=0), True),
     "treecorr-default": ("treecorr", treecorr, False),
 }
+# Exact TreeCorr takes a quarter of an hour over `survey`, which is far behind Corrfunc.
+USUAL_PEERS = {"wide": list(PEERS), "survey": ["corrfunc", "treecorr-default"]}
 
 
 def compare(name: str, sky: Sky, edges: np.ndarray, threads: int, counts: list, own: float) -> None:
@@ -61,7 +63,7 @@ def compare(name: str, sky: Sky, edges: np.ndarray, threads: int, counts: list, 
     if not find_spec(module):
         print(f"  {name:17} is not installed")
         return
-    seconds, theirs = best_of(1, partial(call, sky, edges, threads))
+    seconds, theirs = timed(partial(call, sky, edges, threads))
     differ = np.abs(np.array(theirs, float) - counts).sum()
     print(
         f"  {name:17} {seconds:8.3f} s {seconds / own:7.1f} × ours; counts differ by {differ:,.0f}"
@@ -78,8 +80,10 @@ def main() -> None:
     parser.add_argument("--points", type=int, help="default: 2^17 for wide on a CPU, else 2^20")
     parser.add_argument("--workloads", nargs="+", default=list(ANGLES), choices=ANGLES)
     parser.add_argument("--data", nargs="+", default=["even", "clustered"])
-    parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=PEERS)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument(
+        "--peers", nargs="*", choices=PEERS, help="default: all, but no treecorr-exact on survey"
+    )
+    parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()
     on_cpu = options.devices == "cpu"
     threads = options.threads or (1 if on_cpu else None)
@@ -90,14 +94,15 @@ def main() -> None:
             sets = [{"even": even_sky, "clustered": clustered_sky}[data](n, 1), even_sky(n, 2)]
             edges = ANGLES[workload]
             count = partial(ours, sets, edges, options.devices, threads)
-            seconds, counts = best_of(options.repeats, count)
+            seconds, counts = median_of(options.repeats, count)
             print(f"{workload}, {data} data, {n:,} points each, {options.devices}")
             print(f"  {'distpairs':17} {seconds:8.3f} s", flush=True)
             sky = [
                 (np.degrees(np.arctan2(y, x)), np.degrees(np.arcsin(z)))
                 for x, y, z in map(np.transpose, sets)
             ]
-            for name in options.peers if on_cpu else []:
+            peers = USUAL_PEERS[workload] if options.peers is None else options.peers
+            for name in peers if on_cpu else []:
                 compare(name, sky, edges, threads or 1, counts, seconds)
 
 

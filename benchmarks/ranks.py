@@ -24,13 +24,14 @@ import numpy as np
 
 from distpairs import count_pairs
 from distpairs.counting.api import count_on
-from distpairs.counting.pool import run_on_pool
+from distpairs.counting.pool import Pool, run_on_pool
+from distpairs.counting.record import Record
 from distpairs.devices.cpu import usable_cores
 from distpairs.errors import Interrupted
 from distpairs.performance.overheads import measure_overheads
 from distpairs.performance.simulation import Simulation
 from distpairs.performance.study import EDGES, ball
-from distpairs.ranks.world import World
+from distpairs.ranks.world import Comm, World
 
 ROWS = ("equal", "unequal", "gpu", "simulated")
 OPEN_MPI = {
@@ -41,16 +42,16 @@ OPEN_MPI = {
 }
 
 
-def rate_alone(points, device, threads, seconds):
+def rate_alone(points: np.ndarray, device: str, threads: int | None, seconds: float) -> float:
     """Pairs a second, over the first seconds of counting."""
     stop, times = Event(), []
 
-    def work(pool):
+    def work(pool: Pool) -> float:
         with suppress(Interrupted):
             count_on(pool, points, edges=EDGES)
         return pool.record.ranks[0].rate
 
-    def watch(done):
+    def watch(done: float) -> None:
         times.append(time.perf_counter())
         if done > 1e-9 and times[-1] - times[0] > seconds:
             stop.set()
@@ -58,10 +59,12 @@ def rate_alone(points, device, threads, seconds):
     return run_on_pool(work, device, threads, progress=watch, stop=stop)
 
 
-def timed_job(points, devices, threads, comm):
+def timed_job(
+    points: np.ndarray | None, devices: str, threads: int | None, comm: Comm | None
+) -> tuple[np.ndarray, float, str]:
     """The counts, the rate, and a line on where the time went."""
 
-    def work(pool):
+    def work(pool: Pool) -> tuple[np.ndarray, Record]:
         return count_on(pool, points, edges=EDGES).counts, pool.record
 
     start = time.perf_counter()
@@ -74,7 +77,7 @@ def timed_job(points, devices, threads, comm):
     return counts, record.pairs / seconds, details
 
 
-def cpu_row(row, comm, seconds):
+def cpu_row(row: str, comm: Comm, seconds: float) -> str:
     threads = 1 if row == "equal" else 2**comm.rank
     rough = comm.allreduce(rate_alone(ball(4e10), "cpu", threads, seconds / 40))
     points = ball(1.15 * rough * seconds)
@@ -87,7 +90,7 @@ def cpu_row(row, comm, seconds):
     )
 
 
-def gpu_row(comm, seconds, kind):
+def gpu_row(comm: Comm, seconds: float, kind: str) -> str | None:
     world, points = World(comm), None
     count_pairs(ball(1e6), edges=EDGES, devices=f"cpu,{kind}", comm=comm)  # compiles
     if comm.rank == 0:
@@ -105,7 +108,7 @@ def gpu_row(comm, seconds, kind):
     )
 
 
-def simulated_row(comm):
+def simulated_row(comm: Comm) -> str | None:
     overheads = measure_overheads(World(comm))
     if comm.rank:
         return None
@@ -118,7 +121,7 @@ def simulated_row(comm):
     )
 
 
-def main():
+def main() -> bool | None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

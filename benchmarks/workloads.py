@@ -2,37 +2,38 @@
 
 import time
 from collections.abc import Callable
+from operator import itemgetter
 from typing import TypeVar
 
 import numpy as np
 
+from distpairs.performance.study import RADIUS
+
 T = TypeVar("T")
 
-RADIUS = 108.0
-FINE_EDGES = np.linspace(0, 2 * RADIUS, 21_601)
 ANGLES = {  # edges in degrees
     "wide": np.geomspace(0.01, 10_000, 31) / 60,
     "survey": np.geomspace(2.5, 250, 21) / 60,
 }
 
 
+def timed(call: Callable[[], T]) -> tuple[float, T]:
+    start = time.perf_counter()
+    value = call()
+    return time.perf_counter() - start, value
+
+
 def best_of(repeats: int, call: Callable[[], T]) -> tuple[float, T]:
-    """The least wall time, and the last value."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        value = call()
-        times.append(time.perf_counter() - start)
-    return min(times), value
+    return min((timed(call) for _ in range(repeats)), key=itemgetter(0))
+
+
+def median_of(repeats: int, call: Callable[[], T]) -> tuple[float, T]:
+    """For a short job beside a long one, which cannot pick a quiet spell."""
+    return sorted((timed(call) for _ in range(repeats)), key=itemgetter(0))[repeats // 2]
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1)[:, None]
-
-
-def ball(n: int) -> np.ndarray:
-    rng = np.random.default_rng(1)
-    return unit(rng.normal(size=(n, 3))) * RADIUS * np.cbrt(rng.random((n, 1)))
 
 
 def crystal(n: int) -> np.ndarray:

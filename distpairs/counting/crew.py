@@ -1,12 +1,11 @@
 """Rank 0's line to every rank of a pool, itself included."""
 
-import warnings
 from typing import Any
 
 from distpairs.counting import messages
 from distpairs.counting.record import Record
 from distpairs.counting.station import Order, Station
-from distpairs.errors import DeviceError, DistpairsWarning
+from distpairs.errors import DeviceError, warn
 from distpairs.ranks.pace import LONGEST_NAP
 
 SHORTEST_NAP = 0.001
@@ -46,8 +45,7 @@ class Crew:
         self.working.remove(rank)
         if not self.working:
             raise DeviceError(f"{self.name(rank)} failed, and no other device is left: {reason}")
-        message = f"{self.name(rank)} failed, so its tiles go to the other ranks: {reason}"
-        warnings.warn(message, DistpairsWarning, stacklevel=2)
+        warn(f"{self.name(rank)} failed, so its tiles go to the other ranks: {reason}")
 
     def dismiss(self, error: BaseException | None) -> None:
         serving = set(range(1, self.size))

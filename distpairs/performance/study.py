@@ -20,7 +20,11 @@ EDGES = np.linspace(0, 2 * RADIUS, BINS + 1)
 
 def ball(pairs: float) -> np.ndarray:
     """Random points with about this many pairs, all of which cost the same to count."""
-    rng, count = np.random.default_rng(0), max(math.isqrt(int(2 * pairs)) + 1, 2)
+    return ball_of(max(math.isqrt(int(2 * pairs)) + 1, 2))
+
+
+def ball_of(count: int) -> np.ndarray:
+    rng = np.random.default_rng(0)
     points = rng.normal(size=(count, 3))
     return points * (RADIUS * np.cbrt(rng.random(count)) / np.linalg.norm(points, axis=1))[:, None]
 
