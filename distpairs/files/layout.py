@@ -11,10 +11,11 @@ NOT_A_ROW = rf'[^\S\n]*"?{COMMENT}|(?:[^\S\n]|[,;|]|"")*$|[-=+|: \t]{{3,}}$|sep=
 _NOT_A_ROW = re.compile(NOT_A_ROW)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|deg(rees?)?|rad(ians?)?|arc(min|sec)|mas|mag|[hd]:m:s|[km]pc(/h)?"
-    r"|(1/)?(å|a|angstroms?|[ncµu]?m)(\^?-1)?|a\.u\.|counts|-*",
+    r"|hour(s|angle)?|(1/)?(å|a|angstroms?|[ncµu]?m)(\^?-1)?|a\.u\.|counts|-*",
     re.I,
 )
-_TYPE = re.compile(r"double|float|real|int(eger)?|long|char|date|null")  # as IPAC tables list
+_TYPE = re.compile(r"double|float|real|int(eger)?|long|char|date|null")
+_MANTID_HEADER = re.compile(r"# X\W+Y\W+E\b")
 
 
 def is_row(line: str) -> bool:
@@ -34,12 +35,15 @@ class Layout:
 def find_layout(lines: Sequence[str], count_rows: Callable[[], int]) -> Layout:
     """`lines` start the file, and hold a row. `count_rows` counts those that `is_row` in it all."""
     places = [k for k, line in enumerate(lines) if is_row(line)]
+    if _MANTID_HEADER.match(lines[0]) and places[1:] and lines[places[0]].strip().isdecimal():
+        del places[0]  # the number of the spectrum
     dialect = find_dialect([lines[k] for k in places])
     rows = [dialect.split(lines[k]) for k in places]
     shape = _Shape(rows, dialect)
     first = _first_row(rows, shape, count_rows)
     start = places[first] if first < len(rows) else len(lines)
-    names, units = _header(lines[:start], shape, rows[first:])
+    above = lines[:start]
+    names, units = _ipac_header(above, shape) or _header(above, shape, rows[first:])
     return Layout(dialect, start, names, units, shape.numeric)
 
 
@@ -102,6 +106,9 @@ def _first_row(rows: list[list[str]], shape: _Shape, count_rows: Callable[[], in
     fitting = next((k for k, row in enumerate(rows) if shape.fits(row)), len(rows))
     header = max((k for k in range(fitting) if shape.heads(rows[k])), default=-1)
     doubtful = [k for k in range(header + 1, fitting) if shape.nearly_fits(rows[k])]
+    # An instrument's settings: more values than a row has, under their names and above more words.
+    words = set(range(header + 1, fitting)) - set(doubtful)
+    doubtful = [k for k in doubtful if len(rows[k]) <= shape.width or not {k - 1, k + 1} <= words]
     if shape.width == 1 and 0 <= header == fitting - 2 and any(map(is_value, rows[fitting - 1])):
         doubtful.append(fitting - 1)  # such as "about 0.5", which has no other cell to vouch for it
     if not doubtful:
@@ -113,6 +120,16 @@ def _first_row(rows: list[list[str]], shape: _Shape, count_rows: Callable[[], in
         if fitting <= first < len(rows) and not shape.fits(rows[first - 1]):
             return first
     return doubtful[0]
+
+
+def _ipac_header(above: Sequence[str], shape: _Shape) -> tuple[list[str], list[str]] | None:
+    """Lines of names, types and units between bars, over rows that have no bars."""
+    barred = [line for line in above if line.startswith("|")]
+    lines = [[cell.strip(" -") for cell in line.split("|")[1:-1]] for line in barred]
+    lines = [cells for cells in lines if len(cells) == shape.width]
+    if shape.dialect.separator or not lines or not all(lines[0]):
+        return None
+    return lines[0], lines[2] if lines[2:] else []
 
 
 def _header(
@@ -132,12 +149,14 @@ def _header(
             spellings.reverse()
         if numbered:  # R gives no name to its column of row numbers
             spellings.append(["", *shape.dialect.split(line)])
-        for cells in filter(shape.heads, spellings):
-            cells = (cells + [""] * shape.width)[: shape.width]
-            if units or not all(map(_UNIT.fullmatch, cells)):
-                return cells, units
-            units = [cell.strip("()[]").lstrip("-") for cell in cells]
-            break
+        for cells in spellings:
+            padded = (cells + [""] * shape.width)[: shape.width]
+            aligned = shape.heads(cells) or len(cells) == shape.width
+            if aligned and not units and all(map(_UNIT.fullmatch, padded)):
+                units = [cell.strip("()[]").lstrip("-") for cell in padded]
+                break
+            if shape.heads(cells):
+                return padded, units
     return [""] * shape.width, units
 
 

@@ -11,14 +11,15 @@ from distpairs.scattering.atoms import Atoms, orthorhombic_sides
 from distpairs.scattering.species import Species
 
 _ATOM = re.compile(r"(?im)^(?:ATOM|HETATM).*$")
+_DISPLACED_ATOM = re.compile(r"(?im)^(?!REMARK|#|ATOM|HETATM)(.+?)(?:ATOM|HETATM) *\d.*\d\.\d{3}")
 
 
 def read_pdb(
     path: Path, text: str, assembly: str | None, waters: bool, periodic: bool | None
 ) -> list[Atoms]:
-    _check_coordinates(path, text)
+    _check_atom_lines(path, text)
     # gemmi stops at END, which some programs write after each frame, and keeps only one CRYST1.
-    parts = [part for part in re.split(r"(?im)^END[ \t]*$", text) if _ATOM.search(part)]
+    parts = [part for part in re.split(r"(?im)^END\b.*$", text) if _ATOM.search(part)]
     structures = [gemmi.read_pdb_string(part) for part in parts]
     frames = _frames(path, structures, assembly, waters)
     if periodic and frames:
@@ -93,18 +94,22 @@ def species_name(element: gemmi.Element, charge: int, label: str) -> str:
     return str(Species(element.name, charge)) if element.atomic_number else label
 
 
-def _check_coordinates(path: Path, text: str) -> None:
-    """gemmi reads what is no number as 0."""
+def _check_atom_lines(path: Path, text: str) -> None:
+    """gemmi skips a line that it does not know, and reads what is no number as 0."""
+
+    def fault(found: re.Match[str], what: str) -> InputError:
+        number = text.count("\n", 0, found.start()) + 1
+        return InputError(f"{path}, line {number}: {what}")
+
+    if atom := _DISPLACED_ATOM.search(text):
+        raise fault(atom, f"ATOM or HETATM must start its line, but follows {atom[1]!r:.40}")
     for atom in _ATOM.finditer(text):
         try:
             for start in (30, 38, 46):
                 float(atom[0][start : start + 8])
         except ValueError:
-            number = text.count("\n", 0, atom.start()) + 1
-            raise InputError(
-                f"{path}, line {number}: columns 31 to 54 must hold x, y and z, eight columns "
-                f"each, not {atom[0][30:54]!r}"
-            ) from None
+            rule = "columns 31 to 54 must hold x, y and z, eight columns each"
+            raise fault(atom, f"{rule}, not {atom[0][30:54]!r}") from None
 
 
 def _box(path: Path, cell: gemmi.UnitCell) -> np.ndarray:

@@ -143,7 +143,8 @@ def _nxcansas(path: Path, entry: int | None) -> _Columns | None:
     with h5py.File(path, "r") as file:
         names: list[str] = []
         file.visit(names.append)
-        groups = [file[n] for n in names if text(file[n], "canSAS_class", "SAS_class") == "SASdata"]
+        classes = "canSAS_class", "SAS_class", "NX_class"
+        groups = [file[name] for name in names if text(file[name], *classes) == "SASdata"]
         if not groups:
             return None
         data = _one(groups, entry)

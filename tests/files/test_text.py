@@ -56,6 +56,7 @@ AS_PEOPLE_SAVE_THEM = {
     "reciprocal units": "z y x\n1/nm 1/Å 1/cm\n3 -2.25 1.5\n6.125 0.5 4\n900 8 -7.5\n",
     "IPAC": "\\fixlen = T\n|  z |  y |  x |\n|double|double|real|\n| kpc | kpc | kpc |\n"
     "| null | null | null |\n  3 -2.25 1.5\n  6.125 0.5 4\n  900 8 -7.5\n",
+    "settings": "RUN: 7\nMON LAMBDA DET DIST\n1e8 3.5 0 4.8\nMASK: none\n" + ROWS,
     "trailing separator": "x,y,z\n" + CSV.replace("\n", ",\n"),
     "pandas": ",x,y,z\n0,1.5,-2.25,3\n1,4,0.5,6.125\n2,-7.5,8,900\n",
     "R": '"x" "y" "z"\n"1" 1.5 -2.25 3\n"2" 4 0.5 6.125\n"3" -7.5 8 900\n',
@@ -87,6 +88,9 @@ def test_gzip(saved):
         ("x,y,z\n\n1,abc,3\n" + CSV, r"line 3, column y: 'abc' is not a number"),
         ("1 abc 3\n" + ROWS, "line 1, column 2: 'abc'"),
         ("1 2\n" + ROWS, "line 1: '1 2' is not a row of 3"),
+        ("x y z\n1 2 3 4\nnote\n" + ROWS, "line 2: '1 2 3 4' is not a row of 3"),
+        ("title\n1 2 3 4\n" + ROWS, "line 2: '1 2 3 4' is not a row of 3"),
+        ("# x y z\n1\n" + ROWS, "line 2: '1' is not a row of 3"),
         (ROWS + "1 2", "line 4: '1 2' is not a row of 3"),
         (ROWS + "1 2 3 4", "line 4"),
         (ROWS + "second part\n" + ROWS, "line 4: 'second part'"),
@@ -136,6 +140,22 @@ def test_a_first_row_without_numbers_is_no_header(saved, header, first, row):
 def test_a_dash_in_the_row_of_units_hides_no_unit(saved):
     with open_table(saved("ra [rad],dec,n\n-,deg,--\n" + CSV)) as table:
         assert [table.unit(k) for k in range(3)] == ["rad", "deg", ""]
+
+
+@pytest.mark.parametrize(
+    ("content", "units"),
+    [
+        ("ra,dec,n\nrad,,\n" + CSV, ["rad", "", ""]),
+        ("ra,dec,n\nhour,deg,\n" + CSV, ["hour", "deg", ""]),
+        ("|ra|dec|n|\n|real|real|int|\n| |rad| |\n|null|null|-9|\n" + ROWS, ["", "rad", ""]),
+        ("|ra|-dec-|n|\n|d|d|d|\n|hourangle|deg|Jy|\n" + ROWS, ["hourangle", "deg", "Jy"]),
+    ],
+)
+def test_units_stay_with_their_columns(saved, content, units):
+    with open_table(saved(content)) as table:
+        assert table.names == ["ra", "dec", "n"]
+        assert [table.unit(k) for k in range(3)] == units
+        assert table.numbers([0, 1, 2]).tolist() == POINTS
 
 
 def test_a_footer_is_left_out_with_one_warning(saved):

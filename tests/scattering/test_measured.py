@@ -35,6 +35,9 @@ def cansas(*curves):
         "# pyFAI\n#  q_A^-1   I   sigma   dq\n" + text(ROWS),
         ",q/nm-1,I,err,dq\n" + text(np.column_stack([range(3), IN_NM]), ","),
         "q_nm^-1,I,sigma,dq\n-,-,-,-\n" + text(IN_NM, ","),
+        "# X , Y , E , DX Distribution=true\n1\n" + text(ROWS, ","),
+        "LABEL: a\nMON CNT  LAMBDA  DET ANG  DET DIST  TRANS  THICK  AVE  STEP\n"
+        "1e+08  6  0  13  0.9  0.1  C  1\nSAM: a.raw\n" + text(np.hstack([ROWS, ROWS[:, :2]])),
         "dq,sigma,Intensity,q\n" + text(ROWS[:, ::-1], ","),
     ],
 )
@@ -59,10 +62,11 @@ def test_cansas_xml(tmp_path):
         read_curve(path)
 
 
-def test_nxcansas(tmp_path):
+@pytest.mark.parametrize("key", ["canSAS_class", "NX_class"])
+def test_nxcansas(tmp_path, key):
     with h5py.File(tmp_path / "curve.h5", "w") as file:
         data = file.create_group("sasentry01/sasdata01")
-        data.attrs.update(NX_class="NXdata", canSAS_class=np.bytes_("SASdata"), signal="I")
+        data.attrs.update({"NX_class": "NXdata", "signal": "I"} | {key: np.bytes_("SASdata")})
         for name, values in zip(("Q", "I", "errors", "widths"), IN_NM.T, strict=True):
             data[name] = values
         data["Q"].attrs.update(units="1/nm", resolutions="widths")

@@ -211,6 +211,9 @@ def test_xyz_as_people_save_it(tmp_path, text):
         ("a.xyz", "", "no atoms"),
         ("a.pdb", "REMARK nothing\n", "no atoms"),
         ("a.pdb", pdb_line(" CA ", 0).replace("0.000", "x.000"), "line 1: columns 31 to 54"),
+        ("a.pdb", pdb_line(" CA ", 0) + " " + pdb_line(" CA ", 1), "line 2.*follows ' '"),
+        ("a.pdb", "\x1b[0m" + pdb_line(" O  ", 0, "HETATM"), r"line 1.*follows '\\x1b\[0m'"),
+        ("a.pdb", pdb_line(" CA ", 0) + "END" + pdb_line(" CA ", 1), "line 2.*follows 'END'"),
         ("a.pdb", "A\0T\0O\0M\0", "not UTF-8"),
         ("a.xyz", "1\0\n", "not UTF-8"),
         ("a.cif", "data_a\n_cell_length_a 4\n", "neither _atom_site"),
@@ -222,3 +225,9 @@ def test_xyz_as_people_save_it(tmp_path, text):
 def test_bad_files_are_named(tmp_path, name, text, message):
     with pytest.raises(InputError, match=message):
         scatter(written(tmp_path, name, text))
+
+
+def test_an_end_with_text_after_it_loses_no_frame(tmp_path):
+    frames = "".join(pdb_line("AU  ", x, "HETATM", " AU") + "END   1ABC\n" for x in (0, 1))
+    result = scatter(written(tmp_path, "a.pdb", frames), frames="all", q=[0])
+    assert result.attributes["frames"] == 2
