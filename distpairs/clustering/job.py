@@ -1,6 +1,7 @@
 """The `wtheta` and `xi` jobs: from catalogues to a correlation function and its covariance."""
 
 from collections import defaultdict
+from typing import get_args
 
 import numpy as np
 
@@ -8,7 +9,14 @@ from distpairs.clustering import checks, report, reuse
 from distpairs.clustering.catalogues import Catalogue, read_catalogues
 from distpairs.clustering.chunks import Workers
 from distpairs.clustering.counts import Sample, Terms, expected_in_box
-from distpairs.clustering.options import CorrelationOptions, Scheme, WthetaOptions, XiOptions
+from distpairs.clustering.options import (
+    AngleUnit,
+    CorrelationOptions,
+    Scheme,
+    WthetaOptions,
+    XiOptions,
+    short_unit,
+)
 from distpairs.clustering.regions import assign_regions
 from distpairs.clustering.separations import Angles, Distances
 from distpairs.clustering.subsets import divide
@@ -20,8 +28,12 @@ from distpairs.pairs.points import PointSet
 
 
 def wtheta(options: WthetaOptions, pool: Pool) -> Result:
+    def check_unit(stated: str) -> None:
+        if (unit := short_unit(stated)) in get_args(AngleUnit) and unit != options.units:
+            raise InputError(f"{options.bins.spelling()} is in {stated}: give --units {unit}")
+
     result = Result("wtheta", {}, dict.fromkeys(["edges", "mean_separation"], options.units))
-    return _correlate(result, options, Angles(options.bins.values(), options.units), pool)
+    return _correlate(result, options, Angles(options.bins.values(check_unit), options.units), pool)
 
 
 def xi(options: XiOptions, pool: Pool) -> Result:

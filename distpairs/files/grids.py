@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,11 +46,12 @@ class Grid:
     def spelling(self) -> str | list[float]:
         return list(self.source) if isinstance(self.source, tuple) else str(self.source)
 
-    def values(self) -> np.ndarray:
+    def values(self, check_unit: Callable[[str], None] | None = None) -> np.ndarray:
+        """`check_unit` gets the unit that a file states, or else the name of its column."""
         if isinstance(self.source, tuple):
             return np.array(self.source)
         if isinstance(self.source, Path):
-            return _read(self.source, self.edges)
+            return _read(self.source, self.edges, check_unit)
         kind, first, last, count = _spacing(self.source, self.edges)
         return (np.linspace if kind == "lin" else np.geomspace)(first, last, count + self.edges)
 
@@ -83,7 +85,7 @@ def _spacing(text: str, edges: bool) -> tuple[str, float, float, int]:
     return kind, first, last, int(count)
 
 
-def _read(path: Path, edges: bool) -> np.ndarray:
+def _read(path: Path, edges: bool, check_unit: Callable[[str], None] | None) -> np.ndarray:
     from distpairs.files.tables import open_table
 
     with open_table(path) as table:
@@ -93,7 +95,14 @@ def _read(path: Path, edges: bool) -> np.ndarray:
             columns = [table.column("lower"), table.column("upper")]
         if not columns:
             raise InputError(f"{path} holds no numbers")
+        if check_unit:
+            check_unit(table.unit(columns[0]) or table.names[columns[0]])
         values = table.numbers(columns if edges else columns[:1])
+        if not edges and table.names == ["", ""] and not (values % 1).any():
+            raise InputError(
+                f"{path} may be one column with decimal commas, or two: write decimal points, "
+                "or name the column q"
+            )
     if 1 in values.shape:
         return values.ravel()
     if values.shape[1] == 2 and np.array_equal(values[1:, 0], values[:-1, 1]):

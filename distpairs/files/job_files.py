@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from distpairs.errors import InputError
-from distpairs.files.paths import open_text, reason, require_text
+from distpairs.files.paths import open_text, reason, require_file, require_text
 
 FORMAT_VERSION = 1
 MAX_CHARACTERS = 16_000_000
@@ -16,6 +16,7 @@ MAX_CHARACTERS = 16_000_000
 def read_job_file(path: Path) -> tuple[str, dict[str, Any]]:
     """The job's kind, and its options, which are not checked yet."""
     try:
+        require_file(path)
         with open_text(path) as stream:
             text = stream.read(MAX_CHARACTERS + 1)
         if len(text) > MAX_CHARACTERS:

@@ -4,6 +4,7 @@ import glob
 import gzip
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,6 +28,12 @@ def open_text(path: Path) -> TextIO:
     """UTF-8 with or without its mark, any line ending, and gzip if the name says so."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     return opener(path, "rt", encoding="utf-8-sig", errors="backslashreplace")
+
+
+def require_file(path: Path) -> None:
+    """A pipe cannot be read twice, and may keep its reader waiting for ever."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise InputError(f"cannot read {path}: it is a folder or a pipe, not a file")
 
 
 def require_text(path: Path, start: str) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 from distpairs.errors import InputError
 from distpairs.files import binary
 from distpairs.files.columns import Table
-from distpairs.files.paths import reason, split_member
+from distpairs.files.paths import reason, require_file, split_member
 from distpairs.files.text import TextTable
 
 __all__ = ["Table", "open_table"]
@@ -39,9 +39,7 @@ def open_table(path: str | Path) -> Iterator[Table]:
     suffix = Path(file.name.lower().removesuffix(".gz")).suffix
     try:
         with ExitStack() as resources:
-            file.stat()
-            if not file.is_file():
-                raise InputError(f"cannot read {file}: it is a folder or a pipe, not a file")
+            require_file(file)
             yield _BINARY[suffix](file, member, resources) if suffix in _BINARY else TextTable(file)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {file}: {reason(error)}") from None

@@ -83,7 +83,12 @@ def _q_values(options: ScatterOptions, model: Scatterers | None = None) -> np.nd
         if model is not None and model.contrasts:
             return np.linspace(0, round_width(60 / model.reach), 501)[1:]
         return np.linspace(0.05, 25, 500)
-    values = options.q.values()
+
+    def check_unit(stated: str) -> None:
+        if "nm" in stated.lower() and options.q_unit != "1/nm":
+            raise InputError(f"the file of q says {stated}: give --q-unit 1/nm")
+
+    values = options.q.values(check_unit)
     if values.min() < 0:
         raise InputError(f"q must not be negative, but one value is {values.min():g}")
     if options.q_unit == "2theta":

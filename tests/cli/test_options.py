@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -169,4 +170,10 @@ def test_bad_job_files(tmp_path, monkeypatch, content, cause):
     monkeypatch.setattr(job_files, "MAX_CHARACTERS", 10_000)
     (tmp_path / "a.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(InputError, match=cause):
+        job_files.read_job_file(tmp_path / "a.toml")
+
+
+def test_a_pipe_is_no_job_file(tmp_path):
+    os.mkfifo(tmp_path / "a.toml")  # signals wait while a job file is read
+    with pytest.raises(InputError, match="pipe, not a file"):
         job_files.read_job_file(tmp_path / "a.toml")

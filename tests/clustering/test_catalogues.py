@@ -182,3 +182,11 @@ def test_a_column_number_of_the_data_is_not_read_as_a_coordinate_of_the_randoms(
     with pytest.warns(DistpairsWarning, match="each point weighs 1"):
         result = wtheta(data, randoms, bins=EDGES, weights=1, ra=2, dec=3)
     assert_array_equal(result["weighted/rr"], pair_sums(RANDOMS)[0])
+
+
+def test_the_unit_of_a_file_of_edges_is_not_passed_over(tmp_path):
+    (path := tmp_path / "edges.txt").write_text("edges [arcmin]\n60\n120\n")
+    with pytest.raises(InputError, match="--units arcmin"):
+        wtheta(DATA, RANDOMS, bins=path)
+    in_degrees = wtheta(DATA, RANDOMS, bins=[1, 2])
+    assert_array_equal(wtheta(DATA, RANDOMS, bins=path, units="arcmin")["rr"], in_degrees["rr"])

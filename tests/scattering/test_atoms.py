@@ -150,3 +150,17 @@ def test_a_stored_result_says_when_its_bins_are_too_coarse():
 def test_bad_options_are_named(species, options, message):
     with pytest.raises(InputError, match=message):
         scatter(Atoms([[0, 0, 0]], species), **options)
+
+
+@pytest.mark.parametrize("header", ["q (1/nm)", "q_nm^-1", "q\n1/nm"])
+def test_the_unit_of_a_file_of_q_is_not_passed_over(tmp_path, header):
+    (path := tmp_path / "q.txt").write_text(f"{header}\n1\n2\n")
+    with pytest.raises(InputError, match="--q-unit 1/nm"):
+        scatter(mixture(), q=path)
+    assert scatter(mixture(), q=path, q_unit="1/nm")["q"].tolist() == [0.1, 0.2]
+
+
+def test_decimal_commas_in_a_file_of_q_do_not_pass_for_two_columns(tmp_path):
+    (tmp_path / "q.csv").write_text("0,1\n0,2\n1,5\n")
+    with pytest.raises(InputError, match="decimal commas"):
+        scatter(mixture(), q=tmp_path / "q.csv")
