@@ -8,7 +8,7 @@ gpu        the GPU and a CPU rank on every other core, against the GPU alone
 simulated  1,024 unlike ranks for a minute, with the cost of messages between two real ones
 
 The work is a ball of random points in 21,600 bins. A job is timed from host arrays to host
-counts. The separate runs count the start of the same job, and their sort is left out.
+counts. The separate runs count the start of the same job, before it and after, without the sort.
 """
 
 import argparse
@@ -82,11 +82,14 @@ def cpu_row(row: str, comm: Comm, seconds: float) -> str:
     rough = comm.allreduce(rate_alone(ball(4e10), "cpu", threads, seconds / 40))
     points = ball(1.15 * rough * seconds)
     comm.Barrier()
-    separate = comm.allreduce(rate_alone(points, "cpu", threads, seconds / 6))
+    before = comm.allreduce(rate_alone(points, "cpu", threads, seconds / 6))
     _, rate, details = timed_job(points, "cpu", threads, comm)
+    after = comm.allreduce(rate_alone(points, "cpu", threads, seconds / 6))
+    separate = (before + after) / 2
     return (
         f"{row}: {rate / separate:.1%} of {comm.size} separate runs "
-        f"({rate / 1e9:.2f} of {separate / 1e9:.2f} Gpairs/s; {len(points):,} points)\n{details}"
+        f"({rate / 1e9:.2f}, against {before / 1e9:.2f} before and {after / 1e9:.2f} after, "
+        f"in Gpairs/s; {len(points):,} points)\n{details}"
     )
 
 

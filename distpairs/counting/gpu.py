@@ -24,7 +24,7 @@ class Shape(NamedTuple):
 # The fastest on an H100.
 SHAPES = {
     "exact": Shape(1024, 1, 4),
-    "single": Shape(1024, 1, 8),
+    "single": Shape(512, 1, 16),
     "float64": Shape(1024, 1, 4),
     "coarse": Shape(256, 2, 2),
 }
@@ -102,7 +102,7 @@ class GpuDriver(Driver):
             with np.errstate(over="ignore"):
                 diagonal = np.linalg.norm(blocks["high"] - blocks["low"], axis=1).max()
                 slots = int(min(slots, 2 * diagonal * tiles.layout.settings["per_width"] + 8))
-        fixed_bytes = 16 * self._staged + 8 * self._group_size + 3840  # queues, stages and batch
+        fixed_bytes = 16 * self._staged + 8 * self._group_size + 3072  # queues, stages and batch
         room = (self._device.on_chip_bytes - fixed_bytes) // slot_bytes
         # Copies must not keep smaller groups from sharing a multiprocessor.
         own_room = room * self._group_size // _shape_for(tiles.layout).group_size

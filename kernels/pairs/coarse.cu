@@ -60,7 +60,7 @@ KERNEL(GROUP_SIZE, GROUPS_PER_UNIT) count_coarse(RUN_PARAMETERS) {
 
   for (int k = 0; k < tiles; k++) {
     const Tile tile = batch.tiles[k];
-    const Slots slots = batch.slots[k];
+    const Slots slots = slots_reached(&plan, every_slot(&plan), tile_reach(&plan, tile, PERIODIC));
     for (int slot = slots.first; slot <= slots.last; slot++)
       own_counts[slot] = 0, own_weighted[WEIGHTED * slot] = 0;
     survey_tile(&plan, tile, slots, &survey, own_counts, own_weighted);

@@ -27,7 +27,7 @@ static void count_patch(const Plan *plan, const Sums *sums, Private *own, Patch 
   if (!settings->per_width || settings->weighted || settings->offsets || !is_in_use(plan, own))
     return count_in_float64(plan, sums, own, patch);
   const bool whole = patch.size_b == CHUNK && !first_partner(patch, 0), exact = !settings->single;
-  const Filter filter = make_filter(plan, patch.slots, span, chunk->bounds, whole);
+  const Filter filter = make_filter(plan, patch.slots, span, chunk->bounds, whole, FINEST_FRACTION);
   if (!filter.usable) return count_in_float64(plan, sums, own, patch);
 
   // Constant arguments give each common case a loop of its own.

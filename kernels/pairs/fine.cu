@@ -5,6 +5,8 @@
 #include "pairs/fine_float64.cuh"
 
 #define MAX_PASSES 32  // over a stage whose window does not fit
+// Bits, for any window of up to 8,192 slots. With a constant, a doubt takes one instruction less.
+#define USUAL_FRACTION 10
 
 typedef struct {
   Point origin;  // the centre of the staged points
@@ -12,15 +14,16 @@ typedef struct {
   Filter filter;
 } Stage;
 
-INLINE Stage plan_stage(const Plan *plan, Tile tile, Slots slots, int first, int capacity) {
+INLINE Stage plan_stage(const Plan *plan, Tile tile, int first, int capacity) {
   GLOBAL const Block *a = plan->blocks + tile.a, *b = plan->blocks + tile.b;
   const int stop = MIN(first + STAGED, b->size);
   const Bounds bounds = bounds_of(plan, b, first, stop);
   const Reach span = reach(plan, a->bounds, bounds, PERIODIC);
   Stage stage = {{centre(bounds, 0), centre(bounds, 1), centre(bounds, 2)},
-                 fine_slots_reached(plan, slots, span, EQUAL)};
-  stage.filter =
-      make_filter(plan, stage.slots, span, bounds, a->size % BAND == 0 && stop % STEP == 0);
+                 fine_slots_reached(plan, every_slot(plan), span, EQUAL)};
+  const bool whole = a->size % BAND == 0 && stop % STEP == 0;
+  stage.filter = make_filter(plan, stage.slots, span, bounds, whole,
+                             SINGLE ? FINEST_FRACTION : USUAL_FRACTION);
   const Slots window = stage.filter.window;
   stage.filter.usable &= EQUAL && !WEIGHTED && !OFFSETS && window.last - window.first < capacity;
   if (stage.filter.usable) stage.slots = window;
@@ -45,12 +48,14 @@ INLINE void count_window(const Plan *plan, const Sums *sums, Tile tile, int firs
     const bool whole = patch.band + BAND <= (tile.a == tile.b ? patch.first_j : size_a) &&
                        patch.stop_j % STEP == 0;
     const Filter filter = stage->filter;
+#define COUNT(...) count_filtered(plan, window, filter, patch, stage->origin, staged, __VA_ARGS__)
     if (!EQUAL || WEIGHTED || OFFSETS || !filter.usable)
       count_in_float64(plan, sums, tile.rows, stage->slots, window, patch);
-    else if (filter.apart)
-      count_filtered(plan, window, filter, patch, stage->origin, staged, APART);
-    else if (whole) count_filtered(plan, window, filter, patch, stage->origin, staged, CLAMPED);
-    else count_filtered(plan, window, filter, patch, stage->origin, staged, RAGGED);
+    else if (!SINGLE && filter.apart && filter.fraction_bits == USUAL_FRACTION)
+      COUNT(APART, USUAL_FRACTION);
+    else if (filter.apart) COUNT(APART, filter.fraction_bits);
+    else if (whole) COUNT(CLAMPED, filter.fraction_bits);
+    else COUNT(RAGGED, filter.fraction_bits);
   }
 }
 
@@ -100,8 +105,7 @@ KERNEL(GROUP_SIZE, GROUPS_PER_UNIT) count_fine(RUN_PARAMETERS, int capacity SCRA
   for (int k = 0; k < tiles; k++) {
     const Tile tile = batch.tiles[k];
     const int size = blocks[tile.b].size;
-    if (THREAD * STAGED < size)
-      stages[THREAD] = plan_stage(&plan, tile, batch.slots[k], THREAD * STAGED, capacity);
+    if (THREAD * STAGED < size) stages[THREAD] = plan_stage(&plan, tile, THREAD * STAGED, capacity);
     group_barrier();
     for (int first = 0; first < size; first += STAGED)
       count_stage(&plan, &sums, tile, first, stages + first / STAGED, window, capacity, staged);

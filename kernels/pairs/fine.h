@@ -80,6 +80,7 @@ typedef struct {
   u32 doubt;
 } Filter;
 
+#define FINEST_FRACTION 19  // bits
 #define HALF_ULP 0x1p-24
 #define INFINITE_ERROR 0x1p100
 
@@ -119,8 +120,9 @@ INLINE double product_error(const Plan *plan, double radius, Reach span) {
 }
 
 // For pairs that lie in `slots` and `span`, with their second points in `bounds`. Only a `whole`
-// set of pairs, with no gaps, can be apart.
-INLINE Filter make_filter(const Plan *plan, Slots slots, Reach span, Bounds bounds, bool whole) {
+// set of pairs, with no gaps, can be apart. A narrow window has room for `finest` bits of fraction.
+INLINE Filter make_filter(const Plan *plan, Slots slots, Reach span, Bounds bounds, bool whole,
+                          int finest) {
   Filter filter;
   const double radius = radius_of(plan, bounds), by_product = product_error(plan, radius, span);
   double error = difference_error(plan, radius, span);
@@ -132,7 +134,7 @@ INLINE Filter make_filter(const Plan *plan, Slots slots, Reach span, Bounds boun
   // In single precision, a pair can stray one slot past those that its boxes reach.
   filter.window.first = MAX(slots.first - 1, 0);
   filter.window.last = MIN(slots.last + 1, plan->settings.bins + 1);
-  int width = filter.window.last - filter.window.first + 1, whole_bits = 4;
+  int width = filter.window.last - filter.window.first + 1, whole_bits = 23 - finest;
   while ((1 << whole_bits) < width) whole_bits++;
   filter.fraction_bits = 23 - whole_bits;
 

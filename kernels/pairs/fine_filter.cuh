@@ -80,7 +80,7 @@ INLINE float squared_in_float32(const Plan *plan, float4 u, float4 v, int form) 
 }
 
 INLINE void count_filtered(const Plan *plan, Window window, Filter filter, Patch patch,
-                           Point origin, LOCAL const float4 *staged, int form) {
+                           Point origin, LOCAL const float4 *staged, int form, int fraction_bits) {
   const int i = patch.band + THREAD % TEAM, size_a = patch.a->size;
   const i64 a = patch.a->start, b = patch.b->start;
   float4 held[HELD];
@@ -91,13 +91,13 @@ INLINE void count_filtered(const Plan *plan, Window window, Filter filter, Patch
                     a + (form == RAGGED ? MIN(i + r * TEAM, size_a - 1) : i + r * TEAM), PERIODIC);
     if (form == APART) held[r].x *= -2, held[r].y *= -2, held[r].z *= -2;
   }
-  const u32 fraction = (1u << filter.fraction_bits) - 1;
+  const u32 doubt = filter.doubt << (32 - fraction_bits);
   const Addressing addressing = address_slots(window, window.counts, filter.origin);
 
   int queued = 0;
-  for (int from = patch.first_j; from < patch.stop_j; from += STEP) {
+  LOCAL const float4 *points = staged + (u32)patch.first_j % STAGED;
+  for (int from = patch.first_j; from < patch.stop_j; from += STEP, points += STEP) {
     u32 sure = 0;
-    LOCAL const float4 *points = staged + (u32)from % STAGED;
 #pragma unroll
     for (int j = 0; j < STEP; j++) {
       const float4 point = points[j];
@@ -108,8 +108,9 @@ INLINE void count_filtered(const Plan *plan, Window window, Filter filter, Patch
         if (form != APART) shifted = fmin(fmax(shifted, filter.lowest), filter.highest);
         const u32 fixed = float_bits(shifted);
         const bool exists = form != RAGGED || i + r * TEAM < partners;
-        if (exists) add_to_slot(addressing, fixed >> filter.fraction_bits, 1);
-        if (!SINGLE) sure = append_if_at_least(sure, exists ? fixed & fraction : ~0u, filter.doubt);
+        if (exists) add_to_slot(addressing, fixed >> fraction_bits, 1);
+        if (!SINGLE)
+          sure = append_if_at_least(sure, exists ? fixed << (32 - fraction_bits) : ~0u, doubt);
       }
     }
     const Doubts doubts = {~sure, (u32)(i << 16 | from)};

@@ -27,7 +27,6 @@
 
 typedef struct {
   Tile tiles[BATCH];
-  Slots slots[BATCH];
   u32 count, dismissed;
 } Batch;
 
@@ -39,13 +38,10 @@ INLINE void select_tiles(const Plan *plan, const Sums *sums, i64 first, i64 stop
   i64 number = first + GROUP + (i64)THREAD * GROUPS;
   if (THREAD < BATCH && number < stop) {
     Tile tile = tile_in(plan, strip_of(plan, number), number);
-    Reach span = tile_reach(plan, tile, PERIODIC);
-    if (misses_bins(plan, span)) {
+    if (misses_bins(plan, tile_reach(plan, tile, PERIODIC))) {
       local_add_u32(&batch->dismissed, (u32)tile_pairs(plan, tile));
     } else {
-      u32 place = local_add_u32(&batch->count, 1u);
-      batch->tiles[place] = tile;
-      batch->slots[place] = slots_reached(plan, every_slot(plan), span);
+      batch->tiles[local_add_u32(&batch->count, 1u)] = tile;
     }
   }
   group_barrier();
