@@ -123,9 +123,6 @@ class Pool:
         return {name: plan.table(name, rows) for name in plan.table_shapes}
 
     def close(self, error: BaseException | None) -> None:
-        if error is not None:  # which may have left a sort half done
-            self._executor.shutdown(wait=False, cancel_futures=True)
-            _sorting_threads.cache_clear()
         self._crew.dismiss(error)
 
     def _require_memory(self, layout: Layout) -> None:

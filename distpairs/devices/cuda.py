@@ -20,7 +20,10 @@ def find() -> list[DeviceInfo]:
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        raise Absent("no NVIDIA driver is installed") from None
+        raise Absent(
+            "no NVIDIA driver is installed. For an NVIDIA GPU: apt install nvidia-driver "
+            "(Debian), or ubuntu-drivers install"
+        ) from None
     count, version = ctypes.c_int(), ctypes.c_int()
     if status := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
         raise Absent(f"the NVIDIA driver shows no GPU (error {status}); see CUDA_VISIBLE_DEVICES")

@@ -26,6 +26,7 @@ class Sorter:
     """The C code does the work, and releases the GIL; this shares it out among threads.
 
     Only a CPU's kernel gains by the order within a leaf, so that is sorted only `for_cpu`.
+    A job can outlive an interrupted call, so it must hold its arrays, and not just their addresses.
     """
 
     def __init__(
@@ -76,8 +77,11 @@ class Sorter:
         """The estimated work in each strip, in pairs of the fine kernel."""
         costs = np.empty(len(tiles.arrays["strips"]) - 1)
         coarse = c_int64(tiles.layout.family == "coarse")
-        estimate = partial(self._kernels.estimate_costs, tiles.c_plan, coarse, pointer(costs))
-        self._run([partial(estimate, *_bounds(p)) for p in self._parts(range(len(costs)), 64)])
+
+        def estimate(part: range) -> None:
+            self._kernels.estimate_costs(tiles.c_plan, coarse, pointer(costs), *_bounds(part))
+
+        self._run([partial(estimate, part) for part in self._parts(range(len(costs)), 64)])
         return costs
 
     def _record(
@@ -114,6 +118,7 @@ class Sorter:
         order = np.empty(len(records), np.uint32)
         longest = min(max(len(records) // (2 * self._threads), 1 << 14), 1 << 20)
         halves: deque[Future] = deque()
+        over = Event()
 
         def sort_short(some: np.ndarray) -> None:
             sizes = map(c_int64, (len(some), block, finest))
@@ -124,6 +129,8 @@ class Sorter:
                 middle = self._kernels.split_range(
                     pointer(records), *map(c_int64, (start, stop, block))
                 )
+                if over.is_set():
+                    return
                 halves.append(self._executor.submit(self._do, partial(sort_long, middle, stop)))
                 stop = middle
             sort_short(np.array([[start, stop]], np.int64))
@@ -131,12 +138,17 @@ class Sorter:
         is_long = ranges[:, 1] - ranges[:, 0] > longest
         short = ranges[~is_long]
         parts = self._parts(range(len(short)), 1 + len(short) * 4096 // (len(records) + 1), 4)
-        self._run(
-            [partial(sort_long, *bounds) for bounds in ranges[is_long]]
-            + [partial(sort_short, short[part.start : part.stop]) for part in parts]
-        )
-        while halves:
-            halves.popleft().result()
+        try:
+            self._run(
+                [partial(sort_long, *bounds) for bounds in ranges[is_long]]
+                + [partial(sort_short, short[part.start : part.stop]) for part in parts]
+            )
+            while halves:
+                halves.popleft().result()
+        finally:  # after Ctrl-C, nothing more may start
+            over.set()
+            while halves:
+                halves.popleft().cancel()
         return order
 
     def _parts(self, whole: range, least: int, per_thread: int = 1) -> list[range]:

@@ -27,11 +27,13 @@ INLINE Binned bin_equally(const Plan *plan, double d2) {
   return double_bits((place > -0.5 ? place : -0.5) + FIRST_EDGE);
 }
 
+// In steps of the fraction. The 3 covers this truncation, and the roundings to fixed point.
 INLINE u32 edge_margin(const Plan *plan) {
   return (u32)(plan->settings.unevenness * WHOLE_BIN) + 3;
 }
 
 INLINE bool is_near_edge(const Plan *plan, Binned pair) {
+  // At the top of a word, the fraction wraps from just below an edge to just above it.
   const u32 to_top = 1u << (32 - FRACTION_BITS), margin = edge_margin(plan) * to_top;
   return (u32)pair * to_top + margin <= 2 * margin;
 }
@@ -68,7 +70,7 @@ INLINE Slots fine_slots_reached(const Plan *plan, Slots range, Reach span, bool 
 // The float32 filter measures in widths, from the centre of the second group of points.
 // Adding `shift` to such a distance leaves a float whose bits are a fixed-point number:
 // the slot, counted from `window.first`, above `fraction_bits` bits of fraction.
-// The shift errs upwards, so a pair is surely in that slot unless its fraction is below `doubt`.
+// The sum is never in too low a slot, and is in the right one unless its fraction is below `doubt`.
 typedef struct {
   bool usable;
   bool apart;  // the points are so far apart, and so well within the bins, that products will do
@@ -76,7 +78,7 @@ typedef struct {
   float shift;
   float lowest, highest;  // the middles of the window's end slots, shifted
   int fraction_bits;
-  u32 origin;  // the fixed-point number's whole part at slot 0
+  i32 origin;  // the fixed-point number's whole part at slot 0: below 0 for a distant window
   u32 doubt;
 } Filter;
 
@@ -110,13 +112,14 @@ INLINE double difference_error(const Plan *plan, double radius, Reach span) {
 }
 
 // The same for the root of u.u + (v.v - 2 u.v), where the squares are rounded from float64.
-// Its square errs by half an ulp of u.u + d2 + 10 |u| |v| + 4 v.v, with |u| <= d + radius.
+// Its square errs by half an ulp of u.u + d2 + 12 |u| |v| + 4 v.v, fused or not, and |u| <= d +
+// radius.
 INLINE double product_error(const Plan *plan, double radius, Reach span) {
   double near = sqrt(span.near) * plan->settings.per_width;
   double far = sqrt(span.far) * plan->settings.per_width;
   // Any nearer, the error is not small beside the square, which can even round to less than 0.
   if (near < 1 || near < radius / 16) return INFINITE_ERROR;
-  return HALF_ULP * (far + 6 * radius + 7.5 * radius * radius / near) + QUICK_SQRT_ERROR * far;
+  return HALF_ULP * (far + 7 * radius + 8.5 * radius * radius / near) + QUICK_SQRT_ERROR * far;
 }
 
 // For pairs that lie in `slots` and `span`, with their second points in `bounds`. Only a `whole`
@@ -157,8 +160,9 @@ INLINE Filter make_filter(const Plan *plan, Slots slots, Reach span, Bounds boun
   filter.doubt = filter.usable ? (u32)ceil(MAX(filter.shift - shift + error, 0.0) / step) : 0;
   filter.lowest = (float)(one + 0.5);
   filter.highest = (float)(one + width - 0.5);
-  filter.origin =
-      filter.usable ? (float_bits((float)one) >> filter.fraction_bits) - filter.window.first : 0;
+  filter.origin = filter.usable
+                      ? (i32)(float_bits((float)one) >> filter.fraction_bits) - filter.window.first
+                      : 0;
   return filter;
 }
 

@@ -89,7 +89,7 @@ INLINE void count_filtered(const Plan *plan, u32 *counts, Patch patch, const Chu
   const int vectors = form == RAGGED ? CEIL_DIV(patch.size_b, LANES) : VECTORS;
   const u32 fraction = (1u << filter.fraction_bits) - 1;
   // Slots are counted from the filter's origin, which saves a subtraction for each vector.
-  u32 *const from_origin = (u32 *)((uintptr_t)counts - 4 * (uintptr_t)filter.origin);
+  u32 *const from_origin = (u32 *)((intptr_t)counts - 4 * (intptr_t)filter.origin);
   const u32 waste = filter.origin + plan->settings.bins + 2;
   float sides[3];
   for (int axis = 0; axis < 3; axis++)

@@ -6,7 +6,8 @@
 INLINE void bin_equal_partners(const Plan *plan, Patch patch, int i, bool periodic, Binned *pairs) {
   const int first = first_partner(patch, i);
   const i64 margin = edge_margin(plan);
-  i64 near_edges = 0;  // in its sign, which keeps the whole loop to lanes of 64 bits
+  // Negative if any pair `is_near_edge`. That itself would narrow the lanes, and slow the loop.
+  i64 near_edges = 0;
   for (int j = first; j < patch.size_b; j++) {
     pairs[j] = bin_equally(plan, squared_distance(plan, patch.a + i, patch.b + j, periodic));
     near_edges |= (pairs[j] + margin) % WHOLE_BIN - (2 * margin + 1);
@@ -43,7 +44,7 @@ INLINE void add_partners(const Plan *plan, const Sums *sums, Private *own, Patch
     const i64 slot = slot_of(pairs[j]);
     if (weighted) arrays.weighted[slot] += weight * weights[patch.b + j];
     if (offsets ? (i64)(arrays.counts_and_fractions[slot] += ONE_PAIR + fraction_of(pairs[j])) < 0
-                : ++arrays.counts[slot] % STAGE == 0)
+                : ++arrays.counts[slot] % MOST_TERMS == 0)
       spill(plan, sums, own, slot);
   }
 }

@@ -8,8 +8,8 @@
 #define CHUNK 256
 
 // With offsets, one word holds a slot's count above the sum of its fractions, so that one addition
-// serves both. Its sign bit is set when it has STAGE pairs.
-#define ONE_PAIR ((1ull << 63) / STAGE)
+// serves both. Its sign bit is set when it has MOST_TERMS pairs.
+#define ONE_PAIR ((1ull << 63) / MOST_TERMS)
 
 // One thread's sums for the rows that it is working on. They last from run to run.
 typedef struct {

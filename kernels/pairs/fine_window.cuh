@@ -79,7 +79,7 @@ INLINE void add_to_window(const Plan *plan, const Sums *sums, Rows rows, Window 
   if (WEIGHTED && is_bin(plan, slot_of(pair))) {
     const int place = place_of(window, slot_of(pair));
     local_add_double(window.weighted + place, weight);
-    if (count % STAGE == 0) {
+    if (count % MOST_TERMS == 0) {
       Tally stage = {0, local_take_double(window.weighted + place), 0};
       deposit(plan, sums, rows, slot_of(pair), stage);
     }

@@ -1,5 +1,5 @@
 // Sorts points in k-d order, so that every block, chunk, leaf and twig is compact.
-// The order depends on the points alone: threads only share out ranges that are already apart.
+// Each leaf's points depend on the input alone: threads only share out ranges already apart.
 #include <float.h>
 
 #include "common/simd.h"
@@ -122,7 +122,8 @@ static int longest_axis(const Record *records, i64 start, i64 stop) {
   return longest;
 }
 
-// Halves a range across its longest side, at a whole number of blocks or, within one, of leaves.
+// Halves a range across its longest side, at a whole number of blocks or, within one, at a power of
+// two.
 i64 split_range(Record *records, i64 start, i64 stop, i64 block) {
   i64 count = stop - start, unit = block;
   while (unit >= count) unit /= 2;

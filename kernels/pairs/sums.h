@@ -15,7 +15,7 @@ typedef struct {
 } Tally;
 
 // A plain float64 sum takes this many terms at most, which keeps its error under 1e-11.
-#define STAGE 0x10000u
+#define MOST_TERMS 0x10000u
 
 INLINE void add_to_cell(const Plan *plan, const Sums *sums, i64 cell, Tally tally) {
   if (tally.count) global_add_count(sums->counts + cell, tally.count);

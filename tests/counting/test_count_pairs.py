@@ -1,6 +1,7 @@
 """The contract of `count_pairs`, on small cases whose answers are known."""
 
 import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -167,3 +168,15 @@ def test_a_forked_child_can_count():
     expected = count().counts
     with multiprocessing.get_context("fork").Pool(1) as children:
         np.testing.assert_array_equal(children.apply_async(count).get(60).counts, expected)
+
+
+def test_one_threads_error_leaves_another_threads_count_alone():
+    points = np.random.default_rng(0).random((200_000, 3))
+    count = partial(count_pairs, points, devices="cpu", threads=2)
+    expected = count(edges=[0, 0.005]).counts
+    with ThreadPoolExecutor(1) as other:
+        counted = other.submit(count, edges=[0, 0.005])
+        while not counted.done():
+            with pytest.raises(InputError, match="rising"):
+                count(edges=[1, 0])
+    np.testing.assert_array_equal(counted.result().counts, expected)

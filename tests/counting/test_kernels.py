@@ -103,6 +103,8 @@ PLANS = {
         beads(-450, 0), beads(-450, 1), np.arange(401), box=periodic_box([800, 801, 802])
     ),
     "clouds-apart": lambda: between(cloud(1024), cloud(1024, 1) + 20, np.linspace(0, 60, 6001)),
+    # A narrow window, further out than its fixed-point numbers reach.
+    "specks-apart": lambda: between(cloud(256) / 10, cloud(256) / 10 + 1700, np.arange(4001)),
     "edges-on-pairs": lambda: edges_on_pairs(0),
     "edges-on-pairs-apart": lambda: edges_on_pairs(1000),
     "edges-on-pairs-box": lambda: edges_on_pairs(-9, box=periodic_box(60)),
