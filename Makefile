@@ -42,10 +42,10 @@ format: install
 sanitize: install
 	tests/sanitize.sh $(BIN)/python
 
-# Corrfunc compiles against GSL (Debian: libgsl-dev), and DebyeCalculator brings PyTorch.
+# Corrfunc compiles against GSL (Debian: libgsl-dev), and DebyeCalculator needs PyTorch.
 # A peer that does not install is left out.
 bench: install
-	-for peer in pyausaxs treecorr Corrfunc debyecalculator; do $(BIN)/python -m pip install --quiet $$peer; done
+	-for peer in pyausaxs treecorr Corrfunc debyecalculator torch; do $(BIN)/python -m pip install --quiet $$peer; done
 	$(BIN)/python benchmarks/fine.py
 	$(BIN)/python benchmarks/angles.py
 	$(BIN)/python benchmarks/scatter.py gold

@@ -70,8 +70,8 @@ def check(curve: np.ndarray, exact: np.ndarray, accuracy: float) -> None:
 def compare(
     method: str, positions: np.ndarray, exact: np.ndarray, own: float, arguments: argparse.Namespace
 ) -> None:
-    if not find_spec("debyecalculator"):
-        print(f"  DebyeCalculator, {method}: not installed")
+    if not (find_spec("debyecalculator") and find_spec("torch")):
+        print(f"  DebyeCalculator, {method}: it or PyTorch is not installed")
         return
     import torch
     from debyecalculator import DebyeCalculator

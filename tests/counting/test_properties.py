@@ -37,6 +37,27 @@ def test_lattices_at_any_scale(target, seed, scale, size, bins, shift, jitter, p
     np.testing.assert_array_equal(counts, expected_counts(points, edges, box))
 
 
+@settings(max_examples=40)
+@given(
+    seed=seeds,
+    bins=st.sampled_from([30, 126, 4094, 65_000]),
+    first=st.sampled_from([0, 0.3, 1, 12_345, 2.5e5 / 3]),
+    length=st.sampled_from([0, 0.001, 0.02, 0.4]),
+    gap=st.floats(0, 1),
+    jitter=st.sampled_from([0, 1e-9, 1e-5, 1e-3]),
+)
+def test_two_strings_of_beads_any_distance_apart(target, seed, bins, first, length, gap, jitter):
+    # Every pair is all but on an edge, in a window of any width and place.
+    rng, edges = np.random.default_rng(seed), first + np.arange(bins + 1)
+    places = rng.integers(1 + int(length * bins), size=(2, 256)) + rng.normal(0, jitter, (2, 256))
+    a, b = np.multiply.outer(
+        [-places[0], edges[int(gap * bins)] + places[1]], [2 / 7, 3 / 7, 6 / 7]
+    )
+    expected = brute_force(Plan([point_set(a), point_set(b)], [Product(0, 1)], Bins(edges)))
+    counts = count_pairs(a, b, edges=edges, devices=target).counts
+    np.testing.assert_array_equal(counts, expected["pairs"].counts)
+
+
 @settings(max_examples=25)
 @given(seed=seeds, bins=st.sampled_from([3, 100, 300]), nudge=st.sampled_from([-np.inf, np.inf]))
 def test_edges_on_the_distances_themselves(target, seed, bins, nudge):
