@@ -30,7 +30,10 @@ INLINE void count_leaf_pair(const Plan *plan, Workspace *work, const Leaf *b, Sl
     work->counts[slot] += upper.count - lower.count;
     if (weighted && upper.count > lower.count && is_bin(plan, slot)) {
       double sum = upper.weighted - lower.weighted;
-      if (lower.count && fabs(sum) < CANCELLATION * a->absolute_weight * b->absolute_weight)
+      const double drawn_on = a->signs_differ || b->signs_differ
+                                  ? a->absolute_weight * b->absolute_weight
+                                  : fabs(upper.weighted);
+      if (lower.count && fabs(sum) < CANCELLATION * drawn_on)
         sum = pairs_between(plan, &pair, edges[slot - 1], edges[slot]).weighted;
       work->weighted[slot] += sum;
     }

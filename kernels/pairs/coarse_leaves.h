@@ -19,6 +19,7 @@ typedef struct {
   i64 start;
   int size;
   double weight, absolute_weight;
+  bool signs_differ;  // among its weights
   Extent extent;
   LeafFloats xyz[3], squared_length, length;  // a short leaf repeats its last point
   vdouble weights[VECTORS][2];  // as `sum_where_negative` takes them, and 0 past the end
@@ -54,6 +55,9 @@ static void load_leaf(const Plan *plan, const Block *block, int index, Leaf *lea
 #pragma GCC unroll 64
   for (int i = 0; i < LEAF; i++) leaf->weights[i / LANES][i % 2][i % LANES / 2] = weights[i];
   for (int i = size; i < LEAF; i++) leaf->weights[i / LANES][i % 2][i % LANES / 2] = 0;
+  i64 negative = 0, positive = 0;
+  for (int i = 0; i < size; i++) negative |= weights[i] < 0, positive |= weights[i] > 0;
+  leaf->signs_differ = negative && positive;
 }
 
 // Of the pairs within a leaf.

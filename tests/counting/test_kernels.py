@@ -133,6 +133,11 @@ for name, edges in EDGES.items():
     PLANS[f"{name}-weighted"] = lambda edges=edges: two_sets(edges, weighted=True)
     if edges[-1] < 4.95:
         PLANS[f"{name}-box"] = lambda edges=edges: two_sets(edges, box=BOX)
+PLANS["log-weights-of-one-sign"] = lambda: Plan(
+    [point_set(clumps(1500), 10 ** np.random.default_rng(0).uniform(-12, 12, 1500))],
+    ONE_SET,
+    Bins(EDGES["log"]),
+)
 PLANS["log-box-weighted"] = lambda: two_sets(EDGES["log"], weighted=True, box=BOX)
 
 # What a device cannot do, it must refuse by name.
