@@ -1,9 +1,8 @@
 """Fills a plan's buffer: its points sorted by label and then by space, and their boxes."""
 
 import ctypes
-from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from ctypes import c_int64
 from functools import partial
 from threading import Event
@@ -117,38 +116,33 @@ class Sorter:
     def _sort(self, records: np.ndarray, ranges: np.ndarray, block: int, finest: int) -> np.ndarray:
         order = np.empty(len(records), np.uint32)
         longest = min(max(len(records) // (2 * self._threads), 1 << 14), 1 << 20)
-        halves: deque[Future] = deque()
-        over = Event()
 
-        def sort_short(some: np.ndarray) -> None:
+        def advance(some: np.ndarray) -> list[np.ndarray]:
+            """Sorts some short ranges, or halves one long one. Returns what is left to do."""
+            start, stop = some[0]
+            if stop - start > longest:
+                sizes = map(c_int64, (start, stop, block))
+                middle = self._kernels.split_range(pointer(records), *sizes)
+                return [np.array([[start, middle]]), np.array([[middle, stop]])]
             sizes = map(c_int64, (len(some), block, finest))
             self._kernels.sort_ranges(pointer(records), pointer(some), *sizes, pointer(order))
-
-        def sort_long(start: int, stop: int) -> None:
-            while stop - start > longest:
-                middle = self._kernels.split_range(
-                    pointer(records), *map(c_int64, (start, stop, block))
-                )
-                if over.is_set():
-                    return
-                halves.append(self._executor.submit(self._do, partial(sort_long, middle, stop)))
-                stop = middle
-            sort_short(np.array([[start, stop]], np.int64))
+            return []
 
         is_long = ranges[:, 1] - ranges[:, 0] > longest
         short = ranges[~is_long]
         parts = self._parts(range(len(short)), 1 + len(short) * 4096 // (len(records) + 1), 4)
+        left = [*ranges[is_long, None], *(short[part.start : part.stop] for part in parts)]
+        running: set[Future] = set()
         try:
-            self._run(
-                [partial(sort_long, *bounds) for bounds in ranges[is_long]]
-                + [partial(sort_short, short[part.start : part.stop]) for part in parts]
-            )
-            while halves:
-                halves.popleft().result()
-        finally:  # after Ctrl-C, nothing more may start
-            over.set()
-            while halves:
-                halves.popleft().cancel()
+            while left or running:
+                running |= {
+                    self._executor.submit(self._do, partial(advance, some)) for some in left
+                }
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                left = [half for future in done for half in future.result()]
+        finally:
+            for future in running:
+                future.cancel()
         return order
 
     def _parts(self, whole: range, least: int, per_thread: int = 1) -> list[range]:

@@ -1,5 +1,7 @@
 """Any order gives the right counts, so only these tests see a sort that has stopped helping."""
 
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -45,3 +47,14 @@ def test_a_signal_stops_the_sort():
     stop.set()
     with pytest.raises(Interrupted, match="before counting"):
         sorted_tiles(Plan([point_set(np.eye(3))], [Product(0)], Bins([0, 1])), stop=stop)
+
+
+def test_the_sort_lets_go_of_the_buffer():
+    # A fit makes hundreds of plans, and the garbage collector does not see their size.
+    points = point_set(np.random.default_rng(0).random((40_000, 3)))
+    gc.disable()
+    try:
+        buffer = weakref.ref(sorted_tiles(Plan([points], [Product(0)], Bins([0, 1])))[0].buffer)
+        assert buffer() is None
+    finally:
+        gc.enable()
