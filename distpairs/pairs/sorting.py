@@ -1,8 +1,9 @@
 """Fills a plan's buffer: its points sorted by label and then by space, and their boxes."""
 
 import ctypes
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import Executor, Future
 from ctypes import c_int64
 from functools import partial
 from threading import Event
@@ -116,9 +117,12 @@ class Sorter:
     def _sort(self, records: np.ndarray, ranges: np.ndarray, block: int, finest: int) -> np.ndarray:
         order = np.empty(len(records), np.uint32)
         longest = min(max(len(records) // (2 * self._threads), 1 << 14), 1 << 20)
+        abandoned = Event()
 
         def advance(some: np.ndarray) -> list[np.ndarray]:
             """Sorts some short ranges, or halves one long one. Returns what is left to do."""
+            if abandoned.is_set():
+                return []
             start, stop = some[0]
             if stop - start > longest:
                 sizes = map(c_int64, (start, stop, block))
@@ -132,18 +136,21 @@ class Sorter:
         short = ranges[~is_long]
         parts = self._parts(range(len(short)), 1 + len(short) * 4096 // (len(records) + 1), 4)
         left = [*ranges[is_long, None], *(short[part.start : part.stop] for part in parts)]
-        running: set[Future] = set()
+        halves: deque[Future] = deque()
         try:
-            while left or running:
-                running |= {
-                    self._executor.submit(self._do, partial(advance, some)) for some in left
-                }
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                left = [half for future in done for half in future.result()]
+            self._run([partial(self._see_through, advance, some, halves) for some in left])
+            while halves:
+                halves.popleft().result()
         finally:
-            for future in running:
-                future.cancel()
+            abandoned.set()  # after Ctrl-C, nothing more may start
         return order
+
+    def _see_through(self, advance: Callable, some: np.ndarray, halves: deque[Future]) -> None:
+        """Keeps one half of each split, and hands out the other without waiting for the caller."""
+        while left := advance(some):
+            some, other = left
+            job = partial(self._see_through, advance, other, halves)
+            halves.append(self._executor.submit(self._do, job))
 
     def _parts(self, whole: range, least: int, per_thread: int = 1) -> list[range]:
         """Few, since handing a job to a thread costs as much as sorting a thousand points."""
