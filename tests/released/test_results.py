@@ -1,0 +1,150 @@
+"""The release's results open and serve as inputs, and its job files give them again."""
+
+import csv
+import json
+from fnmatch import fnmatch
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import distpairs
+
+RESULTS = Path(__file__).with_name("results")
+# Each job's tolerance for floats, as a share of the largest value in the dataset.
+TOLERANCES = {
+    "count": 1e-10,
+    "wtheta": 1e-7,
+    "xi": 1e-7,
+    "xi-box": 1e-7,
+    "scatter-atoms": 1e-5,  # mean distances are good to 2⁻²¹ of a bin
+    "scatter-periodic": 1e-5,
+    "scatter-shapes": 1e-9,
+    "fit": 1e-5,
+    "fdtd": 1e-4,  # float32, over 1,000 steps
+    "stream": 1e-6,
+}
+# Timings, and hashes that only --reuse-rr reads.
+UNPINNED = ["*seconds", "*_per_second", "hash_*"]
+# The release's Poisson errors ignore the weights.
+WRONG = {"xi-box": ["*sigma", "*covariance"]}
+# The table that `show --csv` gives holds this dataset.
+MAIN_DATASETS = {
+    "count": "counts",
+    "wtheta": "w",
+    "xi": "xi",
+    "scatter": "intensity",
+    "fit": "model",
+    "fdtd": "frequencies",
+    "stream": "tasks/frames",
+}
+
+pytestmark = pytest.mark.usefixtures("among_inputs")
+each_job = pytest.mark.parametrize("job", TOLERANCES)
+
+
+def stored(job):
+    return distpairs.read_result(RESULTS / f"{job}.h5")
+
+
+def plain(dataset):
+    return np.array(dataset.asstr()[()], str) if dataset.dtype.kind == "O" else dataset[...]
+
+
+def assert_holds(new, old, job):
+    """Every dataset, unit and attribute of the old result is in the new one."""
+    assert new.kind == old.kind
+    assert new.units.items() >= old.units.items()
+    for found, expected in (new.datasets, old.datasets), (new.attributes, old.attributes):
+        assert found.keys() >= expected.keys()
+        for name in expected:
+            if any(fnmatch(name, pattern) for pattern in UNPINNED + WRONG.get(job, [])):
+                continue
+            values = np.asarray(expected[name])
+            if values.dtype.kind == "f":
+                share = max(TOLERANCES[job], 4 * np.finfo(values.dtype).eps)
+                tolerance = share * np.nanmax(np.abs(values))
+                np.testing.assert_allclose(
+                    found[name], values, 0, tolerance, True, name, strict=True
+                )
+            else:
+                np.testing.assert_array_equal(found[name], values, name, strict=True)
+
+
+@each_job
+def test_a_result_opens_whole(job):
+    result = stored(job)
+    with h5py.File(RESULTS / f"{job}.h5") as file:
+        attributes = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
+        assert result.kind == attributes.pop("kind")
+        del attributes["format"], attributes["format_version"]
+        np.testing.assert_equal({name: result.attributes[name] for name in attributes}, attributes)
+
+        names = []
+        file.visit(names.append)
+        for name in names:
+            if isinstance(file[name], h5py.Dataset) and not name.startswith("run/"):
+                np.testing.assert_array_equal(result[name], plain(file[name]), name, strict=True)
+                assert result.units.get(name) == file[name].attrs.get("units")
+
+        for name in ("job", "inputs", "versions", "timings"):
+            assert getattr(result, name).items() >= json.loads(file["run"][name][()]).items()
+        for name in ("ranks", "timeline"):
+            for column, values in file["run"][name].items():
+                assert [row[column] for row in getattr(result, name)] == plain(values).tolist()
+
+
+@each_job
+def test_a_result_is_shown_plotted_and_exported(job, command):
+    path, result = RESULTS / f"{job}.h5", stored(job)
+    assert result.ranks[0]["device"] in command("show", path)
+
+    command("show --plot plot.svg --csv table.csv", path)
+    assert "<path" in Path("plot.svg").read_text()
+    with Path("table.csv").open(newline="") as table:
+        columns = [list(column[1:]) for column in zip(*csv.reader(table), strict=True)]
+    assert list(map(str, result[MAIN_DATASETS[result.kind]].ravel().tolist())) in columns
+
+
+@each_job
+def test_a_job_file_gives_its_result_again(job, command):
+    command(f"run {job}.toml --devices cpu")
+    new, old = distpairs.read_result(f"{job}.h5"), stored(job)
+    assert new.inputs == old.inputs
+    assert {option: new.job[option] for option in old.job} == old.job  # and so the defaults
+    assert_holds(new, old, job)
+
+
+def test_a_job_file_smears_a_field_alike(command):
+    command("run smear.toml --devices cpu")
+    new, old = (
+        distpairs.smear(folder / "smear.nersc", steps=0, devices="cpu")["links"]
+        for folder in (Path(), RESULTS)
+    )
+    np.testing.assert_allclose(new, old, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("job", ["wtheta", "xi"])
+def test_rr_is_reused(job, command):
+    command(f"run {job}.toml --devices cpu --reuse-rr", RESULTS / f"{job}.h5")
+    new, old = distpairs.read_result(f"{job}.h5"), stored(job)
+    assert_holds(new, old, job)
+    assert 0 < new.timings["pairs"] < old.timings["pairs"]
+
+
+@pytest.mark.parametrize("job", ["wtheta", "xi"])
+def test_regions_are_taken(job, command):
+    lines = Path(f"{job}.toml").read_text().splitlines()
+    Path("job.toml").write_text("\n".join(line for line in lines if "jackknife" not in line))
+    command("run job.toml --devices cpu --regions-from", RESULTS / f"{job}.h5")
+    assert_holds(distpairs.read_result("job.h5"), stored(job), job)
+
+
+@pytest.mark.parametrize("job", ["scatter-atoms", "scatter-periodic", "scatter-shapes"])
+def test_a_scattering_result_is_a_model(job, command):
+    command("scatter --devices cpu -o again.h5", RESULTS / f"{job}.h5")
+    new, old = distpairs.read_result("again.h5"), stored(job)
+    assert new.timings["pairs"] == 0
+    for name in ("q", "intensity", "partials/intensity"):
+        np.testing.assert_allclose(new[name], old[name], rtol=0, atol=1e-9 * old[name].max())
