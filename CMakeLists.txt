@@ -5,7 +5,7 @@ set(CMAKE_C_STANDARD 11)
 # The contract fixes every rounding, so the compiler may not fuse a multiply with an add.
 add_compile_options(-O3 -Wall -Wextra -ffp-contract=off -fno-math-errno -fno-trapping-math)
 
-# Each library is built once for each instruction set, and distpairs/native.py picks at run time.
+# Each library is built once for each instruction set, and distpairs/base/kernels.py picks at run time.
 set(instruction_sets portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND instruction_sets avx2 avx512)
@@ -13,13 +13,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)
 endif()
 
-# The C files of a folder of kernels/ make one library.
-file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR}/kernels kernels/*)
-foreach(folder ${folders})
-  file(GLOB sources CONFIGURE_DEPENDS kernels/${folder}/*.c)
-  if(NOT sources)
-    continue()
-  endif()
+# The C files under each of these folders make one library.
+foreach(path dialect pairs clustering companions/fdtd companions/smearing companions/stream)
+  get_filename_component(folder ${path} NAME)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS kernels/${path}/*.c)
   foreach(set ${instruction_sets})
     add_library(${folder}-${set} MODULE ${sources})
     set_target_properties(${folder}-${set} PROPERTIES PREFIX "" SUFFIX ".so")

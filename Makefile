@@ -14,7 +14,7 @@ install: $(INSTALLED)
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard kernels/*/*.[ch]) | $(BIN)/python
+$(INSTALLED): pyproject.toml CMakeLists.txt $(shell find kernels -name '*.[ch]') | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$(EXTRAS)]'
 	touch $@
 
@@ -37,7 +37,7 @@ lint: install
 
 format: install
 	$(BIN)/ruff format .
-	$(BIN)/clang-format -i kernels/*/*
+	$(BIN)/clang-format -i $(shell find kernels -type f)
 
 sanitize: install
 	tests/sanitize.sh $(BIN)/python

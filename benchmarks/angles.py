@@ -7,10 +7,11 @@ from importlib.util import find_spec
 import numpy as np
 from workloads import ANGLES, clustered_sky, even_sky, median_of, timed
 
-from distpairs.counting.pool import run_on_pool
+from distpairs.engine.pool import Pool
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.plan import Plan, Product
+from distpairs.pairs.index import Index
 from distpairs.pairs.points import point_set
+from distpairs.pairs.query import Product, Query
 
 Sky = list[tuple[np.ndarray, np.ndarray]]
 PRODUCTS = {"dd": (0, None), "dr": (0, 1), "rr": (1, None)}
@@ -19,9 +20,10 @@ PRODUCTS = {"dd": (0, None), "dr": (0, 1), "rr": (1, None)}
 def ours(sets: list[np.ndarray], edges: np.ndarray, devices: str, threads: int | None) -> list:
     products = [Product(*pair, name) for name, pair in PRODUCTS.items()]
     chords = Bins(2 * np.sin(np.radians(edges) / 2))
-    plan = Plan([point_set(points) for points in sets], products, chords)
-    tables = run_on_pool(lambda pool: pool.count(plan), devices, threads)
-    return [tables[name].counts for name in PRODUCTS]
+    query = Query(Index([point_set(points) for points in sets]), products, chords)
+    with Pool(devices, threads) as pool:
+        tables = pool.run(lambda coordinator: coordinator.count(query))
+    return [tables[name]["count"] for name in PRODUCTS]
 
 
 def corrfunc(sky: Sky, edges: np.ndarray, threads: int) -> list:

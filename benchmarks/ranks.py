@@ -23,15 +23,16 @@ from threading import Event
 import numpy as np
 
 from distpairs import count_pairs
-from distpairs.counting.api import count_on
-from distpairs.counting.pool import Pool, run_on_pool
-from distpairs.counting.record import Record
-from distpairs.devices.cpu import usable_cores
-from distpairs.errors import Interrupted
-from distpairs.performance.overheads import measure_overheads
-from distpairs.performance.simulation import Simulation
-from distpairs.performance.study import EDGES, ball
-from distpairs.ranks.world import Comm, World
+from distpairs.base.errors import Interrupted
+from distpairs.base.host import usable_cores
+from distpairs.count.api import count_on
+from distpairs.engine.coordinator import Coordinator
+from distpairs.engine.pool import Pool
+from distpairs.engine.record import Record
+from distpairs.mpi.world import Comm, World
+from distpairs.tools.overheads import measure_overheads
+from distpairs.tools.simulation import Simulation
+from distpairs.tools.study import EDGES, ball
 
 ROWS = ("equal", "unequal", "gpu", "simulated")
 OPEN_MPI = {
@@ -46,7 +47,7 @@ def rate_alone(points: np.ndarray, device: str, threads: int | None, seconds: fl
     """Pairs a second, over the first seconds of counting."""
     stop, times = Event(), []
 
-    def work(pool: Pool) -> float:
+    def work(pool: Coordinator) -> float:
         with suppress(Interrupted):
             count_on(pool, points, edges=EDGES)
         return pool.record.ranks[0].rate
@@ -56,7 +57,8 @@ def rate_alone(points: np.ndarray, device: str, threads: int | None, seconds: fl
         if done > 1e-9 and times[-1] - times[0] > seconds:
             stop.set()
 
-    return run_on_pool(work, device, threads, progress=watch, stop=stop)
+    with Pool(device, threads, progress=watch, stop=stop) as pool:
+        return pool.run(work)
 
 
 def timed_job(
@@ -64,11 +66,12 @@ def timed_job(
 ) -> tuple[np.ndarray, float, str]:
     """The counts, the rate, and a line on where the time went."""
 
-    def work(pool: Pool) -> tuple[np.ndarray, Record]:
+    def work(pool: Coordinator) -> tuple[np.ndarray, Record]:
         return count_on(pool, points, edges=EDGES).counts, pool.record
 
     start = time.perf_counter()
-    counts, record = run_on_pool(work, devices, threads, comm=comm)
+    with Pool(devices, threads, comm=comm) as pool:
+        counts, record = pool.run(work)
     seconds = time.perf_counter() - start
     phases = ", ".join(f"{name} {spent:.3f}" for name, spent in record.phases.items())
     busy = " ".join(f"{rank.busy_seconds:.2f}" for rank in record.ranks)
@@ -120,7 +123,7 @@ def simulated_row(comm: Comm) -> str | None:
     return (
         f"simulated: {60 / seconds:.1%} while counting, on 64 GPUs and 960 CPU ranks of 1 to 8 "
         f"threads (a request {overheads.request_seconds * 1e6:.0f} µs, "
-        f"a report {overheads.report_seconds * 1e6:.0f} µs more)"
+        f"a report {overheads.partial_seconds * 1e6:.0f} µs more)"
     )
 
 

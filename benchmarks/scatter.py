@@ -16,7 +16,7 @@ import numpy as np
 from workloads import best_of
 
 from distpairs import Atoms, Result, scatter
-from distpairs.resources import shipped
+from distpairs.base.kernels import shipped
 
 Q = 0.05 * np.arange(1, 501)
 LATTICE = 4.0782  # Å

@@ -16,9 +16,8 @@ from pathlib import Path
 import numpy as np
 
 import distpairs
-from distpairs.devices.queues import open_queue
-from distpairs.ranks.binding import bind_device
-from distpairs.ranks.world import World
+from distpairs.backends.discovery import bind_device, open_queue
+from distpairs.mpi.world import World
 
 MASK = "bit-mask mask=0x3fff"
 CHAIN = f"""[ring-in name={{ring}} ! {MASK},

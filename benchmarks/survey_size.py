@@ -19,7 +19,7 @@ import h5py
 import numpy as np
 
 from distpairs.clustering.mocks import clustered_sky, clustered_w, even_sky
-from distpairs.files.results import read_result
+from distpairs.jobs.result import read_result
 
 CHUNK = 5_000_000
 JOB = "--bins log:0.5:50:20 --units arcmin --jackknife 100 --split-randoms 10 --weights w"

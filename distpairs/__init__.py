@@ -5,8 +5,8 @@ from typing import Any
 
 # Public names load on first use, so that `distpairs --help` does not wait for NumPy.
 _HOMES = {
-    "count_pairs": "counting.api",
-    "PairCounts": "counting.api",
+    "count_pairs": "count.api",
+    "PairCounts": "count.api",
     "scatter": "scattering.job",
     "fit": "scattering.fitting",
     "Atoms": "scattering.atoms",
@@ -17,11 +17,11 @@ _HOMES = {
     "RingWriter": "companions.stream.ring_writer",
     "fdtd": "companions.fdtd.job",
     "smear": "companions.smearing.job",
-    "Result": "files.results",
-    "read_result": "files.results",
-    "DistpairsError": "errors",
-    "DistpairsWarning": "errors",
-    "InputError": "errors",
+    "Result": "jobs.result",
+    "read_result": "jobs.result",
+    "DistpairsError": "base.errors",
+    "DistpairsWarning": "base.errors",
+    "InputError": "base.errors",
 }
 __all__ = list(_HOMES)
 

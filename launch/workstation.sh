@@ -9,7 +9,7 @@ ranks=${RANKS:-$(python3 - "$@" <<'END'
 import argparse
 from collections import Counter
 
-from distpairs.devices.discovery import find_all
+from distpairs.backends.discovery import find_all
 
 parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
 parser.add_argument("--devices", default="")

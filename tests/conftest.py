@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from distpairs.devices.discovery import find_all
-from distpairs.native import instruction_sets
+from distpairs.backends.discovery import find_all
+from distpairs.base.kernels import instruction_sets
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)

@@ -16,6 +16,6 @@ for origin in ./*.whl ./*.tar.gz "git+file://$scratch/source"; do
   distpairs run core-shell.toml --points 2000 --devices cpu
   distpairs scatter --shape sphere:radius=10 --points 500 --devices cpu -o sphere.h5
   distpairs wtheta mock:clustered:2000 --randoms mock:even:4000 --bins log:0.5:5:4 --devices cpu -o w.h5
-  test -f site/distpairs/kernels/pairs/fine.cu
+  test -f site/distpairs/kernels/pairs/gpu/fine.cu
   echo "installs and runs: ${origin##*/}"
 done

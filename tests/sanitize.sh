@@ -10,7 +10,7 @@ export OPENBLAS_NUM_THREADS=1
 
 # Only the builds that this processor runs, since each takes a minute to compile.
 read -ra targets < <("$python" -S -c '
-from distpairs.native import instruction_sets
+from distpairs.base.kernels import instruction_sets
 print(*(f"pairs-{name}" for name in instruction_sets()))')
 
 for pair in address,undefined,float-cast-overflow:asan thread:tsan; do

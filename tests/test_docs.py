@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import distpairs
-from distpairs.devices.discovery import search
+from distpairs.backends.discovery import search
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

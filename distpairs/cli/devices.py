@@ -3,10 +3,11 @@
 import socket
 from typing import Annotated
 
-from distpairs.cli.command import Command
+from distpairs.base.options import Flag
+from distpairs.cli.registry import Command
 from distpairs.cli.report import print_table
-from distpairs.options import Flag, JobOptions
-from distpairs.ranks.world import World
+from distpairs.jobs.options import JobOptions
+from distpairs.mpi.world import World
 
 
 class DevicesOptions(JobOptions):
@@ -14,8 +15,7 @@ class DevicesOptions(JobOptions):
 
 
 def devices(options: DevicesOptions, world: World) -> None:
-    from distpairs.devices.discovery import search
-    from distpairs.ranks.binding import bind_device
+    from distpairs.backends.discovery import bind_device, search
 
     device = bind_device(world, options.devices, options.threads, options.bind)
     ranks = world.allgather((world.rank, socket.gethostname(), str(device)))

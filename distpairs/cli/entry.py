@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import distpairs
+from distpairs.base.errors import DistpairsError, InputError, Interrupted
 from distpairs.cli import registry, startup
-from distpairs.errors import DistpairsError, InputError, Interrupted
-from distpairs.ranks.world import World, launched_comm
+from distpairs.mpi.world import World, launched_comm
 
 PATIENCE_SECONDS = 10  # for the other ranks to meet the same error
 
@@ -56,7 +56,6 @@ def _dispatch(words: list[str], world: World) -> None:
             return say(registry.overview())
         raise InputError(f"{words[0]!r} is no command; there are {', '.join(registry.COMMANDS)}")
 
-    from distpairs.cli.command import JobCommand
     from distpairs.cli.flags import help_text, read_flags
 
     command = registry.load(name)
@@ -65,10 +64,6 @@ def _dispatch(words: list[str], world: World) -> None:
     with world.together():
         values = read_flags(name, command.options, words[len(name.split()) :])
         options: Any = command.options.parse(values) if world.rank == 0 else None
-    if isinstance(command, JobCommand):
-        from distpairs.cli.launch import launch
-
-        return launch(command, world.bcast(options), world)
     if not command.launches:
         startup.finish()
     if command.collective:

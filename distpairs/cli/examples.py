@@ -6,14 +6,15 @@ from typing import Annotated
 
 from pydantic import Field
 
+from distpairs.base.errors import InputError
+from distpairs.base.kernels import shipped
+from distpairs.base.options import Flag, Options
 from distpairs.cli import registry
-from distpairs.cli.command import Command
+from distpairs.cli.registry import Command
 from distpairs.cli.report import print_table
-from distpairs.errors import InputError
-from distpairs.files.job_files import read_job_file
-from distpairs.files.paths import replacing, require_writable
-from distpairs.options import Flag, Options, OutputPath
-from distpairs.resources import shipped
+from distpairs.io.job_files import read_job_file
+from distpairs.io.paths import replacing, require_writable
+from distpairs.jobs.options import OutputPath
 
 
 class ExamplesOptions(Options):

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
+import numpy as np
 from pydantic import AfterValidator
 
-from distpairs.errors import InputError
-from distpairs.files.paths import replacing, require_outputs
-from distpairs.lazy import np
-from distpairs.options import Flag, OutputPath
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag
+from distpairs.io.paths import replacing, require_outputs
+from distpairs.jobs.options import OutputPath
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

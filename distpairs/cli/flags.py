@@ -7,8 +7,9 @@ from typing import Any, NoReturn, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from distpairs.errors import InputError
-from distpairs.options import Flag, JobOptions, Options, PairJobOptions, choices
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag, Options, choices
+from distpairs.jobs.options import JobOptions, PairJobOptions
 
 
 class _Parser(argparse.ArgumentParser):

@@ -11,20 +11,21 @@ from typing import Annotated
 from pydantic import Field
 
 import distpairs
-from distpairs.cli.command import Command
-from distpairs.cli.flags import read_flags
-from distpairs.designs import DESIGNS, Design, design_named
-from distpairs.devices.fpga_binaries import (
+from distpairs.backends.fpga.binaries import (
     BINARIES_VARIABLE,
     SUFFIXES,
     Manifest,
     Vendor,
     manifest_path,
 )
-from distpairs.errors import DistpairsError, InputError, warn
-from distpairs.files.paths import replacing, require_writable
-from distpairs.options import Flag, Options, OutputPath
-from distpairs.performance.boards import Board, read_board, shipped_boards
+from distpairs.backends.fpga.design import Design
+from distpairs.base.errors import DistpairsError, InputError, warn
+from distpairs.base.options import Flag, Options
+from distpairs.cli.flags import read_flags
+from distpairs.cli.registry import Command
+from distpairs.io.paths import replacing, require_writable
+from distpairs.jobs.options import OutputPath
+from distpairs.tools.boards import DESIGNS, Board, design_named, read_board, shipped_boards
 
 
 class BuildOptions(Options):
@@ -40,7 +41,7 @@ class BuildOptions(Options):
 
 
 def build(options: BuildOptions) -> None:
-    from distpairs.devices import synthesis
+    from distpairs.backends.fpga import synthesis
 
     kind = design_named(options.design)
     changes = read_flags("fpga build", kind, options.flags, overriding=True)

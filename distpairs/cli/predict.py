@@ -6,12 +6,14 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from distpairs.cli.command import Command
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag, Options, Several
 from distpairs.cli.exports import CsvPath, PlotPath, require_exportable, save_figure, write_csv
-from distpairs.errors import InputError
-from distpairs.files.paths import expand_home
-from distpairs.options import Flag, InputPath, Options, PairJobOptions, Several
-from distpairs.performance.boards import read_board, shipped_boards
+from distpairs.cli.registry import Command
+from distpairs.io.paths import expand_home
+from distpairs.jobs.kinds import KINDS
+from distpairs.jobs.options import InputPath, PairJobOptions
+from distpairs.tools.boards import read_board, shipped_boards
 
 
 class PredictOptions(Options):
@@ -60,14 +62,12 @@ def predict(options: PredictOptions) -> None:
 
 
 def _predict_job(options: PredictOptions, path: Path) -> None:
-    from pkgutil import resolve_name
-
+    from distpairs.backends.discovery import bind_device
     from distpairs.cli.predict_jobs import predict_pairs, predict_stencil, print_published_rates
-    from distpairs.cli.run import job_command, load_job
-    from distpairs.performance.stencil_designs import JOBS
-    from distpairs.performance.workload import workload_of
-    from distpairs.ranks.binding import bind_device
-    from distpairs.ranks.world import World
+    from distpairs.cli.run import load_job
+    from distpairs.mpi.world import World
+    from distpairs.tools.stencil_designs import JOBS
+    from distpairs.tools.workload import workload_of
 
     board = read_board(options.board) if options.board else None
     kind, job = load_job(path, options.flags, {})
@@ -79,7 +79,7 @@ def _predict_job(options: PredictOptions, path: Path) -> None:
     require_exportable([options.plot, options.csv], inputs)
     with closing(bind_device(World(), job.devices, job.threads, job.bind)) as device:
         if isinstance(job, PairJobOptions):
-            workload = workload_of(resolve_name(job_command(kind).compute), job)
+            workload = workload_of(KINDS[kind].load("compute"), job)
             sweep = predict_pairs(workload, device, options.ranks, board, options.changes())
         else:
             sweep = predict_stencil(

@@ -2,32 +2,33 @@
 
 from typing import Any
 
+from distpairs.backends.device import Device
 from distpairs.cli.predict_report import Sweep
-from distpairs.cli.report import duration, print_table
-from distpairs.devices.base import Device
-from distpairs.performance import pair_designs, stencil_designs
-from distpairs.performance.boards import Board, read_board
-from distpairs.performance.stencil_designs import StencilJob
-from distpairs.performance.throughput import Candidate, estimate, published_work
-from distpairs.performance.workload import Workload, measured_seconds
+from distpairs.cli.report import print_table
+from distpairs.jobs.progress import duration
+from distpairs.tools import pair_designs, stencil_designs
+from distpairs.tools.boards import Board, read_board
+from distpairs.tools.stencil_designs import StencilJob
+from distpairs.tools.throughput import Candidate, estimate, published_work
+from distpairs.tools.workload import Workload, measured_seconds
 
 
 def predict_pairs(
     workload: Workload, device: Device, ranks: int, board: Board | None, changes: dict[str, Any]
 ) -> Sweep | None:
-    plan = workload.plan
+    query = workload.query
 
     def times(seconds: float) -> dict[str, str]:
         whole = "whole job" + f" on {ranks:,} ranks" * (ranks > 1)
         return {
-            "counting": f"{duration(seconds)} ({plan.pair_count / seconds / 1e9:,.3g} Gpairs/s)",
+            "counting": f"{duration(seconds)} ({query.pair_count / seconds / 1e9:,.3g} Gpairs/s)",
             whole: duration(workload.setup_seconds + seconds / ranks),
         }
 
     here = measured_seconds(workload, device)
     bits = f"{workload.coordinate_bits} of a coordinate, {workload.edge_bits} of a squared distance"
     lines = {
-        "job": f"{plan.pair_count:.3g} pairs, {len(plan.bins):,} bins, {plan.precision}",
+        "job": f"{query.pair_count:.3g} pairs, {len(query.bins):,} bins, {query.precision}",
         "bits that the edges need": bits,
         "reading and sorting": duration(workload.setup_seconds),
         "timed here": _named(device),

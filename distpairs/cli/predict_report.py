@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from distpairs.backends.fpga.design import Design
 from distpairs.cli.report import print_table
-from distpairs.designs import Design
-from distpairs.performance.boards import Board
-from distpairs.performance.throughput import Candidate, best
+from distpairs.tools.boards import Board
+from distpairs.tools.throughput import Candidate, best
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

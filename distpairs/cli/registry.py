@@ -1,24 +1,17 @@
-"""The commands. Each lives in the module of its name, which is imported only when it is used.
+"""The commands: every kind of job, and those below. A command is imported only when it is used.
 
-To add one, write `distpairs/cli/NAME.py` with `COMMAND = JobCommand(...)` or `Command(...)`, as
-count.py and show.py do, and add its line here. "fpga build" would live in fpga_build.py.
+To add one that is no job, write `distpairs/cli/NAME.py` with `COMMAND = Command(...)`, as show.py
+does, and add its line here. Such a module imports SciPy and the like only inside its functions.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from distpairs.cli.command import Command, JobCommand
+from distpairs.jobs.kinds import KINDS
 
-COMMANDS = {
-    "count": "Count the pairs of points in each bin of distance",
-    "wtheta": "Measure the angular correlation function w(θ) of a catalogue, with its covariance",
-    "xi": "Measure the correlation function ξ(r) of Cartesian points, with its covariance",
-    "scatter": "Compute the scattering curve of a structure, of shapes or of a simulation",
-    "fit": "Fit shapes to a measured scattering curve",
-    "stream": "Send detector frames through a graph of tasks",
-    "fdtd": "Find the resonances of a disc or a map of permittivity, by 2D FDTD",
-    "smear": "APE-smear an SU(3) gauge field",
+COMMANDS = {name: kind.purpose for name, kind in KINDS.items()} | {
     "run": "Run the job in a TOML file",
     "show": "Summarise, plot or export a result",
     "predict": "Predict a job's time on the device here, or on an FPGA board",
@@ -29,8 +22,20 @@ COMMANDS = {
 }
 
 
-def load(name: str) -> "Command | JobCommand":
-    return import_module(f"distpairs.cli.{name.replace(' ', '_')}").COMMAND
+@dataclass(frozen=True)
+class Command:
+    options: Any  # a subclass of Options
+    main: Callable[..., None]  # main(options) on rank 0; main(options, world) if `collective`
+    example: str  # one or more command lines, for --help
+    collective: bool = False
+    launches: bool = False  # a job, and so leaves it to `launch` to finish the start-up
+
+
+def load(name: str) -> Command:
+    if name not in KINDS:
+        return import_module(f"distpairs.cli.{name.replace(' ', '_')}").COMMAND
+    model, launch = KINDS[name].load("options"), import_module("distpairs.cli.run").launch
+    return Command(model, lambda *given: launch(name, *given), model.example, True, True)
 
 
 def named_by(words: list[str]) -> str | None:

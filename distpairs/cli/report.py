@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from distpairs.cli.command import JobCommand
-from distpairs.files.results import Result
+from distpairs.jobs.result import Result
 
 MOST_RANKS = 32  # beyond this, a summary has a row for each kind of device
 
@@ -18,8 +17,8 @@ def print_table(rows: Iterable[Sequence[Any]], right: Iterable[int] = ()) -> Non
         print("  ".join(map(format, row, formats)).rstrip())
 
 
-def print_summary(result: Result, command: JobCommand | None, *, every_rank: bool = False) -> None:
-    lines = dict(command.summary(result) if command else result.attributes)
+def print_summary(result: Result, *, every_rank: bool = False) -> None:
+    lines = result.summary()
     if "seconds" in result.timings:
         phases = result.timings.get("phases", {}).items()
         split = ", ".join(f"{name} {seconds:.2f}" for name, seconds in phases if seconds >= 0.005)
@@ -29,15 +28,6 @@ def print_summary(result: Result, command: JobCommand | None, *, every_rank: boo
         print()
         few = every_rank or len(result.ranks) <= MOST_RANKS
         _print_ranks(result.ranks if few else _by_device(result.ranks))
-
-
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.3g} s"
-    minutes, seconds = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60:,} h {minutes % 60} min" if minutes >= 60 else f"{minutes} min {seconds} s"
-    )
 
 
 def _print_ranks(ranks: list[dict[str, Any]]) -> None:

@@ -5,12 +5,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from distpairs.cli import registry
-from distpairs.cli.command import Command, JobCommand
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag
+from distpairs.cli import startup
 from distpairs.cli.flags import read_flags
-from distpairs.errors import InputError
-from distpairs.options import Flag, InputPath, JobOptions, PairJobOptions
-from distpairs.ranks.world import World
+from distpairs.cli.registry import Command
+from distpairs.cli.report import print_summary
+from distpairs.jobs.context import STOP_SIGNALS, Context
+from distpairs.jobs.kinds import KINDS, kind_named
+from distpairs.jobs.options import InputPath, JobOptions, PairJobOptions
+from distpairs.jobs.progress import ProgressDisplay
+from distpairs.mpi.world import World
 
 
 class RunOptions(PairJobOptions):
@@ -23,21 +28,36 @@ class RunOptions(PairJobOptions):
 
 
 def run(options: RunOptions, world: World) -> None:
-    from distpairs.cli.launch import launch
-
     with world.together():
         given = options.model_dump(exclude_unset=True, exclude={"job", "flags"})
         loaded = load_job(options.job, options.flags, given) if world.rank == 0 else None
     kind, job = world.bcast(loaded)
-    launch(job_command(kind), job, world)
+    launch(kind, job, world)
+
+
+def launch(kind: str, options: JobOptions, world: World) -> None:
+    """Run a job of any kind with signals, progress and a summary."""
+    from distpairs.jobs.run import run_job
+
+    if options.output is None and options.writes_result and options.needs_output:
+        raise InputError("say where the result goes, with -o OUT.h5")
+    compute, context = KINDS[kind].load("compute"), Context(world.comm, bar := ProgressDisplay())
+    signals = STOP_SIGNALS if isinstance(options, PairJobOptions) else ()
+    with context.stopping(*signals, once_begun=True), bar:
+        startup.finish()
+        result = run_job(compute, options, context, share=False)
+    if world.rank == 0:
+        print_summary(result)
+        if options.output is not None:
+            print(f"\nwrote {options.output}")
 
 
 def load_job(path: Path, flags: list[str], given: dict[str, Any]) -> tuple[str, JobOptions]:
     """The job's kind and options. `flags`, and the values `given`, override the file."""
-    from distpairs.files.job_files import read_job_file
+    from distpairs.io.job_files import read_job_file
 
     kind, values = read_job_file(path)
-    model = job_command(kind).options
+    model = kind_named(kind).load("options")
     overrides = given | read_flags(kind, model, flags, overriding=True)
     if model.writes_result and "output" not in map(str.lower, values):
         overrides.setdefault("output", Path(path.name.removesuffix(".gz")).stem + ".h5")
@@ -48,13 +68,6 @@ def load_job(path: Path, flags: list[str], given: dict[str, Any]) -> tuple[str, 
     if job.output is not None and job.output.exists() and job.output.samefile(path):
         raise InputError(f"the output would overwrite the job file {path}")
     return kind, job
-
-
-def job_command(kind: str) -> JobCommand:
-    if kind in registry.COMMANDS and isinstance(command := registry.load(kind), JobCommand):
-        return command
-    kinds = [name for name in registry.COMMANDS if isinstance(registry.load(name), JobCommand)]
-    raise InputError(f"the kind of a job is one of {', '.join(kinds)}, not {kind!r}")
 
 
 COMMAND = Command(

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from distpairs.cli.command import Command
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag, Several
 from distpairs.cli.exports import (
     TERMINAL,
     CsvPath,
@@ -14,9 +15,9 @@ from distpairs.cli.exports import (
     save_figure,
     write_csv,
 )
-from distpairs.errors import InputError
-from distpairs.options import Flag, InputPath, JobOptions, Several
-from distpairs.ranks.world import World
+from distpairs.cli.registry import Command
+from distpairs.jobs.options import InputPath, JobOptions
+from distpairs.mpi.world import World
 
 RankCounts = Several[Annotated[int, Field(ge=1, le=16_384)]]
 
@@ -44,9 +45,9 @@ class ScaleOptions(JobOptions):
 
 def scale(options: ScaleOptions, world: World) -> None:
     from distpairs.cli.scale_report import SIMULATED, columns_of, plot, print_columns
-    from distpairs.performance import scaling
-    from distpairs.performance.overheads import measure_overheads
-    from distpairs.performance.study import Study
+    from distpairs.tools import scaling
+    from distpairs.tools.overheads import measure_overheads
+    from distpairs.tools.study import Study
 
     doubling = {world.size, *(2**k for k in range(world.size.bit_length()))}
     sizes = sorted(set(options.ranks) or doubling)
@@ -76,9 +77,9 @@ def scale(options: ScaleOptions, world: World) -> None:
                 print(
                     f"\nThe {SIMULATED} rows were not run. In them, rank 0 takes "
                     f"{overheads.request_seconds * 1e6:.0f} µs for a request and "
-                    f"{overheads.report_seconds * 1e6:.0f} µs more for a report\n"
+                    f"{overheads.partial_seconds * 1e6:.0f} µs more for a report\n"
                     f"({'measured now' if world.size > 1 else 'typical; mpiexec measures them'}), "
-                    "besides the time that the real dealer took."
+                    "besides the time that the real scheduler took."
                 )
         if options.csv:
             write_csv(options.csv, columns)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from distpairs.cli.report import print_table
-from distpairs.performance.scaling import PHASES, Studies
+from distpairs.tools.scaling import PHASES, Studies
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

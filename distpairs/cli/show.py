@@ -1,12 +1,12 @@
 """`distpairs show`."""
 
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from distpairs.cli import registry
-from distpairs.cli.command import Command, JobCommand
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag, Options
 from distpairs.cli.exports import (
     TERMINAL,
     CsvPath,
@@ -15,11 +15,15 @@ from distpairs.cli.exports import (
     save_figure,
     write_csv,
 )
+from distpairs.cli.registry import Command
 from distpairs.cli.report import print_summary, print_table
-from distpairs.cli.timeline import plot_timeline
-from distpairs.errors import InputError
-from distpairs.files.results import Result, read_result
-from distpairs.options import Flag, InputPath, Options
+from distpairs.jobs.options import InputPath
+from distpairs.jobs.result import Result, read_result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_NAMED_RANKS = 40
 
 
 class ShowOptions(Options):
@@ -33,32 +37,26 @@ class ShowOptions(Options):
 
 def show(options: ShowOptions) -> None:
     result = read_result(options.result)
-    command = registry.load(result.kind) if result.kind in registry.COMMANDS else None
-    job = command if isinstance(command, JobCommand) else None
     outputs = [path for path in (options.plot, options.csv, options.timeline) if path]
     require_exportable(outputs, [options.result])
 
     if options.plot:
-        if job is None or job.plot is None:
-            raise InputError(f"a result of {result.kind} has no plot")
-        save_figure(options.plot, partial(job.plot, result))
+        save_figure(options.plot, partial(result._shown("plot"), result))
     if options.timeline:
         if not result.timeline:
             raise InputError(f"{options.result} has no timeline")
         save_figure(options.timeline, partial(plot_timeline, result))
     if options.csv:
-        if job is None or job.table is None:
-            raise InputError(f"a result of {result.kind} has no table")
-        write_csv(options.csv, job.table(result))
+        write_csv(options.csv, result._shown("table")(result))
     if not outputs:
-        _describe(result, job)
+        _describe(result)
     elif options.csv != TERMINAL:
         print(f"wrote {', '.join(map(str, outputs))}")
 
 
-def _describe(result: Result, job: JobCommand | None) -> None:
+def _describe(result: Result) -> None:
     print(f"{result.kind}, by distpairs {result.versions.get('distpairs', '')}\n")
-    print_summary(result, job, every_rank=True)
+    print_summary(result, every_rank=True)
     datasets = [
         (name, " × ".join(map(str, values.shape)), result.units.get(name, ""))
         for name, values in result.datasets.items()
@@ -72,6 +70,27 @@ def _describe(result: Result, job: JobCommand | None) -> None:
         if rows:
             print()
             print_table([heading, *rows])
+
+
+def plot_timeline(result: Result, figure: "Figure") -> None:
+    """What each rank did, and when. A gap is time spent waiting."""
+    from matplotlib.collections import PolyCollection
+
+    bars: dict[str, list[list[tuple[float, float]]]] = {}
+    for span in result.timeline:
+        low, high = span["rank"] - 0.4, span["rank"] + 0.4
+        corners = [(span["start"], low), (span["stop"], low), (span["stop"], high)]
+        bars.setdefault(span["activity"], []).append([*corners, (span["start"], high)])
+    axes = figure.subplots()
+    for k, (activity, shapes) in enumerate(bars.items()):
+        axes.add_collection(PolyCollection(shapes, facecolor=f"C{k}", label=activity))
+    axes.autoscale_view()
+    axes.set(xlabel="seconds", xlim=(0, None), ylim=(len(result.ranks) - 0.5, -0.5), ylabel="rank")
+    if len(result.ranks) <= MOST_NAMED_RANKS:
+        names = [f"{rank['kind']} {rank['rank']}" for rank in result.ranks]
+        axes.set_yticks(range(len(names)), names)
+    figure.set_figheight(min(1.8 + 0.25 * len(result.ranks), 10))
+    figure.legend(loc="outside upper center", ncols=min(len(bars), 6), frameon=False)
 
 
 COMMAND = Command(

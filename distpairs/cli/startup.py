@@ -5,7 +5,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from distpairs.cli.signals import STOP_SIGNALS
+from distpairs.jobs.context import STOP_SIGNALS
 
 
 @contextmanager

@@ -4,8 +4,9 @@ from typing import Any
 
 from distpairs.clustering import job
 from distpairs.clustering.options import WthetaOptions, XiOptions
-from distpairs.files.results import Result
-from distpairs.jobs import run_job
+from distpairs.jobs.context import Context
+from distpairs.jobs.result import Result
+from distpairs.jobs.run import run_job
 
 
 def wtheta(data: Any, randoms: Any, *, bins: Any, comm: Any = None, **options: Any) -> Result:
@@ -17,10 +18,10 @@ def wtheta(data: Any, randoms: Any, *, bins: Any, comm: Any = None, **options: A
     ranks other than 0 may pass None for the catalogues.
     """
     given = {"data": data, "randoms": randoms, "bins": bins, **options}
-    return run_job(job.wtheta, WthetaOptions.parse(given), comm)
+    return run_job(job.wtheta, WthetaOptions.parse(given), Context(comm))
 
 
 def xi(data: Any, randoms: Any = None, *, bins: Any, comm: Any = None, **options: Any) -> Result:
     """The correlation function ξ(r) of Cartesian points, as `wtheta`; `box` needs no randoms."""
     given = {"data": data, "randoms": randoms, "bins": bins, **options}
-    return run_job(job.xi, XiOptions.parse(given), comm)
+    return run_job(job.xi, XiOptions.parse(given), Context(comm))

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from distpairs.base.errors import InputError, warn
 from distpairs.clustering.chunks import Workers
 from distpairs.clustering.columns import Columns, Role, choose_columns, own_weights
 from distpairs.clustering.options import CorrelationOptions, Slices, WthetaOptions
 from distpairs.clustering.positions import cartesian_positions, sky_positions
 from distpairs.clustering.sources import Origin, open_source
 from distpairs.clustering.subsets import slice_indices
-from distpairs.errors import InputError, warn
-from distpairs.files.points import require_room
-from distpairs.files.tables import Table
+from distpairs.io.points import require_room
+from distpairs.io.tables import Table
 from distpairs.pairs.points import MAX_POINTS
 
 

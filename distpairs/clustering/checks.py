@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from distpairs.base.errors import InputError, warn
+from distpairs.base.host import require_memory
 from distpairs.clustering.catalogues import Catalogue
 from distpairs.clustering.chunks import Workers
 from distpairs.clustering.counts import Sample
@@ -11,9 +13,7 @@ from distpairs.clustering.footprint import PROBES, footprint_mismatch
 from distpairs.clustering.kmeans import subsample
 from distpairs.clustering.options import VALUES, CorrelationOptions
 from distpairs.clustering.sums import total
-from distpairs.errors import InputError, warn
-from distpairs.files.results import Result
-from distpairs.memory import require_memory
+from distpairs.jobs.result import Result
 
 COVARIANCE_COPIES = 15  # five matrices, their image as a file, and its growth
 

@@ -3,11 +3,11 @@
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from distpairs.base.errors import InputError
 from distpairs.clustering.options import CorrelationOptions, WthetaOptions
 from distpairs.clustering.sexagesimal import SEXAGESIMAL
-from distpairs.errors import InputError
-from distpairs.files.points import find_axes
-from distpairs.files.tables import Table
+from distpairs.io.points import find_axes
+from distpairs.io.tables import Table
 
 Role = Literal["data", "other", "randoms", "other_randoms"]
 

@@ -1,4 +1,4 @@
-"""DD, every DR and every RR, of every slice, as one plan."""
+"""DD, every DR and every RR, of every slice, as one query."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,9 +9,10 @@ import numpy as np
 from distpairs.clustering.chunks import Workers
 from distpairs.clustering.sums import PairSums, all_pairs, region_weights
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.histogram import Histogram
-from distpairs.pairs.plan import Plan, Precision, Product, Rows
+from distpairs.pairs.channels import Table
+from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
+from distpairs.pairs.query import Precision, Product, Query, Rows
 
 Pairing = tuple[PointSet, PointSet | None]
 
@@ -39,7 +40,7 @@ class Sample:
 
 
 class Terms:
-    """Gathers the plan. A term that several slices share, such as an uncut RR, is counted once."""
+    """Gathers the query. A term that several slices share, such as an uncut RR, is counted once."""
 
     def __init__(self, samples: Sequence[Sample], workers: Workers) -> None:
         self._sets: list[PointSet] = []
@@ -67,21 +68,21 @@ class Terms:
             for term, tables in self._tables.items()
         }
 
-    def plan(
+    def query(
         self, bins: Bins, box: np.ndarray | None, precision: Precision, without: Container[str]
-    ) -> Plan:
+    ) -> Query:
         wanted = [tables for term, tables in self._tables.items() if term not in without]
         products = [p for table in dict.fromkeys(chain(*wanted)) for p in self._products[table]]
-        return Plan(self._sets, products, bins, Rows.BY_REGION, box, precision)
+        return Query(Index(self._sets, box), products, bins, Rows.BY_REGION, precision)
 
-    def sums(self, counted: Mapping[str, Histogram]) -> dict[str, PairSums]:
+    def sums(self, counted: Mapping[str, Table]) -> dict[str, PairSums]:
         """The sums of each term that was counted."""
         sums = {}
         for term, tables in self._tables.items():
             if tables[0] in counted:
                 parts = [counted[table] for table in tables]
-                counts = np.array([part.counts for part in parts])
-                weighted = [p.counts if p.weighted is None else p.weighted for p in parts]
+                counts = np.array([part["count"] for part in parts])
+                weighted = [part.get("weight", part["count"]) for part in parts]
                 sums[term] = PairSums(counts, np.array(weighted, float), self.normalisations[term])
         return sums
 

@@ -5,6 +5,7 @@ from typing import get_args
 
 import numpy as np
 
+from distpairs.base.errors import InputError
 from distpairs.clustering import checks, report, reuse
 from distpairs.clustering.catalogues import Catalogue, read_catalogues
 from distpairs.clustering.chunks import Workers
@@ -20,29 +21,31 @@ from distpairs.clustering.options import (
 from distpairs.clustering.regions import assign_regions
 from distpairs.clustering.separations import Angles, Distances
 from distpairs.clustering.subsets import divide
-from distpairs.counting.pool import Pool
-from distpairs.errors import InputError
-from distpairs.files.results import Result
-from distpairs.pairs.plan import periodic_box, wrap
+from distpairs.engine.coordinator import Coordinator
+from distpairs.jobs.context import Context
+from distpairs.jobs.result import Result
+from distpairs.pairs.index import periodic_box, wrap
 from distpairs.pairs.points import PointSet
 
 
-def wtheta(options: WthetaOptions, pool: Pool) -> Result:
+def wtheta(options: WthetaOptions, context: Context) -> Result:
     def check_unit(stated: str) -> None:
         if (unit := short_unit(stated)) in get_args(AngleUnit) and unit != options.units:
             raise InputError(f"{options.bins.spelling()} is in {stated}: give --units {unit}")
 
     result = Result("wtheta", {}, dict.fromkeys(["edges", "mean_separation"], options.units))
-    return _correlate(result, options, Angles(options.bins.values(check_unit), options.units), pool)
+    return _correlate(
+        result, options, Angles(options.bins.values(check_unit), options.units), context.pool
+    )
 
 
-def xi(options: XiOptions, pool: Pool) -> Result:
+def xi(options: XiOptions, context: Context) -> Result:
     separations = Distances(options.bins.values(), periodic_box(options.box))
-    return _correlate(Result("xi", {}), options, separations, pool)
+    return _correlate(Result("xi", {}), options, separations, context.pool)
 
 
 def _correlate(
-    result: Result, options: CorrelationOptions, separations: Distances, pool: Pool
+    result: Result, options: CorrelationOptions, separations: Distances, pool: Coordinator
 ) -> Result:
     box, kind, phase = separations.box, result.kind, pool.record.phase
     checks.check_catalogue_options(options, kind, box)
@@ -76,7 +79,7 @@ def _correlate(
     if regions is not None:
         checks.check_regions(regions.names, terms.normalisations, len(separations.bins))
     means = separations.means(samples, options.precision, pool) if options.mean_separation else None
-    sums |= terms.sums(pool.count(terms.plan(separations.bins, box, options.precision, sums)))
+    sums |= terms.sums(pool.count(terms.query(separations.bins, box, options.precision, sums)))
 
     report.add_counts(result, options, separations.edges, samples, sums, means)
     if box is not None and not options.randoms:

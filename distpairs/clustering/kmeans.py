@@ -5,9 +5,9 @@ from ctypes import c_int64
 
 import numpy as np
 
+from distpairs.base.errors import InputError
+from distpairs.base.kernels import chosen_instruction_set, library, pointer
 from distpairs.clustering.chunks import Workers
-from distpairs.errors import InputError
-from distpairs.native import chosen_instruction_set, library, pointer
 
 SAMPLES_PER_REGION = 200  # sizes then scatter by about a tenth
 MIN_SAMPLES = 20_000

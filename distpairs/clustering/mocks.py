@@ -6,8 +6,9 @@ import math
 import re
 from dataclasses import dataclass
 
-from distpairs.errors import InputError
-from distpairs.lazy import np
+import numpy as np
+
+from distpairs.base.errors import InputError
 
 CLUSTER_SIZES = [math.radians(0.1 * 3.0**k / 60) for k in range(8)]  # Gaussian σ, from 0.1′ to 3.6°
 AMPLITUDES = [(size / math.radians(1 / 60)) ** -0.8 for size in CLUSTER_SIZES]  # parts of w(0)

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag, Several
 from distpairs.clustering.sources import Source, Sources
-from distpairs.errors import InputError
-from distpairs.options import BinEdges, Column, Flag, InputPath, PairJobOptions, Several
+from distpairs.jobs.options import BinEdges, Column, InputPath, PairJobOptions
 
 Estimator = Literal["landy-szalay", "natural", "davis-peebles", "hamilton"]
 Scheme = Literal["match", "simple", "mean", "first-point"]
@@ -121,6 +122,13 @@ class CorrelationOptions(PairJobOptions):
 
 
 class WthetaOptions(CorrelationOptions):
+    example = (
+        "distpairs wtheta galaxies.fits --randoms r1.fits r2.fits --bins log:1:10000:20 "
+        "--units arcmin --jackknife 100 -o w.h5\n"
+        "distpairs wtheta mock:clustered:50000 --randoms mock:even:200000 "
+        "--bins log:0.01:1:10 -o w.h5"
+    )
+
     units: Annotated[AngleUnit, BeforeValidator(short_unit)] = Field(
         "deg", description="of the bins"
     )
@@ -137,6 +145,11 @@ class WthetaOptions(CorrelationOptions):
 
 
 class XiOptions(CorrelationOptions):
+    example = (
+        "distpairs xi haloes.h5 --box 500 --bins log:0.1:50:20 --jackknife 64 -o xi.h5\n"
+        "distpairs xi galaxies.csv --randoms randoms.csv --bins lin:0:150:30 --weights w -o xi.h5"
+    )
+
     columns: Annotated[Several[Column] | None, Flag("COL")] = Field(
         None, description="the three columns of x, y and z"
     )

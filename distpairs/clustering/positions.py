@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distpairs.base.errors import InputError, warn
 from distpairs.clustering.chunks import Workers
 from distpairs.clustering.options import CoordinateUnit, short_unit
 from distpairs.clustering.sexagesimal import sexagesimal_degrees
-from distpairs.errors import InputError, warn
-from distpairs.files.tables import Table
+from distpairs.io.tables import Table
 
 # A file may state any of these; the option has the first three.
 DEGREES = {"deg": 1.0, "rad": 180 / np.pi, "hour": 15.0, "arcmin": 1 / 60, "arcsec": 1 / 3600}

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from distpairs.base.errors import InputError
 from distpairs.clustering.catalogues import Catalogue
 from distpairs.clustering.chunks import Workers
 from distpairs.clustering.kmeans import k_means, nearest_centres, sample_size, subsample
 from distpairs.clustering.options import MAX_REGIONS, CorrelationOptions
-from distpairs.errors import InputError
 
 MAP_POINTS = 10_000
 

@@ -12,7 +12,7 @@ from distpairs.clustering.estimators import estimate, jackknife_covariance, pois
 from distpairs.clustering.options import VALUES, CorrelationOptions, Estimator, Scheme
 from distpairs.clustering.regions import Regions
 from distpairs.clustering.sums import PairSums, dropped_shares, total
-from distpairs.files.results import Result
+from distpairs.jobs.result import Result
 
 
 def rows_read(catalogues: Sequence[Catalogue]) -> dict[str, int]:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from distpairs.base.errors import InputError
 from distpairs.clustering.catalogues import Catalogue
 from distpairs.clustering.chunks import Workers
 from distpairs.clustering.options import CorrelationOptions
 from distpairs.clustering.separations import Distances
 from distpairs.clustering.sums import PairSums
-from distpairs.errors import InputError
-from distpairs.files.results import Result, read_result
+from distpairs.jobs.result import Result, read_result
 
 # What RR depends on, by the name of its hash.
 CAUSES = {

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from distpairs.base.errors import InputError
 from distpairs.clustering.counts import Sample
 from distpairs.clustering.options import AngleUnit
 from distpairs.clustering.sums import ratio
-from distpairs.counting.pool import Pool
-from distpairs.errors import InputError
+from distpairs.engine.coordinator import Coordinator
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.plan import Plan, Precision, Product
+from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
+from distpairs.pairs.query import Precision, Product, Query
 
 HALF_TURN = {"deg": 180, "arcmin": 180 * 60, "arcsec": 180 * 3600, "mas": 180 * 3.6e6, "rad": np.pi}
 
@@ -27,16 +28,20 @@ class Distances:
         self.bins = Bins(edges)
         self.edges = self.bins.edges
         self.box = box
-        Plan([], [], self.bins, box=box)  # refuses bins too wide for the box, before any reading
+        Query(
+            Index([], box), [], self.bins
+        )  # refuses bins too wide for the box, before any reading
 
     def identity(self) -> np.ndarray:
         """What decides the bins, with no sine in it, since sines differ between machines."""
         return np.concatenate([self.edges, [] if self.box is None else -self.box])
 
-    def means(self, samples: Sequence[Sample], precision: Precision, pool: Pool) -> np.ndarray:
+    def means(
+        self, samples: Sequence[Sample], precision: Precision, pool: Coordinator
+    ) -> np.ndarray:
         """The mean separation of the data pairs, [slice, bin]; NaN where there are none.
 
-        A plan of its own, since every pair must be visited and the randoms can be spared that.
+        A query of its own, since every pair must be visited and the randoms can be spared that.
         """
         sets: list[PointSet] = []
         products = []
@@ -45,12 +50,14 @@ class Distances:
             products.append(Product(len(sets), second, str(index)))
             sets += [sample.data] if sample.other is None else [sample.data, sample.other]
         bins, starts = self._pieces()
-        plan = Plan(sets, products, bins, box=self.box, precision=precision, offsets=True)
-        tables = pool.count(plan, resumable=False)
+        query = Query(Index(sets, self.box), products, bins, precision=precision, also=("offset",))
+        tables = pool.count(query, resumable=False)
         means = []
         for table in (tables[product.table] for product in products):
-            sums = table.counts * self._separations(table.mean_distances(bins.centres))
-            means.append(ratio(*np.add.reduceat([sums, table.counts], starts, axis=1)))
+            counts = table["count"]
+            offsets = table["offset"] * np.diff(bins.edges) / np.maximum(counts, 1)
+            sums = counts * self._separations(bins.centres + offsets)
+            means.append(ratio(*np.add.reduceat([sums, counts], starts, axis=1)))
         return np.array(means)
 
     def _pieces(self) -> tuple[Bins, np.ndarray]:

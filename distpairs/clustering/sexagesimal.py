@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from distpairs.errors import InputError
-from distpairs.files.cells import MISSING
-from distpairs.files.tables import Table
+from distpairs.base.errors import InputError
+from distpairs.io.cells import MISSING
+from distpairs.io.tables import Table
 
 _PART = r"(\d+(?:[.,]\d*)?)"
 SEXAGESIMAL = re.compile(

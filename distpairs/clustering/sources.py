@@ -9,15 +9,15 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
+from distpairs.base.errors import InputError
 from distpairs.clustering.mocks import Mock
-from distpairs.errors import InputError
-from distpairs.lazy import np
-from distpairs.options import InputPath
+from distpairs.jobs.options import InputPath
 
 if TYPE_CHECKING:
-    from distpairs.files.tables import Table
+    from distpairs.io.tables import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +60,8 @@ Sources = Annotated[list[Source], BeforeValidator(_catalogues)]
 @contextmanager
 def open_source(origin: Origin, name: str) -> Iterator[Table]:
     """`name` stands for arrays in messages."""
-    from distpairs.files.points import require_room
-    from distpairs.files.tables import open_table
+    from distpairs.io.points import require_room
+    from distpairs.io.tables import open_table
 
     if isinstance(origin, Path):
         with open_table(origin) as table:
@@ -75,7 +75,7 @@ def open_source(origin: Origin, name: str) -> Iterator[Table]:
 
 def _table_of(given: Any, name: str) -> Table:
     """Of a dict, a data frame, a record array, an array or list of rows, or a tuple of columns."""
-    from distpairs.files.binary import ArrayTable, columns_of
+    from distpairs.io.binary import ArrayTable, columns_of
 
     if hasattr(given, "keys"):
         named = [(str(key), given[key]) for key in given.keys()]  # noqa: SIM118, astropy yields rows

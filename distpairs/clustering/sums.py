@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from distpairs.base.kernels import chosen_instruction_set, library, pointer
 from distpairs.clustering.chunks import CHUNK_ROWS, Workers
 from distpairs.clustering.options import Scheme
-from distpairs.native import chosen_instruction_set, library, pointer
 from distpairs.pairs.points import PointSet
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import PlainSerializer, WrapValidator
 
-from distpairs.lazy import np
-from distpairs.options import InputPath
+from distpairs.jobs.options import InputPath
 
 
 def _path_or_array(value: Any, as_path: Callable[[Any], Path]) -> Any:

@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from distpairs.backends.fpga.design import Design
+from distpairs.backends.fpga.device import Buffer, Fpga
+from distpairs.base.errors import InputError
 from distpairs.companions.stencil import Stencil
-from distpairs.designs import Design
-from distpairs.devices.fpga import Buffer, Fpga
-from distpairs.errors import InputError
 
 D = TypeVar("D", bound=Design)
 

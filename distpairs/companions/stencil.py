@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from distpairs.devices.base import Accelerator, Device
-from distpairs.errors import InputError
-from distpairs.ranks.halo import Slabs
-from distpairs.ranks.world import World
+from distpairs.backends.device import Accelerator, Device
+from distpairs.base.errors import InputError
+from distpairs.companions.slabs import Slabs
+from distpairs.mpi.world import World
 
 
 class Stencil(ABC):

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from distpairs.errors import InputError
+from distpairs.base.errors import InputError
 from distpairs.pairs.points import real_array, require_finite
 
 MAX_BINS = 10_000_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from distpairs.errors import InputError
+from distpairs.base.errors import InputError
 
 MAX_POINTS = 2**31 - 1
 

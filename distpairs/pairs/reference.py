@@ -2,47 +2,45 @@
 
 import numpy as np
 
-from distpairs.pairs.histogram import Histogram
-from distpairs.pairs.plan import Plan, Product, Rows, wrap
+from distpairs.pairs.channels import Table
+from distpairs.pairs.index import wrap
 from distpairs.pairs.points import PointSet
+from distpairs.pairs.query import Product, Query, Rows
 
 
-def brute_force(plan: Plan) -> dict[str, Histogram]:
-    size = plan.row_count * len(plan.bins)
+def brute_force(query: Query) -> dict[str, Table]:
+    size = query.row_count * len(query.bins)
     counts = np.zeros(size, np.int64)
     weighted, offsets = np.zeros(size, np.longdouble), np.zeros(size, np.longdouble)
-    centres = plan.bins.centres
-    for product in plan.products:
-        a, a_weights, a_labels = _arrays(plan, plan.sets[product.first])
+    centres = query.bins.centres
+    for product in query.products:
+        a, a_weights, a_labels = _arrays(query, query.index.sets[product.first])
         second = product.first if product.second is None else product.second
-        b, b_weights, b_labels = _arrays(plan, plan.sets[second])
+        b, b_weights, b_labels = _arrays(query, query.index.sets[second])
         for i in range(len(a)):
             start = i + 1 if product.second is None else 0
-            d2 = _squared_distances(a[i], b[start:], plan.box)
-            bins = np.searchsorted(plan.bins.squared_edges, d2, side="right") - 1
-            inside = np.flatnonzero((bins >= 0) & (bins < len(plan.bins)))
+            d2 = _squared_distances(a[i], b[start:], query.index.box)
+            bins = np.searchsorted(query.bins.squared_edges, d2, side="right") - 1
+            inside = np.flatnonzero((bins >= 0) & (bins < len(query.bins)))
             d2, bins, j = d2[inside], bins[inside], start + inside
-            for chosen, rows in _rows(plan, product, np.full(len(j), a_labels[i]), b_labels[j]):
-                slots = (rows * len(plan.bins) + bins)[chosen]
+            for chosen, rows in _rows(query, product, np.full(len(j), a_labels[i]), b_labels[j]):
+                slots = (rows * len(query.bins) + bins)[chosen]
                 np.add.at(counts, slots, 1)
-                if plan.weighted:
+                if query.index.weighted:
                     np.add.at(weighted, slots, np.longdouble(a_weights[i]) * b_weights[j][chosen])
-                if plan.offsets:
+                if "offset" in query.also:
                     offset = np.sqrt(d2.astype(np.longdouble)) - centres[bins]
-                    np.add.at(offsets, slots, offset[chosen])
-    flat = Histogram(
-        counts,
-        weighted.astype(float) if plan.weighted else None,
-        offsets.astype(float) if plan.offsets else None,
+                    np.add.at(offsets, slots, (offset / np.diff(query.bins.edges)[bins])[chosen])
+    flat = {"count": counts, "weight": weighted.astype(float), "offset": offsets.astype(float)}
+    return query.tables(
+        {c.name: flat[c.name].reshape(query.row_count, len(query.bins)) for c in query.channels}
     )
-    by_row = flat.map(lambda array: array.reshape(plan.row_count, len(plan.bins)))
-    return {name: plan.table(name, by_row) for name in plan.table_shapes}
 
 
-def _arrays(plan: Plan, points: PointSet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _arrays(query: Query, points: PointSet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     positions = points.positions.copy()
-    if plan.box is not None:
-        wrap(positions, plan.box)
+    if query.index.box is not None:
+        wrap(positions, query.index.box)
     weights = np.ones(len(points)) if points.weights is None else points.weights
     labels = np.zeros(len(points), int) if points.labels is None else points.labels.astype(int)
     return positions, weights, labels
@@ -56,16 +54,16 @@ def _squared_distances(point: np.ndarray, others: np.ndarray, box: np.ndarray | 
 
 
 def _rows(
-    plan: Plan, product: Product, first: np.ndarray, second: np.ndarray
+    query: Query, product: Product, first: np.ndarray, second: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each row that a pair can enter: which pairs enter one, and which row that is."""
     if product.second is None:
         first, second = np.minimum(first, second), np.maximum(first, second)
-    base, every = plan.table_rows[product.table].start, np.ones(len(first), bool)
-    if plan.rows is Rows.TOTAL:
+    base, every = query.table_rows[product.table].start, np.ones(len(first), bool)
+    if query.rows is Rows.TOTAL:
         return [(every, np.full(len(first), base))]
-    width = plan.table_shapes[product.table][1]
-    if plan.rows is Rows.BY_LABEL:
+    width = query.table_shapes[product.table][1]
+    if query.rows is Rows.BY_LABEL:
         return [(every, base + first * width + second)]
     apart = first != second
     return [(every, base + first + width * apart), (apart, base + 2 * width + second)]

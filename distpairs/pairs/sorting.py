@@ -1,25 +1,23 @@
-"""Fills a plan's buffer: its points sorted by label and then by space, and their boxes."""
+"""Fills an index's shard: its points sorted by label and then by space, and their boxes."""
 
-import ctypes
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
-from ctypes import c_int64
+from ctypes import byref, c_double, c_int64
 from functools import partial
 from threading import Event
 from typing import Any
 
 import numpy as np
 
-from distpairs.errors import Interrupted
-from distpairs.native import chosen_instruction_set, library, pointer
-from distpairs.pairs.numbering import LEAF, Numbering, block_size
-from distpairs.pairs.plan import Plan
+from distpairs.base.errors import Interrupted
+from distpairs.base.kernels import chosen_instruction_set, library, pointer
+from distpairs.pairs.index import LEAF, SHARED, Index, Shard
+from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.points import PointSet
-from distpairs.pairs.tiles import Tiles
 
-RECORD = np.dtype([("xyz", "f4", 3), ("row", "u4")])  # as in kernels/pairs/sort.c
-TWIG = 16  # the fewest points that a kernel takes together: see kernels/pairs/coarse_leaves.h
+RECORD, SOURCE = np.dtype(SHARED.struct("Record")), SHARED.struct("Source")
+TWIG = 16  # the fewest points that a kernel takes together: see kernels/pairs/cpu/coarse_leaves.h
 
 
 class Sorter:
@@ -38,54 +36,54 @@ class Sorter:
         self._stop = stop or Event()
 
     def fill(
-        self, tiles: Tiles, plan: Plan, numbering: Numbering, order: np.ndarray | None = None
+        self, shard: Shard, index: Index, blocks: np.ndarray, order: np.ndarray | None = None
     ) -> np.ndarray:
         """Returns each sorted point's row in its set. Given such an order, it follows that."""
-        starts = np.cumsum([0, *map(len, plan.sets)])
+        starts, plan = np.cumsum([0, *map(len, index.sets)]), shard.as_struct()
+        plan.settings.box[:] = (0, 0, 0) if index.box is None else index.box
+        plan.settings.weighted = index.weighted
         if order is None:
             # The records borrow the room of the coordinates, which are written last.
-            records = tiles.arrays["xyz"].reshape(-1)[: 2 * starts[-1]].view(RECORD)
+            records = shard.arrays["xyz"].reshape(-1)[: 2 * starts[-1]].view(RECORD)
             ranges: list[np.ndarray] = []
             jobs: list[Callable] = []
-            for points, start in zip(plan.sets, starts, strict=False):
-                ranges.append(start + self._record(tiles, points, records[start:], jobs))
+            for points, start in zip(index.sets, starts, strict=False):
+                ranges.append(start + self._record(plan, points, records[start:], jobs))
             self._run(jobs)
-            finest = TWIG if self._for_cpu and tiles.layout.family == "coarse" else LEAF
-            order = self._sort(records, np.concatenate(ranges), block_size(plan), finest)
+            finest = TWIG if self._for_cpu else LEAF
+            order = self._sort(records, np.concatenate(ranges), index.block_size, finest)
 
-        arrays = tiles.arrays
-        arrays["blocks"][:] = numbering.blocks
-        arrays["strips"][:] = numbering.strips
-        arrays["squared_edges"][:] = plan.bins.squared_edges
-        arrays["xyz"][:, -LEAF:] = arrays["weights"][-LEAF:] = 0
+        shard.arrays["blocks"][:] = blocks
+        shard.arrays["xyz"][:, -LEAF:] = shard.arrays["weights"][-LEAF:] = 0
 
         def fill_blocks(points: PointSet, part: range) -> None:
             sources = _source(points.positions), _source(points.weights)
-            self._kernels.fill_blocks(tiles.c_plan, *sources, pointer(order), *_bounds(part))
+            self._kernels.fill_blocks(byref(plan), *sources, pointer(order), *_bounds(part))
 
-        first_blocks = np.searchsorted(numbering.blocks["start"], starts)
+        first_blocks = np.searchsorted(blocks["start"], starts)
         self._run(
             [
                 partial(fill_blocks, points, part)
-                for k, points in enumerate(plan.sets)
+                for k, points in enumerate(index.sets)
                 for part in self._parts(range(*first_blocks[k : k + 2]), least=32)
             ]
         )
         return order
 
-    def strip_costs(self, tiles: Tiles) -> np.ndarray:
+    def strip_costs(self, kernel: PairKernel, shard: Shard, strips: np.ndarray) -> np.ndarray:
         """The estimated work in each strip, in pairs of the fine kernel."""
-        costs = np.empty(len(tiles.arrays["strips"]) - 1)
-        coarse = c_int64(tiles.layout.family == "coarse")
+        costs, coarse = np.empty(len(strips) - 1), c_int64(kernel.family == "coarse")
+        arrays = {"strips": strips, "squared_edges": kernel.squared_edges}
+        plan = shard.as_struct(kernel.settings.tobytes(), **arrays)
 
         def estimate(part: range) -> None:
-            self._kernels.estimate_costs(tiles.c_plan, coarse, pointer(costs), *_bounds(part))
+            self._kernels.estimate_costs(byref(plan), coarse, pointer(costs), *_bounds(part))
 
         self._run([partial(estimate, part) for part in self._parts(range(len(costs)), 64)])
         return costs
 
     def _record(
-        self, tiles: Tiles, points: PointSet, records: np.ndarray, jobs: list[Callable]
+        self, plan: Any, points: PointSet, records: np.ndarray, jobs: list[Callable]
     ) -> np.ndarray:
         """Adds jobs that write a set's records label by label. Returns the labels' ranges."""
         if not len(points):
@@ -100,14 +98,17 @@ class Sorter:
         ranges = np.column_stack([places[0], stops])
         # Float32 keys must not lose a distant model's detail, whatever its outliers.
         sample = np.sort(points.positions[:: 1 + len(points) // 32], axis=0)
-        origin = sample[len(sample) // 2] * (not tiles.layout.has("periodic"))
+        origin = sample[len(sample) // 2] * (not plan.settings.box[0])
+        spread = np.median(np.abs(sample / 2 - sample[len(sample) // 2] / 2).max(axis=1))
+        scale = c_double(2.0 ** -np.clip(np.frexp(spread)[1], -900, 900).item())
 
         def record(part: range, places: np.ndarray) -> None:
             self._kernels.make_records(
-                tiles.c_plan,
+                byref(plan),
                 _source(points.positions),
                 pointer(labels),
                 *_bounds(part),
+                scale,
                 *map(pointer, (origin, places, records)),
             )
 
@@ -170,7 +171,5 @@ def _bounds(part: range) -> tuple[c_int64, c_int64]:
     return c_int64(part.start), c_int64(part.stop)
 
 
-def _source(array: np.ndarray | None) -> ctypes.Array:
-    """A `Source` of kernels/pairs/sort.c."""
-    fields = () if array is None else (array.ctypes.data, *array.strides)
-    return (c_int64 * 3)(*fields)
+def _source(array: np.ndarray | None) -> Any:
+    return byref(SOURCE() if array is None else SOURCE(array.ctypes.data, *array.strides))

@@ -1,139 +1,88 @@
-"""A plan as devices take it: settings, and arrays that lie in one buffer."""
+"""Numbers the pairs of blocks that a query counts: its tiles."""
 
-import ctypes
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from distpairs.native import pointer
-from distpairs.pairs.bins import Bins
-from distpairs.pairs.histogram import Sums
-from distpairs.pairs.numbering import BLOCK, LEAF, STRIP, Numbering
-from distpairs.pairs.plan import Plan
+from distpairs.pairs.index import SHARED, running_total
+from distpairs.pairs.query import Product, Query, Rows
 
-Family = Literal["fine", "coarse"]
+STRIP = np.dtype(SHARED.struct("Strip"))
 
-# These mirror kernels/pairs/tiles.h.
-COARSE_BINS = 128
-SETTINGS = np.dtype(
-    [("box", "f8", 3)]
-    + [(name, "f8") for name in ("first_edge", "per_width", "unevenness", "scale")]
-    + [(name, "i8") for name in ("point_stride", "leaf_stride", "strip_count")]
-    + [(name, "i4") for name in ("bins", "rows", "single", "weighted", "offsets", "periodic")]
-    + [("u16", "i8")]
-)
-ARRAYS = ("xyz", "weights", "leaves", "blocks", "strips", "squared_edges")
 
-# Past this many equal bins, few leaves lie within one, and visiting every pair is faster.
-COARSE_EQUAL_BINS = 48
+# Up to this many labels, the tiles of a pair of labels are numbered together, so that a device
+# seldom changes rows. With more, there would be nearly as many strips as tiles.
+FEW_LABELS = 32
 
 
 @dataclass(frozen=True)
-class Layout:
-    """All that a rank needs to make sense of a plan's buffer."""
+class Tiling:
+    """Tile `strip.first_tile + k` pairs block `strip.a` with block `strip.first_b + k`."""
 
-    settings: np.ndarray  # one SETTINGS
-    family: Family
-    row_count: int
-    shapes: dict[str, tuple[tuple[int, ...], np.dtype]]
+    blocks: np.ndarray
+    strips: np.ndarray  # of STRIP; an extra last one holds the number of tiles
 
     @property
-    def bins(self) -> int:
-        return int(self.settings["bins"])
+    def tile_count(self) -> int:
+        return int(self.strips["first_tile"][-1])
 
-    def has(self, setting: str) -> bool:
-        return bool(self.settings[setting])
-
-    def empty_sums(self, zeros: Callable = np.zeros) -> Sums:
-        return Sums.zeros(
-            self.row_count, self.bins, self.has("weighted"), self.has("offsets"), zeros
-        )
-
-    @property
-    def sums_nbytes(self) -> int:
-        return 8 * self.row_count * self.bins * (1 + 2 * self.has("weighted") + self.has("offsets"))
+    def pairs_in(self, tiles: range) -> int:
+        ends = np.array([tiles.start, tiles.stop])
+        strips = np.searchsorted(self._first_tiles, ends, side="right") - 1
+        within = self._pairs_in_strips(strips, ends - self._first_tiles[strips])
+        before = self._pairs_before_strips[strips] + within
+        return int(before[1] - before[0])
 
     @cached_property
-    def spans(self) -> dict[str, slice]:
-        """Each array's bytes. They start on cache lines."""
-        spans, start = {}, 0
-        for name, (shape, dtype) in self.shapes.items():
-            spans[name] = slice(start, start + math.prod(shape) * dtype.itemsize)
-            start = -(-spans[name].stop // 64) * 64
-        return spans
-
-    @property
-    def nbytes(self) -> int:
-        return max(span.stop for span in self.spans.values())
-
-
-class Tiles:
-    """Views of a buffer that is laid out by `layout`."""
-
-    def __init__(self, layout: Layout, buffer: np.ndarray) -> None:
-        self.layout, self.buffer = layout, buffer
-        self.arrays = {
-            name: buffer[layout.spans[name]].view(dtype).reshape(shape)
-            for name, (shape, dtype) in layout.shapes.items()
-        }
+    def _first_tiles(self) -> np.ndarray:
+        return self.strips["first_tile"].copy()
 
     @cached_property
-    def c_plan(self) -> ctypes.Array:
-        """A `Plan` for the C kernels."""
-        pointers = b"".join(bytes(pointer(self.arrays[name])) for name in ARRAYS)
-        return ctypes.create_string_buffer(self.layout.settings.tobytes() + pointers)
+    def _points_before_blocks(self) -> np.ndarray:
+        return running_total(self.blocks["size"])
+
+    @cached_property
+    def _pairs_before_strips(self) -> np.ndarray:
+        lengths = np.diff(self._first_tiles)
+        return running_total(self._pairs_in_strips(np.arange(len(lengths)), lengths))
+
+    def _pairs_in_strips(self, strips: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+        """The pairs in the first `tiles` tiles of each of `strips`."""
+        a, b = self.strips["a"][strips], self.strips["first_b"][strips]
+        before = self._points_before_blocks
+        size = before[np.minimum(a + 1, len(self.blocks))] - before[a]
+        on_diagonal = (a == b) & (tiles > 0)
+        return size * (before[b + tiles] - before[b]) - on_diagonal * (size * (size + 1) // 2)
 
 
-def lay_out(plan: Plan, numbering: Numbering) -> Layout:
-    # Kernels load whole leaves, and then ignore what lies past a short one.
-    points, leaves = numbering.point_count + LEAF, numbering.leaf_count
-    settings = np.zeros((), SETTINGS)
-    for name, value in {
-        **_describe_bins(plan.bins, plan.offsets),
-        "box": 0 if plan.box is None else plan.box,
-        "point_stride": points,
-        "leaf_stride": leaves,
-        "strip_count": len(numbering.strips) - 1,
-        "rows": plan.rows,
-        "single": plan.precision == "single",
-        "u16": plan.precision == "u16",
-        "weighted": plan.weighted,
-        "offsets": plan.offsets,
-        "periodic": plan.box is not None,
-    }.items():
-        settings[name] = value
-    most = COARSE_EQUAL_BINS if settings["per_width"] else COARSE_BINS
-    double = np.dtype(float)
-    return Layout(
-        settings,
-        family="coarse" if len(plan.bins) <= most and not plan.offsets else "fine",
-        row_count=plan.row_count,
-        shapes={
-            "xyz": ((3, points), double),
-            "weights": ((points if plan.weighted else 0,), double),
-            "leaves": ((8, leaves), double),
-            "blocks": (numbering.blocks.shape, BLOCK),
-            "strips": (numbering.strips.shape, STRIP),
-            "squared_edges": (plan.bins.edges.shape, double),
-        },
-    )
+def number_tiles(query: Query) -> Tiling:
+    blocks = query.index.blocks
+    bounds = np.searchsorted(blocks["start"], running_total(list(map(len, query.index.sets))))
+    pieces = [_strips(query, product, blocks, bounds) for product in query.products]
+    strips = np.concatenate([*(strips for strips, _ in pieces), np.zeros(1, STRIP)], dtype=STRIP)
+    strips["first_tile"] = running_total(np.concatenate([lengths for _, lengths in pieces]))
+    return Tiling(blocks, strips)
 
 
-def _describe_bins(bins: Bins, offsets: bool) -> dict[str, float]:
-    """What the kernels may assume. At extreme scales, where squares under- or overflow, nothing."""
-    first, last = bins.edges[[0, -1]]
-    description = {"bins": len(bins), "first_edge": first}
-    # Not the last edge, which may stand for infinity, and so leave the points no digits in float32.
-    middle = bins.edges[(len(bins) + (first == 0)) // 2]
-    if 1e-100 < middle < 1e100:
-        description["scale"] = 2.0 ** -math.frexp(middle)[1]
-    if 1e-100 < last < 1e100:
-        # With the rounding of a float64 distance, and of the unevenness itself.
-        unevenness = bins.unevenness + 2.0**-48 * last / bins.width
-        if unevenness < (2.0**-23 if offsets else 0.01):  # offsets are taken from the ideal grid
-            description |= {"per_width": 1 / bins.width, "unevenness": unevenness}
-    return description
+def _strips(
+    query: Query, product: Product, blocks: np.ndarray, bounds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A product's strips, and their lengths. `bounds` are the sets' first blocks."""
+    second = product.first if product.second is None else product.second
+    cuts = bounds[second : second + 2]
+    if query.rows is Rows.BY_LABEL and query.index.sets[second].label_count <= FEW_LABELS:
+        labels = np.arange(query.index.sets[second].label_count + 1)
+        cuts = cuts[0] + np.searchsorted(blocks["label"][cuts[0] : cuts[1]], labels)
+    firsts = np.arange(bounds[product.first], bounds[product.first + 1])
+    a = np.tile(firsts, len(cuts) - 1)
+    first_b, stop_b = np.repeat(cuts[:-1], len(firsts)), np.repeat(cuts[1:], len(firsts))
+    if product.second is None:
+        first_b = np.maximum(first_b, a)
+    kept = first_b < stop_b
+
+    strips = np.zeros(kept.sum(), STRIP)
+    strips["a"], strips["first_b"] = a[kept], first_b[kept]
+    strips["first_row"] = query.table_rows[product.table].start
+    strips["row_width"] = (1, *query.table_shapes[product.table])[-1]
+    return strips, (stop_b - first_b)[kept]

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from distpairs.errors import InputError
-from distpairs.pairs.plan import periodic_box
+from distpairs.base.errors import InputError
+from distpairs.pairs.index import periodic_box
 from distpairs.pairs.points import point_set
 from distpairs.scattering.scatterers import Group, Scatterers
 from distpairs.scattering.species import parse_species

@@ -8,7 +8,7 @@ from pathlib import Path
 import gemmi
 import numpy as np
 
-from distpairs.errors import InputError
+from distpairs.base.errors import InputError
 from distpairs.scattering.atoms import Atoms
 from distpairs.scattering.macromolecules import species_name
 from distpairs.scattering.shapes import Shape

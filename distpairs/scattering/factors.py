@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from distpairs.errors import InputError
+from distpairs.base.errors import InputError
 from distpairs.scattering.atoms import standard_name
 from distpairs.scattering.options import ScatterOptions, assignments
 from distpairs.scattering.species import Radiation, check_species, form_factors, parse_species

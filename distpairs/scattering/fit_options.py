@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, PlainSerializer, WrapValidator, model_validator
 
-from distpairs.errors import InputError
-from distpairs.lazy import np
-from distpairs.options import Flag, InputPath, Several
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag, Several
+from distpairs.jobs.options import InputPath
 from distpairs.scattering.options import Assignments, ShapeJobOptions, spelled_path
 
 MAX_SPREAD = 0.6
@@ -23,6 +24,12 @@ def _curve(value: Any, as_path: Any) -> Any:
 
 
 class FitOptions(ShapeJobOptions):
+    example = (
+        "distpairs fit silica.xml --shape sphere:radius=100 --vary radius spread -o fit.h5\n"
+        "distpairs fit rods.dat --shape cylinder:radius=20,length=200 \\\n"
+        "    --vary radius=10:40 length --q-range 0.01 0.3 -o fit.h5"
+    )
+
     # From Python, also the columns (q, I, σ, dq), of which the last two may be left out.
     curve: Annotated[
         InputPath, WrapValidator(_curve), PlainSerializer(spelled_path), Flag(positional=True)

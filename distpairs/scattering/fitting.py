@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.counting.pool import Pool
-from distpairs.errors import InputError, warn
-from distpairs.files.results import Result
-from distpairs.jobs import run_job
+from distpairs.base.errors import InputError, warn
+from distpairs.jobs.context import Context
+from distpairs.jobs.result import Result
+from distpairs.jobs.run import run_job
 from distpairs.scattering.fit_options import FitOptions
 from distpairs.scattering.measured import Measured, measured_curve, read_curve
 from distpairs.scattering.parameters import Parameter, parameters_of
@@ -30,10 +30,11 @@ def fit(curve: Any, *, comm: Any = None, **options: Any) -> Result:
     `curve` is a file, or the arrays (q, I, σ, dq), of which the last two may be left out. The
     keywords are the command's options. With `comm` the call is collective.
     """
-    return run_job(compute, FitOptions.parse({"curve": curve, **options}), comm)
+    return run_job(compute, FitOptions.parse({"curve": curve, **options}), Context(comm))
 
 
-def compute(options: FitOptions, pool: Pool) -> Result:
+def compute(options: FitOptions, context: Context) -> Result:
+    pool = context.pool
     parameters = parameters_of(options)
     with pool.record.phase("read"):
         data = _chosen_rows(options)

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.counting.pool import Pool
-from distpairs.errors import InputError
+from distpairs.base.errors import InputError
+from distpairs.engine.coordinator import Coordinator
 from distpairs.pairs.bins import MAX_BINS, Bins
-from distpairs.pairs.histogram import Histogram
-from distpairs.pairs.plan import Plan, Precision, Product, Rows
+from distpairs.pairs.channels import Table
+from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
+from distpairs.pairs.query import Precision, Product, Query, Rows
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.scatterers import Scatterers
 
@@ -24,7 +25,7 @@ def finest_width(model: Scatterers, cells: int = MAX_CELLS) -> float:
 
 
 def count_distances(
-    pool: Pool,
+    pool: Coordinator,
     model: Scatterers,
     width: float,
     mean_distances: bool = False,
@@ -37,12 +38,14 @@ def count_distances(
     bins = _bins(model, width, r_max)
     sets, products = model.point_sets, _products(model)
 
-    def count(
-        sets: list[PointSet], box: np.ndarray | None, resumable: bool
-    ) -> dict[str, Histogram]:
-        plan = Plan(sets, products, bins, Rows.BY_LABEL, box, precision, mean_distances)
-        tables = pool.count(plan, resumable=resumable)
-        return {name: table.map(_unordered_rows) for name, table in tables.items()}
+    def count(sets: list[PointSet], box: np.ndarray | None, resumable: bool) -> dict[str, Table]:
+        also = ("offset",) if mean_distances else ()
+        query = Query(Index(sets, box), products, bins, Rows.BY_LABEL, precision, also)
+        tables = pool.count(query, resumable=resumable)
+        return {
+            name: {k: _unordered_rows(v) for k, v in table.items()}
+            for name, table in tables.items()
+        }
 
     particular: dict[str, Any]
     if model.contrasts:
@@ -62,9 +65,9 @@ def count_distances(
         names=np.array(names),
         amounts=np.array(amounts),
         slack=moved + 2.0**-20 * width,  # kernels sum offsets in steps of 2⁻²² of a bin
-        counts=total.counts,
-        weighted=total.weighted,
-        offsets=total.offsets,
+        counts=total["count"],
+        weighted=total.get("weight"),
+        offsets=total["offset"] * np.diff(bins.edges) if mean_distances else None,
         **particular,
     )
 
@@ -97,15 +100,13 @@ def _unordered_rows(table: np.ndarray) -> np.ndarray:
     return np.array([table[a, a] if a == b else table[a, b] + table[b, a] for a, b in pairs])
 
 
-def _add(one: Histogram, other: Histogram) -> Histogram:
-    arrays = zip(vars(one).values(), vars(other).values(), strict=True)
-    sums: list[Any] = [a if a is None else a + b for a, b in arrays]
-    return Histogram(*sums)
+def _add(one: Table, other: Table) -> Table:
+    return {channel: one[channel] + other[channel] for channel in one}
 
 
-def _of_samples(model: Scatterers, tables: dict[str, Histogram]) -> dict[str, Any]:
+def _of_samples(model: Scatterers, tables: dict[str, Table]) -> dict[str, Any]:
     samples = len(model.clouds)
-    sums = {name: t.counts if t.weighted is None else t.weighted for name, t in tables.items()}
+    sums = {name: t.get("weight", t["count"]) for name, t in tables.items()}
     by_sample = [
         sum(table for name, table in sums.items() if str(sample) in name.split())
         for sample in range(samples)

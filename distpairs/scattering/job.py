@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.counting.pool import Pool
-from distpairs.errors import InputError, warn
-from distpairs.files.results import Result, read_result
-from distpairs.jobs import run_job
+from distpairs.base.errors import InputError, warn
+from distpairs.jobs.context import Context
+from distpairs.jobs.result import Result, read_result
+from distpairs.jobs.run import run_job
 from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.curve import Curve
 from distpairs.scattering.factors import chosen_factors
@@ -34,10 +34,11 @@ def scatter(model: Any = None, *, comm: Any = None, **options: Any) -> Result:
     not counted again. With no model, `shape` is filled with pseudo-electrons. The keywords are the
     command's options. With `comm` the call is collective, and rank 0's model is used.
     """
-    return run_job(compute, ScatterOptions.parse({"model": model, **options}), comm)
+    return run_job(compute, ScatterOptions.parse({"model": model, **options}), Context(comm))
 
 
-def compute(options: ScatterOptions, pool: Pool) -> Result:
+def compute(options: ScatterOptions, context: Context) -> Result:
+    pool = context.pool
     if isinstance(options.model, Result):
         return _from_result(options.model, options)
     if isinstance(options.model, Path) and options.model.suffix.lower() in (".h5", ".hdf5"):

@@ -6,7 +6,7 @@ from pathlib import Path
 import gemmi
 import numpy as np
 
-from distpairs.errors import InputError, warn
+from distpairs.base.errors import InputError, warn
 from distpairs.scattering.atoms import Atoms, orthorhombic_sides
 from distpairs.scattering.species import Species
 

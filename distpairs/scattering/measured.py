@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from distpairs.errors import InputError, warn
-from distpairs.files.paths import reason
-from distpairs.files.tables import open_table
+from distpairs.base.errors import InputError, warn
+from distpairs.io.paths import reason
+from distpairs.io.tables import open_table
 
 T = TypeVar("T")
 _Columns = tuple[list[np.ndarray], str]  # q, I, then perhaps σ and dq; the unit of q

@@ -3,10 +3,10 @@
 from pathlib import Path
 from zlib import error as ZlibError
 
-from distpairs.errors import InputError
-from distpairs.extras import import_extra
-from distpairs.files.paths import open_text, reason, require_text
-from distpairs.pairs.plan import periodic_box
+from distpairs.base.errors import InputError
+from distpairs.base.extras import import_extra
+from distpairs.io.paths import open_text, reason, require_text
+from distpairs.pairs.index import periodic_box
 from distpairs.scattering.atoms import Atoms, atomic_model
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.sampling import Filling

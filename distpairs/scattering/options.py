@@ -16,12 +16,14 @@ from pydantic import (
     model_validator,
 )
 
-from distpairs.errors import InputError
-from distpairs.files.results import Result
-from distpairs.options import Flag, InputPath, PairJobOptions, QValues, Several
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag, Several
+from distpairs.jobs.options import InputPath, PairJobOptions, QValues
+from distpairs.jobs.result import Result
+from distpairs.scattering.atoms import Atoms
 from distpairs.scattering.shapes import AnyShape, Length
+from distpairs.scattering.species import Radiation
 
-Radiation = Literal["xray", "neutron", "none"]
 Sampling = Literal["sobol", "random"]
 Overlap = Literal["add", "replace"]
 
@@ -40,8 +42,6 @@ def _as_words(value: Any) -> Any:
 
 
 def _model(value: Any, as_path: Any) -> Any:
-    from distpairs.scattering.atoms import Atoms
-
     frames = value if isinstance(value, list | tuple) else [value]
     if frames and all(isinstance(frame, Atoms) for frame in frames):
         return tuple(frames)
@@ -85,6 +85,13 @@ class ShapeJobOptions(PairJobOptions):
 
 
 class ScatterOptions(ShapeJobOptions):
+    example = (
+        "distpairs scatter protein.pdb --q 0.005:0.5:200 -o protein.h5\n"
+        "distpairs scatter gold.cif --shape sphere:radius=20 --q 0.05:25:500 -o gold.h5\n"
+        "distpairs scatter gold.h5 --radiation neutron -o gold-neutron.h5\n"
+        "distpairs scatter --shape cylinder:radius=20,length=100 -o rod.h5"
+    )
+
     # From Python, also frames of `Atoms`, or a `Result`.
     model: Annotated[
         InputPath | None,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from distpairs.errors import InputError
+from distpairs.base.errors import InputError
 from distpairs.scattering.fit_options import MAX_SPREAD, FitOptions
 from distpairs.scattering.shapes import Shape, layers_of
 

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from distpairs.counting.pool import Pool
-from distpairs.errors import InputError
+from distpairs.base.errors import InputError
+from distpairs.engine.coordinator import Coordinator
 from distpairs.scattering.accuracy import first_width
 from distpairs.scattering.curve import Curve
 from distpairs.scattering.distances import Distances
@@ -31,7 +31,7 @@ class Prediction:
 
     def __init__(
         self,
-        pool: Pool,
+        pool: Coordinator,
         options: FitOptions,
         parameters: Mapping[str, Parameter],
         data: Measured,

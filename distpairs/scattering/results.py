@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.errors import InputError
-from distpairs.files.results import Result
+from distpairs.base.errors import InputError
+from distpairs.jobs.result import Result
 from distpairs.scattering.curve import Curve
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.options import R_STEP, ScatterOptions

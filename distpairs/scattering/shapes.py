@@ -8,11 +8,11 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
+import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
-from distpairs.errors import InputError
-from distpairs.lazy import np
-from distpairs.options import Options, Several
+from distpairs.base.errors import InputError
+from distpairs.base.options import Options, Several
 
 Length = Annotated[float, Field(gt=0)]
 Vector = tuple[float, float, float]

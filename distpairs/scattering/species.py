@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from distpairs.errors import InputError, warn
-from distpairs.extras import import_extra
-from distpairs.scattering.options import Radiation
+from distpairs.base.errors import InputError, warn
+from distpairs.base.extras import import_extra
+
+Radiation = Literal["xray", "neutron", "none"]
 
 XRAY_Q_MAX = 24 * np.pi  # where the fits of Waasmaier and Kirfel end
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from distpairs.memory import require_memory
+from distpairs.base.host import require_memory
 
 ROUNDING = 1e-13  # a sum is within this share of Σ|weight| of the true one
 

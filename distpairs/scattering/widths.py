@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distpairs.counting.pool import Pool
+from distpairs.engine.coordinator import Coordinator
 from distpairs.scattering.accuracy import first_width, round_width
 from distpairs.scattering.curve import Curve
 from distpairs.scattering.factors import Factors
@@ -16,7 +16,7 @@ LARGE = 5 * TRIAL_ATOMS  # a smaller model gains nothing from a trial
 
 
 def accurate_curve(
-    pool: Pool, model: Scatterers, factors: Factors, q: np.ndarray, options: ScatterOptions
+    pool: Coordinator, model: Scatterers, factors: Factors, q: np.ndarray, options: ScatterOptions
 ) -> Curve:
     """Count again, more finely, while the estimated error of an atomic curve is too large."""
     of_atoms, finest = not model.contrasts, finest_width(model, CHOSEN_CELLS)
@@ -46,7 +46,12 @@ def accurate_curve(
 
 
 def _tried_width(
-    pool: Pool, model: Scatterers, factors: Factors, q: np.ndarray, accuracy: float, usual: float
+    pool: Coordinator,
+    model: Scatterers,
+    factors: Factors,
+    q: np.ndarray,
+    accuracy: float,
+    usual: float,
 ) -> float:
     """Peaks much sharper or much wider than a bin allow wider bins. A piece of the model tells."""
     wider = {first_width(times**2 * accuracy, q.max(), model.reach, True) for times in (10, 4)}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from distpairs.errors import InputError
-from distpairs.files.paths import open_text, require_text
+from distpairs.base.errors import InputError
+from distpairs.io.paths import open_text, require_text
 from distpairs.scattering.atoms import Atoms, orthorhombic_sides
 
 _KEY = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")

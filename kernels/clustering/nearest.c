@@ -1,5 +1,5 @@
 // Each point's nearest centre. Every build rounds alike, so regions do not depend on the machine.
-#include "common/simd.h"
+#include "dialect/simd.h"
 
 enum { WIDTH = LANES / 2, VECTORS = 2, BATCH = WIDTH * VECTORS, GROUP = 128 };
 typedef double vdouble __attribute__((vector_size(8 * WIDTH)));

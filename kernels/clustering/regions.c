@@ -1,5 +1,5 @@
 // Equally full parts of a sample, and sums by region.
-#include "common/dialect.h"
+#include "dialect/dialect.h"
 
 typedef struct {
   double xyz[3];

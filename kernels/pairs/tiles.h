@@ -1,7 +1,7 @@
-// A tiled plan as every device sees it, and the contract's arithmetic.
-// distpairs/pairs/tiles.py builds these structures, field for field.
+// A query's tiles as every device sees them, and the contract's arithmetic.
+// Python reads these constants and structs from this file.
 #pragma once
-#include "common/dialect.h"
+#include "dialect/dialect.h"
 
 #define LEAF 64          // points in a leaf; the last of a block may have fewer
 #define BLOCK_LEAVES 64  // leaves in the largest block
@@ -50,6 +50,25 @@ typedef struct {
   GLOBAL const Strip *strips;
   GLOBAL const double *squared_edges;
 } Plan;
+
+// A point while it is sorted. Any order gives the same counts, so float32 is good enough, and
+// one vector move swaps it.
+typedef struct {
+  float xyz[3];
+  u32 row;  // in its set
+} Record;
+
+// The caller's array, with its strides in bytes.
+typedef struct {
+  GLOBAL const char *data;
+  i64 row_stride, axis_stride;
+} Source;
+
+// The tile range that a CPU's threads share out.
+typedef struct {
+  i64 next, stop, threads;
+  i64 cancelled;  // set from Python, while the threads work
+} Range;
 
 // Where a tile's pairs are summed; `second` is -1 if there is only one row.
 typedef struct {

@@ -9,14 +9,14 @@ import h5py
 import numpy as np
 import pytest
 
+from distpairs.base.kernels import shipped
 from distpairs.cli import registry
 from distpairs.cli.exports import write_csv
 from distpairs.cli.flags import read_flags
-from distpairs.cli.progress import ProgressDisplay
 from distpairs.cli.report import print_summary
-from distpairs.files.job_files import read_job_file
-from distpairs.files.results import Result, read_result
-from distpairs.resources import shipped
+from distpairs.io.job_files import read_job_file
+from distpairs.jobs.progress import ProgressDisplay
+from distpairs.jobs.result import Result, read_result
 
 SAMPLES = Path(__file__).parents[1] / "files" / "samples"
 RNG = np.random.default_rng(3)
@@ -109,7 +109,7 @@ def test_a_table_beyond_memory_is_refused_before_it_is_read(distpairs, command):
 
 @pytest.mark.parametrize("randoms", ["sky.txt", "mock:even:2500000", "mock:even:9 sky.npy sky.npy"])
 def test_catalogues_beyond_memory_are_refused(distpairs, monkeypatch, randoms):
-    monkeypatch.setattr("distpairs.memory.host_memory", lambda: 10**8)
+    monkeypatch.setattr("distpairs.base.host.host_memory", lambda: 10**8)
     Path("sky.txt").write_text("9 9\n" * 4_000_000)
     np.save("sky.npy", np.full((1_000_000, 2), 9, np.int8))
     message = distpairs(f"wtheta mock:even:9 --randoms {randoms} --bins lin:0:1:2 -o w.h5", 2)
@@ -197,7 +197,7 @@ main(["--help"])
 assert "pydantic" not in sys.modules
 for name in registry.COMMANDS:
     main([*name.split(), "--help"])
-    slow = {"numpy", "mpi4py", "gemmi", "rich"}  # SciPy, h5py and the like bring NumPy
+    slow = {"scipy", "h5py", "matplotlib", "astropy", "mpi4py", "gemmi", "rich"}
     assert not slow & set(sys.modules), (name, slow & set(sys.modules))
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -235,6 +235,6 @@ def test_many_ranks_are_summed_by_device(capsys):
         "busy_seconds": 1,
         "rate": 1e9,
     }
-    print_summary(Result("count", {}, ranks=[rank | {"rank": k} for k in range(100)]), None)
+    print_summary(Result("toy", {}, ranks=[rank | {"rank": k} for k in range(100)]))
     last = capsys.readouterr().out.splitlines()[-1]
     assert " ".join(last.split()) == "100 of them 1 of them cpu 100.0% 1.00 s 100.000"

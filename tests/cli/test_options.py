@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from pydantic import Field
 
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag, Options, Several
 from distpairs.cli.flags import help_text, read_flags
-from distpairs.errors import InputError
-from distpairs.files import job_files
-from distpairs.options import BinEdges, Flag, InputPath, Options, PairJobOptions, QValues, Several
+from distpairs.io import job_files
+from distpairs.jobs.options import BinEdges, InputPath, PairJobOptions, QValues
 
 
 class Shape(Options):

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from distpairs import count_pairs
-from distpairs.files.results import read_result
+from distpairs.jobs.result import read_result
 
 MAIN = "import sys; from distpairs.cli import main; sys.exit(main())"
 COUNT = "count a.npy --bins lin:0:2:2000 --devices cpu --threads 1 -o out.h5"
@@ -79,7 +79,7 @@ def test_all_ranks_refuse_bad_input_together(line):
 def test_an_error_on_one_rank_ends_them_all(error, status):
     prelude = f"""
 from distpairs.cli import entry
-from distpairs.errors import InputError
+from distpairs.base.errors import InputError
 def dispatch(words, world):
     if world.rank == 1:
         raise {error}("only here")
@@ -95,10 +95,10 @@ def test_a_signal_stops_a_job_and_the_same_command_resumes(number):
     # The job pauses once a checkpoint exists, so the signal cannot come too late.
     prelude = """
 import os, pathlib, time
-from distpairs.ranks.checkpoint import Checkpoint
-from distpairs.cli import launch
-stop = launch.Event()
-launch.Event = lambda: stop
+from distpairs.engine.checkpoint import Checkpoint
+from distpairs.jobs import context
+stop = context.Event()
+context.Event = lambda: stop
 def save(self, ledger, order, save=Checkpoint.save):
     save(self, ledger, order)
     pathlib.Path("pid.new").write_text(str(os.getpid()))

@@ -5,5 +5,5 @@ def pytest_collection_modifyitems(items):
     """A warning that a test here does not expect is a failure: a false alarm is a fault too."""
     for item in items:
         if item.path.parent.name == "clustering":
-            for kind in ("distpairs.errors.DistpairsWarning", "RuntimeWarning"):
+            for kind in ("distpairs.base.errors.DistpairsWarning", "RuntimeWarning"):
                 item.add_marker(pytest.mark.filterwarnings(f"error::{kind}"), append=False)

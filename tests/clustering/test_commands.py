@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import wtheta, xi
-from distpairs.cli.correlation import plot
+from distpairs.backends.discovery import find_all
+from distpairs.base.kernels import shipped
+from distpairs.clustering.display import plot
 from distpairs.clustering.mocks import clustered_w
-from distpairs.devices.discovery import find_all
-from distpairs.files.results import read_result
-from distpairs.resources import shipped
+from distpairs.jobs.result import read_result
 
 on_1_and_3_ranks = pytest.mark.parametrize("ranks", [1, 3])
 

@@ -8,9 +8,9 @@ from clustering.catalogues import EDGES, field
 from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import InputError, wtheta, xi
+from distpairs.base.kernels import instruction_sets
 from distpairs.clustering.chunks import Workers
 from distpairs.clustering.kmeans import even_parts, nearest_centres
-from distpairs.native import instruction_sets
 
 DATA, NEW_DATA, RANDOMS = field(300, 1), field(250, 2), field(900, 3)
 OPTIONS = {"bins": EDGES, "weights": "w", "jackknife": 6}

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import DistpairsWarning, InputError, wtheta
 from distpairs.clustering.mocks import clustered_w
-from distpairs.counting.pool import Pool
+from distpairs.engine.coordinator import Coordinator
 
 DATA, RANDOMS = field(400, 1), field(1200, 2)
 MAS = 1 / 3.6e6
@@ -131,7 +131,7 @@ def in_radians(table):
     ],
 )
 def test_warnings_come_before_counting(monkeypatch, data, randoms, options, warning):
-    monkeypatch.delattr(Pool, "count")
+    monkeypatch.delattr(Coordinator, "count")
     with pytest.raises(DistpairsWarning, match=warning):
         wtheta(data, randoms, bins=EDGES, **options)
 

@@ -4,15 +4,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from queries import query_of
 
-from distpairs.counting.gpu import GpuDriver
-from distpairs.devices.cuda import COMPILE_OPTIONS
-from distpairs.devices.sources import kernel_source
+from distpairs.backends.cuda.device import COMPILE_OPTIONS
+from distpairs.backends.gpu import GpuDriver
+from distpairs.base.kernels import kernel_source
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.numbering import number_tiles
-from distpairs.pairs.plan import Plan, Product
+from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.points import point_set
-from distpairs.pairs.tiles import lay_out
+from distpairs.pairs.query import Product
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 
@@ -40,7 +40,7 @@ def compile_for(architecture, path, defines):
     ],
 )
 def test_kernels_compile(architecture, edges, weights, options):
-    plan = Plan([point_set([[0, 0, 0]], weights)], [Product(0)], Bins(edges), **options)
+    query = query_of([point_set([[0, 0, 0]], weights)], [Product(0)], Bins(edges), **options)
     asked = []
     gpu = SimpleNamespace(
         info=SimpleNamespace(by_default=True),
@@ -50,6 +50,6 @@ def test_kernels_compile(architecture, edges, weights, options):
         free_bytes=1 << 30,
         kernel=lambda *request: asked.append(request),
     )
-    GpuDriver(gpu).check(lay_out(plan, number_tiles(plan)))
+    GpuDriver(gpu).check(PairKernel.of(query))
     ((path, name, defines),) = asked
     assert name.encode() in compile_for(architecture, path, defines)

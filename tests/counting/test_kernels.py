@@ -5,14 +5,15 @@ from functools import cache
 
 import numpy as np
 import pytest
+from queries import on_pool, query_of
 
-from distpairs.counting.pool import run_on_pool
-from distpairs.devices.discovery import find_all
-from distpairs.errors import InputError
-from distpairs.pairs import numbering
+from distpairs.backends.discovery import find_all
+from distpairs.base.errors import InputError
+from distpairs.pairs import index
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.plan import Plan, Product, Rows, periodic_box
+from distpairs.pairs.index import periodic_box
 from distpairs.pairs.points import point_set
+from distpairs.pairs.query import Product, Rows
 from distpairs.pairs.reference import brute_force
 
 ONE_SET, THREE_PRODUCTS = [Product(0)], [Product(0, None, "dd"), Product(0, 1, "dr"), Product(1)]
@@ -48,16 +49,16 @@ def dressed(positions, weighted=False, labels=0, seed=1):
 
 
 def plain(positions, edges, **options):
-    return Plan([point_set(positions)], ONE_SET, Bins(edges), **options)
+    return query_of([point_set(positions)], ONE_SET, Bins(edges), **options)
 
 
 def two_sets(edges, weighted=False, labels=0, **options):
     sets = [dressed(clumps(700), weighted, labels), dressed(cloud(900), weighted, labels, seed=2)]
-    return Plan(sets, THREE_PRODUCTS, Bins(edges), **options)
+    return query_of(sets, THREE_PRODUCTS, Bins(edges), **options)
 
 
 def between(first, second, edges, **options):
-    return Plan([point_set(first), point_set(second)], [Product(0, 1)], Bins(edges), **options)
+    return query_of([point_set(first), point_set(second)], [Product(0, 1)], Bins(edges), **options)
 
 
 def beads(start, seed):
@@ -83,7 +84,7 @@ def mirrored(edges):
 
 
 BOX = periodic_box([10, 11, 9.9])
-PLANS = {
+QUERIES = {
     "lattice": lambda: plain(lattice(12, 1.0), np.arange(0, 20.1, 0.125)),
     "lattice-tenths": lambda: plain(lattice(12, 0.1), np.linspace(0, 2, 201)),
     "lattice-coarse": lambda: plain(lattice(12, 0.1), np.sqrt(np.arange(40)) / 10),
@@ -129,59 +130,59 @@ PLANS = {
     "mean-distances": lambda: two_sets(EDGES["log"], True, offsets=True),
 }
 for name, edges in EDGES.items():
-    PLANS[name] = lambda edges=edges: two_sets(edges)
-    PLANS[f"{name}-weighted"] = lambda edges=edges: two_sets(edges, weighted=True)
+    QUERIES[name] = lambda edges=edges: two_sets(edges)
+    QUERIES[f"{name}-weighted"] = lambda edges=edges: two_sets(edges, weighted=True)
     if edges[-1] < 4.95:
-        PLANS[f"{name}-box"] = lambda edges=edges: two_sets(edges, box=BOX)
-PLANS["log-weights-of-one-sign"] = lambda: Plan(
+        QUERIES[f"{name}-box"] = lambda edges=edges: two_sets(edges, box=BOX)
+QUERIES["log-weights-of-one-sign"] = lambda: query_of(
     [point_set(clumps(1500), 10 ** np.random.default_rng(0).uniform(-12, 12, 1500))],
     ONE_SET,
     Bins(EDGES["log"]),
 )
-PLANS["log-box-weighted"] = lambda: two_sets(EDGES["log"], weighted=True, box=BOX)
+QUERIES["log-box-weighted"] = lambda: two_sets(EDGES["log"], weighted=True, box=BOX)
 
 # What a device cannot do, it must refuse by name.
 REFUSALS = {("fpga", "ten-million-bins"): "takes at most 2,097,152 bins"}
 
 
-def count(plan, devices, threads=2):
-    return run_on_pool(lambda pool: pool.count(plan), devices, threads)
+def count(query, devices, threads=2):
+    return on_pool(lambda pool: pool.count(query), devices, threads)
 
 
-def answers(plan):
+def answers(query):
     """Brute force, and the same with absolute weights, which sets the tolerance."""
-    if not plan.weighted:
-        return brute_force(plan), None
-    sets = [replace(points, weights=np.abs(points.weights)) for points in plan.sets]
-    return brute_force(plan), brute_force(replace(plan, sets=sets))
+    if not query.index.weighted:
+        return brute_force(query), None
+    sets = [replace(points, weights=np.abs(points.weights)) for points in query.index.sets]
+    return brute_force(query), brute_force(replace(query, index=replace(query.index, sets=sets)))
 
 
 @cache
 def solved(name):
-    plan = PLANS[name]()
-    return plan, *answers(plan)
+    query = QUERIES[name]()
+    return query, *answers(query)
 
 
-def assert_agrees(tables, plan, expected, absolute):
+def assert_agrees(tables, query, expected, absolute):
     assert tables.keys() == expected.keys()
     for name, table in tables.items():
-        np.testing.assert_array_equal(table.counts, expected[name].counts)
-        if plan.weighted:
-            error = np.abs(table.weighted - expected[name].weighted)
-            assert (error <= 1e-10 * absolute[name].weighted).all()
-        if plan.offsets:
-            error = np.abs(table.offsets - expected[name].offsets)
-            assert (error <= 2.0**-21 * table.counts * np.diff(plan.bins.edges)).all()
+        np.testing.assert_array_equal(table["count"], expected[name]["count"])
+        if query.index.weighted:
+            error = np.abs(table["weight"] - expected[name]["weight"])
+            assert (error <= 1e-10 * absolute[name]["weight"]).all()
+        if query.also:
+            error = np.abs(table["offset"] - expected[name]["offset"])
+            assert (error <= 2.0**-21 * table["count"]).all()
 
 
-@pytest.mark.parametrize("name", PLANS)
+@pytest.mark.parametrize("name", QUERIES)
 def test_equals_brute_force(target, name):
-    plan, *expected = solved(name)
+    query, *expected = solved(name)
     if refusal := REFUSALS.get((target, name)):
         with pytest.raises(InputError, match=refusal):
-            count(plan, target)
+            count(query, target)
     else:
-        assert_agrees(count(plan, target), plan, *expected)
+        assert_agrees(count(query, target), query, *expected)
 
 
 @pytest.fixture(scope="module")
@@ -197,7 +198,7 @@ def saved_binaries(tmp_path_factory):
 
 
 @pytest.mark.skipif("emulator" not in str(find_all()), reason="no FPGA emulator")
-@pytest.mark.parametrize("name", PLANS)
+@pytest.mark.parametrize("name", QUERIES)
 def test_a_saved_fpga_binary_equals_brute_force(saved_binaries, name, monkeypatch):
     monkeypatch.setenv("DISTPAIRS_FPGA_BINARIES", str(saved_binaries))
     test_equals_brute_force("fpga", name)
@@ -212,32 +213,37 @@ def solved_large(name):
         else np.linspace(0, 5 if side is not None else 18, 5001)
     )
     points = dressed(cloud(4500), "weighted" in name)
-    plan = Plan([points], ONE_SET, Bins(edges), box=side, offsets="means" in name)
-    return plan, *answers(plan)
+    query = query_of([points], ONE_SET, Bins(edges), box=side, offsets="means" in name)
+    return query, *answers(query)
 
 
 @pytest.mark.parametrize(
     "name", ["fine", "fine-box", "fine-means-box", "coarse", "coarse-weighted"]
 )
 def test_the_largest_blocks(target, name, monkeypatch):
-    monkeypatch.setattr(numbering, "SMALLEST_BLOCK", numbering.LARGEST_BLOCK)
-    plan, *expected = solved_large(name)
-    assert_agrees(count(plan, target), plan, *expected)
+    monkeypatch.setattr(index, "SMALLEST_BLOCK", index.LARGEST_BLOCK)
+    query, *expected = solved_large(name)
+    assert_agrees(count(query, target), query, *expected)
 
 
 def test_single_precision_moves_few_pairs_and_by_one_bin(target):
-    plan, expected, _ = solved("far-away")
-    counts = count(replace(plan, precision="single"), target)["pairs"].counts
-    crossed = np.abs(np.cumsum(counts - expected["pairs"].counts))
-    assert counts.sum() == expected["pairs"].counts.sum()
+    query, expected, _ = solved("far-away")
+    counts = count(replace(query, precision="single"), target)["pairs"]["count"]
+    crossed = np.abs(np.cumsum(counts - expected["pairs"]["count"]))
+    # No more pairs cross an edge than lie within a hundredth of a bin of it.
+    edges = query.bins.edges[1:-1]
+    close = np.column_stack([edges - 1e-4, edges + 1e-4]).ravel()
+    near = brute_force(replace(query, bins=Bins(close)))["pairs"]["count"][::2]
+    assert (crossed[:-1] <= near).all()
+    assert counts.sum() == expected["pairs"]["count"].sum()
     assert crossed.sum() < 1e-3 * counts.sum()
 
 
 def test_single_precision_keeps_to_edges_that_are_only_nearly_equal(target):
     # Edges as a file would give them, in few digits: every pair is far from them, for float32.
     edges = np.round(np.arange(101) / 3, 3)
-    plan = between([[0, 0, 0]] * 64, np.outer(np.arange(1, 100) / 3 - 1e-4, [1, 0, 0]), edges)
-    assert_agrees(count(replace(plan, precision="single"), target), plan, *answers(plan))
+    query = between([[0, 0, 0]] * 64, np.outer(np.arange(1, 100) / 3 - 1e-4, [1, 0, 0]), edges)
+    assert_agrees(count(replace(query, precision="single"), target), query, *answers(query))
 
 
 @pytest.mark.parametrize("edges", [[0, 2], np.linspace(0, 200, 101)], ids=["coarse", "fine"])
@@ -245,6 +251,6 @@ def test_equal_weights_do_not_drift(target, edges):
     # One running sum of these 2e7 terms is off by over 1e-10.
     n = 6400
     points = point_set(cloud(n) / 10, np.full(n, 0.1))
-    weighted = count(Plan([points], ONE_SET, Bins(edges)), target)["pairs"].weighted
+    weighted = count(query_of([points], ONE_SET, Bins(edges)), target)["pairs"]["weight"]
     assert weighted[0] == pytest.approx(0.1 * 0.1 * (n * (n - 1) // 2), rel=1e-11)
     assert not weighted[1:].any()

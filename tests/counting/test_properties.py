@@ -3,11 +3,13 @@
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from queries import query_of
 
 from distpairs import count_pairs
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.plan import Plan, Product, periodic_box
+from distpairs.pairs.index import periodic_box
 from distpairs.pairs.points import point_set
+from distpairs.pairs.query import Product
 from distpairs.pairs.reference import brute_force
 
 seeds = st.integers(0, 2**32 - 1)
@@ -15,8 +17,8 @@ scales = st.sampled_from([1e-170, 1e-160, 1e-99, 1e-30, 1e-3, 0.1, 1, 7, 1e20, 1
 
 
 def expected_counts(points, edges, box=None):
-    plan = Plan([point_set(points)], [Product(0)], Bins(edges), box=periodic_box(box))
-    return brute_force(plan)["pairs"].counts
+    query = query_of([point_set(points)], [Product(0)], Bins(edges), box=periodic_box(box))
+    return brute_force(query)["pairs"]["count"]
 
 
 @settings(max_examples=40)
@@ -53,9 +55,9 @@ def test_two_strings_of_beads_any_distance_apart(target, seed, bins, first, leng
     a, b = np.multiply.outer(
         [-places[0], edges[int(gap * bins)] + places[1]], [2 / 7, 3 / 7, 6 / 7]
     )
-    expected = brute_force(Plan([point_set(a), point_set(b)], [Product(0, 1)], Bins(edges)))
+    expected = brute_force(query_of([point_set(a), point_set(b)], [Product(0, 1)], Bins(edges)))
     counts = count_pairs(a, b, edges=edges, devices=target).counts
-    np.testing.assert_array_equal(counts, expected["pairs"].counts)
+    np.testing.assert_array_equal(counts, expected["pairs"]["count"])
 
 
 @settings(max_examples=25)

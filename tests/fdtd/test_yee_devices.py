@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from fdtd.yee_cases import SCHEMES, check_against_numpy
 
-from distpairs.ranks.world import World
+from distpairs.mpi.world import World
 
 
 @pytest.mark.parametrize(("te", "absorber"), SCHEMES)

@@ -5,8 +5,8 @@ import pytest
 from fdtd.yee_cases import SCHEMES, check_against_numpy
 
 from distpairs import InputError, fdtd
-from distpairs.devices.discovery import find_all
-from distpairs.ranks.world import World, launched_comm
+from distpairs.backends.discovery import find_all
+from distpairs.mpi.world import World, launched_comm
 
 pytestmark = [pytest.mark.mpi(min_size=2), pytest.mark.timeout(120, method="thread")]
 

@@ -1,10 +1,10 @@
 import numpy as np
 from fdtd.yee_reference import simulate
 
+from distpairs.backends.discovery import bind_device
 from distpairs.companions.fdtd import solver
 from distpairs.companions.fdtd.fields import Taps
 from distpairs.companions.fdtd.medium import Medium
-from distpairs.ranks.binding import bind_device
 
 SCHEMES = [(False, 0), (True, 0), (False, 5), (True, 5)]  # TE, and the absorber
 

@@ -4,10 +4,10 @@ import h5py
 import numpy as np
 import pytest
 
-from distpairs.errors import InputError
-from distpairs.files import binary
-from distpairs.files.points import read_points
-from distpairs.files.tables import open_table
+from distpairs.base.errors import InputError
+from distpairs.io import binary
+from distpairs.io.points import read_points
+from distpairs.io.tables import open_table
 
 XYZ = np.random.default_rng(1).normal(size=(50, 3)).astype("f4")
 WEIGHTS = np.arange(50.0)

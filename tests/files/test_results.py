@@ -7,10 +7,10 @@ import h5py
 import numpy as np
 import pytest
 
-from distpairs.errors import DistpairsError, InputError
-from distpairs.files.paths import require_writable
-from distpairs.files.provenance import InputHashes
-from distpairs.files.results import Result, read_result
+from distpairs.base.errors import DistpairsError, InputError
+from distpairs.io.paths import require_writable
+from distpairs.io.provenance import InputHashes
+from distpairs.jobs.result import Result, read_result
 
 SAMPLES = Path(__file__).parent / "samples"
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from distpairs.errors import DistpairsWarning, InputError
-from distpairs.files import text
-from distpairs.files.points import read_points
-from distpairs.files.tables import open_table
+from distpairs.base.errors import DistpairsWarning, InputError
+from distpairs.io import text
+from distpairs.io.points import read_points
+from distpairs.io.tables import open_table
 
 POINTS = [[1.5, -2.25, 3.0], [4.0, 0.5, 6.125], [-7.5, 8.0, 900.0]]
 ROWS = "1.5 -2.25 3\n4 0.5 6.125\n-7.5 8 900\n"
@@ -243,7 +243,7 @@ def test_any_table_reads_back_exactly(
     ).map("".join)
     | st.binary()
 )
-@pytest.mark.filterwarnings("ignore::distpairs.errors.DistpairsWarning")
+@pytest.mark.filterwarnings("ignore::distpairs.base.errors.DistpairsWarning")
 def test_any_bytes_give_a_table_or_a_message(saved, content):
     try:
         with open_table(saved(content)) as table:

@@ -2,8 +2,8 @@ import shlex
 
 import pytest
 
+from distpairs.backends.discovery import find_all
 from distpairs.cli.entry import main
-from distpairs.devices.discovery import find_all
 
 
 @pytest.fixture(autouse=True)

@@ -11,10 +11,9 @@ from pathlib import Path
 import pytest
 
 from distpairs import count_pairs
-from distpairs.designs import DESIGNS, design_named
-from distpairs.devices.fpga_binaries import Manifest
-from distpairs.errors import InputError
-from distpairs.performance.boards import read_board, shipped_boards
+from distpairs.backends.fpga.binaries import Manifest
+from distpairs.base.errors import InputError
+from distpairs.tools.boards import DESIGNS, design_named, read_board, shipped_boards
 
 SMALL = "angles --units 1 --unroll 1 --no-weights --no-offsets"
 SAMPLES = Path(__file__).parent / "samples"
@@ -112,8 +111,8 @@ def test_the_shipped_builds_fit_their_boards(name):
 @pytest.mark.parametrize("design", DESIGNS)
 def test_the_source_for_xilinx_is_opencl_c(design):
     """Another compiler ignores Xilinx's attributes, but reads all the rest."""
-    from distpairs.devices import opencl_runtime
-    from distpairs.devices.discovery import find_all
+    from distpairs.backends.discovery import find_all
+    from distpairs.backends.opencl import runtime as opencl_runtime
 
     if not any(info.kind == "opencl" for info in find_all()):
         pytest.skip("no OpenCL device")

@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
+from queries import on_pool, query_of
 
 from distpairs import count_pairs
-from distpairs.counting import fpga
-from distpairs.counting.pool import run_on_pool
-from distpairs.errors import InputError
-from distpairs.pairs import numbering
+from distpairs.backends.fpga import driver as fpga
+from distpairs.base.errors import InputError
+from distpairs.pairs import index
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.plan import Plan, Product
 from distpairs.pairs.points import point_set
+from distpairs.pairs.query import Product
 
 LEAN = "--no-weights --no-offsets --no-periodic"
 POINTS = np.random.default_rng(0).uniform(0, 10, (700, 3))
@@ -49,8 +49,8 @@ def test_integer_builds_give_the_integers_of_u16(use_build, build):
         expected = integer_counts(points, width, first, bins, box)[0]
         np.testing.assert_array_equal(found.counts, expected)
 
-    plan = Plan([point_set(POINTS)], [Product(0)], Bins(edges), precision="u16", offsets=True)
-    offsets = run_on_pool(lambda pool: pool.count(plan), "fpga")["pairs"].offsets
+    query = query_of([point_set(POINTS)], [Product(0)], Bins(edges), precision="u16", offsets=True)
+    offsets = on_pool(lambda pool: pool.count(query), "fpga")["pairs"]["offset"] * np.diff(edges)
     _, distances, slots = integer_counts(POINTS, width, first, bins)
     expected = np.bincount(slots, distances - (first + slots - 0.5))[1:-1] * width
     np.testing.assert_allclose(offsets, expected, atol=1e-6)
@@ -76,7 +76,7 @@ def test_32_bits_move_a_pair_no_farther_than_single_may(use_build, design, edges
 
 def test_narrow_counters_are_emptied_before_they_overflow(use_build, monkeypatch):
     use_build(f"distances --counter-bits 16 --units 1 --unroll 1 {LEAN}")
-    monkeypatch.setattr(numbering, "SMALLEST_BLOCK", 1024)
+    monkeypatch.setattr(index, "SMALLEST_BLOCK", 1024)
     one_place = np.zeros((1024, 3))
     found = count_pairs(one_place, one_place, edges=np.arange(101.0), devices="fpga")
     assert found.counts.tolist() == [2**20] + [0] * 99

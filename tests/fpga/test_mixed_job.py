@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from distpairs.devices.discovery import find_all
-from distpairs.files.results import read_result
+from distpairs.backends.discovery import find_all
+from distpairs.jobs.result import read_result
 
 pytestmark = pytest.mark.usefixtures("emulator")
 
 # No device counts as late, however long its first run takes, so each keeps the tiles that it gets.
 PATIENT = """
 from distpairs.cli import main
-from distpairs.ranks import pace
-pace.GRACE_SECONDS = pace.FIRST_GRACE_SECONDS = 1e6
+from distpairs.engine import scheduler
+scheduler.GRACE_SECONDS = scheduler.FIRST_GRACE_SECONDS = 1e6
 raise SystemExit(main())
 """
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from distpairs.counting.job import count
-from distpairs.counting.options import CountOptions
-from distpairs.devices.discovery import find_all, open_device
-from distpairs.performance import workload as workloads
-from distpairs.performance.boards import read_board, shipped_boards
-from distpairs.performance.pair_designs import sweep, tailored
-from distpairs.performance.throughput import best, estimate, published_work
+from distpairs.backends.discovery import find_all, open_device
+from distpairs.count.job import count
+from distpairs.count.options import CountOptions
+from distpairs.tools import workload as workloads
+from distpairs.tools.boards import read_board, shipped_boards
+from distpairs.tools.pair_designs import sweep, tailored
+from distpairs.tools.throughput import best, estimate, published_work
 
 BOARD = """kind = "board"
 name = "Mine"
@@ -96,7 +96,7 @@ def test_a_timed_device_is_scaled_by_the_share_that_it_counted(monkeypatch):
 
     class Steady:
         guessed_rate = 1e8
-        check = load = staticmethod(lambda plan: None)
+        check = load = staticmethod(lambda *given: None)
 
         def count(self, run):
             clock[0] += workload.costs.of([run]) / 1e7

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from distpairs import count_pairs
-from distpairs.devices import opencl
-from distpairs.devices.discovery import find_all
-from distpairs.devices.opencl_runtime import hardware_is_registered
-from distpairs.errors import InputError
+from distpairs.backends.discovery import find_all
+from distpairs.backends.opencl import device as opencl
+from distpairs.backends.opencl.runtime import hardware_is_registered
+from distpairs.base.errors import InputError
 
 FOUND = [info for info in find_all() if info.kind == "opencl"]
 pytestmark = pytest.mark.skipif(not FOUND, reason="no OpenCL device")
@@ -43,7 +43,8 @@ def test_only_a_driver_for_hardware_is_worth_loading(tmp_path, monkeypatch):
     assert hardware_is_registered()
 
 
-def test_oclgrind_finds_no_race_and_no_bad_access(tmp_path):
+def test_oclgrind_finds_no_race_and_no_bad_access(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
     if not shutil.which("oclgrind"):
         assert "opencl" not in os.environ.get("DISTPAIRS_TEST_REQUIRE", ""), "install oclgrind"
         pytest.skip("no oclgrind")

@@ -1,13 +1,15 @@
-"""Small plans that reach each path of the GPU kernels, and both FPGA designs."""
+"""Small queries that reach each path of the GPU kernels, and both FPGA designs."""
 
 import numpy as np
+from queries import on_pool, query_of
 
-from distpairs.counting.pool import run_on_pool
-from distpairs.designs import Design
-from distpairs.devices import fpga, opencl, opencl_runtime
+from distpairs.backends.fpga import device as fpga
+from distpairs.backends.fpga.design import Design
+from distpairs.backends.opencl import device as opencl
+from distpairs.backends.opencl import runtime as opencl_runtime
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.plan import Plan, Product, Rows
 from distpairs.pairs.points import point_set
+from distpairs.pairs.query import Product, Rows
 from distpairs.pairs.reference import brute_force
 
 rng = np.random.default_rng(0)
@@ -17,9 +19,9 @@ FINE, LOG = np.linspace(0, 1.8, 201), np.geomspace(0.05, 0.5, 6)
 def check(kind, n, edges, weighted=False, **options):
     weights = rng.random(n) if weighted else None
     points = point_set(rng.random((n, 3)), weights, np.arange(n) % 2, 2)
-    plan = Plan([points], [Product(0)], Bins(edges), Rows.BY_REGION, **options)
-    device, tables = run_on_pool(lambda pool: (pool.record.ranks[0].device, pool.count(plan)), kind)
-    np.testing.assert_array_equal(tables["pairs"].counts, brute_force(plan)["pairs"].counts)
+    query = query_of([points], [Product(0)], Bins(edges), Rows.BY_REGION, **options)
+    device, tables = on_pool(lambda pool: (pool.record.ranks[0].device, pool.count(query)), kind)
+    np.testing.assert_array_equal(tables["pairs"]["count"], brute_force(query)["pairs"]["count"])
     print(kind, "Oclgrind" if kind == "fpga" else device)
 
 

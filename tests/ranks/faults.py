@@ -2,9 +2,9 @@
 
 import time
 
-from distpairs.counting import worker
-from distpairs.counting.driver import driver_for
-from distpairs.errors import DeviceError
+from distpairs.backends.discovery import driver_for
+from distpairs.base.errors import DeviceError
+from distpairs.engine import worker
 
 
 def inject(patch, fault, after=0):

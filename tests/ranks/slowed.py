@@ -12,11 +12,11 @@ from threading import Event
 
 from ranks import faults
 
+from distpairs.backends.cpu.driver import CpuDriver
 from distpairs.cli import main
-from distpairs.counting.cpu import CpuDriver
-from distpairs.pairs.numbering import SMALLEST_BLOCK
-from distpairs.ranks import pace
-from distpairs.ranks.world import World, launched_comm
+from distpairs.engine import scheduler
+from distpairs.mpi.world import World, launched_comm
+from distpairs.pairs.index import SMALLEST_BLOCK
 
 TILE_SECONDS, SYNC_SECONDS, LINGERING_SECONDS = 0.008, 0.03, 1.5
 
@@ -36,6 +36,6 @@ if __name__ == "__main__":
     cancelled = Event()
     CpuDriver.cancel = lambda driver: cancelled.set()
     runs = faults.inject(setattr, slowly)
-    pace.Hand.next_cost = lambda *arguments: 3 * SMALLEST_BLOCK**2
+    scheduler.Holding.next_cost = lambda *arguments: 3 * SMALLEST_BLOCK**2
     os.fsync = lambda descriptor: time.sleep(SYNC_SECONDS)
     sys.exit(main())

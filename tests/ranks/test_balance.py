@@ -1,11 +1,11 @@
-"""The real dealer on simulated clusters. The clock is made up, so nothing here is timed."""
+"""The real scheduler on simulated clusters. The clock is made up, so nothing here is timed."""
 
 import pytest
 
-from distpairs.performance.overheads import Overheads
-from distpairs.performance.simulation import Simulation
-from distpairs.ranks.dealing import Dealer
-from distpairs.ranks.runs import TileSet
+from distpairs.engine.ranges import TileSet
+from distpairs.engine.scheduler import Scheduler
+from distpairs.tools.overheads import Overheads
+from distpairs.tools.simulation import Simulation
 
 CORE, GPU = 1.3e9, 1.4e12
 
@@ -41,8 +41,8 @@ def test_ranks_finish_together(rates, seconds, least):
 
 
 def test_rank_0_is_seldom_called_from_its_own_counting(monkeypatch):
-    looks, reports, review, take = [], [], Dealer.review, TileSet.take
-    monkeypatch.setattr(Dealer, "review", lambda *given: looks.append(review(*given)))
+    looks, reports, review, take = [], [], Scheduler.review, TileSet.take
+    monkeypatch.setattr(Scheduler, "review", lambda *given: looks.append(review(*given)))
     monkeypatch.setattr(TileSet, "take", lambda *given: reports.append(1) or take(*given))
     seconds = simulated_seconds([CORE] * 16, 20 * 16 * CORE)
     assert len(looks) < 60 * seconds

@@ -2,11 +2,11 @@
 
 import pytest
 
-from distpairs.devices.base import DeviceInfo
-from distpairs.errors import DistpairsWarning, InputError
-from distpairs.ranks import binding
-from distpairs.ranks.binding import Offer, bind_device, follow, share_cores, share_out
-from distpairs.ranks.world import World, launcher_size
+from distpairs.backends import discovery
+from distpairs.backends.discovery import bind_device
+from distpairs.base.errors import DistpairsWarning, InputError
+from distpairs.mpi.binding import DeviceInfo, Offer, follow, share_cores, share_out
+from distpairs.mpi.world import World, launcher_size
 
 CPU = DeviceInfo("cpu", 0, "a processor", "cpu")
 BOARD = DeviceInfo("fpga", 0, "a board", "board")
@@ -66,10 +66,10 @@ def test_the_only_rank_that_sees_a_kind_drives_it():
 def test_a_board_with_a_binary_is_a_default_beside_a_gpu(monkeypatch):
     there = [DeviceInfo(kind, 0, kind, kind) for kind in ("cpu", "cuda", "opencl", "fpga")]
     monkeypatch.setattr(
-        binding, "search", lambda kinds: ([info for info in there if info.kind in kinds], {})
+        discovery, "search", lambda kinds: ([info for info in there if info.kind in kinds], {})
     )
     monkeypatch.setenv("DISTPAIRS_FPGA_BINARIES", "distances.aocx")
-    assert bound([binding._look_around(None, speak=True)] * 4)[0] == "cuda fpga cpu cpu"
+    assert bound([discovery._look_around(None, speak=True)] * 4)[0] == "cuda fpga cpu cpu"
 
 
 def test_a_binary_that_cannot_be_used_by_default_is_a_warning(monkeypatch):

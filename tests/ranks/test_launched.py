@@ -16,10 +16,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ranks.workloads import cloud, plan_of, true_counts
+from ranks.workloads import cloud, one_set, true_counts
 
-from distpairs.files.results import read_result
-from distpairs.ranks import checkpoint_file
+from distpairs.engine import checkpoint
+from distpairs.jobs.result import read_result
 
 MPIEXEC = shlex.split(
     os.environ.get("DISTPAIRS_TEST_MPIEXEC")
@@ -36,7 +36,7 @@ pytestmark = pytest.mark.skipif(not MPIEXEC, reason="no mpiexec")
 
 @pytest.fixture(scope="module")
 def expected():
-    return true_counts(plan_of(POINTS))
+    return true_counts(one_set(POINTS))
 
 
 @pytest.fixture(autouse=True)
@@ -107,7 +107,7 @@ def test_a_killed_job_resumes_on_another_number_of_ranks(seed, expected):
 def test_a_signal_to_any_rank_saves_and_exits_with_75(number, ranks, expected):
     job = start(2, *COUNT, *OFTEN, LINGERING="1")
     wait_for("*.checkpoint", job)
-    while not checkpoint_file.read(Path("out.h5.checkpoint"))[0].arrays["counts"].any():
+    while not checkpoint.read(Path("out.h5.checkpoint"))[0].arrays["counts"].any():
         time.sleep(0.01)
     send(number, ranks)
     assert finish(job, status=75).count("the same command resumes") == 1

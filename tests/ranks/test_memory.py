@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from ranks.workloads import cloud
 
-from distpairs import count_pairs, memory
-from distpairs.errors import InputError
+from distpairs import count_pairs
+from distpairs.base import host as memory
+from distpairs.base.errors import InputError
 
 
 def test_each_threads_own_histogram_is_allowed_for(monkeypatch):

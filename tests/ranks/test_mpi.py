@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from queries import on_pool
 from ranks import faults
-from ranks.workloads import COARSE, FINE, cloud, plan_of, true_counts
+from ranks.workloads import COARSE, FINE, cloud, one_set, true_counts
 
 from distpairs import count_pairs
-from distpairs.counting.cpu import CpuDriver
-from distpairs.counting.pool import run_on_pool
-from distpairs.errors import DeviceError, InputError, Interrupted
-from distpairs.performance.overheads import measure_overheads
-from distpairs.performance.study import Study
-from distpairs.ranks import sharing
-from distpairs.ranks.checkpoint import Checkpoint
-from distpairs.ranks.world import World
+from distpairs.backends.cpu.driver import CpuDriver
+from distpairs.base.errors import DeviceError, InputError, Interrupted
+from distpairs.engine.checkpoint import Checkpoint
+from distpairs.mpi import sharing
+from distpairs.mpi.world import World
+from distpairs.tools.overheads import measure_overheads
+from distpairs.tools.study import Study
 
 pytestmark = [pytest.mark.mpi(min_size=2), pytest.mark.timeout(60, method="thread")]
 
@@ -32,20 +32,20 @@ def comm():
 
 @pytest.fixture(scope="module")
 def job():
-    plan = plan_of(cloud(3000))
-    return plan, true_counts(plan)
+    query = one_set(cloud(3000))
+    return query, true_counts(query)
 
 
-def count_on_cpus(plan, comm, **settings):
+def count_on_cpus(query, comm, **settings):
     """The counts, the pairs that each rank counted, and rank 0's warnings."""
 
     def work(pool):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            counts = pool.count(plan)["pairs"].counts
+            counts = pool.count(query)["pairs"]["count"]
         return counts, [rank.pairs for rank in pool.record.ranks], [str(w.message) for w in caught]
 
-    return run_on_pool(work, "cpu", threads=1, comm=comm, **settings)
+    return on_pool(work, "cpu", threads=1, comm=comm, **settings)
 
 
 @pytest.mark.parametrize("edges", [FINE, COARSE], ids=["fine", "coarse"])
@@ -53,12 +53,12 @@ def test_every_rank_gets_the_counts_of_brute_force(comm, edges):
     points = cloud(2000)
     own = (points, edges) if comm.rank == 0 else (None, None)
     counted = count_pairs(own[0], edges=own[1], devices="cpu", comm=comm)
-    assert np.array_equal(counted.counts, true_counts(plan_of(points, edges)))
+    assert np.array_equal(counted.counts, true_counts(one_set(points, edges)))
 
 
 def test_only_the_inputs_of_rank_0_count(comm):
     counted = count_pairs(cloud(500, seed=comm.rank), edges=FINE, devices="cpu", comm=comm)
-    assert np.array_equal(counted.counts, true_counts(plan_of(cloud(500))))
+    assert np.array_equal(counted.counts, true_counts(one_set(cloud(500))))
 
 
 def test_every_rank_does_some_of_the_work(comm, job):
@@ -71,7 +71,7 @@ def test_every_rank_does_some_of_the_work(comm, job):
 @pytest.mark.parametrize("points", [0, 1, 2, 40])
 def test_more_ranks_than_tiles(comm, points):
     counted = count_pairs(cloud(points), edges=FINE, devices="cpu", comm=comm)
-    assert np.array_equal(counted.counts, true_counts(plan_of(cloud(points))))
+    assert np.array_equal(counted.counts, true_counts(one_set(cloud(points))))
 
 
 def test_labels_weights_and_a_box_as_in_one_process(comm):
@@ -91,7 +91,7 @@ def test_sub_communicators_run_different_jobs_at_once(comm):
     points = cloud(1000, seed=colour)
     counted = count_pairs(points, edges=FINE, devices="cpu", comm=part)
     part.Free()
-    assert np.array_equal(counted.counts, true_counts(plan_of(points)))
+    assert np.array_equal(counted.counts, true_counts(one_set(points)))
 
 
 def test_the_callers_own_messages_are_left_alone(comm):
@@ -125,13 +125,13 @@ def test_points_reach_every_rank_in_pieces(comm, job, monkeypatch, room):
     assert np.array_equal(count_on_cpus(job[0], comm)[0], job[1])
 
 
-def test_several_plans_on_one_pool(comm):
-    plans = [plan_of(cloud(size), edges) for size in (900, 1, 1200) for edges in (FINE, COARSE)]
-    counted = run_on_pool(
-        lambda pool: [pool.count(plan)["pairs"].counts for plan in plans], "cpu", comm=comm
+def test_several_queries_on_one_pool(comm):
+    queries = [one_set(cloud(size), edges) for size in (900, 1, 1200) for edges in (FINE, COARSE)]
+    counted = on_pool(
+        lambda pool: [pool.count(query)["pairs"]["count"] for query in queries], "cpu", comm=comm
     )
-    for plan, counts in zip(plans, counted, strict=True):
-        assert np.array_equal(counts, true_counts(plan))
+    for query, counts in zip(queries, counted, strict=True):
+        assert np.array_equal(counts, true_counts(query))
 
 
 @pytest.mark.parametrize(
@@ -147,13 +147,13 @@ def test_bad_input_on_rank_0_is_raised_on_every_rank(comm, change, cause):
 def test_an_error_that_cannot_be_pickled_reaches_every_rank(comm, job):
     def work(pool):
         pool.count(job[0])
-        raise RuntimeError("between two plans", threading.Lock())
+        raise RuntimeError("between two queries", threading.Lock())
 
-    with pytest.raises(Exception, match="between two plans"):
-        run_on_pool(work, "cpu", comm=comm)
+    with pytest.raises(Exception, match="between two queries"):
+        on_pool(work, "cpu", comm=comm)
 
 
-def test_a_device_that_refuses_the_plan_fails_the_job(comm, job, monkeypatch):
+def test_a_device_that_refuses_the_query_fails_the_job(comm, job, monkeypatch):
     def refuse(driver, layout):
         raise InputError("too many bins")
 
@@ -175,12 +175,12 @@ def test_a_failed_devices_tiles_go_to_the_others(comm, job, monkeypatch, fault, 
     assert f"rank {broken}" in warned[0]
 
 
-def test_a_stalled_device_holds_up_neither_its_plan_nor_the_next(comm, job, monkeypatch):
+def test_a_stalled_device_holds_up_neither_its_query_nor_the_next(comm, job, monkeypatch):
     released = threading.Event()
     if comm.rank == 1:
         faults.inject(monkeypatch.setattr, lambda count, run: released.wait())
-    counted = run_on_pool(
-        lambda pool: [pool.count(job[0])["pairs"].counts for _ in range(3)], "cpu", comm=comm
+    counted = on_pool(
+        lambda pool: [pool.count(job[0])["pairs"]["count"] for _ in range(3)], "cpu", comm=comm
     )
     released.set()
     assert all(np.array_equal(counts, job[1]) for counts in counted)
@@ -215,13 +215,13 @@ def test_a_signal_on_any_rank_stops_all_and_fewer_ranks_resume(comm, job, monkey
 def test_an_accelerator_and_cpus_share_a_job(comm, device, edges):
     if device == "cpu":
         pytest.skip("the other tests cover CPUs alone")
-    plan = plan_of(cloud(3000), edges)
-    counts, ranks = run_on_pool(
-        lambda pool: (pool.count(plan)["pairs"].counts, pool.record.ranks),
+    query = one_set(cloud(3000), edges)
+    counts, ranks = on_pool(
+        lambda pool: (pool.count(query)["pairs"]["count"], pool.record.ranks),
         f"cpu,{device}",
         comm=comm,
     )
-    assert np.array_equal(counts, true_counts(plan))
+    assert np.array_equal(counts, true_counts(query))
     assert {rank.kind for rank in ranks} == {"cpu", device}
     assert device != "cuda" or all(rank.pairs for rank in ranks)
 

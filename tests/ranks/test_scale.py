@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from distpairs.cli import main
-from distpairs.files.results import Result
+from distpairs.jobs.result import Result
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from distpairs.devices.discovery import find_all
+from distpairs.backends.discovery import find_all
 
 LAUNCH = Path(__file__).parents[2] / "launch"
 SHOW = 'import os; print(os.environ["CUDA_VISIBLE_DEVICES"] or "-", *os.sched_getaffinity(0))'

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ranks.workloads import cloud, plan_of, true_counts
+from ranks.workloads import cloud, one_set, true_counts
 
-from distpairs.devices.discovery import find_all
-from distpairs.files.results import read_result
+from distpairs.backends.discovery import find_all
+from distpairs.jobs.result import read_result
 
 ROOT = Path(__file__).parents[2]
 PARTITION = os.environ.get("DISTPAIRS_TEST_PARTITION")
@@ -48,7 +48,7 @@ def finished(job, output):
         time.sleep(0.5)
     assert Path(output).exists(), Path(f"slurm-{job}.out").read_text()
     result = read_result(output)
-    assert np.array_equal(result["counts"], true_counts(plan_of(POINTS)))
+    assert np.array_equal(result["counts"], true_counts(one_set(POINTS)))
     return result
 
 
@@ -87,7 +87,7 @@ def counting(script):
 def test_a_signalled_job_is_requeued_and_resumes(slowed):
     job = counting("requeue.sbatch")
     slurm("scancel", "--signal", "USR1", job)
-    assert finished(job, "out.h5").timings["pairs"] < plan_of(POINTS).pair_count
+    assert finished(job, "out.h5").timings["pairs"] < one_set(POINTS).pair_count
     assert "the same command resumes" in Path(f"slurm-{job}.out").read_text()
 
 

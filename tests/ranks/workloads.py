@@ -1,10 +1,11 @@
 """Small jobs that still have many tiles, and their answers by brute force."""
 
 import numpy as np
+from queries import query_of
 
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.plan import Plan, Product, Rows
 from distpairs.pairs.points import point_set
+from distpairs.pairs.query import Product, Rows
 from distpairs.pairs.reference import brute_force
 
 FINE, COARSE = np.linspace(0, 1.5, 301), np.geomspace(0.01, 1, 13)
@@ -14,17 +15,17 @@ def cloud(count, seed=0):
     return np.random.default_rng(seed).random((count, 3))
 
 
-def plan_of(points, edges=FINE, weights=None):
-    return Plan([point_set(points, weights)], [Product(0)], Bins(edges))
+def one_set(points, edges=FINE, weights=None):
+    return query_of([point_set(points, weights)], [Product(0)], Bins(edges))
 
 
-def true_counts(plan):
-    return brute_force(plan)["pairs"].counts
+def true_counts(query):
+    return brute_force(query)["pairs"]["count"]
 
 
-def sample_plan():
+def sample_query():
     """The job of checkpoint-version-1.npz. Its points are the same under any NumPy."""
     k = np.arange(600)
     points = np.column_stack([k * 37 % 101, k * 53 % 103, k * 71 % 107])
     labelled = point_set(points, 1 + k % 4, (k % 2).astype(np.int32), 2)
-    return Plan([labelled], [Product(0)], Bins(np.arange(0, 150, 15)), rows=Rows.BY_LABEL)
+    return query_of([labelled], [Product(0)], Bins(np.arange(0, 150, 15)), rows=Rows.BY_LABEL)

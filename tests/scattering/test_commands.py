@@ -12,8 +12,8 @@ import pytest
 from scattering.answers import ball, direct_sum, gold_sphere
 
 from distpairs import read_result, scatter
+from distpairs.base.kernels import shipped
 from distpairs.cli import main
-from distpairs.resources import shipped
 
 HERE = Path(__file__).parent
 

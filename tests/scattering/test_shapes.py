@@ -5,7 +5,7 @@ import pytest
 from scattering.answers import ball, box, cylinder, ellipsoid, powder
 
 from distpairs import InputError, scatter
-from distpairs.resources import shipped
+from distpairs.base.kernels import shipped
 
 Q = np.linspace(0.005, 0.4, 80)
 SHELL = "contrast=-1,shells=[{thickness=6,contrast=2}]"

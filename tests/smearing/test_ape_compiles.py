@@ -8,4 +8,4 @@ from counting.test_cuda_compiles import compile_for
 def test_nvrtc_takes_the_kernels(architecture, bits, rounds):
     defines = {"STORAGE_BITS": bits, "SPATIAL": 0, "ROUNDS": rounds}
     sizes = {"GROUP_SIZE": 128, "GROUPS_PER_UNIT": 3}
-    assert b"reorder" in compile_for(architecture, "smearing/smear.cu", defines | sizes)
+    assert b"reorder" in compile_for(architecture, "companions/smearing/smear.cu", defines | sizes)

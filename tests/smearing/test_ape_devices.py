@@ -3,9 +3,9 @@ import pytest
 from smearing import ape_reference as reference
 from smearing.ape_cases import check_against_numpy, smeared_on
 
+from distpairs.companions import large_copies
 from distpairs.companions.smearing.links import Smearing
-from distpairs.devices import large_copies
-from distpairs.ranks.world import World
+from distpairs.mpi.world import World
 
 DOUBLE = Smearing(0.6, 3)
 VARIANTS = {

@@ -6,9 +6,9 @@ from smearing.ape_cases import check_against_numpy
 from smearing.ape_reference import random_su3
 
 from distpairs import InputError, smear
+from distpairs.backends.discovery import find_all
 from distpairs.companions.smearing.links import Smearing
-from distpairs.devices.discovery import find_all
-from distpairs.ranks.world import World, launched_comm
+from distpairs.mpi.world import World, launched_comm
 
 pytestmark = [pytest.mark.mpi(min_size=2), pytest.mark.timeout(120, method="thread")]
 

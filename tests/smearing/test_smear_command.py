@@ -10,8 +10,8 @@ from distpairs import DistpairsError, DistpairsWarning, InputError, smear
 from distpairs.companions.smearing.design import ApeChain
 from distpairs.companions.smearing.links import Smearing
 from distpairs.companions.smearing.options import SmearOptions
-from distpairs.performance.stencil_designs import smear_job
-from distpairs.ranks.world import World
+from distpairs.mpi.world import World
+from distpairs.tools.stencil_designs import smear_job
 
 FIELD = reference.random_su3((4, 2, 3, 6, 4), roughness=0.4)
 

@@ -12,10 +12,10 @@ from stream.helpers import load, run
 
 import distpairs
 from distpairs import DistpairsError, InputError
+from distpairs.backends.discovery import search
 from distpairs.cli import main
 from distpairs.companions.stream import syntax
 from distpairs.companions.stream.task import task_class, task_names
-from distpairs.devices.discovery import search
 
 DATA = "dummy-data width=4 height=3 number=5"
 

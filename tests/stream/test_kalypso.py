@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from stream.helpers import run
 
 from distpairs import read_result
+from distpairs.base.kernels import shipped
 from distpairs.cli import main
-from distpairs.resources import shipped
 
 JOB = shipped("configs") / "kalypso.toml"
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from stream.helpers import load, run
 
 from distpairs import DistpairsError, InputError
-from distpairs.devices.discovery import search
+from distpairs.backends.discovery import search
 
 pytestmark = [pytest.mark.mpi(min_size=2), pytest.mark.timeout(100, method="thread")]
 FRAMES = np.arange(100 * 6, dtype=np.float32).reshape(100, 2, 3)

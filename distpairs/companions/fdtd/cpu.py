@@ -4,12 +4,12 @@ import ctypes
 
 import numpy as np
 
+from distpairs.backends.cpu.device import Cpu
+from distpairs.base.kernels import aligned_zeros, pointer
 from distpairs.companions.fdtd.fields import Fields, Taps
 from distpairs.companions.fdtd.medium import Medium
 from distpairs.companions.ranges import share
-from distpairs.devices.cpu import Cpu
-from distpairs.native import aligned_zeros, pointer
-from distpairs.ranks.halo import Slabs
+from distpairs.companions.slabs import Slabs
 
 # A thread repeats some of its neighbours' rows, and takes a while to wake.
 LEAST_ROWS, LEAST_CELLS = 32, 1 << 14
@@ -17,7 +17,7 @@ _ARRAYS = "source target glow gains column_dampings row_dampings tap_cells drive
 
 
 class _Grid(ctypes.Structure):
-    """As in kernels/fdtd/advance.c."""
+    """As in kernels/companions/fdtd/advance.c."""
 
     _fields_ = (
         *((name, ctypes.c_void_p) for name in _ARRAYS.split()),

@@ -1,19 +1,19 @@
-"""The build options of the FPGA design, kernels/fdtd/chain.cl."""
+"""The build options of the FPGA design, kernels/companions/fdtd/chain.cl."""
 
 from typing import Self
 
 from pydantic import Field, model_validator
 
+from distpairs.backends.fpga.design import Design, Footprint
+from distpairs.base.errors import InputError
+from distpairs.base.options import Count
 from distpairs.companions.ranges import share
-from distpairs.designs import Design, Footprint
-from distpairs.errors import InputError
-from distpairs.options import Count
 
 FLOAT_PRODUCT = 2  # multipliers of 18 × 18 bits; a hardened adder comes with them
 
 
 class YeeChain(Design):
-    name, path = "fdtd", "fdtd/chain.cl"
+    name, path = "fdtd", "companions/fdtd/chain.cl"
 
     depth: Count = Field(12, ge=1, le=64, description="stages, each of them one time step")
     width: Count = Field(512, ge=64, le=8192, description="cells of a row on chip")

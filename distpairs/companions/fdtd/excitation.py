@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from distpairs.base.errors import InputError
+from distpairs.base.host import require_memory
 from distpairs.companions.fdtd.fields import Taps
 from distpairs.companions.fdtd.medium import Medium
 from distpairs.companions.fdtd.options import Point, Source
-from distpairs.errors import InputError
-from distpairs.memory import require_memory
 
 MOST_TAPS = 64
 # In half-widths of the map: off its symmetries, and off the nodes of a disc's low modes.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from distpairs.companions.fdtd.medium import Medium
+from distpairs.companions.slabs import Slabs
 from distpairs.companions.stencil import Stencil
-from distpairs.ranks.halo import Slabs
 
 
 @dataclass(frozen=True)

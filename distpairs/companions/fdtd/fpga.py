@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from distpairs.backends.fpga.device import Buffer, Fpga
+from distpairs.base.kernels import chosen_instruction_set, library
 from distpairs.companions.fdtd.cpu import energy_on_host
 from distpairs.companions.fdtd.design import YeeChain
 from distpairs.companions.fdtd.fields import Fields, Taps
 from distpairs.companions.fdtd.medium import Medium
 from distpairs.companions.fpga import FpgaStencil, suited_build
+from distpairs.companions.slabs import Slabs
 from distpairs.companions.stencil import require_device_memory
-from distpairs.devices.fpga import Buffer, Fpga
-from distpairs.native import chosen_instruction_set, library
-from distpairs.ranks.halo import Slabs
 
 _STRIP = np.dtype([("numbers", np.int32, 14), ("time_step", np.float32)])  # as in chain.cl
 

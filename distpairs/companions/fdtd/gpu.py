@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from distpairs.backends.device import Accelerator, DeviceArray
+from distpairs.companions import large_copies
 from distpairs.companions.fdtd.fields import Fields, Taps
 from distpairs.companions.fdtd.medium import Medium
+from distpairs.companions.slabs import Slabs
 from distpairs.companions.stencil import require_device_memory
-from distpairs.devices import large_copies
-from distpairs.devices.base import Accelerator, DeviceArray
-from distpairs.ranks.halo import Slabs
 
 DEPTH = 8
 GROUP_SIZE = 256
@@ -28,8 +28,8 @@ class GpuFields(Fields):
         scheme = {"TE": medium.te, "ABSORBING": medium.absorber > 0, "GROUP_SIZE": self._group_size}
         self._resident = device.units * GROUPS_PER_UNIT
         tuning = {"DEPTH": DEPTH, "GROUPS_PER_UNIT": GROUPS_PER_UNIT}
-        self._advance = device.kernel("fdtd/advance.cu", "advance", scheme | tuning)
-        self._energy = device.kernel("fdtd/energy.cu", "energy", scheme)
+        self._advance = device.kernel("companions/fdtd/advance.cu", "advance", scheme | tuning)
+        self._energy = device.kernel("companions/fdtd/energy.cu", "energy", scheme)
 
         self.source, self.target = (self._zeros(*self.shape) for _ in range(2))
         self._glow = self._zeros(self.rows, self.pitch)

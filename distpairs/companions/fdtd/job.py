@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from distpairs.base.errors import DistpairsError, warn
 from distpairs.companions.fdtd import resonances, solver
 from distpairs.companions.fdtd.options import FdtdOptions
 from distpairs.companions.fdtd.problem import Problem
-from distpairs.companions.signals import interruptible
-from distpairs.devices.base import Device
-from distpairs.errors import DistpairsError, warn
-from distpairs.files.results import Result
-from distpairs.jobs import Progress, run_job
-from distpairs.ranks.world import Comm, World
+from distpairs.jobs.context import Context
+from distpairs.jobs.result import Result
+from distpairs.jobs.run import run_job
+from distpairs.mpi.world import Comm
 
 LEAST_PERIODS = 10  # of the source, in the record that the frequencies come from
 LEAST_RADIUS = 16  # cells; below it, the lowest modes err by about 2% or more
@@ -26,13 +25,12 @@ def fdtd(*, comm: Comm | None = None, **options: Any) -> Result:
     `permittivity` may be an array, [y, x]. With `comm` the call is collective, and every rank
     gives the same options.
     """
-    return run_job(compute, FdtdOptions.parse(options), comm)
+    return run_job(compute, FdtdOptions.parse(options), Context(comm))
 
 
-def compute(
-    options: FdtdOptions, world: World, device: Device, progress: Progress
-) -> Result | None:
-    with interruptible(world, progress) as progress:
+def compute(options: FdtdOptions, context: Context) -> Result | None:
+    world, device = context.world, context.device
+    with context.in_step() as progress:
         with world.together():
             given = _problem(options) if world.rank == 0 else None
         problem: Problem = world.bcast(given)

@@ -1,4 +1,4 @@
-"""What the waves travel in, as the kernels take it. kernels/fdtd/yee.h explains the scheme."""
+"""What the waves travel in, as the scheme of kernels/companions/fdtd/yee.h takes it."""
 
 import math
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from distpairs.errors import InputError
-from distpairs.memory import require_memory
+from distpairs.base.errors import InputError
+from distpairs.base.host import require_memory
 
 PITCH_UNIT = 16  # cells in the widest vector
 BYTES_PER_CELL = 64

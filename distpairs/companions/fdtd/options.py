@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag, Options
 from distpairs.companions.arguments import PathOrArray
-from distpairs.errors import InputError
-from distpairs.options import Flag, JobOptions, Options
+from distpairs.jobs.options import JobOptions
 
 
 def _pair(value: Any) -> Any:
@@ -34,6 +35,11 @@ class Source(Options):
 
 
 class FdtdOptions(JobOptions):
+    example = (
+        "distpairs fdtd --radius 128 --polarization te -o disc.h5\n"
+        "distpairs fdtd --permittivity ring.npy --source 40,0 --frequency 0.02 -o ring.h5"
+    )
+
     radius: Annotated[float | None, Flag("CELLS")] = Field(
         None, ge=2, description="of a vacuum disc in perfect metal"
     )

@@ -8,13 +8,13 @@ from typing import Self
 
 import numpy as np
 
+from distpairs.base.errors import InputError
 from distpairs.companions.fdtd import excitation
 from distpairs.companions.fdtd.excitation import Waveform
 from distpairs.companions.fdtd.fields import Taps
 from distpairs.companions.fdtd.medium import Medium, disc
 from distpairs.companions.fdtd.options import FdtdOptions, Point
-from distpairs.errors import InputError
-from distpairs.files.tables import open_table
+from distpairs.io.tables import open_table
 
 ABSORBER = 16  # cells
 CROSSINGS = 250  # of the grid by light, which sets the lowest modes some 30 lobes apart

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from distpairs.backends.device import Device
 from distpairs.companions.fdtd.fields import Fields, Taps
 from distpairs.companions.fdtd.medium import Medium
-from distpairs.devices.base import Device
-from distpairs.jobs import Progress
-from distpairs.ranks.world import World
+from distpairs.engine.record import Progress
+from distpairs.mpi.world import World
 
 GLOW_STEPS = 2**14  # the most that are summed in float32
 

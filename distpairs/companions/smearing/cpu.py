@@ -1,21 +1,21 @@
-"""APE smearing on the processor. kernels/smearing/cpu.h explains the layout."""
+"""APE smearing on the processor. kernels/companions/smearing/cpu.h explains the layout."""
 
 import ctypes
 
 import numpy as np
 
+from distpairs.backends.cpu.device import Cpu
+from distpairs.base.host import require_memory
+from distpairs.base.kernels import aligned_zeros, pointer
 from distpairs.companions.ranges import share
+from distpairs.companions.slabs import Slabs
 from distpairs.companions.smearing.links import Links, Smearing
-from distpairs.devices.cpu import Cpu
-from distpairs.memory import require_memory
-from distpairs.native import aligned_zeros, pointer
-from distpairs.ranks.halo import Slabs
 
 REALS = 72  # of a site
 
 
 class _Lattice(ctypes.Structure):
-    """As in kernels/smearing/cpu.h."""
+    """As in kernels/companions/smearing/cpu.h."""
 
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("source", "target")),

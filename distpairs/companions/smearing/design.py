@@ -1,14 +1,14 @@
-"""The build options of the FPGA design, kernels/smearing/chain.cl."""
+"""The build options of the FPGA design, kernels/companions/smearing/chain.cl."""
 
 from itertools import product
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from distpairs.backends.fpga.design import Design, Footprint
+from distpairs.base.errors import InputError
+from distpairs.base.options import Count
 from distpairs.companions.ranges import share
-from distpairs.designs import Design, Footprint
-from distpairs.errors import InputError
-from distpairs.options import Count
 
 SLACK = 8  # as in the source
 # Real products for a link: six staples, the measures and the mix, and each projection.
@@ -16,7 +16,7 @@ STAPLES, MEASURES, EXACT, ROUND = 6 * 2 * 108, 132, 480, 250
 
 
 class ApeChain(Design):
-    name, path = "smear", "smearing/chain.cl"
+    name, path = "smear", "companions/smearing/chain.cl"
 
     chain: Count = Field(2, ge=1, le=8, description="steps in one pass over the lattice")
     side: Count = Field(12, le=64, description="of the boxes on chip, with `chain` layers around")

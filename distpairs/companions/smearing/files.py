@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from distpairs.base.errors import InputError, warn
 from distpairs.companions.smearing import ildg, nersc
 from distpairs.companions.smearing.gauge import Gauge
-from distpairs.errors import InputError, warn
-from distpairs.files.paths import reason, replacing
+from distpairs.io.paths import reason, replacing
 
 
 def read_gauge(given: Path | np.ndarray) -> Gauge:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from distpairs.backends.fpga.device import Fpga
 from distpairs.companions.fpga import FpgaStencil, suited_build
+from distpairs.companions.slabs import Slabs
 from distpairs.companions.smearing.design import ApeChain
 from distpairs.companions.smearing.links import Links, Smearing
 from distpairs.companions.stencil import require_device_memory
-from distpairs.devices.fpga import Fpga
-from distpairs.ranks.halo import Slabs
 
 _BOX = np.dtype([("numbers", np.int32, 15)])  # as in chain.cl
 

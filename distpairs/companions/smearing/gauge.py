@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from distpairs.errors import InputError
-from distpairs.memory import require_memory
+from distpairs.base.errors import InputError
+from distpairs.base.host import require_memory
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
-"""APE smearing on a GPU, through CUDA or OpenCL. kernels/smearing/smear.cu explains the layout."""
+"""APE smearing on a GPU, in the layout of kernels/companions/smearing/smear.cu."""
 
 import math
 
 import numpy as np
 
+from distpairs.backends.device import Accelerator, DeviceArray
+from distpairs.companions import large_copies
+from distpairs.companions.slabs import Slabs
 from distpairs.companions.smearing.links import Links, Smearing
 from distpairs.companions.stencil import require_device_memory
-from distpairs.devices import large_copies
-from distpairs.devices.base import Accelerator, DeviceArray
-from distpairs.ranks.halo import Slabs
 
 BLOCK = 32  # sites
 GROUP_SIZE = 384  # 96 sites, in whole blocks
@@ -34,8 +34,8 @@ class GpuLinks(Links):
             "GROUP_SIZE": self._group_size,
             "GROUPS_PER_UNIT": GROUPS_PER_UNIT[smearing.bits],
         }
-        self._smear = device.kernel("smearing/smear.cu", "smear", defines)
-        self._reorder = device.kernel("smearing/smear.cu", "reorder", defines)
+        self._smear = device.kernel("companions/smearing/smear.cu", "smear", defines)
+        self._reorder = device.kernel("companions/smearing/smear.cu", "reorder", defines)
         self._groups = device.units * defines["GROUPS_PER_UNIT"]
         self.source, self.target = (device.zeros(shape, self.dtype) for _ in range(2))
         self._measures = device.zeros((smearing.steps + 1, self._groups, 3), np.dtype(np.float64))

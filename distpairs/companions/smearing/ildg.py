@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from distpairs.base.errors import InputError
 from distpairs.companions.smearing import gauge
 from distpairs.companions.smearing.gauge import Gauge
-from distpairs.errors import InputError
 
 MAGIC = bytes.fromhex("456789ab")
 RECORD = struct.Struct(">4sHHQ128s")  # magic, version, flags, length, type

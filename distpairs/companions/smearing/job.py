@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.companions.signals import interruptible
+from distpairs.backends.device import Device
+from distpairs.base.errors import DistpairsError, warn
 from distpairs.companions.smearing import nersc
 from distpairs.companions.smearing.files import read_gauge, refusing, write_gauge
 from distpairs.companions.smearing.gauge import Gauge, spelled, with_third_row
 from distpairs.companions.smearing.links import Smearing
 from distpairs.companions.smearing.options import SmearOptions
 from distpairs.companions.smearing.solver import Measures, Smeared, smear_field
-from distpairs.devices.base import Device
-from distpairs.errors import DistpairsError, warn
-from distpairs.files.results import Result
-from distpairs.jobs import Progress, run_job
-from distpairs.ranks.world import Comm, World
+from distpairs.jobs.context import Context
+from distpairs.jobs.result import Result
+from distpairs.jobs.run import run_job
+from distpairs.mpi.world import Comm, World
 
 ROUGH = 1e-3  # an error of unitarity that no storage explains
 HALF_AGREEMENT = 1e-4  # of a plaquette
@@ -32,12 +32,12 @@ def smear(field: Any, *, comm: Comm | None = None, **options: Any) -> Result:
     """
     if field is None and World(comm).rank > 0:
         field = np.empty(0)
-    return run_job(compute, SmearOptions.parse({"field": field, **options}), comm)
+    return run_job(compute, SmearOptions.parse({"field": field, **options}), Context(comm))
 
 
-def compute(
-    options: SmearOptions, world: World, device: Device, progress: Progress
-) -> Result | None:
+def compute(options: SmearOptions, context: Context) -> Result | None:
+    world, device = context.world, context.device
+
     def vet(measures: Measures) -> None:
         assert given is not None
         agreement = HALF_AGREEMENT if options.storage == "half" else nersc.AGREEMENT
@@ -46,7 +46,7 @@ def compute(
         if measures.unitarity[0] > ROUGH:
             warn(f"the input's links are off unitarity by up to {measures.unitarity[0]:.2g}")
 
-    with interruptible(world, progress) as progress:
+    with context.in_step() as progress:
         started = time.perf_counter()
         with world.together():
             given = read_gauge(options.field) if world.rank == 0 else None

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from distpairs.companions.slabs import Slabs
 from distpairs.companions.smearing.options import ROUNDS, SmearOptions, Storage
 from distpairs.companions.stencil import Stencil
-from distpairs.ranks.halo import Slabs
 
-# kernels/smearing/storage.h says why half is fixed point.
+# kernels/companions/smearing/storage.h says why half is fixed point.
 STORED: dict[str, np.dtype] = {
     "double": np.dtype(np.float64),
     "single": np.dtype(np.float32),

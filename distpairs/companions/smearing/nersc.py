@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from distpairs.base.errors import InputError
 from distpairs.companions.smearing import gauge
 from distpairs.companions.smearing.gauge import Gauge
-from distpairs.errors import InputError
 
 BEGIN, END = b"BEGIN_HEADER", b"END_HEADER"
 LONGEST_HEADER = 1 << 16

@@ -4,15 +4,22 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag
 from distpairs.companions.arguments import PathOrArray
-from distpairs.errors import InputError
-from distpairs.options import Flag, JobOptions, OutputPath
+from distpairs.jobs.options import JobOptions, OutputPath
 
 Storage = Literal["double", "single", "half"]
 ROUNDS = 8  # what a rough field needs
 
 
 class SmearOptions(JobOptions):
+    example = (
+        "distpairs smear config.nersc -o smeared.nersc --alpha 0.5 --steps 50\n"
+        "distpairs smear config.ildg -o smeared.ildg --alpha 0.6 --steps 20 "
+        "--spatial --storage single"
+    )
+
     writes_result = False
 
     field: Annotated[PathOrArray, Flag("IN", positional=True)] = Field(

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from distpairs.backends.device import Device
 from distpairs.companions.smearing.links import Links, Smearing
-from distpairs.devices.base import Device
-from distpairs.jobs import Progress
-from distpairs.ranks.world import World
+from distpairs.engine.record import Progress
+from distpairs.mpi.world import World
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from threading import Event, Thread
 
+from distpairs.base.errors import DistpairsError, Interrupted
 from distpairs.companions.stream import graph
 from distpairs.companions.stream.options import StreamOptions
 from distpairs.companions.stream.ring_file import ring_folder
 from distpairs.companions.stream.task import Setting
-from distpairs.errors import DistpairsError, Interrupted
-from distpairs.files.paths import require_writable
+from distpairs.io.paths import require_writable
+from distpairs.jobs.context import Context
+from distpairs.jobs.kinds import KINDS
+from distpairs.jobs.run import run_job
 
 PATIENCE_SECONDS = 10
 
@@ -77,9 +80,6 @@ class _Process:
 
 
 def _main(text: str, folder: str) -> None:
-    from distpairs.companions.stream.job import compute
-    from distpairs.jobs import run_job
-
     def end_with_parent() -> None:
         os.read(0, 1)
         os.kill(os.getpid(), signal.SIGTERM)
@@ -87,7 +87,7 @@ def _main(text: str, folder: str) -> None:
     Thread(target=end_with_parent, daemon=True).start()
     options = StreamOptions.parse({"pipeline": text, "devices": "cpu", "threads": 1}, Path(folder))
     try:
-        run_job(compute, options)
+        run_job(KINDS["stream"].load("compute"), options, Context())
     except Interrupted:
         pass
     except DistpairsError as error:

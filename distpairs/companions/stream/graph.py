@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
+from distpairs.base.errors import DistpairsError, InputError
 from distpairs.companions.stream.frames import Feed, Layout
 from distpairs.companions.stream.syntax import Call, Chain, parse
 from distpairs.companions.stream.task import (
@@ -19,8 +20,7 @@ from distpairs.companions.stream.task import (
     Task,
     task_class,
 )
-from distpairs.errors import DistpairsError, InputError
-from distpairs.files.paths import split_member
+from distpairs.io.paths import split_member
 
 MOST_VALUES = 2**31 - 2**12  # of a batch, since kernels index with 32 bits
 

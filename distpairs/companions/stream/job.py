@@ -1,12 +1,13 @@
 """A pipeline as a job."""
 
-import signal
 from contextlib import ExitStack
 from functools import partial
 from threading import Event
 from typing import Any
 
-from distpairs.companions.signals import halting
+from distpairs.backends.device import Device
+from distpairs.base.errors import DistpairsError, Interrupted, warn
+from distpairs.base.host import require_memory
 from distpairs.companions.stream import graph, syntax
 from distpairs.companions.stream.alongside import running_alongside
 from distpairs.companions.stream.flow import Flow
@@ -17,13 +18,11 @@ from distpairs.companions.stream.sizing import Appetite, share_out
 from distpairs.companions.stream.stages import Stage, cut
 from distpairs.companions.stream.task import Reduction, Setting
 from distpairs.companions.stream.workers import Worker, open_worker
-from distpairs.devices.base import Device
-from distpairs.devices.queues import pinning
-from distpairs.errors import DistpairsError, Interrupted, warn
-from distpairs.files.results import Result
-from distpairs.jobs import Progress, run_job
-from distpairs.memory import require_memory
-from distpairs.ranks.world import Comm, World
+from distpairs.engine.record import Progress
+from distpairs.jobs.context import STOP_SIGNALS, Context
+from distpairs.jobs.result import Result
+from distpairs.jobs.run import run_job
+from distpairs.mpi.world import Comm
 
 UNITS = {"tasks/seconds": "s", "latency/edges": "s"}
 
@@ -34,21 +33,20 @@ def stream(pipeline: str, *, comm: Comm | None = None, **options: Any) -> Result
     `objects` maps names to the arrays of `memory-in` and the functions of `python`. The result
     has the frames of each `memory-out`, under its name.
     """
-    return run_job(compute, StreamOptions.parse({"pipeline": pipeline, **options}), comm)
+    return run_job(compute, StreamOptions.parse({"pipeline": pipeline, **options}), Context(comm))
 
 
-def compute(
-    options: StreamOptions, world: World, device: Device, progress: Progress
-) -> Result | None:
+def compute(options: StreamOptions, context: Context) -> Result | None:
+    world, device = context.world, context.device
     with world.together():
         appetite = Appetite.of(device, options.lanes)
-    appetites, halt = world.allgather(appetite), Event()
+    appetites, halt = world.allgather(appetite), context.stop
     exchange = Exchange(world, halt)
     # A signal lets the batches in flight finish, and the files close.
-    with halting(halt, signal.SIGTERM, signal.SIGUSR1), world.together():
+    with context.stopping(*STOP_SIGNALS), world.together():
         try:
             if world.rank == 0:
-                return _Run(options, device, appetites, exchange, progress).result(halt)
+                return _Run(options, device, appetites, exchange, context.progress).result(halt)
             exchange.serve(device)
         finally:
             exchange.close()
@@ -103,7 +101,8 @@ class _Run:
             direct = [
                 step
                 for step, feed in stage.feeds.items()
-                if pins.enter_context(pinning(self._device, feed.buffers))
+                if feed.buffers is not None
+                and pins.enter_context(self._device.pinning(feed.buffers))
             ]
             flow.run([(rank, partial(opened, rank, lane)) for rank, lane in lanes], attend)
         # A signal is the proper end of a live stream, whose averages are then still written.

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from distpairs.backends.device import DeviceArray, Queue
 from distpairs.companions.stream.frames import SAMPLE_TYPES
 from distpairs.companions.stream.task import Launch
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.queues import Queue
 
 GROUP_SIZE = 256
 PER_THREAD = 4
@@ -26,7 +25,7 @@ def task_kernel(
         if array.dtype in SAMPLE_TYPES:
             defines[key] = SAMPLE_TYPES.index(array.dtype)
     defines |= {"GROUP_SIZE": GROUP_SIZE, "PER_THREAD": PER_THREAD}
-    kernel = queue.kernel(f"stream/{name}.cu", name, defines)
+    kernel = queue.kernel(f"companions/stream/{name}.cu", name, defines)
 
     def launch(groups: int, *arguments: Any) -> None:
         kernel(groups, GROUP_SIZE, *(np.uint32(a) if type(a) is int else a for a in arguments))

@@ -5,10 +5,18 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from distpairs.options import Flag, JobOptions, Several
+from distpairs.base.options import Flag, Several
+from distpairs.jobs.options import JobOptions
 
 
 class StreamOptions(JobOptions):
+    example = (
+        "distpairs stream read path=a.h5:/x ! fft ! power-spectrum ! write filename=b.h5:/y\n"
+        "distpairs stream [read path=scan.tif, read path=darks.tif ! average, \\\n"
+        "  read path=flats.tif ! average] ! flat-field-correct ! write filename=corrected.tif\n"
+        "distpairs stream ring-in name=camera ! argmax ! ring-out name=feedback -o timings.h5"
+    )
+
     needs_output = False  # frames go to the pipeline's own sinks
 
     pipeline: Annotated[Several[str], Flag("TASK", positional=True)] = Field(

@@ -8,14 +8,14 @@ from queue import Empty, Queue
 from threading import Event
 from typing import Any
 
+from distpairs.backends.device import Device
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.stages import Step
 from distpairs.companions.stream.workers import Frames, Seconds, Worker, open_worker, spares_for
-from distpairs.devices.base import Device
-from distpairs.errors import InputError
-from distpairs.ranks.mail import Mail
-from distpairs.ranks.world import World, portable
+from distpairs.mpi.messages import Messenger
+from distpairs.mpi.world import World, portable
 
-NAP_SECONDS = 2e-4
+WAIT_SECONDS = 2e-4
 Address = tuple[int, int]  # a rank, and a lane of it
 
 
@@ -23,7 +23,7 @@ class Exchange:
     """Carries the lanes' calls between ranks. Only the main thread may use MPI."""
 
     def __init__(self, world: World, halt: Event) -> None:
-        self._world, self._halt, self._mail = world, halt, Mail(world)
+        self._world, self._halt, self._messages = world, halt, Messenger(world)
         # Not a SimpleQueue: in Python 3.11, its `get` can miss a short timeout and wait for ever.
         self._outbox: Queue[tuple[int, Any]] = Queue()
         self._awaited: dict[Address, Future[Any]] = {}
@@ -71,21 +71,21 @@ class Exchange:
                 threads[message[0]].submit(answer, *message)
             if self._halt.is_set() and not told:
                 told = True
-                self._mail.send(0, "halt")
+                self._messages.send(0, "halt")
         for thread in threads.values():
             thread.shutdown()
 
     def close(self) -> None:
         if self._world.rank == 0:
             for rank in range(1, self._world.size):
-                self._mail.send(rank, "close")
-        self._mail.close()
+                self._messages.send(rank, "close")
+        self._messages.close()
 
     def _next_message(self) -> Any:
-        self._mail.is_sending()
-        if (message := self._mail.receive()) is None:
+        self._messages.is_sending()
+        if (message := self._messages.receive()) is None:
             try:
-                self._mail.send(*self._outbox.get(timeout=NAP_SECONDS))
+                self._messages.send(*self._outbox.get(timeout=WAIT_SECONDS))
             except Empty:
                 return None
         return message

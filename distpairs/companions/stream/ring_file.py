@@ -10,9 +10,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from distpairs.base.errors import InputError
+from distpairs.base.kernels import library
 from distpairs.companions.stream.frames import SAMPLE_TYPES
-from distpairs.errors import InputError
-from distpairs.native import library
 
 MAGIC, VERSION = b"distpairs ring", 1
 PAGE = 4096

@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
+from distpairs.base.errors import DistpairsError, InputError, Interrupted
 from distpairs.companions.stream import ring_file as ring
 from distpairs.companions.stream.frames import Batch
-from distpairs.errors import DistpairsError, InputError, Interrupted
-from distpairs.files.paths import reason
+from distpairs.io.paths import reason
 
 
 class RingReader:

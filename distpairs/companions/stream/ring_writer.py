@@ -9,11 +9,11 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from distpairs.base.errors import DistpairsError, InputError, Interrupted
+from distpairs.base.host import require_memory
 from distpairs.companions.stream import ring_file as ring
 from distpairs.companions.stream.frames import SAMPLE_TYPES
-from distpairs.errors import DistpairsError, InputError, Interrupted
-from distpairs.files.paths import reason
-from distpairs.memory import require_memory
+from distpairs.io.paths import reason
 
 
 class RingWriter:
@@ -84,7 +84,7 @@ class RingWriter:
         return file.frames[first : first + min(most, file.slots - self._written + released)]
 
     def publish(self, count: int, sequence: np.ndarray | None = None) -> None:
-        """Hand the first `count` of the reserved slots to the reader."""
+        """Holding the first `count` of the reserved slots to the reader."""
         entries = self._file.entries[self._written % self._file.slots :][:count]
         entries["sequence"] = self._offered + np.arange(count) if sequence is None else sequence
         entries["arrival"] = time.monotonic_ns()

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Self
 
+from distpairs.backends.device import Accelerator, Device
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.graph import MOST_VALUES
 from distpairs.companions.stream.stages import Stage
 from distpairs.companions.stream.task import Filter
-from distpairs.devices.base import Accelerator, Device
-from distpairs.errors import InputError
 
 # A processor wants a batch in its cache; a GPU wants it worth the cost of its launches.
 CPU_BATCH_BYTES = 1 << 20

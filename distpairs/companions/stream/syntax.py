@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from distpairs.errors import InputError
+from distpairs.base.errors import InputError
 
 DEEPEST = 32
 _TOKEN = re.compile(

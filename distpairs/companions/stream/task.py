@@ -15,13 +15,12 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from distpairs.companions.stream import tasks
+from distpairs.backends.device import DeviceArray, Queue
+from distpairs.base.errors import InputError
+from distpairs.base.options import Options
 from distpairs.companions.stream.frames import Drain, Feed, Layout
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.queues import Queue
-from distpairs.errors import InputError
-from distpairs.options import Options
 
+TASKS = "distpairs.companions.stream.tasks"
 Launch = Callable[[int], None]  # queues the work on the first so many frames of a batch
 BitDepth = Literal[8, 16, 32]
 
@@ -114,7 +113,10 @@ class Reduction(Filter):
 
 
 def task_names() -> list[str]:
-    return [module.name.replace("_", "-") for module in pkgutil.iter_modules(tasks.__path__)]
+    return [
+        module.name.replace("_", "-")
+        for module in pkgutil.iter_modules(import_module(TASKS).__path__)
+    ]
 
 
 def task_class(name: str) -> type[Task]:
@@ -123,4 +125,4 @@ def task_class(name: str) -> type[Task]:
         near = get_close_matches(plain, names, n=1)
         hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(names)}"
         raise InputError(f"there is no such task; {hint}")
-    return import_module(f"{tasks.__name__}.{plain.replace('-', '_')}").TASK
+    return import_module(f"{TASKS}.{plain.replace('-', '_')}").TASK

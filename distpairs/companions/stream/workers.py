@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from distpairs.backends.device import Device
+from distpairs.backends.discovery import open_queue
 from distpairs.companions.stream.graph import naming
 from distpairs.companions.stream.stages import Step
 from distpairs.companions.stream.task import Launch
-from distpairs.devices.base import Device
-from distpairs.devices.queues import open_queue
 
 TIMED_EVERY = 8
 Frames = list[np.ndarray]

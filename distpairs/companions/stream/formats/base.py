@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.frames import Batch
-from distpairs.errors import InputError
 
 Format = Literal["hdf5", "raw", "tiff"]
 SUFFIXES: dict[str, Format] = {

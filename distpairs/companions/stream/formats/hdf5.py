@@ -7,10 +7,10 @@ from pathlib import Path, PurePosixPath
 import h5py
 import numpy as np
 
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.formats.base import SEQUENCE, FrameReader, FrameWriter
 from distpairs.companions.stream.frames import Batch, Layout, stack_shape
-from distpairs.errors import InputError
-from distpairs.files.paths import reason
+from distpairs.io.paths import reason
 
 CHUNK_BYTES = 1 << 16  # at least
 INDEX_BYTES = 1 << 16  # ample for what HDF5 adds to a batch, beside a small share of it

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.formats.base import FrameReader, FrameWriter
 from distpairs.companions.stream.frames import Batch
-from distpairs.errors import InputError
 
 
 class Reader(FrameReader):

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from distpairs.base.errors import InputError
+from distpairs.base.extras import import_extra
 from distpairs.companions.stream.formats.base import FrameReader, FrameWriter
 from distpairs.companions.stream.frames import Batch
-from distpairs.errors import InputError
-from distpairs.extras import import_extra
 
 tifffile = import_extra("tifffile", "stream", "TIFF")
 

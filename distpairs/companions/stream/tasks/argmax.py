@@ -4,11 +4,10 @@ from typing import Literal
 
 import numpy as np
 
+from distpairs.backends.device import DeviceArray, Queue
 from distpairs.companions.stream.frames import Layout
 from distpairs.companions.stream.launches import groups_for, task_kernel
 from distpairs.companions.stream.task import Filter, Launch
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.queues import Queue
 
 LINES = 32  # that a group of threads searches
 

@@ -3,11 +3,10 @@
 import numpy as np
 from pydantic import Field
 
+from distpairs.backends.device import DeviceArray, Queue
 from distpairs.companions.stream.frames import FLOAT, Layout
 from distpairs.companions.stream.launches import GROUP_SIZE, groups_for, task_kernel
 from distpairs.companions.stream.task import Launch, Reduction
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.queues import Queue
 
 
 class Average(Reduction):

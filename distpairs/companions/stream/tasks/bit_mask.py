@@ -5,12 +5,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from distpairs.backends.device import DeviceArray, Queue
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.frames import Layout
 from distpairs.companions.stream.launches import each_value
 from distpairs.companions.stream.task import Filter, Launch
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.queues import Queue
-from distpairs.errors import InputError
 
 
 class BitMask(Filter):

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
+from distpairs.backends.device import DeviceArray, Queue
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.frames import Layout
 from distpairs.companions.stream.launches import window
 from distpairs.companions.stream.task import Filter, Launch
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.queues import Queue
-from distpairs.errors import InputError
 
 
 class Crop(Filter):

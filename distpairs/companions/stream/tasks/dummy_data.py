@@ -3,9 +3,9 @@
 import numpy as np
 from pydantic import Field
 
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.frames import BIT_DEPTHS, CountedFeed, Layout
 from distpairs.companions.stream.task import BitDepth, Setting, Source
-from distpairs.errors import InputError
 
 
 class DummyData(Source):

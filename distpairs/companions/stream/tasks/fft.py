@@ -3,12 +3,11 @@
 import numpy as np
 from pydantic import Field
 
+from distpairs.backends.device import DeviceArray, Queue
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.frames import FLOAT, Layout
 from distpairs.companions.stream.launches import window
 from distpairs.companions.stream.task import Filter, Launch
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.queues import Queue
-from distpairs.errors import InputError
 
 
 class Fft(Filter):

@@ -4,12 +4,11 @@ from typing import Literal
 
 import numpy as np
 
+from distpairs.backends.device import DeviceArray, Queue
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.frames import FLOAT, Layout
 from distpairs.companions.stream.launches import each_value
 from distpairs.companions.stream.task import Filter, Launch
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.queues import Queue
-from distpairs.errors import InputError
 
 
 class FlatFieldCorrect(Filter):

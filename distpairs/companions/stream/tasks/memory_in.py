@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.frames import CountedFeed, Layout, sample_type, stack_shape
 from distpairs.companions.stream.task import Setting, Source
-from distpairs.errors import InputError
 
 
 class MemoryIn(Source):

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
+from distpairs.base.errors import InputError
+from distpairs.base.host import require_memory
 from distpairs.companions.stream.frames import Batch, Drain, Layout
 from distpairs.companions.stream.task import Setting, Sink
-from distpairs.errors import InputError
-from distpairs.memory import require_memory
 
 RESULT_NAMES = ("run", "tasks", "latency", "frames_by_rank")
 

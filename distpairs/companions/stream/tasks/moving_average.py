@@ -5,11 +5,10 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from distpairs.backends.device import DeviceArray, Queue
 from distpairs.companions.stream.frames import FLOAT, Layout
 from distpairs.companions.stream.launches import each_value
 from distpairs.companions.stream.task import Filter, Launch
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.queues import Queue
 
 
 class MovingAverage(Filter):

@@ -12,15 +12,14 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field
 
+from distpairs.backends.device import DeviceArray
+from distpairs.backends.discovery import open_device, open_queue, search
+from distpairs.backends.opencl import runtime as opencl_runtime
+from distpairs.base.errors import DeviceError, InputError
 from distpairs.companions.stream.frames import FLOAT, Layout
 from distpairs.companions.stream.launches import window
 from distpairs.companions.stream.task import Filter, Launch, Setting
-from distpairs.devices import opencl_runtime
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.discovery import open_device, search
-from distpairs.devices.queues import open_queue
-from distpairs.errors import DeviceError, InputError
-from distpairs.options import InputPath
+from distpairs.jobs.options import InputPath
 
 _own = threading.local()  # the queue of a lane whose own device is not an OpenCL one
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from distpairs.backends.device import DeviceArray, Queue
 from distpairs.companions.stream.frames import FLOAT, Layout, require_pairs
 from distpairs.companions.stream.launches import each_value
 from distpairs.companions.stream.task import Filter, Launch
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.queues import Queue
 
 
 class PowerSpectrum(Filter):

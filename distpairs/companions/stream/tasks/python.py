@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from pydantic import Field, PrivateAttr
 
+from distpairs.base.errors import DistpairsError, InputError
 from distpairs.companions.stream.frames import FLOAT, Layout
 from distpairs.companions.stream.task import Filter, Setting
-from distpairs.errors import DistpairsError, InputError
 
 
 class Python(Filter):

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.formats.base import SUFFIXES, Format, FrameReader, format_of
 from distpairs.companions.stream.frames import BIT_DEPTHS, CountedFeed, Layout, sample_type
 from distpairs.companions.stream.task import BitDepth, Setting, Source
-from distpairs.errors import InputError
-from distpairs.files.paths import reason, split_member
-from distpairs.options import InputPath
+from distpairs.io.paths import reason, split_member
+from distpairs.jobs.options import InputPath
 
 
 class Read(Source):

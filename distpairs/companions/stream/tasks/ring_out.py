@@ -5,11 +5,11 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from distpairs.base.errors import warn
 from distpairs.companions.stream.frames import Batch, Drain, Layout
 from distpairs.companions.stream.ring_writer import RingWriter
 from distpairs.companions.stream.task import Setting, Sink
-from distpairs.errors import warn
-from distpairs.files.paths import require_writable
+from distpairs.io.paths import require_writable
 
 
 class RingOut(Sink):

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from distpairs.backends.device import DeviceArray, Queue
 from distpairs.companions.stream.frames import Layout
 from distpairs.companions.stream.launches import groups_for, task_kernel
 from distpairs.companions.stream.task import Filter, Launch
-from distpairs.devices.base import DeviceArray
-from distpairs.devices.queues import Queue
 
 TILE = 32
 

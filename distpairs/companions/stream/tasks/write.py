@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
+from distpairs.base.errors import DistpairsError, InputError
+from distpairs.base.extras import import_extra
 from distpairs.companions.stream.formats.base import SEQUENCE, FrameWriter, format_of
 from distpairs.companions.stream.frames import BIT_DEPTHS, Batch, Drain, Layout
 from distpairs.companions.stream.task import BitDepth, Setting, Sink
-from distpairs.errors import DistpairsError, InputError
-from distpairs.extras import import_extra
-from distpairs.files.paths import reason, require_writable, split_member
-from distpairs.options import OutputPath
+from distpairs.io.paths import reason, require_writable, split_member
+from distpairs.jobs.options import OutputPath
 
 COUNTER = re.compile(r"%(0\d{1,2})?[diu]")
 PLAIN_TIFF_BYTES = 4e9

@@ -1,0 +1,122 @@
+"""NVIDIA GPUs, through CuPy."""
+
+import ctypes
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from distpairs.backends.device import Absent, Accelerator, DeviceArray, Kernel
+from distpairs.base.kernels import kernel_source
+from distpairs.mpi.binding import DeviceInfo
+
+COMPILE_OPTIONS = ("--fmad=false", "--std=c++17", "--disable-warnings")
+
+
+@cache
+def find() -> list[DeviceInfo]:
+    """Asks the driver itself, which spares the CPU ranks of a GPU node the import of CuPy."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise Absent(
+            "no NVIDIA driver is installed. For an NVIDIA GPU: apt install nvidia-driver "
+            "(Debian), or ubuntu-drivers install"
+        ) from None
+    count, version = ctypes.c_int(), ctypes.c_int()
+    if status := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        raise Absent(f"the NVIDIA driver shows no GPU (error {status}); see CUDA_VISIBLE_DEVICES")
+    if find_spec("cupy") is None:
+        driver.cuDriverGetVersion(ctypes.byref(version))
+        package = f"cupy-cuda{min(version.value // 1000, 13)}x"
+        raise Absent(f"there is an NVIDIA GPU, but no CuPy: pip install {package}", mendable=True)
+
+    found = []
+    for index in range(count.value):
+        name, uuid = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+        driver.cuDeviceGetName(name, len(name), index)
+        driver.cuDeviceGetUuid_v2(uuid, index)
+        found.append(DeviceInfo("cuda", index, name.value.decode(), uuid.raw.hex()))
+    return found
+
+
+class Cuda(Accelerator):
+    def __init__(self, info: DeviceInfo, threads: int) -> None:
+        import cupy
+
+        super().__init__(info, threads)
+        self._cupy = cupy
+        self.context = cupy.cuda.Device(info.index)
+        attributes = self.context.attributes
+        self.units = attributes["MultiProcessorCount"]
+        self.max_group_size = attributes["MaxThreadsPerBlock"]
+        self.on_chip_bytes = attributes["MaxSharedMemoryPerBlockOptin"]
+
+    @property
+    def free_bytes(self) -> int:
+        self.context.use()
+        return self.context.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes()
+
+    def kernel(self, path: str, name: str, defines: Mapping[str, int]) -> Kernel:
+        self.context.use()  # CuPy's current device belongs to the calling thread
+        compiled = _compile(self.info.index, path, name, tuple(defines.items()))
+
+        def launch(groups: int, group_size: int, *arguments: Any, scratch: int = 0) -> None:
+            self.context.use()
+            if scratch:
+                compiled.max_dynamic_shared_size_bytes = scratch
+            compiled((groups,), (group_size,), arguments, shared_mem=scratch)
+
+        return launch
+
+    def upload(self, array: np.ndarray) -> DeviceArray:
+        self.context.use()
+        # `asarray` would first copy the whole array into pinned memory.
+        copy = self._cupy.empty(array.shape, array.dtype)
+        copy.set(np.ascontiguousarray(array))
+        return copy
+
+    def zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceArray:
+        self.context.use()
+        return self._cupy.zeros(shape, dtype)
+
+    def download(self, array: DeviceArray) -> np.ndarray:
+        self.context.use()
+        return array.get()
+
+    @contextmanager
+    def pinning(self, memory: np.ndarray) -> Iterator[bool]:
+        """The driver refuses some mappings, such as those of files on a disk."""
+        runtime, locked = self._cupy.cuda.runtime, True
+        self.context.use()
+        try:
+            runtime.hostRegister(memory.ctypes.data, memory.nbytes, 0)
+        except runtime.CUDARuntimeError:
+            locked = False
+        try:
+            yield locked
+        finally:
+            if locked:
+                runtime.hostUnregister(memory.ctypes.data)
+
+    def wait(self) -> None:
+        self.context.use()
+        done = self._cupy.cuda.Event(block=True, disable_timing=True)
+        done.record()
+        done.synchronize()
+
+
+@cache
+def _compile(device: int, path: str, name: str, defines: tuple[tuple[str, int], ...]) -> Any:
+    """Kept for each device. CuPy keeps the binary on disk, keyed on source, flags and compiler."""
+    import cupy
+
+    kernel = cupy.RawKernel(kernel_source(path, dict(defines)), name, options=COMPILE_OPTIONS)
+    kernel.compile()
+    return kernel
+
+
+open_device = Cuda

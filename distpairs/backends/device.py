@@ -1,0 +1,153 @@
+"""What a back end provides: a device, and a driver that counts pairs on it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from distpairs.mpi.binding import DeviceInfo
+from distpairs.pairs.channels import Sums
+from distpairs.pairs.index import Shard
+from distpairs.pairs.kernel import PairKernel
+
+# An array on an accelerator: CuPy's or pyopencl's. Both have shape, dtype, size, get and slices.
+DeviceArray = Any
+
+
+class Absent(Exception):
+    """Why there is no device of some kind. If `mendable`, the hardware itself is there."""
+
+    def __init__(self, reason: str, mendable: bool = False) -> None:
+        super().__init__(reason)
+        self.mendable = mendable
+
+
+class Device:
+    """An open device, which one rank drives."""
+
+    def __init__(self, info: DeviceInfo, threads: int) -> None:
+        self.info, self.kind, self.name = info, info.kind, info.name
+        self.threads = threads  # of the host
+
+    def __str__(self) -> str:
+        return str(self.info)
+
+    def pinning(self, memory: np.ndarray) -> AbstractContextManager[bool]:
+        """Let the device read memory that is not ours directly, and say whether it can."""
+        return nullcontext(False)
+
+    def close(self) -> None:
+        """Give back what garbage collection would not."""
+
+
+class Kernel(Protocol):
+    def __call__(self, groups: int, group_size: int, *arguments: Any, scratch: int = 0) -> None:
+        """Queue a launch. Scalars have NumPy types; `scratch` is in bytes of on-chip memory."""
+
+
+class Accelerator(Device, ABC):
+    """A device that runs kernels written in the dialect of kernels/dialect/dialect.h.
+
+    Copies and launches go in order through one queue, and may be called from any one thread.
+    """
+
+    units: int  # multiprocessors, or compute units
+    max_group_size: int
+    on_chip_bytes: int  # the most that one group can have
+
+    @cached_property
+    def resident(self) -> WeakKeyDictionary[Shard, Any]:
+        """The device's copy of each shard, for as long as the host keeps its own."""
+        return WeakKeyDictionary()
+
+    @property
+    @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @abstractmethod
+    def kernel(self, path: str, name: str, defines: Mapping[str, int]) -> Kernel:
+        """A kernel of the file `kernels/<path>`, compiled once for each set of defines."""
+
+    @abstractmethod
+    def upload(self, array: np.ndarray) -> DeviceArray: ...
+
+    @abstractmethod
+    def zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceArray: ...
+
+    @abstractmethod
+    def download(self, array: DeviceArray) -> np.ndarray: ...
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Sleep until the queue is empty."""
+
+
+class Driver(ABC):
+    """Serves one query on one device. One thread calls it, but for `cancel`."""
+
+    guessed_rate: float  # pairs a second in the fine kernel, which sizes the first range
+
+    @abstractmethod
+    def check(self, kernel: PairKernel) -> None:
+        """Compile for a query, or raise InputError with what the device cannot do."""
+
+    @abstractmethod
+    def load(self, shard: Shard, strips: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def count(self, tiles: range) -> None:
+        """Add these tiles to the sums, and return when that is done."""
+
+    @abstractmethod
+    def take_sums(self) -> Sums:
+        """The sums so far. The device's own start again from zero."""
+
+    def cancel(self) -> None:  # noqa: B027
+        """Cut counting short, for good, if the device can. The sums are then worthless."""
+
+
+class Queue(ABC):
+    """A further queue of an accelerator, so that one batch is copied while another is worked on.
+
+    Made and used by one thread. Only `wait` waits; arrays are contiguous.
+    """
+
+    @abstractmethod
+    def kernel(self, path: str, name: str, defines: Mapping[str, int]) -> Kernel: ...
+
+    @abstractmethod
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray: ...
+
+    @abstractmethod
+    def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        """Host memory that the device reads and writes directly."""
+
+    @abstractmethod
+    def copy_in(self, host: np.ndarray, array: DeviceArray) -> None:
+        """Copy all of `host` to the start of `array`."""
+
+    @abstractmethod
+    def copy_out(self, array: DeviceArray, host: np.ndarray) -> None:
+        """Fill `host` from the start of `array`."""
+
+    @abstractmethod
+    def fft(self, array: DeviceArray, dimensions: int, inverse: bool) -> Callable[[], None]:
+        """A transform in place, as NumPy's, of the last one or two axes of an array of frames.
+
+        The array is of float32, with real and imaginary parts side by side.
+        """
+
+    @abstractmethod
+    def mark(self) -> Any:
+        """The moment when all that is queued so far is done."""
+
+    @abstractmethod
+    def seconds_between(self, earlier: Any, later: Any) -> float: ...
+
+    @abstractmethod
+    def wait(self) -> None: ...

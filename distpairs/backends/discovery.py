@@ -1,0 +1,126 @@
+"""Finds devices, and opens the one that is this rank's.
+
+A back end is a folder with a name in KINDS. Its device.py has `find()` and `open_device(info,
+threads)`, its driver.py `make_driver(device)`, and an accelerator's queue.py `open_queue(device)`.
+"""
+
+import numbers
+import os
+import re
+import socket
+from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
+
+from distpairs.backends.device import Absent, Device, Driver, Queue
+from distpairs.backends.fpga.binaries import BINARIES_VARIABLE
+from distpairs.backends.opencl.runtime import hardware_is_registered
+from distpairs.base.errors import DistpairsError, InputError, warn
+from distpairs.base.host import usable_cores
+from distpairs.mpi.binding import DeviceInfo, Offer, follow, share_cores, share_out
+from distpairs.mpi.world import World
+
+KINDS = ("cpu", "cuda", "opencl", "fpga")
+MAX_THREADS = 4096
+
+
+def parse_kinds(devices: str) -> list[str]:
+    """The kinds in a value of `--devices`."""
+    if not isinstance(devices, str):
+        raise InputError(f"devices must be text such as 'cpu,cuda', not {devices!r}")
+    kinds = list(dict.fromkeys(devices.lower().replace(",", " ").split()))
+    if not kinds or not set(kinds) <= set(KINDS):
+        raise InputError(f"devices must be one or more of {', '.join(KINDS)}, not {devices!r}")
+    return kinds
+
+
+def search(kinds: Iterable[str] = KINDS) -> tuple[list[DeviceInfo], dict[str, Absent]]:
+    """The devices that this process sees, and why it sees none of the other kinds."""
+    found, absent = [], {}
+    for kind in kinds:
+        try:
+            found += _module(kind, "device").find()
+        except Absent as reason:
+            absent[kind] = reason
+    return found, absent
+
+
+def find_all() -> list[DeviceInfo]:
+    return search()[0]
+
+
+def bind_device(
+    world: World, devices: str | None = None, threads: int | None = None, bind: str | None = None
+) -> Device:
+    """Open this rank's device. Collective; rank 0's `devices` and `bind` hold for all ranks.
+
+    A rank's own `threads` holds for it, so that the parts of one launch can differ.
+    """
+    devices, bind, common_threads = world.bcast((devices, bind, threads))
+    threads = common_threads if threads is None else threads
+    with world.together():
+        if threads is not None and not (
+            isinstance(threads, numbers.Integral) and 1 <= int(threads) <= MAX_THREADS
+        ):
+            raise InputError(f"threads must be a whole number, 1 to {MAX_THREADS}, not {threads!r}")
+        kinds = None if devices is None else parse_kinds(devices)
+        entries = None if bind is None else _parse_bind(bind, world.size)
+        offer = _look_around([kind for kind, _ in entries] if entries else kinds, world.rank == 0)
+    offers = world.allgather(offer)
+    chosen = follow(offers, entries, kinds) if entries else share_out(offers, kinds)
+    info, share = chosen[world.rank], int(threads or share_cores(offers, chosen)[world.rank])
+    with world.together():
+        try:
+            device = open_device(info, share)
+        except DistpairsError:
+            raise
+        except Exception as error:
+            raise InputError(f"rank {world.rank} cannot open {info}: {error}") from error
+    return device
+
+
+def _look_around(kinds: list[str] | None, speak: bool) -> Offer:
+    found, absent = search(dict.fromkeys(kinds or ["cpu", "cuda"]))
+    if kinds is None:
+        if "cuda" in absent and hardware_is_registered():  # or one GPU would be found twice
+            found += search(["opencl"])[0]
+        if speak and "cuda" in absent and absent["cuda"].mendable:
+            warn(str(absent["cuda"]))
+        if os.environ.get(BINARIES_VARIABLE):  # a board can do nothing without one
+            boards, why_not = search(["fpga"])
+            found += boards
+            if speak and why_not:
+                warn(f"rank 0 uses no FPGA: {why_not['fpga']}")
+    reasons = {kind: str(reason) for kind, reason in absent.items()}
+    return Offer(socket.gethostname(), usable_cores(), found, reasons)
+
+
+def _parse_bind(bind: str, ranks: int) -> list[tuple[str, int]]:
+    entries = []
+    for entry in bind.lower().replace(",", " ").split():
+        match = re.fullmatch(rf"({'|'.join(KINDS)})(?::([0-9]{{1,4}}))?", entry)
+        if not match:
+            raise InputError(f"bind lists devices such as cuda:0,cuda:1,cpu; {entry!r} is none")
+        entries.append((match[1], int(match[2] or 0)))
+    if not entries or ranks % len(entries):
+        raise InputError(
+            f"bind lists {len(entries)} devices for {ranks} ranks: give one for each rank, "
+            "or one node's list, which is then repeated"
+        )
+    return entries * (ranks // len(entries))
+
+
+def open_device(info: DeviceInfo, threads: int) -> Device:
+    return _module(info.kind, "device").open_device(info, threads)
+
+
+def driver_for(device: Device) -> Driver:
+    return _module(device.kind, "driver").make_driver(device)
+
+
+def open_queue(device: Device) -> Queue:
+    return _module(device.kind, "queue").open_queue(device)
+
+
+def _module(kind: str, part: str) -> ModuleType:
+    return import_module(f"distpairs.backends.{kind}.{part}")

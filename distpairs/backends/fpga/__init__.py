@@ -1,0 +1,1 @@
+"""FPGA boards and Intel's emulator."""

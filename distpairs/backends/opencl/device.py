@@ -1,0 +1,132 @@
+"""GPUs of any maker, through pyopencl. A processor's driver, such as PoCL, stands in if asked."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from distpairs.backends.device import Absent, Accelerator, DeviceArray, Kernel
+from distpairs.backends.opencl import runtime
+from distpairs.base.errors import InputError
+from distpairs.base.kernels import kernel_source
+from distpairs.mpi.binding import DeviceInfo
+
+# Each optional extension, its plain name, and the words by which a kernel needs it.
+EXTENSIONS = {
+    "cl_khr_fp64": ("float64", r"\bdouble\b"),
+    "cl_khr_int64_base_atomics": ("64-bit atomics", r"_(add|take)_double\b|global_add_count"),
+}
+NVIDIA_REGISTERS = 65536  # of a multiprocessor
+
+
+@cache
+def find() -> list[DeviceInfo]:
+    if not _devices():
+        raise Absent(
+            "OpenCL shows no GPU or processor. Install the GPU maker's driver or, for the "
+            "processor, PoCL: apt install pocl-opencl-icd"
+        )
+    return [
+        DeviceInfo("opencl", index, each.name.strip(), runtime.identity(each, index), _suits(each))
+        for index, each in enumerate(_devices())
+    ]
+
+
+def _devices() -> list[Any]:
+    found = [device for device in runtime.every_device() if not runtime.is_fpga(device)]
+    return sorted(found, key=lambda device: (not _suits(device), bool(_lacking(device))))
+
+
+def _suits(device: Any) -> bool:
+    """Whether it is a GPU, and only that (a simulator claims every type), and can count."""
+    import pyopencl as cl
+
+    kind = device.type & ~cl.device_type.DEFAULT
+    return kind == cl.device_type.GPU and not _lacking(device)
+
+
+def _lacking(device: Any) -> list[str]:
+    return [name for name in EXTENSIONS if name not in device.extensions.split()]
+
+
+class OpenCl(Accelerator):
+    def __init__(self, info: DeviceInfo, threads: int, device: Any = None) -> None:
+        import pyopencl.array
+
+        super().__init__(info, threads)
+        self._cl: Any = pyopencl
+        self._device = device = device or _devices()[info.index]
+        self.queue = pyopencl.CommandQueue(runtime.context_of(device))
+        self.units = device.max_compute_units
+        self.max_group_size = device.max_work_group_size
+        self.on_chip_bytes = device.local_mem_size
+
+    @property
+    def free_bytes(self) -> int:
+        """OpenCL tells only how much there is."""
+        return self._device.global_mem_size
+
+    def kernel(self, path: str, name: str, defines: Mapping[str, int]) -> Kernel:
+        source = kernel_source(path, defines)
+        self._require_extensions(source)
+        if self._device.type & self._cl.device_type.CPU:
+            # Loops unrolled for a GPU take PoCL half a minute to compile, and gain it nothing.
+            source = re.sub(r"#pragma unroll.*", "", source)
+        program = runtime.compiled(self._device, source, self._options(defines))
+        compiled = self._cl.Kernel(program, name)
+
+        def launch(groups: int, group_size: int, *arguments: Any, scratch: int = 0) -> None:
+            values = [self._as_argument(argument) for argument in arguments]
+            if compiled.num_args > len(values):
+                values.append(self._cl.LocalMemory(max(scratch, 8)))
+            for place, value in enumerate(values):
+                compiled.set_arg(place, value)
+            shape = (groups * group_size,), (group_size,)
+            self._cl.enqueue_nd_range_kernel(self.queue, compiled, *shape)
+            self.queue.flush()
+
+        return launch
+
+    def upload(self, array: np.ndarray) -> DeviceArray:
+        return self._cl.array.to_device(self.queue, np.ascontiguousarray(array))
+
+    def zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceArray:
+        array = self._cl.array.empty(self.queue, shape, dtype)
+        if array.nbytes:  # pyopencl's own `zeros` compiles a kernel on some platforms
+            self._cl.enqueue_fill_buffer(self.queue, array.data, np.uint8(0), 0, array.nbytes)
+        return array
+
+    def download(self, array: DeviceArray) -> np.ndarray:
+        return array.get()
+
+    def wait(self) -> None:
+        self.queue.finish()
+
+    def _as_argument(self, value: Any) -> Any:
+        if not isinstance(value, self._cl.array.Array):
+            return value
+        if value.offset and value.size:
+            # OpenCL has no pointer into a buffer, only a region that starts on a boundary.
+            return value.base_data.get_sub_region(value.offset, value.nbytes)
+        return value.base_data
+
+    def _options(self, defines: Mapping[str, int]) -> tuple[str, ...]:
+        if "NVIDIA" not in self._device.platform.name:
+            return ()
+        threads = defines.get("GROUP_SIZE", 0) * defines.get("GROUPS_PER_UNIT", 0)
+        if not threads:
+            return ("-DNVIDIA_PTX",)
+        registers = min(NVIDIA_REGISTERS // threads // 8 * 8, 255)
+        return "-DNVIDIA_PTX", f"-cl-nv-maxrregcount={registers}"
+
+    def _require_extensions(self, source: str) -> None:
+        for extension in _lacking(self._device):
+            what, words = EXTENSIONS[extension]
+            dialect = kernel_source("dialect/dialect.h", {})
+            if re.search(words, source.replace(dialect, "")):
+                raise InputError(f"{self.name} has no {what} ({extension}), which this job needs")
+
+
+open_device = OpenCl

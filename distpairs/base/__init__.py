@@ -1,0 +1,1 @@
+"""What every layer stands on: errors, options, the host, and the kernels' files."""

@@ -1,0 +1,124 @@
+"""The kernels' files: C libraries in the best build that runs here, and sources to compile."""
+
+import ctypes
+import math
+import os
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from distpairs.base.errors import DistpairsError, InputError
+
+PACKAGE = Path(__file__).resolve().parents[1]
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+
+
+@cache
+def library(name: str, instruction_set: str) -> ctypes.CDLL:
+    """The library built from the C files in the folder of this name under kernels/."""
+    path = PACKAGE / "lib" / f"{name}-{instruction_set}.so"
+    if not path.is_file():
+        raise DistpairsError(
+            f"{path} is not built. In a checkout, run `pip install -e .`; to use an installed "
+            "distpairs, start Python outside the checkout."
+        )
+    return ctypes.CDLL(str(path))
+
+
+def instruction_sets() -> list[str]:
+    """The builds that this processor runs, best first."""
+    probe = library("dialect", "portable")
+    runs = {"avx512": probe.runs_avx512(), "avx2": probe.runs_avx2(), "portable": True}
+    return [name for name, supported in runs.items() if supported]
+
+
+def chosen_instruction_set() -> str:
+    """The best build, unless DISTPAIRS_SIMD names another."""
+    available = instruction_sets()
+    chosen = os.environ.get("DISTPAIRS_SIMD", "").lower() or available[0]
+    if chosen not in available:
+        raise InputError(f"DISTPAIRS_SIMD is {chosen!r}; this CPU runs {', '.join(available)}")
+    return chosen
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An array that starts on a cache line, as the widest vectors need."""
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(nbytes + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:nbytes].view(dtype).reshape(shape)
+
+
+def pointer(array: np.ndarray | None) -> ctypes.c_void_p:
+    """An array as an argument of a C function; None is NULL. The caller keeps the array alive."""
+    return ctypes.c_void_p(None if array is None else array.ctypes.data)
+
+
+def shipped(folder: str) -> Path:
+    """`kernels` or `configs`: inside the package once installed, beside it in a checkout."""
+    installed = PACKAGE / folder
+    return installed if installed.is_dir() else PACKAGE.parent / folder
+
+
+def kernel_source(path: str, defines: Mapping[str, int]) -> str:
+    """The file `kernels/<path>` with its headers inlined, so that compilers' cache keys cover them.
+
+    Defines are integers, so that no user's text can become code.
+    """
+    seen: set[str] = set()
+
+    def inlined(name: str) -> str:
+        if name in seen:
+            return ""
+        seen.add(name)
+        text = (shipped("kernels") / name).read_text(encoding="utf-8").replace("#pragma once\n", "")
+        return _INCLUDE.sub(lambda include: inlined(include[1]), text)
+
+    lines = [f"#define {name} {int(value)}\n" for name, value in defines.items()]
+    return "".join(lines) + inlined(path)
+
+
+_C_TYPES: dict[str, Any] = {
+    **dict.fromkeys(["i32", "int"], ctypes.c_int32),
+    **dict.fromkeys(["i64", "long"], ctypes.c_int64),
+    "u32": ctypes.c_uint32,
+    "float": ctypes.c_float,
+    "double": ctypes.c_double,
+}
+
+
+class Header:
+    """The constants and structs of a header under kernels/, which are declared only there."""
+
+    def __init__(self, path: str) -> None:
+        self._code = re.sub(r"//.*", "", kernel_source(path, {}))
+
+    def constant(self, name: str) -> int:
+        """A whole number, from a #define or an enum."""
+        if defined := re.search(rf"#define {name} +(\w+)\s*\n", self._code):
+            return int(defined[1], 0)
+        enums = (re.findall(r"\w+", body) for body in re.findall(r"enum {(.*?)}", self._code, re.S))
+        return next(names.index(name) for names in enums if name in names)
+
+    def struct(self, name: str) -> Any:
+        """As a ctypes class, of which NumPy can make a dtype if it holds no pointer."""
+        (body,) = re.findall(rf"typedef struct {{([^{{}}]*)}} {name};", self._code)
+        fields = []
+        for statement in re.sub(r"\b(GLOBAL|const)\b", "", body).split(";")[:-1]:
+            of, declarators = statement.split(maxsplit=1)
+            for declarator in declarators.split(","):
+                field, *lengths = re.findall(r"\w+", declarator)
+                kind = ctypes.c_void_p if "*" in declarator else _C_TYPES.get(of) or self.struct(of)
+                for length in reversed(lengths):
+                    kind *= int(length) if length.isdigit() else self.constant(length)
+                fields.append((field, kind))
+        return _struct_class(name, tuple(fields))
+
+
+@cache
+def _struct_class(name: str, fields: tuple[tuple[str, Any], ...]) -> type:
+    return type(name, (ctypes.Structure,), {"_fields_": fields})

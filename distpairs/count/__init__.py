@@ -1,0 +1,1 @@
+"""Plain counts of pairs."""

@@ -1,0 +1,56 @@
+"""The options of the `count` job."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from distpairs.base.errors import InputError
+from distpairs.base.options import Flag, Several
+from distpairs.jobs.options import BinEdges, Column, InputPath, PairJobOptions
+
+
+class CountOptions(PairJobOptions):
+    example = (
+        "distpairs count points.csv --bins lin:0:216:21600 -o pairs.h5\n"
+        "distpairs count a.npy b.h5:/xyz --bins log:0.1:50:20 --box 100 -o cross.h5"
+    )
+
+    points: Annotated[InputPath, Flag("A", positional=True)] = Field(
+        description="a table of points: text, .npy, HDF5 (file.h5:/path), FITS or Parquet"
+    )
+    other: Annotated[InputPath | None, Flag("B", positional=True)] = Field(
+        None, description="a second table, to count the pairs between the two"
+    )
+    bins: Annotated[BinEdges, Flag("KIND:FIRST:LAST:N")] = Field(
+        description="N bins, spaced lin or log; or a file of edges"
+    )
+    columns: Annotated[Several[Column] | None, Flag("COL")] = Field(
+        None,
+        min_length=1,
+        max_length=3,
+        description="the columns of the coordinates, by name or number from 1 (default: x y z)",
+    )
+    weights: Annotated[Column | None, Flag("COL")] = Field(
+        None, description="a column of weights, whose products are summed too"
+    )
+    labels: Annotated[Column | None, Flag("COL")] = Field(
+        None, description="a column of labels, to count each pair of labels apart"
+    )
+    other_weights: Annotated[Column | None, Flag("COL")] = Field(
+        None, description="the weights of B, or none (default: as for A)"
+    )
+    other_labels: Annotated[Column | None, Flag("COL")] = Field(
+        None, description="the labels of B, or none (default: as for A)"
+    )
+    box: Annotated[Several[float] | None, Flag("SIDE")] = Field(
+        None, description="the side of a periodic box, or its three sides"
+    )
+    units: Annotated[str | None, Flag("UNIT")] = Field(
+        None, description="the unit of the coordinates and bins, to record in the result"
+    )
+
+    @model_validator(mode="after")
+    def _second_set_exists(self) -> Self:
+        if self.other is None and (self.other_weights or self.other_labels):
+            raise InputError("other_weights and other_labels need a second table of points")
+        return self

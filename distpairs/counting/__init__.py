@@ -1,1 +1,0 @@
-"""Counts plans on the devices of a pool."""

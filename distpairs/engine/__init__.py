@@ -1,0 +1,1 @@
+"""Counts queries on the devices of a pool."""

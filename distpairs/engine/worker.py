@@ -1,0 +1,163 @@
+"""Every rank's role: it carries out the coordinator's orders on the rank's device.
+
+A thread counts, which leaves the main thread free for messages and signals.
+"""
+
+import atexit
+import time
+from contextlib import suppress
+from queue import Empty, Queue
+from threading import Event, Thread
+from typing import Any
+
+from distpairs.backends.device import Device, Driver
+from distpairs.backends.discovery import driver_for
+from distpairs.base.errors import DistpairsError, InputError
+from distpairs.engine import messages
+from distpairs.engine.ledger import Partial
+from distpairs.engine.scheduler import partial_seconds, wait_seconds
+from distpairs.mpi.messages import Messenger
+from distpairs.mpi.sharing import Nodes
+from distpairs.mpi.world import World
+from distpairs.pairs.index import Shard
+
+# A worker with nothing to count looks for messages less often the longer that it has waited.
+SHORTEST_WAIT, LONGEST_IDLE_WAIT = 0.0001, 0.005
+# How long a device may take over an abandoned range: as the pool closes, and as Python exits.
+CLOSING_SECONDS, EXITING_SECONDS = 0.2, 10.0
+
+
+class Worker:
+    def __init__(self, world: World, device: Device, stop: Event) -> None:
+        self.world, self.device, self.stop = world, device, stop
+        self.messenger, self._nodes = Messenger(world), Nodes(world)
+        self.shards: dict[int, Shard] = {}
+        self.serial = 0  # of the query in progress
+        # Not a SimpleQueue: in Python 3.11, its `get` can miss a short timeout and wait for ever.
+        self.answers: Queue[messages.Answer] = Queue()
+        self._counter: _Counter | None = None
+
+    def obey(self, order: messages.Order) -> None:
+        match order:
+            case messages.Prepare():
+                self.serial += 1
+                self._counter = _Counter(self, order, after=self._counter)
+            case messages.Allocate(key, layout):
+                self.shards[key] = Shard(layout, self._nodes.allocate(layout.nbytes))
+            case messages.Spread(key):
+                self._nodes.spread(self.shards[key].buffer)
+            case messages.Load(key, strips) if self._counter:
+                self._counter.inbox.put((self.shards[key], strips))
+            case range() if self._counter:
+                self._counter.inbox.put(order)
+            case messages.Drop(kept) if self._counter:
+                self._counter.drop()
+                self.shards = {key: shard for key, shard in self.shards.items() if key in kept}
+
+    def answer(self, timeout: float) -> messages.Answer | None:
+        """The counting thread's next message, as soon as there is one."""
+        with suppress(Empty):
+            return self.answers.get(timeout=timeout)
+        return None
+
+    def serve(self) -> BaseException | None:
+        """On ranks other than 0, until they are released. Returns rank 0's error."""
+        ranges, waited, range_seconds, signalled = 0, 0.0, 0.0, False
+        while not isinstance(order := self.messenger.receive(), messages.Release):
+            if order is not None:
+                with suppress(MemoryError):  # which rank 0 has too, and releases us with
+                    self.obey(order)
+                ranges, waited = ranges + 1 if isinstance(order, range) else 0, 0.0
+                continue
+            if self.stop.is_set() and not signalled:
+                signalled = True
+                self.messenger.send(0, messages.Signalled(self.world.rank))
+            busy_wait = wait_seconds(max(range_seconds, waited)) if ranges else 0.0
+            wait = max(busy_wait, min(waited / 4, LONGEST_IDLE_WAIT), SHORTEST_WAIT)
+            try:
+                answer = self.answer(SHORTEST_WAIT if self.messenger.is_sending() else wait)
+            except KeyboardInterrupt:
+                self.stop.set()
+                continue
+            waited += wait
+            if answer is not None:
+                self.messenger.send(0, answer)
+                ranges, waited = max(ranges - 1, 0), 0.0
+                range_seconds = answer.seconds if isinstance(answer, messages.Counted) else 0.0
+        self.messenger.send(0, messages.Released(self.world.rank))
+        self.messenger.flush()
+        return order.error
+
+    def close(self) -> None:
+        self.obey(messages.Drop(frozenset()))
+        self.messenger.close()
+        self._nodes.close()
+        if self._counter:
+            self._counter.join(CLOSING_SECONDS)
+        if self._counter and self._counter.is_alive():
+            atexit.register(self._counter.join, EXITING_SECONDS)
+        else:
+            self.device.close()
+
+
+class _Counter(Thread):
+    """Counts one query, once the device is free of the last. It is given a shard, then ranges."""
+
+    def __init__(self, worker: Worker, order: messages.Prepare, after: Thread | None) -> None:
+        # A daemon, so that a device that hangs cannot keep a finished job alive.
+        super().__init__(name="distpairs-worker", daemon=True)
+        self.inbox: Queue[Any] = Queue()
+        self._device, self._ranks, self._order = worker.device, worker.world.size, order
+        self._sender, self._send = (worker.world.rank, worker.serial), worker.answers.put
+        self._after, self._dropped = after, False
+        self._driver: Driver | None = None
+        self.start()
+
+    def drop(self) -> None:
+        """Abandon the query, without waiting for the device."""
+        self._dropped = True
+        self.inbox.put(None)
+        if driver := self._driver:
+            driver.cancel()
+
+    def run(self) -> None:
+        try:
+            if self._after:
+                self._after.join()
+            if not self._dropped:
+                self._count()
+        except Exception as error:
+            named = "" if isinstance(error, DistpairsError) else f"{type(error).__name__}: "
+            refused = isinstance(error, InputError)
+            self._send(messages.Failed(*self._sender, f"{named}{error}", refused))
+        finally:
+            self._driver, self._after, self.inbox = None, None, Queue()  # with their memory
+
+    def _count(self) -> None:
+        driver = self._driver = driver_for(self._device)
+        driver.check(self._order.kernel)
+        if (loaded := self.inbox.get()) is None:
+            return
+        driver.load(*loaded)
+        self._send(messages.Loaded(*self._sender, driver.guessed_rate))
+
+        unsent: list[range] = []
+        ended: float | None = None
+        partial_due = self._next_partial(began := time.perf_counter())
+        while isinstance(tiles := self.inbox.get(), range) and not self._dropped:
+            start = time.perf_counter()
+            driver.count(tiles)
+            if self._dropped:
+                return
+            unsent.append(tiles)
+            partial = None
+            if self.inbox.empty() or time.perf_counter() >= partial_due:
+                partial, unsent = Partial(unsent, driver.take_sums()), []
+                partial_due = self._next_partial(began)
+            waited, ended = ended and start - ended, time.perf_counter()
+            self._send(messages.Counted(*self._sender, ended - start, partial, waited))
+
+    def _next_partial(self, began: float) -> float:
+        order, now = self._order, time.perf_counter()
+        seconds = partial_seconds(self._ranks, order.kernel.sums_nbytes, now - began)
+        return now + min(seconds, order.checkpoint_seconds)

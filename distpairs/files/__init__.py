@@ -1,1 +1,0 @@
-"""File formats: one reader of tables, and one format for results."""

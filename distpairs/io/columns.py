@@ -1,0 +1,134 @@
+"""What every table offers, whatever its format: finding columns, and loading them."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from distpairs.base.errors import InputError
+from distpairs.base.host import require_memory
+
+_UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
+
+
+class Table(ABC):
+    """Columns are indices from 0 here, and numbers from 1 in whatever a user types or reads."""
+
+    def __init__(
+        self, source: str, names: Sequence[str], numeric: Sequence[int], units: Sequence[str] = ()
+    ) -> None:
+        self.source = source  # the file, for messages
+        self.names = list(names)  # one for each column; "" where it has none
+        self.numeric = list(numeric)  # the columns that hold plain numbers
+        self.preamble: list[str] = []  # a text file's title and comments, above its first row
+        self._units = list(units) or [""] * len(names)
+
+    def matches(self, name: str) -> list[int]:
+        """The columns of that very name, or else of one that differs in case, spacing or unit."""
+        for spell in (str, _plain, lambda text: _plain(_without_unit(text))):
+            wanted = name if spell is str else _plain(name)
+            if found := [k for k, own in enumerate(self.names) if own and spell(own) == wanted]:
+                return found
+        return []
+
+    def find(self, *usual_names: str) -> int | None:
+        """The column with the first of these names that the table has."""
+        for name in usual_names:
+            found = self.matches(name)
+            if len(found) > 1:
+                numbers = " and ".join(str(k + 1) for k in found)
+                raise InputError(f"{self.source}: columns {numbers} are all named {name!r}")
+            if found:
+                return found[0]
+        return None
+
+    def column(self, choice: str) -> int:
+        """The column that a user asked for, by its name or by its number from 1."""
+        if (found := self.find(choice)) is not None:
+            return found
+        if choice.isdecimal() and 1 <= int(choice) <= len(self.names):
+            return int(choice) - 1
+        raise InputError(f"{self.source} has no column {choice!r}. {self.describe()}")
+
+    def unit(self, column: int) -> str:
+        """The unit that the file states, as in "RA [deg]", or ""."""
+        in_name = _UNIT.fullmatch(self.names[column])
+        return self._units[column] or (in_name[2] if in_name else "")
+
+    def describe(self) -> str:
+        """A sentence on the columns, for a message."""
+        if any(self.names):
+            return f"Its columns are {', '.join(name or '(unnamed)' for name in self.names):.400}"
+        return f"It has no header, and its columns are numbered 1 to {len(self.names)}"
+
+    def where(self, row: int, column: int | None = None) -> str:
+        """The place of a loaded row, for a message: "a.csv, line 12, column dec"."""
+        place = f"{self.source}, {self._place(row)}"
+        return place if column is None else f"{place}, column {self.names[column] or column + 1}"
+
+    def numbers(self, columns: Sequence[int], *, missing: bool = False) -> np.ndarray:
+        """Float64 [row, column], in one pass over the file.
+
+        An empty, NaN or infinite cell is an error; with `missing`, an empty or NaN cell is NaN.
+        """
+        if columns:
+            require_memory(8 * len(columns) * self.rows(columns[0]), f"reading {self.source}")
+        values = np.empty((0, len(columns)))
+        for block in self._blocks(columns, text=False):
+            start = len(values)
+            values.resize((start + len(block[0]), len(columns)), refcheck=False)  # no copy
+            for k, cells in enumerate(block):
+                values[start:, k] = cells
+            bad = np.isinf(values[start:]) if missing else ~np.isfinite(values[start:])
+            if bad.any():
+                row, k = np.argwhere(bad)[0] + (start, 0)
+                fault = "empty or NaN" if np.isnan(values[row, k]) else "infinite"
+                place = self.where(row, columns[k])
+                raise InputError(f"{place}: the value is {fault}, and must be a finite number")
+        return values
+
+    def text(self, column: int) -> np.ndarray:
+        """A column's cells as strings, less the spaces around them. An empty cell is ""."""
+        blocks = [_strings(cells) for (cells,) in self._blocks([column], text=True)]
+        return np.concatenate(blocks or [np.array([], str)])
+
+    def labels(self, column: int) -> np.ndarray:
+        """A column of names or numbers that sort points into classes. None may be missing."""
+        if column in self.numeric:
+            with suppress(InputError):  # text further down makes it a column of text
+                values = self.numbers([column], missing=True)[:, 0]
+                if (np.abs(values) < 2**53).all():  # larger identifiers would merge
+                    return values.astype(np.int64) if (values % 1 == 0).all() else values
+        cells = self.text(column)
+        if (empty := (cells == "") | (cells == "nan")).any():
+            raise InputError(f"{self.where(int(empty.argmax()), column)}: the label is missing")
+        return cells
+
+    @abstractmethod
+    def rows(self, column: int) -> int:
+        """A column's length, without reading it. For text, it is an estimate on the low side."""
+
+    @abstractmethod
+    def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Sequence[np.ndarray]]:
+        """The columns' cells, some rows at a time; numbers unless `text`."""
+
+    def _place(self, row: int) -> str:
+        return f"row {row} (from 0)"
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_.-]+", "", name).casefold()
+
+
+def _without_unit(name: str) -> str:
+    return match[1] if (match := _UNIT.fullmatch(name)) else name
+
+
+def _strings(cells: np.ndarray) -> np.ndarray:
+    if cells.dtype.kind == "O":  # text or bytes of any length, with None for a missing cell
+        cells = np.array(["" if cell is None else cell for cell in cells])
+    if cells.dtype.kind == "S":
+        cells = np.strings.decode(cells, "utf-8", "backslashreplace")
+    return np.strings.strip(cells.astype(str))

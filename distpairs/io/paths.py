@@ -1,0 +1,112 @@
+"""Paths of inputs, and outputs that appear whole or not at all."""
+
+import glob
+import gzip
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+from distpairs.base.errors import DistpairsError, InputError
+
+
+def split_member(path: Path) -> tuple[Path, str | None]:
+    """`file.h5:/group/name` as the file and what lies inside it."""
+    match = re.fullmatch(r"(.+\.(?:h5|hdf5?|he5|nxs|fits?)(?:\.gz)?):(.*)", str(path), re.I)
+    return (Path(match[1]), match[2] or None) if match else (path, None)
+
+
+def expand_home(path: str | Path) -> Path:
+    """As a shell does: ~name stays as it is if there is no such user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def open_text(path: Path) -> TextIO:
+    """UTF-8 with or without its mark, any line ending, and gzip if the name says so."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig", errors="backslashreplace")
+
+
+def require_file(path: Path) -> None:
+    """A pipe cannot be read twice, and may keep its reader waiting for ever."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise InputError(f"cannot read {path}: it is a folder or a pipe, not a file")
+
+
+def require_text(path: Path, start: str) -> None:
+    """Text in UTF-16 has zero bytes, and so has nearly any binary file."""
+    if "\0" in start:
+        raise InputError(
+            f'{path} is not UTF-8 text. If it is UTF-16 (Excel\'s "Unicode text") or a workbook, '
+            "save it as UTF-8. The name of a compressed file must end in .gz, and that of a "
+            "binary table in .npy, .h5, .fits or .parquet"
+        )
+
+
+def reason(error: Exception) -> str:
+    """The system's words for a failure, without a library's wrapping."""
+    number = getattr(error, "errno", None)
+    return os.strerror(number) if number else str(error)
+
+
+def require_writable(path: Path) -> None:
+    """Find out before long work whether `replacing` can work."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot write {path}: it is a folder or a device, not a file")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise InputError(f"cannot write {path}: it is read-only")
+        probe = _temporary(path.resolve())
+        try:
+            probe.write_bytes(b"\0")
+        finally:
+            probe.unlink(missing_ok=True)
+    except FileNotFoundError:
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}") from None
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {reason(error)}") from None
+
+
+def require_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
+    """As `require_writable`, and none may take the place of an input or of another."""
+    files = [split_member(path)[0] for path in inputs]
+    for path in outputs:
+        require_writable(path)
+        for file in files:
+            if path.exists() and file.exists() and path.samefile(file):
+                raise InputError(f"the output would overwrite the input {file}")
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError("each output needs a file of its own")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name to write to. It replaces `path` only once it is whole and on the disk."""
+    target = path.resolve()
+    temporary = _temporary(target)
+    try:
+        remove_partials(target)
+        try:
+            yield temporary
+            with temporary.open("rb") as written:
+                os.fsync(written.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise DistpairsError(f"cannot write {path}: {reason(error)}") from None
+
+
+def remove_partials(path: Path) -> None:
+    """Delete what `replacing` left of this file in runs that were killed."""
+    pattern = _temporary(path.with_name(glob.escape(path.name)), "[0-9a-f]" * 8).name
+    for partial in path.resolve().parent.glob(pattern):
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _temporary(path: Path, token: str = "") -> Path:
+    return path.with_name(f".{path.name}.{token or os.urandom(4).hex()}.partial")

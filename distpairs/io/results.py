@@ -1,0 +1,84 @@
+"""The HDF5 file of a result. docs/results.md describes its layout, which these names fix."""
+
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from distpairs.base.errors import InputError
+from distpairs.io.paths import reason, replacing
+
+FORMAT = "distpairs result"
+FORMAT_VERSION = 1
+DOCUMENTS = ("job", "inputs", "versions", "timings")  # JSON, in the group "run"
+LISTS = ("ranks", "timeline")  # groups within it, with a dataset for each column
+
+
+def write_parts(path: Path, parts: Mapping[str, Any]) -> None:
+    """Write the file whole, or leave an earlier one as it was."""
+    import h5py
+
+    # HDF5 cannot close a file on a full disk, and then crashes at exit: build it in memory.
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
+        given = {name: value for name, value in parts["attributes"].items() if value is not None}
+        file.attrs.update({name: _storable(value) for name, value in given.items()})
+        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, kind=parts["kind"])
+        for name, values in parts["datasets"].items():
+            file[name] = _storable(values)
+            if name in parts["units"]:
+                file[name].attrs["units"] = parts["units"][name]
+        for name in DOCUMENTS:
+            file[f"run/{name}"] = json.dumps(parts[name])
+        for name in LISTS:
+            group, rows = file.create_group(f"run/{name}", track_order=True), parts[name]
+            for column in rows[0] if rows else ():
+                group[column] = _storable([row[column] for row in rows])
+    with replacing(path) as temporary:
+        temporary.write_bytes(image.getbuffer())
+
+
+def read_parts(path: Path) -> dict[str, Any]:
+    import h5py
+
+    try:
+        with h5py.File(path, "r") as file:
+            return _read(file, path)
+    except (OSError, KeyError, json.JSONDecodeError) as error:
+        raise InputError(f"cannot read {path} as a result: {reason(error)}") from None
+
+
+def _read(file: Any, path: Path) -> dict[str, Any]:
+    attributes = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
+    if attributes.pop("format", None) != FORMAT:
+        raise InputError(f"{path} is an HDF5 file, but not a result of distpairs")
+    if (version := attributes.pop("format_version")) > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}: upgrade distpairs to read it")
+    parts = {"kind": attributes.pop("kind"), "datasets": {}, "units": {}, "attributes": attributes}
+
+    def add(name: str, item: Any) -> None:
+        if hasattr(item, "dtype") and not name.startswith("run/"):
+            parts["datasets"][name] = _loaded(item)
+            if "units" in item.attrs:
+                parts["units"][name] = item.attrs["units"]
+
+    file.visititems(add)
+    for name in LISTS:
+        columns = {key: _loaded(item).tolist() for key, item in file["run"][name].items()}
+        rows = zip(*columns.values(), strict=True)
+        parts[name] = [dict(zip(columns, row, strict=True)) for row in rows]
+    return parts | {name: json.loads(file["run"][name][()]) for name in DOCUMENTS}
+
+
+def _storable(values: Any) -> np.ndarray:
+    import h5py
+
+    array = np.asarray(values)
+    return array.astype(str).astype(h5py.string_dtype()) if array.dtype.kind in "USO" else array
+
+
+def _loaded(dataset: Any) -> np.ndarray:
+    return np.array(dataset.asstr()[()], str) if dataset.dtype.kind == "O" else dataset[...]

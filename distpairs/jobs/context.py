@@ -1,0 +1,74 @@
+"""What a running job is given: ranks and devices, progress, and the signals that stop it."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, current_thread, main_thread
+from typing import TYPE_CHECKING, Any
+
+from distpairs.base.errors import Interrupted
+from distpairs.mpi.world import Comm, World
+
+if TYPE_CHECKING:  # the command line needs the signals before it can wait for NumPy
+    from distpairs.backends.device import Device
+    from distpairs.engine.coordinator import Coordinator
+    from distpairs.engine.record import Progress
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)  # a batch system's, and Ctrl-C
+
+
+class Context:
+    device: "Device"  # in a job that runs on every rank
+    pool: "Coordinator"  # in a job that counts pairs, on rank 0
+
+    def __init__(self, comm: Comm | None = None, show: "Progress" = lambda done: None) -> None:
+        self.world, self.stop = World(comm), Event()
+        self._show, self._has_begun = show, False
+
+    def progress(self, done: float) -> None:
+        """From 0 to 1. A share that falls starts the job's next step."""
+        self._has_begun = True
+        if self.world.rank == 0:
+            self._show(done)
+
+    @contextmanager
+    def stopping(self, *signals: signal.Signals, once_begun: bool = False) -> Iterator[None]:
+        """These signals only set `stop`, so that the job can end in good order.
+
+        A second Ctrl-C does not wait. Nor, with `once_begun`, does a lone rank with no progress.
+        """
+
+        def handle(number: int, frame: Any) -> None:
+            if not self.stop.is_set():
+                self.stop.set()
+                if once_begun and self.world.size == 1 and not self._has_begun:
+                    raise Interrupted("stopped before counting began")
+            elif number == signal.SIGINT:
+                if once_begun:
+                    os._exit(Interrupted.exit_status)
+                raise KeyboardInterrupt
+
+        is_main = current_thread() is main_thread()
+        earlier = {number: signal.signal(number, handle) for number in signals if is_main}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    @contextmanager
+    def in_step(self) -> Iterator["Progress"]:
+        """A `progress` for all ranks to call together. There, Ctrl-C to any interrupts them all.
+
+        A rank that left at once would leave the others waiting for it.
+        """
+
+        def progress(done: float) -> None:
+            if any(self.world.allgather(self.stop.is_set())):
+                raise KeyboardInterrupt
+            self.progress(done)
+
+        with self.stopping(*[signal.SIGINT] * (self.world.size > 1)):
+            yield progress
+            progress(1)

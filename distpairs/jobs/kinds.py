@@ -1,0 +1,81 @@
+"""The kinds of job. Each is a command, the `kind` of a job file, and the kind of a result.
+
+Their parts are imported only when they are used, so that `--help` is quick.
+"""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, Literal
+
+from distpairs.base.errors import InputError
+
+
+@dataclass(frozen=True)
+class Kind:
+    purpose: str
+    options: str  # a subclass of JobOptions
+    compute: str  # compute(options, context) -> Result; see jobs/run.py
+    # A module with summary(result) -> {label: text}, and perhaps plot(result, figure) and
+    # table(result) -> the columns of a CSV file.
+    display: str
+
+    def load(self, part: Literal["options", "compute", "display"]) -> Any:
+        return resolve_name(f"distpairs.{getattr(self, part)}")
+
+
+KINDS = {
+    "count": Kind(
+        "Count the pairs of points in each bin of distance",
+        "count.options:CountOptions",
+        "count.job:count",
+        "count.display",
+    ),
+    "wtheta": Kind(
+        "Measure the angular correlation function w(θ) of a catalogue, with its covariance",
+        "clustering.options:WthetaOptions",
+        "clustering.job:wtheta",
+        "clustering.display",
+    ),
+    "xi": Kind(
+        "Measure the correlation function ξ(r) of Cartesian points, with its covariance",
+        "clustering.options:XiOptions",
+        "clustering.job:xi",
+        "clustering.display",
+    ),
+    "scatter": Kind(
+        "Compute the scattering curve of a structure, of shapes or of a simulation",
+        "scattering.options:ScatterOptions",
+        "scattering.job:compute",
+        "scattering.display",
+    ),
+    "fit": Kind(
+        "Fit shapes to a measured scattering curve",
+        "scattering.fit_options:FitOptions",
+        "scattering.fitting:compute",
+        "scattering.fit_display",
+    ),
+    "stream": Kind(
+        "Send detector frames through a graph of tasks",
+        "companions.stream.options:StreamOptions",
+        "companions.stream.job:compute",
+        "companions.stream.display",
+    ),
+    "fdtd": Kind(
+        "Find the resonances of a disc or a map of permittivity, by 2D FDTD",
+        "companions.fdtd.options:FdtdOptions",
+        "companions.fdtd.job:compute",
+        "companions.fdtd.display",
+    ),
+    "smear": Kind(
+        "APE-smear an SU(3) gauge field",
+        "companions.smearing.options:SmearOptions",
+        "companions.smearing.job:compute",
+        "companions.smearing.display",
+    ),
+}
+
+
+def kind_named(name: str) -> Kind:
+    if name not in KINDS:
+        raise InputError(f"the kind of a job is one of {', '.join(KINDS)}, not {name!r}")
+    return KINDS[name]

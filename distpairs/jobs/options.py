@@ -1,0 +1,95 @@
+"""The options that every job takes, and the types of those that name files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+)
+
+from distpairs.base.options import Flag, Options
+from distpairs.io.grids import Grid
+from distpairs.io.paths import expand_home
+from distpairs.pairs.query import Precision
+
+
+def _located(path: Path, info: ValidationInfo) -> Path:
+    """Paths in a job file are relative to that file, but not those of flags that override it."""
+    if info.context is None or info.field_name in info.context["overrides"]:
+        return expand_home(path)
+    return info.context["folder"] / expand_home(path)
+
+
+def _grid(value: Any, info: ValidationInfo, *, edges: bool) -> Grid:
+    grid = value if isinstance(value, Grid) else Grid.parse(value, edges=edges)
+    return Grid(_located(grid.source, info), edges) if isinstance(grid.source, Path) else grid
+
+
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
+InputPath = Annotated[Path, AfterValidator(_located)]  # its hash goes into the result
+OutputPath = Annotated[Path, AfterValidator(_located)]  # for the field named `output`
+Column = Annotated[str, Field(coerce_numbers_to_str=True)]  # for `Table.column`
+_CommaList = Annotated[str, BeforeValidator(_joined)]
+_spelled = PlainSerializer(Grid.spelling)
+# KIND:FIRST:LAST:N for N bins, a file of edges, or a list of them. `.values()` gives the array.
+BinEdges = Annotated[Grid, PlainValidator(lambda v, info: _grid(v, info, edges=True)), _spelled]
+# [KIND:]FIRST:LAST:N for N values with both ends, a file whose first column has them, or a list.
+QValues = Annotated[Grid, PlainValidator(lambda v, info: _grid(v, info, edges=False)), _spelled]
+
+
+class JobOptions(Options):
+    """What every computing job takes."""
+
+    example: ClassVar[str]  # one or more command lines, for --help
+    # False for a job that writes `output` itself, in another format, or has none.
+    writes_result: ClassVar[bool] = True
+    # False for a job that is of use on the command line without its result.
+    needs_output: ClassVar[bool] = True
+
+    output: Annotated[OutputPath | None, Flag("OUT.h5", short="-o")] = Field(
+        None, description="where the result goes"
+    )
+    devices: Annotated[_CommaList | None, Flag("KINDS")] = Field(
+        None, description="any of cpu,cuda,opencl,fpga (default: the best there is)"
+    )
+    threads: Annotated[int | None, Flag("N")] = Field(
+        None, ge=1, description="CPU threads for each rank (default: its share of the cores)"
+    )
+    bind: Annotated[_CommaList | None, Flag("MAP")] = Field(
+        None, description="one device for each rank, such as cuda:0,cuda:1,cpu"
+    )
+
+    def input_paths(self) -> list[Path]:
+        """Every path among the options but the output."""
+        return list(_paths([value for name, value in self if name != "output"]))
+
+
+class PairJobOptions(JobOptions):
+    """What every job that counts pairs takes."""
+
+    precision: Precision = Field(
+        "exact", description="any but exact is faster, and may move a pair to the next bin"
+    )
+    checkpoint_every: Annotated[float, Flag("SECONDS")] = Field(
+        300, gt=0, description="how often progress is saved; the same command resumes from it"
+    )
+
+
+def _paths(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, Grid):
+        yield from _paths(value.source if isinstance(value.source, Path) else None)
+    elif isinstance(value, list | tuple | BaseModel):  # a model yields (name, value)
+        for item in value:
+            yield from _paths(item)

@@ -1,0 +1,125 @@
+"""Runs a job of any kind, for the command line and for Python alike.
+
+A job is a model of options and a function `compute(options, context) -> Result`. With
+`PairJobOptions` it runs on rank 0 alone, and counts on `context.pool`. Any other runs on every
+rank, with `context.device`, and returns its result on rank 0.
+"""
+
+import socket
+import time
+from collections.abc import Callable
+from typing import Any
+
+from distpairs.backends.discovery import bind_device
+from distpairs.engine.checkpoint import Checkpoint
+from distpairs.engine.coordinator import Coordinator
+from distpairs.engine.pool import Pool
+from distpairs.io.paths import require_outputs
+from distpairs.io.provenance import InputHashes, library_versions
+from distpairs.jobs.context import Context
+from distpairs.jobs.options import JobOptions, PairJobOptions
+from distpairs.jobs.result import Result
+
+# Results store these names.
+RANK_COLUMNS = (
+    "rank",
+    "host",
+    "device",
+    "kind",
+    "threads",
+    "pairs",
+    "share",
+    "busy_seconds",
+    "rate",
+)
+TIMELINE_COLUMNS = ("rank", "activity", "start", "stop")
+
+
+def run_job(
+    compute: Callable[..., Result | None],
+    options: JobOptions,
+    context: Context,
+    share: bool = True,
+) -> Result:
+    """Bind devices, compute, record how, and write the result if the options name an output.
+
+    The call is collective. Every rank gets rank 0's error, and with `share` its result.
+    A pair job with an output keeps a checkpoint beside it, which `context.stop` saves.
+    """
+    world, started = context.world, time.perf_counter()
+    with world.together():
+        if world.rank == 0:
+            require_outputs([options.output] if options.output else [], options.input_paths())
+            hashes = InputHashes(options.input_paths())
+
+    checkpoint = None
+    if isinstance(options, PairJobOptions):
+        if options.output is not None:
+            checkpoint = Checkpoint(f"{options.output}.checkpoint", options.checkpoint_every)
+        result = _on_pool(compute, options, context, checkpoint)
+    else:
+        result = _on_every_rank(compute, options, context)
+
+    with world.together():
+        if world.rank == 0:
+            given = options.model_dump(mode="json", fallback=_summary)
+            result.job = {"kind": result.kind} | given | result.job  # a job may resolve some itself
+            result.inputs = hashes.wait() | result.inputs
+            result.versions = library_versions()
+            result.timings["seconds"] = time.perf_counter() - started
+            if options.output is not None and options.writes_result:
+                result.write(options.output)
+                if checkpoint is not None:
+                    checkpoint.discard()
+    return world.bcast(result) if share else result
+
+
+def _on_pool(
+    compute: Callable[..., Any],
+    options: PairJobOptions,
+    context: Context,
+    checkpoint: Checkpoint | None,
+) -> Result:
+    def work(pool: Coordinator) -> Result:
+        context.pool = pool
+        result, record = compute(options, context), pool.record
+        result.timings |= {"pairs": int(record.pairs), "phases": dict(record.phases)}
+        result.ranks = [{key: getattr(rank, key) for key in RANK_COLUMNS} for rank in record.ranks]
+        result.timeline = [
+            {key: getattr(s, key) for key in TIMELINE_COLUMNS} for s in record.timeline
+        ]
+        return result
+
+    devices = options.devices, options.threads, options.bind, context.world.comm
+    with Pool(*devices, context.progress, checkpoint, context.stop) as pool:
+        return pool.run(work, share=False)
+
+
+def _on_every_rank(compute: Callable[..., Any], options: JobOptions, context: Context) -> Result:
+    world = context.world
+    device = context.device = bind_device(world, options.devices, options.threads, options.bind)
+    started = time.perf_counter()
+    result = compute(options, context)
+    seconds = time.perf_counter() - started
+    ranks = world.allgather(
+        {
+            "rank": world.rank,
+            "host": socket.gethostname(),
+            "device": str(device),
+            "kind": device.kind,
+            "threads": device.threads,
+            "busy_seconds": seconds,
+        }
+    )
+    if world.rank == 0:
+        result.ranks = result.ranks or ranks
+        result.timeline = result.timeline or [
+            {"rank": rank["rank"], "activity": "compute", "start": 0, "stop": rank["busy_seconds"]}
+            for rank in ranks
+        ]
+    return result
+
+
+def _summary(value: Any) -> str:
+    """What the record of a job says of an option that no file could spell, such as an array."""
+    return f"<{type(value).__name__}>"

@@ -1,0 +1,1 @@
+"""The ranks of a job. Nothing else imports mpi4py."""

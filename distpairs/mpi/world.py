@@ -1,0 +1,126 @@
+"""The ranks of a job. One process alone is a world too, and needs no MPI library."""
+
+import os
+import time
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from distpairs.base.errors import DistpairsError, InputError
+
+Comm = Any  # mpi4py's Intracomm, which is imported only where there is one
+
+
+def launcher_size() -> int:
+    """How many ranks a launcher says that it started; 1 if none started this process."""
+    names = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"]
+    # A batch script and a login shell see their job's variables too, but are not numbered steps.
+    in_step = int(os.environ.get("SLURM_STEP_ID", -1)) in range(0xFFFFFFF0)
+    if in_step and "SLURM_PTY_PORT" not in os.environ:
+        names += ["SLURM_STEP_NUM_TASKS"]
+    for name in names:
+        if name in os.environ:
+            return int(os.environ[name])
+    return 1
+
+
+def launched_comm() -> Comm | None:
+    """The communicator of all ranks, if mpiexec or srun started several."""
+    expected = launcher_size()
+    if expected == 1 and "PMIX_RANK" not in os.environ:
+        return None
+    try:
+        import mpi4py
+
+        mpi4py.rc(initialize=False, finalize=True)  # MPICH would abort under Open MPI's launcher
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"a launcher started {expected} ranks, but no MPI library loads. Load your site's MPI "
+            f"module, or run `pip install mpich`. ({str(error).splitlines()[0]})"
+        ) from None
+    vendor = MPI.get_vendor()[0]
+    foreign = "OMPI_COMM_WORLD_SIZE" in os.environ and vendor == "MPICH"
+    if foreign and expected == 1:
+        return None
+    if not (foreign or MPI.Is_initialized()):
+        MPI.Init_thread()
+    if (size := 1 if foreign else MPI.COMM_WORLD.size) < expected:
+        raise InputError(
+            f"the launcher started {expected} ranks, but MPI sees {size}: the launcher does not "
+            f"belong to the MPI in use, {vendor}. Use that MPI's own mpiexec, or "
+            "`srun --mpi=pmi2` for MPICH and `srun --mpi=pmix` for Open MPI."
+        )
+    return MPI.COMM_WORLD
+
+
+class World:
+    def __init__(self, comm: Comm | None = None) -> None:
+        if comm is not None and not hasattr(comm, "Get_size"):
+            raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
+        self.comm: Comm = comm
+        self.rank: int = 0 if comm is None else comm.rank
+        self.size: int = 1 if comm is None else comm.size
+
+    @property
+    def large(self) -> Comm:
+        """The communicator, for objects of any size."""
+        from mpi4py.util import pkl5
+
+        return pkl5.Intracomm(self.comm)
+
+    def bcast(self, value: Any, root: int = 0) -> Any:
+        """The root's value, of any size."""
+        if self.size == 1:
+            return value
+        received = self.large.bcast(value, root)
+        return value if self.rank == root else received
+
+    def allgather(self, value: Any) -> list[Any]:
+        return [value] if self.size == 1 else self.comm.allgather(value)
+
+    @contextmanager
+    def only(self, ranks: Container[int]) -> Iterator["World | None"]:
+        """A world of these ranks. The others get None, and sleep until the block has ended."""
+        part = None if self.size == 1 else self.comm.Split(self.rank in ranks, self.rank)
+        with self.together():
+            yield World(part) if self.rank in ranks else None
+        if part is not None:
+            part.Free()
+
+    def idle_barrier(self) -> None:
+        """A barrier that leaves the cores to those still working; MPI's own would spin."""
+        if self.size > 1:
+            request, start = self.comm.Ibarrier(), time.perf_counter()
+            while not request.Test():
+                time.sleep(min((time.perf_counter() - start) / 8, 0.002))
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """If the block fails on any rank, every rank raises the lowest such rank's error."""
+        own = None
+        try:
+            yield
+        except Exception as error:
+            own = error
+        self.idle_barrier()
+        for rank, failure in enumerate(self.allgather(None if own is None else portable(own))):
+            if failure is not None:
+                raise own if own is not None and rank == self.rank else failure
+
+    def abort(self, status: int) -> NoReturn:
+        """End every rank, where the others may be waiting for this one."""
+        if self.size > 1:
+            self.comm.Abort(status)
+        raise SystemExit(status)
+
+
+def portable(error: BaseException) -> BaseException:
+    """The error if it survives a trip to another rank, and otherwise its message."""
+    import pickle
+
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return DistpairsError(f"{type(error).__name__}: {error}")
+    return error

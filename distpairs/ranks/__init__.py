@@ -1,1 +1,0 @@
-"""Ranks: their world, their devices, and how work is dealt to them and recorded."""

@@ -1,0 +1,114 @@
+"""A cluster that is not there, dealt to by the real scheduler. Only the time is made up."""
+
+import functools
+import heapq
+import random
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+
+import numpy as np
+
+from distpairs.engine.coordinator import SHORTEST_WAIT
+from distpairs.engine.ranges import Costs, TileSet
+from distpairs.engine.scheduler import Scheduler, partial_seconds
+from distpairs.pairs.index import LARGEST_BLOCK
+from distpairs.tools.overheads import Overheads
+
+TILE_PAIRS = LARGEST_BLOCK**2
+JITTER = 0.03  # of the time that a range takes
+
+# The seconds that a rank takes over so many pairs, if it starts at that time.
+Duration = Callable[[int, float, float], float]
+
+
+@dataclass
+class _Rank:
+    inbox: deque[range] = field(default_factory=deque)  # the first is being counted
+    unsent: list[range] = field(default_factory=list)
+    partial_due: float = 0.0
+
+
+class Simulation:
+    """The counting of evenly costly tiles. A rank behaves as engine/worker.py does."""
+
+    def __init__(
+        self,
+        rates: Sequence[float],
+        pairs: float,
+        overheads: Overheads,
+        duration: Duration | None = None,
+        clock: Callable[[], float] = time.thread_time,
+    ) -> None:
+        """The time that the scheduler itself takes, by `clock`, is added to rank 0's."""
+        self._overheads, self._clock, self._random = overheads, clock, random.Random(0)
+        self._duration = duration or (lambda rank, pairs, start: pairs / rates[rank])
+        tiles = max(round(pairs / TILE_PAIRS), 1)
+        self._costs = Costs(np.array([0, tiles]), np.array([pairs]))
+        self._missing = TileSet([range(tiles)])
+        self._scheduler = Scheduler(self._costs, self._missing, len(rates))
+        for rank, rate in enumerate(rates):  # guessed within a factor of two
+            self._scheduler.join(rank, rate * 2 ** self._random.uniform(-1, 1))
+        self._partial_seconds = functools.partial(
+            partial_seconds, len(rates), overheads.partial_bytes
+        )
+        self._ranks = [_Rank(partial_due=self._partial_seconds(0.0)) for _ in rates]
+        self._events: list[tuple[float, int, Callable[..., None], tuple]] = []
+        self._tickets = count()
+        self._messages: deque[tuple[int, float, list[range]]] = deque()
+        self._now = 0.0  # rank 0's
+
+    def run(self) -> float:
+        """The seconds from the first tiles dealt to the last partial entered."""
+        while self._missing:
+            while self._events and self._events[0][0] <= self._now:
+                when, _, happen, arguments = heapq.heappop(self._events)
+                happen(when, *arguments)
+            began, idle = self._clock(), not self._messages
+            if idle:
+                self._scheduler.review(self._now)
+            else:
+                self._answer(*self._messages.popleft())
+            for rank, tiles in self._scheduler.deal(self._now):
+                self._now += self._overheads.request_seconds / 4
+                self._at(self._now + self._overheads.latency_seconds, self._receive, rank, tiles)
+            self._now += self._clock() - began
+            if idle:
+                self._now += max(self._scheduler.wait, SHORTEST_WAIT)
+        return self._now
+
+    def _answer(self, rank: int, seconds: float, partial: list[range]) -> None:
+        self._now += self._overheads.request_seconds * 3 / 4
+        self._scheduler.finish(rank, seconds, self._now)
+        if partial:
+            self._now += self._overheads.partial_seconds
+            entered = self._scheduler.welcomes_partial(rank) and self._missing.take(partial)
+            self._scheduler.settle(rank, entered)
+
+    def _at(self, when: float, happen: Callable[..., None], *arguments: object) -> None:
+        heapq.heappush(self._events, (when, next(self._tickets), happen, arguments))
+
+    def _receive(self, now: float, rank: int, tiles: range) -> None:
+        self._ranks[rank].inbox.append(tiles)
+        if len(self._ranks[rank].inbox) == 1:
+            self._start(now, rank)
+
+    def _start(self, now: float, rank: int) -> None:
+        seconds = self._duration(rank, self._costs.of([self._ranks[rank].inbox[0]]), now)
+        seconds = seconds * self._random.lognormvariate(0, JITTER) + self._overheads.launch_seconds
+        self._at(now + seconds, self._finish, rank, seconds)
+
+    def _finish(self, now: float, rank: int, seconds: float) -> None:
+        state, partial = self._ranks[rank], []
+        state.unsent.append(state.inbox.popleft())
+        if not state.inbox or now >= state.partial_due:
+            partial, state.unsent = state.unsent, []
+            state.partial_due = now + self._partial_seconds(now)
+        self._at(now + self._overheads.latency_seconds, self._arrive, rank, seconds, partial)
+        if state.inbox:
+            self._start(now, rank)
+
+    def _arrive(self, now: float, rank: int, seconds: float, partial: list[range]) -> None:
+        self._messages.append((rank, seconds, partial))

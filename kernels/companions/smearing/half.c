@@ -1,0 +1,2 @@
+#define STORAGE_BITS 16
+#include "companions/smearing/cpu.h"

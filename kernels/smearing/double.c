@@ -1,2 +1,0 @@
-#define STORAGE_BITS 64
-#include "smearing/cpu.h"

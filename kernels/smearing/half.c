@@ -1,2 +1,0 @@
-#define STORAGE_BITS 16
-#include "smearing/cpu.h"

@@ -1,2 +1,0 @@
-#define STORAGE_BITS 32
-#include "smearing/cpu.h"
