@@ -12,6 +12,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# On a processor that it does not know, Intel's FPGA emulator cannot compile `rint`, and aborts.
+os.environ.setdefault(
+    "CL_CONFIG_CPU_TARGET_ARCH", "core-avx2" if "avx2" in instruction_sets() else "corei7"
+)
+
 KINDS = list(dict.fromkeys(info.kind for info in find_all()))
 TARGETS = [*(f"cpu-{name}" for name in instruction_sets()), *KINDS[1:]]
 
