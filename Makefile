@@ -36,6 +36,7 @@ lint: install
 	$(BIN)/lint-imports
 
 format: install
+	$(BIN)/python tests/stub.py
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(shell find kernels -type f)
 

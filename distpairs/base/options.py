@@ -6,21 +6,19 @@
 
 The field `q_max` is the flag `--q-max` and the key `q_max` or `q-max`. A list takes several values
 after one flag, a bool is a switch, and a Literal lists its choices. `--help` imports the module
-of a model, so that module imports nothing slow, such as SciPy or h5py.
+of a model, so that module imports nothing slow, such as SciPy or h5py. The docstring of a job's
+model, with an example, is that of its Python function.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from inspect import formatannotation
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, Literal, Self, TypeVar, Union, get_args, get_origin
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 
 from distpairs.base.errors import InputError
 
@@ -36,6 +34,13 @@ class Flag:
     positional: bool = False
     job_file_only: bool = False  # for nested tables
     leftover: bool = False  # a list of the words that no other field takes
+
+
+@dataclass(frozen=True)
+class Accepts:
+    """The type that Python may pass, where a validator takes more than the field's own."""
+
+    type: str
 
 
 def _listed(value: Any) -> Any:
@@ -99,6 +104,35 @@ def choices(annotation: Any) -> list[Any]:
     if get_origin(annotation) is Literal:
         return list(get_args(annotation))
     return [choice for inner in get_args(annotation) for choice in choices(inner)]
+
+
+def flag_of(field: FieldInfo) -> Flag:
+    return next((item for item in field.metadata if isinstance(item, Flag)), Flag())
+
+
+def accepted_type(field: FieldInfo, or_none: bool = False) -> str:
+    """What Python may pass for a field, as an annotation."""
+    spelled = _spelled(field.annotation, *field.metadata)
+    return spelled.removesuffix(" | None") + " | None" if or_none else spelled
+
+
+def _spelled(annotation: Any, *marks: Any) -> str:
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if stated := [mark.type for mark in marks if isinstance(mark, Accepts)]:
+        return stated[-1]
+    if origin is Annotated:
+        return _spelled(*inner, *marks)
+    if origin in (Union, UnionType):
+        return " | ".join(map(_spelled, inner)).replace("None | None", "None")
+    if origin is list:
+        item, alone = _spelled(inner[0]), BeforeValidator(_listed) in marks
+        return (
+            f"{item} | " * alone + f"Sequence[{item}]" + " | ndarray" * (item in ("int", "float"))
+        )
+    if origin is dict or (isinstance(annotation, type) and issubclass(annotation, Options)):
+        return "Mapping[str, Any]"
+    names = {Path: "str | Path", type(None): "None"}
+    return names.get(annotation) or formatannotation(annotation)
 
 
 def _plain(key: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from distpairs.base.errors import InputError
-from distpairs.base.options import Flag, Options, choices
+from distpairs.base.options import Options, choices, flag_of
 from distpairs.jobs.options import JobOptions, PairJobOptions
 
 
@@ -32,7 +32,7 @@ def read_flags(
 ) -> dict[str, Any]:
     """The values on a command line, by field. One that overrides a job file needs no value."""
     parser = _parser(name, model, overriding)
-    leftover = [key for key, field in model.model_fields.items() if _flag(field).leftover]
+    leftover = [key for key, field in model.model_fields.items() if flag_of(field).leftover]
     if leftover:
         known, others = parser.parse_known_args(words)
         return vars(known) | {leftover[0]: others}
@@ -52,7 +52,7 @@ def _parser(name: str, model: type[Options], overriding: bool) -> _Parser:
     common = parser.add_argument_group("running")
     shared = PairJobOptions.model_fields if issubclass(model, JobOptions) else {}
     for key, field in sorted(model.model_fields.items(), key=lambda item: item[0] in shared):
-        flag = _flag(field)
+        flag = flag_of(field)
         if flag.job_file_only or flag.leftover or (flag.positional and overriding):
             continue
         settings: dict[str, Any] = {"help": _help(field), "metavar": flag.metavar or key.upper()}
@@ -75,10 +75,6 @@ def _parser(name: str, model: type[Options], overriding: bool) -> _Parser:
             **settings,
         )
     return parser
-
-
-def _flag(field: FieldInfo) -> Flag:
-    return next((item for item in field.metadata if isinstance(item, Flag)), Flag())
 
 
 def _help(field: FieldInfo) -> str:

@@ -41,7 +41,8 @@ def launch(kind: str, options: JobOptions, world: World) -> None:
 
     if options.output is None and options.writes_result and options.needs_output:
         raise InputError("say where the result goes, with -o OUT.h5")
-    compute, context = KINDS[kind].load("compute"), Context(world.comm, bar := ProgressDisplay())
+    compute, bar = KINDS[kind].load("compute"), ProgressDisplay(log=True)
+    context = Context(world.comm, bar)
     signals = STOP_SIGNALS if isinstance(options, PairJobOptions) else ()
     with context.stopping(*signals, once_begun=True), bar:
         startup.finish()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from distpairs.base.errors import InputError
-from distpairs.base.options import Flag, Several
+from distpairs.base.options import Accepts, Flag, Several
 from distpairs.clustering.sources import Source, Sources
 from distpairs.jobs.options import BinEdges, Column, InputPath, PairJobOptions
 
@@ -57,12 +57,14 @@ class Slices(NamedTuple):
         return f"{self.column}:{','.join(map(str, self.edges))}"
 
 
-_Slices = Annotated[Slices, PlainValidator(Slices.parse), PlainSerializer(str)]
+_Slices = Annotated[Slices, PlainValidator(Slices.parse), PlainSerializer(str), Accepts("str")]
 _Column = Annotated[Column | None, Flag("COL")]
 _Result = Annotated[InputPath | None, Flag("RESULT.h5")]
 
 
 class CorrelationOptions(PairJobOptions):
+    positional = ("data", "randoms")
+
     data: Annotated[Source, Flag(positional=True), Field(description="the catalogue")]
     other: Annotated[Source | None, Flag(positional=True)] = Field(
         None, description="a second catalogue, to correlate with the first"
@@ -122,6 +124,15 @@ class CorrelationOptions(PairJobOptions):
 
 
 class WthetaOptions(CorrelationOptions):
+    """A catalogue is a file, a table with named columns, a pair (ra, dec) or an (N, 2) array.
+    `randoms`, which are needed, are one or a list of them.
+
+    >>> ra, dec = numpy.random.default_rng(0).uniform(0, 10, (2, 2000))
+    >>> result = distpairs.wtheta((ra, dec), (dec, ra), bins="log:0.1:2:8", jackknife=10)
+    >>> result["w"].shape, result["covariance"].shape
+    ((8,), (8, 8))
+    """
+
     example = (
         "distpairs wtheta galaxies.fits --randoms r1.fits r2.fits --bins log:1:10000:20 "
         "--units arcmin --jackknife 100 -o w.h5\n"
@@ -145,6 +156,15 @@ class WthetaOptions(CorrelationOptions):
 
 
 class XiOptions(CorrelationOptions):
+    """A catalogue is a file, a table with named columns, a tuple (x, y, z) or an (N, 3) array.
+    `randoms` are one or a list of them.
+
+    >>> points = numpy.random.default_rng(0).uniform(0, 100, (2000, 3))
+    >>> result = distpairs.xi(points, bins="lin:0:20:10", box=100, jackknife=8)
+    >>> result["xi"].shape, result["covariance"].shape
+    ((10,), (10, 10))
+    """
+
     example = (
         "distpairs xi haloes.h5 --box 500 --bins log:0.1:50:20 --jackknife 64 -o xi.h5\n"
         "distpairs xi galaxies.csv --randoms randoms.csv --bins lin:0:150:30 --weights w -o xi.h5"

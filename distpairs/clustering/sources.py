@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
 from distpairs.base.errors import InputError
+from distpairs.base.options import Accepts
 from distpairs.clustering.mocks import Mock
 from distpairs.jobs.options import InputPath
 
@@ -53,8 +54,11 @@ def _is_flat(item: Any) -> bool:
     return getattr(item, "ndim", 0) == 1 and not getattr(item.dtype, "names", None)
 
 
-Source = Annotated[Origin, PlainValidator(_origin), PlainSerializer(str)]
-Sources = Annotated[list[Source], BeforeValidator(_catalogues)]
+_GIVEN = "str | Path | Mapping[str, Any] | ArrayLike"
+Source = Annotated[
+    Origin, PlainValidator(_origin), PlainSerializer(str), Accepts(f"{_GIVEN} | None")
+]
+Sources = Annotated[list[Source], BeforeValidator(_catalogues), Accepts(f"{_GIVEN} | list[Any]")]
 
 
 @contextmanager

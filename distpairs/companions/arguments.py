@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import PlainSerializer, WrapValidator
 
+from distpairs.base.options import Accepts
 from distpairs.jobs.options import InputPath
 
 
@@ -23,4 +24,5 @@ PathOrArray = Annotated[
     InputPath,
     WrapValidator(_path_or_array),
     PlainSerializer(lambda value: str(value) if isinstance(value, Path) else "<ndarray>"),
+    Accepts("str | Path | ndarray"),
 ]

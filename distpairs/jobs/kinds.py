@@ -1,4 +1,4 @@
-"""The kinds of job. Each is a command, the `kind` of a job file, and the kind of a result.
+"""The kinds of job. Each is a command, a Python function, and the `kind` of a job file or result.
 
 Their parts are imported only when they are used, so that `--help` is quick.
 """

@@ -14,7 +14,7 @@ from pydantic import (
     ValidationInfo,
 )
 
-from distpairs.base.options import Flag, Options
+from distpairs.base.options import Accepts, Flag, Options
 from distpairs.io.grids import Grid
 from distpairs.io.paths import expand_home
 from distpairs.pairs.query import Precision
@@ -38,19 +38,23 @@ def _joined(value: Any) -> Any:
 
 InputPath = Annotated[Path, AfterValidator(_located)]  # its hash goes into the result
 OutputPath = Annotated[Path, AfterValidator(_located)]  # for the field named `output`
-Column = Annotated[str, Field(coerce_numbers_to_str=True)]  # for `Table.column`
-_CommaList = Annotated[str, BeforeValidator(_joined)]
+Column = Annotated[
+    str, Field(coerce_numbers_to_str=True), Accepts("str | int")
+]  # for `Table.column`
+_CommaList = Annotated[str, BeforeValidator(_joined), Accepts("str | Sequence[str]")]
+_Grid = Annotated[Grid, Accepts("str | Path | ArrayLike")]
 _spelled = PlainSerializer(Grid.spelling)
 # KIND:FIRST:LAST:N for N bins, a file of edges, or a list of them. `.values()` gives the array.
-BinEdges = Annotated[Grid, PlainValidator(lambda v, info: _grid(v, info, edges=True)), _spelled]
+BinEdges = Annotated[_Grid, PlainValidator(lambda v, info: _grid(v, info, edges=True)), _spelled]
 # [KIND:]FIRST:LAST:N for N values with both ends, a file whose first column has them, or a list.
-QValues = Annotated[Grid, PlainValidator(lambda v, info: _grid(v, info, edges=False)), _spelled]
+QValues = Annotated[_Grid, PlainValidator(lambda v, info: _grid(v, info, edges=False)), _spelled]
 
 
 class JobOptions(Options):
     """What every computing job takes."""
 
     example: ClassVar[str]  # one or more command lines, for --help
+    positional: ClassVar[tuple[str, ...]] = ()  # in Python, if not those of the command line
     # False for a job that writes `output` itself, in another format, or has none.
     writes_result: ClassVar[bool] = True
     # False for a job that is of use on the command line without its result.

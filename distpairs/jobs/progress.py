@@ -1,61 +1,63 @@
-"""Progress and time left: a bar on a terminal, and plain lines in a batch log."""
+"""Progress and time left: a bar in a terminal or a notebook, and plain lines in a batch log."""
 
+import shutil
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
-BAR_AFTER_SECONDS = 0.7
+BAR_AFTER_SECONDS, REDRAW_SECONDS, BAR_LENGTH = 0.7, 0.1, 20
 FIRST_LINE_SECONDS = 2.0  # the wait then doubles, so that a long job leaves a short log
 LONGEST_WAIT_SECONDS = 120.0
 
 
 class ProgressDisplay:
-    """Call it with the share that is done. A share that falls starts the job's next step."""
+    """Inside `with`, call it with the share that is done. One that falls starts the next step.
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
-        self._done = float("inf")
-        self._bar: Any = None
+    Short work shows nothing. Nor, without `log`, does any whose standard error is a file or a pipe.
+    """
+
+    def __init__(self, log: bool = False, clock: Callable[[], float] = time.monotonic) -> None:
+        self._log, self._clock = log, clock
 
     def __enter__(self) -> Self:
+        self._done, self._steps, self._drawn = 1.0, 0, 0
+        self._due, self._wait = self._clock() + BAR_AFTER_SECONDS, FIRST_LINE_SECONDS
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._bar is not None:
-            self._bar.stop()
+        if self._drawn:
+            self._draw("")
 
     def __call__(self, done: float) -> None:
         now = self._clock()
-        if done < self._done:
+        if done < self._done or not self._steps:
+            self._steps += 1
             self._started, self._started_from = now, done  # above 0 when a job resumes
-            self._wait, self._last_line = FIRST_LINE_SECONDS, now
         self._done = done
-        elapsed, gained = now - self._started, done - self._started_from
-        if sys.stderr.isatty():
-            if self._bar is not None or elapsed >= BAR_AFTER_SECONDS:
-                self._draw(done, _words(done, gained, elapsed))
-        elif now - self._last_line >= self._wait and done < 1:
-            print(f"distpairs: {_words(done, gained, elapsed)}", file=sys.stderr, flush=True)
-            self._wait, self._last_line = min(2 * self._wait, LONGEST_WAIT_SECONDS), now
+        if now < self._due or sys.stderr is None:
+            return
+        if sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"):
+            self._draw(f"{'━' * int(done * BAR_LENGTH):·<{BAR_LENGTH}} {self._words(now)}")
+            self._due = now + REDRAW_SECONDS
+        elif self._log and done < 1 and now - self._started >= FIRST_LINE_SECONDS:
+            print(f"distpairs: {self._words(now)}", file=sys.stderr, flush=True)
+            self._wait = min(2 * self._wait, LONGEST_WAIT_SECONDS)
+            self._due = now + self._wait
 
-    def _draw(self, done: float, words: str) -> None:
-        if self._bar is None:
-            from rich.console import Console
-            from rich.progress import BarColumn, Progress
+    def _draw(self, line: str) -> None:
+        """The cursor goes back to the start of the line, where a warning can overwrite it."""
+        line = line[: shutil.get_terminal_size().columns - 1]
+        print(line.ljust(self._drawn), end="\r", file=sys.stderr, flush=True)
+        self._drawn = len(line)
 
-            console = Console(stderr=True)
-            self._bar = Progress(BarColumn(), "{task.description}", console=console, transient=True)
-            self._bar.add_task(words, total=1)
-            self._bar.start()
-        self._bar.update(self._bar.task_ids[0], completed=done, description=words)
-
-
-def _words(done: float, gained: float, elapsed: float) -> str:
-    words = f"{done:.1%} done in {duration(round(elapsed))}"
-    if not gained:
-        return words
-    return f"{words}, about {duration(round(elapsed * (1 - done) / gained))} left"
+    def _words(self, now: float) -> str:
+        elapsed, gained = now - self._started, self._done - self._started_from
+        words = f"step {self._steps}: " * (self._steps > 1)
+        words += f"{self._done:.1%} done in {duration(round(elapsed))}"
+        if not gained:
+            return words
+        return f"{words}, about {duration(round(elapsed * (1 - self._done) / gained))} left"
 
 
 def duration(seconds: float) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PlainSerializer, WrapValidator, model_validator
 
 from distpairs.base.errors import InputError
-from distpairs.base.options import Flag, Several
+from distpairs.base.options import Accepts, Flag, Several
 from distpairs.jobs.options import InputPath
 from distpairs.scattering.options import Assignments, ShapeJobOptions, spelled_path
 
@@ -24,15 +24,27 @@ def _curve(value: Any, as_path: Any) -> Any:
 
 
 class FitOptions(ShapeJobOptions):
+    """`curve` may be the arrays (q, I, σ, dq), of which the last two may be left out.
+
+    >>> made = distpairs.scatter(shape="sphere:radius=20", q="0.01:0.15:40", points=1000)
+    >>> curve = made["q"], made["exact"], 0.05 * made["exact"]
+    >>> result = distpairs.fit(curve, shape="sphere:radius=18", vary={"radius": (10, 30)})
+    >>> round(dict(zip(result["parameters/names"], result["parameters/values"]))["sphere.radius"])
+    20
+    """
+
     example = (
         "distpairs fit silica.xml --shape sphere:radius=100 --vary radius spread -o fit.h5\n"
         "distpairs fit rods.dat --shape cylinder:radius=20,length=200 \\\n"
         "    --vary radius=10:40 length --q-range 0.01 0.3 -o fit.h5"
     )
 
-    # From Python, also the columns (q, I, σ, dq), of which the last two may be left out.
     curve: Annotated[
-        InputPath, WrapValidator(_curve), PlainSerializer(spelled_path), Flag(positional=True)
+        InputPath,
+        WrapValidator(_curve),
+        PlainSerializer(spelled_path),
+        Flag(positional=True),
+        Accepts("str | Path | ArrayLike"),
     ] = Field(description="the measurement: columns of q, I, σ and dq, canSAS XML or NXcanSAS")
     vary: Annotated[Assignments, Flag("NAME[=LOW:HIGH]")] = Field(
         [], description="what to fit, such as radius, shell.thickness=5:30 or spread"

@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
-from distpairs.jobs.run import run_job
 from distpairs.scattering.fit_options import FitOptions
 from distpairs.scattering.measured import Measured, measured_curve, read_curve
 from distpairs.scattering.parameters import Parameter, parameters_of
@@ -22,15 +20,6 @@ FIRST_POINTS, MOST_POINTS = 4_000, 64_000
 # Points are added until their noise is these shares of the data's σ and of each uncertainty.
 NOISE_IN_DATA, NOISE_IN_PARAMETERS = 0.7, 0.4
 POOR_FIT = 10  # reduced χ²
-
-
-def fit(curve: Any, *, comm: Any = None, **options: Any) -> Result:
-    """Fit shapes to a measured curve, as `distpairs fit` does.
-
-    `curve` is a file, or the arrays (q, I, σ, dq), of which the last two may be left out. The
-    keywords are the command's options. With `comm` the call is collective.
-    """
-    return run_job(compute, FitOptions.parse({"curve": curve, **options}), Context(comm))
 
 
 def compute(options: FitOptions, context: Context) -> Result:

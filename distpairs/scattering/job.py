@@ -10,7 +10,6 @@ import numpy as np
 from distpairs.base.errors import InputError, warn
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result, read_result
-from distpairs.jobs.run import run_job
 from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.curve import Curve
 from distpairs.scattering.factors import chosen_factors
@@ -25,16 +24,6 @@ from distpairs.scattering.widths import accurate_curve
 # A job that starts from a result keeps these, unless it gives its own.
 _KEPT_OPTIONS = "radiation species b_factor contrasts accuracy q_damp r_step r_max"
 _KEPT_ATTRIBUTES = ("points", "frames", "sphere_layers", "sphere_radii")
-
-
-def scatter(model: Any = None, *, comm: Any = None, **options: Any) -> Result:
-    """The scattering curve of a model, as `distpairs scatter` computes it.
-
-    `model` is a structure file, `Atoms`, a list of them as frames, or an earlier result, which is
-    not counted again. With no model, `shape` is filled with pseudo-electrons. The keywords are the
-    command's options. With `comm` the call is collective, and rank 0's model is used.
-    """
-    return run_job(compute, ScatterOptions.parse({"model": model, **options}), Context(comm))
 
 
 def compute(options: ScatterOptions, context: Context) -> Result:

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from distpairs.base.errors import InputError
-from distpairs.base.options import Flag, Several
+from distpairs.base.options import Accepts, Flag, Several
 from distpairs.jobs.options import InputPath, PairJobOptions, QValues
 from distpairs.jobs.result import Result
 from distpairs.scattering.atoms import Atoms
@@ -59,7 +59,8 @@ def spelled_path(value: Any) -> str | None:
     return value if value is None else str(value) if isinstance(value, Path) else "<in memory>"
 
 
-Assignments = Annotated[list[str], BeforeValidator(_as_words)]
+_WORDS = "str | Sequence[str] | Mapping[str, Any]"
+Assignments = Annotated[list[str], BeforeValidator(_as_words), Accepts(_WORDS)]
 
 
 def assignments(words: Iterable[str]) -> dict[str, str]:
@@ -85,6 +86,15 @@ class ShapeJobOptions(PairJobOptions):
 
 
 class ScatterOptions(ShapeJobOptions):
+    """`model` may be `Atoms`, a list of them as frames, or an earlier result, which is not counted
+    again. With no model, `shape` is filled with pseudo-electrons. NAME=VALUE words may be a dict.
+
+    >>> water = distpairs.Atoms([[0, 0, 0], [0.96, 0, 0], [-0.24, 0.93, 0]], ["O", "H", "H"])
+    >>> result = distpairs.scatter(water, q="0:25:251", radiation="neutron", species={"H": "D"})
+    >>> round(result["intensity"][0])
+    367
+    """
+
     example = (
         "distpairs scatter protein.pdb --q 0.005:0.5:200 -o protein.h5\n"
         "distpairs scatter gold.cif --shape sphere:radius=20 --q 0.05:25:500 -o gold.h5\n"
@@ -92,12 +102,12 @@ class ScatterOptions(ShapeJobOptions):
         "distpairs scatter --shape cylinder:radius=20,length=100 -o rod.h5"
     )
 
-    # From Python, also frames of `Atoms`, or a `Result`.
     model: Annotated[
         InputPath | None,
         WrapValidator(_model),
         PlainSerializer(spelled_path),
         Flag(positional=True),
+        Accepts("str | Path | Atoms | Sequence[Atoms] | Result | None"),
     ] = Field(None, description="a PDB, mmCIF, crystal CIF or XYZ file, or an earlier result")
     q: Annotated[QValues | None, Flag("FIRST:LAST:N")] = Field(
         None, description="N values, or a file of them (default: 0.05:25:500 for atoms)"
@@ -108,7 +118,7 @@ class ScatterOptions(ShapeJobOptions):
     species: Annotated[Assignments, Flag("OLD=NEW")] = Field(
         [], description="other ions or isotopes, such as H=D or Fe=Fe3+"
     )
-    b_factor: Annotated[Assignments, Flag("[NAME=]Å²")] = Field(
+    b_factor: Annotated[Assignments, Flag("[NAME=]Å²"), Accepts(f"float | {_WORDS}")] = Field(
         [], description="Debye–Waller B, for all atoms or by species (default: 0)"
     )
     contrasts: Annotated[Assignments, Flag("NAME=VALUE")] = Field(
@@ -120,13 +130,13 @@ class ScatterOptions(ShapeJobOptions):
     cells: Annotated[Several[PositiveInt] | None, Flag("N")] = Field(
         None, description="cut this many whole cells from a crystal, along a, b and c"
     )
-    assembly: Annotated[str | None, Flag("NAME")] = Field(
+    assembly: Annotated[str | None, Flag("NAME"), Accepts("str | int | None")] = Field(
         None,
         coerce_numbers_to_str=True,
         description="build this assembly, or ncs for the MTRIX copies (default: as in the file)",
     )
     waters: Literal["keep", "drop"] = Field("keep", description="those in a PDB or mmCIF file")
-    frames: Annotated[str | None, Flag("all|N|FIRST:LAST")] = Field(
+    frames: Annotated[str | None, Flag("all|N|FIRST:LAST"), Accepts("str | int | None")] = Field(
         None,
         coerce_numbers_to_str=True,
         description="models or frames to average, from 1 (default: all if periodic, else 1)",

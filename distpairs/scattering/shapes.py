@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from distpairs.base.errors import InputError
-from distpairs.base.options import Options, Several
+from distpairs.base.options import Accepts, Options, Several
 
 Length = Annotated[float, Field(gt=0)]
 Vector = tuple[float, float, float]
@@ -130,7 +130,10 @@ def parse_shape(given: Any) -> Shape:
 
 
 AnyShape = Annotated[
-    Shape, PlainValidator(parse_shape), PlainSerializer(lambda shape: shape.model_dump(mode="json"))
+    Shape,
+    PlainValidator(parse_shape),
+    PlainSerializer(lambda shape: shape.model_dump(mode="json")),
+    Accepts("str | Mapping[str, Any]"),
 ]
 
 

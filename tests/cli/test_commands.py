@@ -197,7 +197,7 @@ main(["--help"])
 assert "pydantic" not in sys.modules
 for name in registry.COMMANDS:
     main([*name.split(), "--help"])
-    slow = {"scipy", "h5py", "matplotlib", "astropy", "mpi4py", "gemmi", "rich"}
+    slow = {"scipy", "h5py", "matplotlib", "astropy", "mpi4py", "gemmi"}
     assert not slow & set(sys.modules), (name, slow & set(sys.modules))
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -205,8 +205,8 @@ for name in registry.COMMANDS:
 
 
 def test_a_log_gets_few_plain_lines_with_the_time_left(capsys):
-    clock = iter(range(3601))
-    with ProgressDisplay(lambda: next(clock)) as progress:
+    clock = iter([0, *range(3601)])
+    with ProgressDisplay(log=True, clock=lambda: next(clock)) as progress:
         for second in range(3601):
             progress(0.5 + second / 7200)  # a resumed job
     lines = capsys.readouterr().err.splitlines()
@@ -216,9 +216,8 @@ def test_a_log_gets_few_plain_lines_with_the_time_left(capsys):
 
 def test_a_terminal_gets_a_bar(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    monkeypatch.setenv("TERM", "xterm")
-    clock = iter([0, 10])
-    with ProgressDisplay(lambda: next(clock)) as progress:
+    clock = iter([0, 0, 10])
+    with ProgressDisplay(clock=lambda: next(clock)) as progress:
         progress(0)
         progress(0.25)
     printed = capsys.readouterr().err

@@ -1,7 +1,6 @@
-"""The `fdtd` job, and its Python function."""
+"""The `fdtd` job."""
 
 import time
-from typing import Any
 
 import numpy as np
 
@@ -11,21 +10,10 @@ from distpairs.companions.fdtd.options import FdtdOptions
 from distpairs.companions.fdtd.problem import Problem
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
-from distpairs.jobs.run import run_job
-from distpairs.mpi.world import Comm
 
 LEAST_PERIODS = 10  # of the source, in the record that the frequencies come from
 LEAST_RADIUS = 16  # cells; below it, the lowest modes err by about 2% or more
 LEAST_WAVELENGTH = 10  # cells; there, the grid slows a wave by about 1%
-
-
-def fdtd(*, comm: Comm | None = None, **options: Any) -> Result:
-    """Ring a cavity, as `distpairs fdtd` does. The keywords are the command's options.
-
-    `permittivity` may be an array, [y, x]. With `comm` the call is collective, and every rank
-    gives the same options.
-    """
-    return run_job(compute, FdtdOptions.parse(options), Context(comm))
 
 
 def compute(options: FdtdOptions, context: Context) -> Result | None:

@@ -1,11 +1,11 @@
-"""The options of the `fdtd` job. Lengths are in cells, and the speed of light is 1."""
+"""The options of the `fdtd` job."""
 
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from distpairs.base.errors import InputError
-from distpairs.base.options import Flag, Options
+from distpairs.base.options import Accepts, Flag, Options
 from distpairs.companions.arguments import PathOrArray
 from distpairs.jobs.options import JobOptions
 
@@ -23,7 +23,7 @@ class Point(NamedTuple):
     y: float
 
 
-Position = Annotated[Point, BeforeValidator(_pair)]
+Position = Annotated[Point, BeforeValidator(_pair), Accepts("str | ArrayLike")]
 
 
 class Source(Options):
@@ -35,6 +35,14 @@ class Source(Options):
 
 
 class FdtdOptions(JobOptions):
+    """Lengths are in cells, and the speed of light is 1. `permittivity` may be an array, [y, x].
+    Each of `sources` is a dict of at, waveform, frequency, bandwidth and amplitude.
+
+    >>> result = distpairs.fdtd(radius=20)
+    >>> print(result["frequencies"][0].round(3))
+    0.019
+    """
+
     example = (
         "distpairs fdtd --radius 128 --polarization te -o disc.h5\n"
         "distpairs fdtd --permittivity ring.npy --source 40,0 --frequency 0.02 -o ring.h5"

@@ -12,7 +12,9 @@ from distpairs.companions.smearing.gauge import Gauge
 from distpairs.io.paths import reason, replacing
 
 
-def read_gauge(given: Path | np.ndarray) -> Gauge:
+def read_gauge(given: Path | np.ndarray | None) -> Gauge:
+    if given is None:
+        raise InputError("field must be a file or a NumPy array; with comm, on rank 0 at least")
     with refusing(given):
         field = _of_array(given) if isinstance(given, np.ndarray) else _of_file(given)
         for t, links in enumerate(field.links):
@@ -29,7 +31,7 @@ def write_gauge(path: Path, field: Gauge, plaquette: float, note: str) -> str:
 
 
 @contextmanager
-def refusing(given: Path | np.ndarray) -> Iterator[None]:
+def refusing(given: Path | np.ndarray | None) -> Iterator[None]:
     """Puts the field's name before the cause."""
     try:
         yield

@@ -1,9 +1,8 @@
-"""The `smear` job, and its Python function."""
+"""The `smear` job."""
 
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,22 +16,10 @@ from distpairs.companions.smearing.options import SmearOptions
 from distpairs.companions.smearing.solver import Measures, Smeared, smear_field
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
-from distpairs.jobs.run import run_job
-from distpairs.mpi.world import Comm, World
+from distpairs.mpi.world import World
 
 ROUGH = 1e-3  # an error of unitarity that no storage explains
 HALF_AGREEMENT = 1e-4  # of a plaquette
-
-
-def smear(field: Any, *, comm: Comm | None = None, **options: Any) -> Result:
-    """APE-smear a gauge field, as `distpairs smear` does. The keywords are the command's options.
-
-    `field` is a file, or a complex array [t, z, y, x, μ, row, column]; the result's "links" are
-    another. With `comm` the call is collective, and rank 0's field is used.
-    """
-    if field is None and World(comm).rank > 0:
-        field = np.empty(0)
-    return run_job(compute, SmearOptions.parse({"field": field, **options}), Context(comm))
 
 
 def compute(options: SmearOptions, context: Context) -> Result | None:

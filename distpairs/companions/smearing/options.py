@@ -14,6 +14,13 @@ ROUNDS = 8  # what a rough field needs
 
 
 class SmearOptions(JobOptions):
+    """`field` may be a complex array [t, z, y, x, μ, row, column], as the result's "links" are.
+
+    >>> links = numpy.tile(numpy.eye(3, dtype=complex), (4, 4, 4, 4, 4, 1, 1))
+    >>> print(distpairs.smear(links, alpha=0.5, steps=2)["plaquette"])
+    [1. 1. 1.]
+    """
+
     example = (
         "distpairs smear config.nersc -o smeared.nersc --alpha 0.5 --steps 50\n"
         "distpairs smear config.ildg -o smeared.ildg --alpha 0.6 --steps 20 "
@@ -22,7 +29,7 @@ class SmearOptions(JobOptions):
 
     writes_result = False
 
-    field: Annotated[PathOrArray, Flag("IN", positional=True)] = Field(
+    field: Annotated[PathOrArray | None, Flag("IN", positional=True)] = Field(
         description="a gauge field: NERSC, or ILDG"
     )
     output: Annotated[OutputPath | None, Flag("OUT", short="-o")] = Field(

@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from functools import partial
 from threading import Event
-from typing import Any
 
 from distpairs.backends.device import Device
 from distpairs.base.errors import DistpairsError, Interrupted, warn
@@ -21,19 +20,8 @@ from distpairs.companions.stream.workers import Worker, open_worker
 from distpairs.engine.record import Progress
 from distpairs.jobs.context import STOP_SIGNALS, Context
 from distpairs.jobs.result import Result
-from distpairs.jobs.run import run_job
-from distpairs.mpi.world import Comm
 
 UNITS = {"tasks/seconds": "s", "latency/edges": "s"}
-
-
-def stream(pipeline: str, *, comm: Comm | None = None, **options: Any) -> Result:
-    """Run a pipeline of tasks, as `distpairs stream` does, with its options as keywords.
-
-    `objects` maps names to the arrays of `memory-in` and the functions of `python`. The result
-    has the frames of each `memory-out`, under its name.
-    """
-    return run_job(compute, StreamOptions.parse({"pipeline": pipeline, **options}), Context(comm))
 
 
 def compute(options: StreamOptions, context: Context) -> Result | None:

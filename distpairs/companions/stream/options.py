@@ -10,6 +10,14 @@ from distpairs.jobs.options import JobOptions
 
 
 class StreamOptions(JobOptions):
+    """`objects` has the arrays of `memory-in` and the functions of `python`. The result has the
+    frames of each `memory-out`, under its name.
+
+    >>> pipeline = "memory-in name=frames ! average ! memory-out name=mean"
+    >>> distpairs.stream(pipeline, objects={"frames": numpy.ones((50, 16, 64))})["mean"].shape
+    (1, 16, 64)
+    """
+
     example = (
         "distpairs stream read path=a.h5:/x ! fft ! power-spectrum ! write filename=b.h5:/y\n"
         "distpairs stream [read path=scan.tif, read path=darks.tif ! average, \\\n"

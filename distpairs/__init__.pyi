@@ -1,0 +1,356 @@
+# Written by `make format`, from the models of options. Do not edit.
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from numpy import ndarray
+from numpy.typing import ArrayLike
+
+from distpairs.count.api import count_pairs as count_pairs
+from distpairs.count.api import PairCounts as PairCounts
+from distpairs.scattering.atoms import Atoms as Atoms
+from distpairs.companions.stream.ring_reader import RingReader as RingReader
+from distpairs.companions.stream.ring_writer import RingWriter as RingWriter
+from distpairs.jobs.result import Result as Result
+from distpairs.jobs.result import read_result as read_result
+from distpairs.base.errors import DistpairsError as DistpairsError
+from distpairs.base.errors import DistpairsWarning as DistpairsWarning
+from distpairs.base.errors import InputError as InputError
+
+__version__: str
+
+def wtheta(
+    data: str | Path | Mapping[str, Any] | ArrayLike | None,
+    randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None, *,
+    other: str | Path | Mapping[str, Any] | ArrayLike | None = None, bins: str | Path | ArrayLike,
+    other_randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None,
+    split_randoms: int = 1, weights: str | int | None = None,
+    random_weights: str | int | None = None, other_weights: str | int | None = None,
+    estimator: Literal['landy-szalay', 'natural', 'davis-peebles', 'hamilton'] = 'landy-szalay',
+    jackknife: int | None = None, regions: str | int | None = None,
+    regions_from: str | Path | None = None,
+    scheme: Literal['match', 'simple', 'mean', 'first-point'] | None = None,
+    slices: str | None = None, reuse_rr: str | Path | None = None, mean_separation: bool = False,
+    seed: int = 0, units: Literal['deg', 'arcmin', 'arcsec', 'mas', 'rad'] = 'deg',
+    ra: str | int | None = None, dec: str | int | None = None,
+    coordinate_units: Literal['deg', 'rad', 'hour'] | None = None, output: str | Path | None = None,
+    devices: str | Sequence[str] | None = None, threads: int | None = None,
+    bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
+    checkpoint_every: float = 300, comm: object = None
+) -> Result:
+    """Measure the angular correlation function w(θ) of a catalogue, with its covariance.
+
+    A catalogue is a file, a table with named columns, a pair (ra, dec) or an (N, 2) array.
+    `randoms`, which are needed, are one or a list of them.
+
+    >>> ra, dec = numpy.random.default_rng(0).uniform(0, 10, (2, 2000))
+    >>> result = distpairs.wtheta((ra, dec), (dec, ra), bins="log:0.1:2:8", jackknife=10)
+    >>> result["w"].shape, result["covariance"].shape
+    ((8,), (8, 8))
+
+    Args:
+        data: the catalogue
+        randoms: (FILE) random catalogues; pairs between two of them are not counted
+        other: a second catalogue, to correlate with the first
+        bins: (KIND:FIRST:LAST:N) N lin or log bins, or a file of edges
+        other_randoms: (FILE) the second catalogue's randoms (default: it shares the first's)
+        split_randoms: (N) deal each random file into N sets: RR costs 1/N as much
+        weights: (COL) the column of weights
+        random_weights: (COL) the randoms' column of weights, or none (default: as the data's)
+        other_weights: (COL) the second catalogue's column, or none (default: as the data's)
+        estimator: the one at the root of the result, which keeps all four
+        jackknife: (K) make K regions from the randoms
+        regions: (COL) take jackknife regions from this column
+        regions_from: (RESULT.h5) take the regions that an earlier run made
+        scheme: how a sample treats pairs across regions (default: match)
+        slices: (COL:A,B,...) correlate each slice of a column, with a joint covariance
+        reuse_rr: (RESULT.h5) take RR from an earlier result
+        mean_separation: add each bin's mean over the data pairs
+        seed: (N) for regions and random sets
+        units: of the bins
+        ra: (COL) the column of RA (default: found by its usual names)
+        dec: (COL) the column of Dec
+        coordinate_units: of RA and Dec; hour is for RA alone (default: as the file says, or deg, or hour for a sexagesimal RA)
+        output: (OUT.h5) where the result goes
+        devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
+        threads: (N) CPU threads for each rank (default: its share of the cores)
+        bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
+        precision: any but exact is faster, and may move a pair to the next bin
+        checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        comm: mpi4py's, for a collective call
+    """
+
+def xi(
+    data: str | Path | Mapping[str, Any] | ArrayLike | None,
+    randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None, *,
+    other: str | Path | Mapping[str, Any] | ArrayLike | None = None, bins: str | Path | ArrayLike,
+    other_randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None,
+    split_randoms: int = 1, weights: str | int | None = None,
+    random_weights: str | int | None = None, other_weights: str | int | None = None,
+    estimator: Literal['landy-szalay', 'natural', 'davis-peebles', 'hamilton'] = 'landy-szalay',
+    jackknife: int | None = None, regions: str | int | None = None,
+    regions_from: str | Path | None = None,
+    scheme: Literal['match', 'simple', 'mean', 'first-point'] | None = None,
+    slices: str | None = None, reuse_rr: str | Path | None = None, mean_separation: bool = False,
+    seed: int = 0, columns: str | int | Sequence[str | int] | None = None,
+    box: float | Sequence[float] | ndarray | None = None, output: str | Path | None = None,
+    devices: str | Sequence[str] | None = None, threads: int | None = None,
+    bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
+    checkpoint_every: float = 300, comm: object = None
+) -> Result:
+    """Measure the correlation function ξ(r) of Cartesian points, with its covariance.
+
+    A catalogue is a file, a table with named columns, a tuple (x, y, z) or an (N, 3) array.
+    `randoms` are one or a list of them.
+
+    >>> points = numpy.random.default_rng(0).uniform(0, 100, (2000, 3))
+    >>> result = distpairs.xi(points, bins="lin:0:20:10", box=100, jackknife=8)
+    >>> result["xi"].shape, result["covariance"].shape
+    ((10,), (10, 10))
+
+    Args:
+        data: the catalogue
+        randoms: (FILE) random catalogues; pairs between two of them are not counted
+        other: a second catalogue, to correlate with the first
+        bins: (KIND:FIRST:LAST:N) N lin or log bins, or a file of edges
+        other_randoms: (FILE) the second catalogue's randoms (default: it shares the first's)
+        split_randoms: (N) deal each random file into N sets: RR costs 1/N as much
+        weights: (COL) the column of weights
+        random_weights: (COL) the randoms' column of weights, or none (default: as the data's)
+        other_weights: (COL) the second catalogue's column, or none (default: as the data's)
+        estimator: the one at the root of the result, which keeps all four
+        jackknife: (K) make K regions from the randoms
+        regions: (COL) take jackknife regions from this column
+        regions_from: (RESULT.h5) take the regions that an earlier run made
+        scheme: how a sample treats pairs across regions (default: match)
+        slices: (COL:A,B,...) correlate each slice of a column, with a joint covariance
+        reuse_rr: (RESULT.h5) take RR from an earlier result
+        mean_separation: add each bin's mean over the data pairs
+        seed: (N) for regions and random sets
+        columns: (COL) the three columns of x, y and z
+        box: (SIDE) one or three sides of a periodic box, which needs no randoms
+        output: (OUT.h5) where the result goes
+        devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
+        threads: (N) CPU threads for each rank (default: its share of the cores)
+        bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
+        precision: any but exact is faster, and may move a pair to the next bin
+        checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        comm: mpi4py's, for a collective call
+    """
+
+def scatter(
+    model: str | Path | Atoms | Sequence[Atoms] | Result | None = None, *,
+    shape: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None = None,
+    overlap: Literal['add', 'replace'] = 'add', sampling: Literal['sobol', 'random'] = 'sobol',
+    seed: int = 0, bin_width: float | None = None, accuracy: float = 0.001,
+    q: str | Path | ArrayLike | None = None, q_unit: Literal['1/A', '1/nm', '2theta'] = '1/A',
+    wavelength: float | None = None, radiation: Literal['xray', 'neutron', 'none'] = 'xray',
+    species: str | Sequence[str] | Mapping[str, Any] | None = None,
+    b_factor: float | str | Sequence[str] | Mapping[str, Any] | None = None,
+    contrasts: str | Sequence[str] | Mapping[str, Any] | None = None, points: int = 50000,
+    cells: int | Sequence[int] | ndarray | None = None, assembly: str | int | None = None,
+    waters: Literal['keep', 'drop'] = 'keep', frames: str | int | None = None,
+    box: float | Sequence[float] | ndarray | None = None,
+    boundary: Literal['auto', 'periodic', 'free'] = 'auto',
+    bin_distance: Literal['auto', 'mean', 'centre'] = 'auto', r_step: float | None = None,
+    r_max: float | None = None, q_damp: float = 0, output: str | Path | None = None,
+    devices: str | Sequence[str] | None = None, threads: int | None = None,
+    bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
+    checkpoint_every: float = 300, comm: object = None
+) -> Result:
+    """Compute the scattering curve of a structure, of shapes or of a simulation.
+
+    `model` may be `Atoms`, a list of them as frames, or an earlier result, which is not counted
+    again. With no model, `shape` is filled with pseudo-electrons. NAME=VALUE words may be a dict.
+
+    >>> water = distpairs.Atoms([[0, 0, 0], [0.96, 0, 0], [-0.24, 0.93, 0]], ["O", "H", "H"])
+    >>> result = distpairs.scatter(water, q="0:25:251", radiation="neutron", species={"H": "D"})
+    >>> round(result["intensity"][0])
+    367
+
+    Args:
+        model: a PDB, mmCIF, crystal CIF or XYZ file, or an earlier result
+        shape: (KIND:KEY=VALUE,…) shapes to fill or to cut a crystal by, such as sphere:radius=20
+        overlap: where shapes meet, add them or keep the later
+        sampling: how points fill the shapes
+        seed: (N) of those points
+        bin_width: (Å) of the distances (default: chosen for the accuracy)
+        accuracy: the error that binning may cause, relative to I(q)
+        q: (FIRST:LAST:N) N values, or a file of them (default: 0.05:25:500 for atoms)
+        q_unit: 2theta is in degrees
+        wavelength: (Å) for 2theta
+        radiation: for atoms; with none, each scatters as 1
+        species: (OLD=NEW) other ions or isotopes, such as H=D or Fe=Fe3+
+        b_factor: ([NAME=]Å²) Debye–Waller B, for all atoms or by species (default: 0)
+        contrasts: (NAME=VALUE) other contrasts for the layers of shapes
+        points: (N) pseudo-electrons in the shapes
+        cells: (N) cut this many whole cells from a crystal, along a, b and c
+        assembly: (NAME) build this assembly, or ncs for the MTRIX copies (default: as in the file)
+        waters: those in a PDB or mmCIF file
+        frames: (all|N|FIRST:LAST) models or frames to average, from 1 (default: all if periodic, else 1)
+        box: (SIDE) one or three sides of a periodic box
+        boundary: whether the file's cell is a periodic box; auto: in extended XYZ
+        bin_distance: what stands for a bin; auto: mean for atoms, centre for shapes
+        r_step: (Å) of p(r), g(r) and G(r) (default: 0.02, or a given --bin-width)
+        r_max: (Å) where G(r) ends (default: 50; in a box, half its shortest side)
+        q_damp: (1/Å) damps G(r)
+        output: (OUT.h5) where the result goes
+        devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
+        threads: (N) CPU threads for each rank (default: its share of the cores)
+        bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
+        precision: any but exact is faster, and may move a pair to the next bin
+        checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        comm: mpi4py's, for a collective call
+    """
+
+def fit(
+    curve: str | Path | ArrayLike, *,
+    shape: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None = None,
+    overlap: Literal['add', 'replace'] = 'add', sampling: Literal['sobol', 'random'] = 'sobol',
+    seed: int = 0, bin_width: float | None = None, accuracy: float = 0.001,
+    vary: str | Sequence[str] | Mapping[str, Any] | None = None,
+    q_range: float | Sequence[float] | ndarray | None = None,
+    q_unit: Literal['1/A', '1/nm'] | None = None, entry: int | None = None,
+    smearing: Literal['dq', 'none'] = 'dq', spread: float = 0, scale: float | None = None,
+    background: float | None = None, points: int | None = None, output: str | Path | None = None,
+    devices: str | Sequence[str] | None = None, threads: int | None = None,
+    bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
+    checkpoint_every: float = 300, comm: object = None
+) -> Result:
+    """Fit shapes to a measured scattering curve.
+
+    `curve` may be the arrays (q, I, σ, dq), of which the last two may be left out.
+
+    >>> made = distpairs.scatter(shape="sphere:radius=20", q="0.01:0.15:40", points=1000)
+    >>> curve = made["q"], made["exact"], 0.05 * made["exact"]
+    >>> result = distpairs.fit(curve, shape="sphere:radius=18", vary={"radius": (10, 30)})
+    >>> round(dict(zip(result["parameters/names"], result["parameters/values"]))["sphere.radius"])
+    20
+
+    Args:
+        curve: the measurement: columns of q, I, σ and dq, canSAS XML or NXcanSAS
+        shape: (KIND:KEY=VALUE,…) shapes to fill or to cut a crystal by, such as sphere:radius=20
+        overlap: where shapes meet, add them or keep the later
+        sampling: how points fill the shapes
+        seed: (N) of those points
+        bin_width: (Å) of the distances (default: chosen for the accuracy)
+        accuracy: the error that binning may cause, relative to I(q)
+        vary: (NAME[=LOW:HIGH]) what to fit, such as radius, shell.thickness=5:30 or spread
+        q_range: (Q) the lowest and the highest q to fit, in 1/Å (default: all)
+        q_unit: of the file (default: what it says, or 1/A)
+        entry: (N) which of a canSAS file's curves, from 1
+        smearing: by the file's dq, if it has any
+        spread: the standard deviation of ln(size), or its start
+        scale: hold it at this (default: fitted)
+        background: hold it at this (default: fitted)
+        points: (N) pseudo-electrons (default: enough for the data)
+        output: (OUT.h5) where the result goes
+        devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
+        threads: (N) CPU threads for each rank (default: its share of the cores)
+        bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
+        precision: any but exact is faster, and may move a pair to the next bin
+        checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        comm: mpi4py's, for a collective call
+    """
+
+def stream(
+    pipeline: str | Sequence[str], *, batch: int | None = None, lanes: int | None = None,
+    alongside: str | Sequence[str] | None = None, objects: Mapping[str, Any] | None = None,
+    output: str | Path | None = None, devices: str | Sequence[str] | None = None,
+    threads: int | None = None, bind: str | Sequence[str] | None = None, comm: object = None
+) -> Result:
+    """Send detector frames through a graph of tasks.
+
+    `objects` has the arrays of `memory-in` and the functions of `python`. The result has the
+    frames of each `memory-out`, under its name.
+
+    >>> pipeline = "memory-in name=frames ! average ! memory-out name=mean"
+    >>> distpairs.stream(pipeline, objects={"frames": numpy.ones((50, 16, 64))})["mean"].shape
+    (1, 16, 64)
+
+    Args:
+        pipeline: tasks as `task key=value ! task`, with `[a, b] ! task` for several inputs and `task ! [a, b]` for several outputs
+        batch: (FRAMES) the most frames worked on at once (default: to suit the device)
+        lanes: (N) batches in flight on each rank (default: its threads, or 3 on a GPU)
+        alongside: (PIPELINE) pipelines to run meanwhile in processes of their own, such as a simulated detector that fills a ring
+        objects: arrays and functions, by the names that tasks use
+        output: (OUT.h5) where the result goes
+        devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
+        threads: (N) CPU threads for each rank (default: its share of the cores)
+        bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
+        comm: mpi4py's, for a collective call
+    """
+
+def fdtd(
+    *, radius: float | None = None, permittivity: str | Path | ndarray | None = None,
+    polarization: Literal['te', 'tm'] = 'tm', absorber: int | None = None, steps: int | None = None,
+    time_step: float = 0.7, source: str | ArrayLike | None = None,
+    waveform: Literal['pulse', 'continuous'] = 'pulse', frequency: float | None = None,
+    bandwidth: float | None = None, sources: Sequence[Mapping[str, Any]] | None = None,
+    probes: Sequence[str | ArrayLike] | None = None, energy_every: int | None = None,
+    output: str | Path | None = None, devices: str | Sequence[str] | None = None,
+    threads: int | None = None, bind: str | Sequence[str] | None = None, comm: object = None
+) -> Result:
+    """Find the resonances of a disc or a map of permittivity, by 2D FDTD.
+
+    Lengths are in cells, and the speed of light is 1. `permittivity` may be an array, [y, x].
+    Each of `sources` is a dict of at, waveform, frequency, bandwidth and amplitude.
+
+    >>> result = distpairs.fdtd(radius=20)
+    >>> print(result["frequencies"][0].round(3))
+    0.019
+
+    Args:
+        radius: (CELLS) of a vacuum disc in perfect metal
+        permittivity: (MAP) in place of a disc, a table with a value for each cell; 0 is metal
+        polarization: tm has E along the axis, and te has H
+        absorber: (CELLS) the absorbing layer around a map; 0 is metal (default: 16)
+        steps: (N) time steps (default: 250 crossings of the grid)
+        time_step: (DT) below the Courant limit, which is 0.7071 in vacuum
+        source: (X,Y) the source, in cells from the centre (default: off every symmetry)
+        waveform: of the source
+        frequency: (F) of the source (default: among the lowest modes)
+        bandwidth: (DF) the standard deviation of a pulse's spectrum (default: 0.4 × the frequency)
+        sources: several sources, in place of the one
+        probes: (X,Y) where the axial field is recorded (default: three places)
+        energy_every: (STEPS) how often the energy is summed (default: about 200 times)
+        output: (OUT.h5) where the result goes
+        devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
+        threads: (N) CPU threads for each rank (default: its share of the cores)
+        bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
+        comm: mpi4py's, for a collective call
+    """
+
+def smear(
+    field: str | Path | ndarray | None, *, alpha: float | None = None, steps: int = 1,
+    spatial: bool = False, storage: Literal['double', 'single', 'half'] = 'double',
+    projection: Literal['polar', 'iterated'] = 'polar', rounds: int | None = None,
+    format: Literal['nersc', 'nersc-two-rows', 'ildg'] | None = None,
+    bits: Literal[32, 64] | None = None, output: str | Path | None = None,
+    devices: str | Sequence[str] | None = None, threads: int | None = None,
+    bind: str | Sequence[str] | None = None, comm: object = None
+) -> Result:
+    """APE-smear an SU(3) gauge field.
+
+    `field` may be a complex array [t, z, y, x, μ, row, column], as the result's "links" are.
+
+    >>> links = numpy.tile(numpy.eye(3, dtype=complex), (4, 4, 4, 4, 4, 1, 1))
+    >>> print(distpairs.smear(links, alpha=0.5, steps=2)["plaquette"])
+    [1. 1. 1.]
+
+    Args:
+        field: a gauge field: NERSC, or ILDG
+        alpha: (A) U becomes (1 - A) U + A × the mean of its staples, projected; required unless steps is 0
+        steps: (N) 0 only checks, measures and converts
+        spatial: smear within time slices only
+        storage: of the links on the device
+        projection: onto SU(3): exact, or by rounds of Newton's method
+        rounds: (N) of the iterated projection (default: 8)
+        format: of the output (default: the input's)
+        bits: of the output's numbers (default: the input's)
+        output: (OUT) the smeared field; without it, the job only reports
+        devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
+        threads: (N) CPU threads for each rank (default: its share of the cores)
+        bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
+        comm: mpi4py's, for a collective call
+    """
