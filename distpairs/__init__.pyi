@@ -104,7 +104,7 @@ def xi(
     `randoms` are one or a list of them.
 
     >>> points = numpy.random.default_rng(0).uniform(0, 100, (2000, 3))
-    >>> result = distpairs.xi(points, bins="lin:0:20:10", box=100, jackknife=8)
+    >>> result = distpairs.xi(points, bins="lin:0:20:10", box=100, jackknife=27)
     >>> result["xi"].shape, result["covariance"].shape
     ((10,), (10, 10))
 
@@ -164,9 +164,9 @@ def scatter(
     again. With no model, `shape` is filled with pseudo-electrons. NAME=VALUE words may be a dict.
 
     >>> water = distpairs.Atoms([[0, 0, 0], [0.96, 0, 0], [-0.24, 0.93, 0]], ["O", "H", "H"])
-    >>> result = distpairs.scatter(water, q="0:25:251", radiation="neutron", species={"H": "D"})
-    >>> round(result["intensity"][0])
-    367
+    >>> result = distpairs.scatter(water, q="0:25:251", b_factor={"H": 2})
+    >>> round(result["intensity"][0])  # its 10 electrons, squared
+    100
 
     Args:
         model: a PDB, mmCIF, crystal CIF or XYZ file, or an earlier result

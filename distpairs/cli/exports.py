@@ -2,7 +2,7 @@
 
 import csv
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
@@ -35,12 +35,7 @@ def require_exportable(outputs: Iterable[Path | None], inputs: Iterable[Path]) -
     require_outputs([path for path in outputs if path and path != TERMINAL], inputs)
 
 
-def save_figure(path: Path, draw: "Callable[[Figure], None]") -> None:
-    """Draw on an empty figure, with no display, and save it in the format of the path's suffix."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 4.5), dpi=150, layout="constrained")
-    draw(figure)
+def save_figure(path: Path, figure: "Figure") -> None:
     with replacing(path) as temporary:
         figure.savefig(temporary, format=path.suffix[1:].lower())
 

@@ -13,6 +13,7 @@ from distpairs.cli.registry import Command
 from distpairs.io.paths import expand_home
 from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.options import InputPath, PairJobOptions
+from distpairs.jobs.result import figure_of
 from distpairs.tools.boards import read_board, shipped_boards
 
 
@@ -93,7 +94,7 @@ def _predict_job(options: PredictOptions, path: Path) -> None:
     if options.csv:
         write_csv(options.csv, sweep.table())
     if options.plot:
-        save_figure(options.plot, sweep.plot)
+        save_figure(options.plot, figure_of(sweep.plot))
 
 
 COMMAND = Command(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from distpairs.jobs.result import Result
+from distpairs.jobs.result import Result, display_of
 
 MOST_RANKS = 32  # beyond this, a summary has a row for each kind of device
 
@@ -18,7 +18,7 @@ def print_table(rows: Iterable[Sequence[Any]], right: Iterable[int] = ()) -> Non
 
 
 def print_summary(result: Result, *, every_rank: bool = False) -> None:
-    lines = result.summary()
+    lines = display_of(result, "summary")(result)
     if "seconds" in result.timings:
         phases = result.timings.get("phases", {}).items()
         split = ", ".join(f"{name} {seconds:.2f}" for name, seconds in phases if seconds >= 0.005)

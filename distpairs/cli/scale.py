@@ -17,6 +17,7 @@ from distpairs.cli.exports import (
 )
 from distpairs.cli.registry import Command
 from distpairs.jobs.options import InputPath, JobOptions
+from distpairs.jobs.result import figure_of
 from distpairs.mpi.world import World
 
 RankCounts = Several[Annotated[int, Field(ge=1, le=16_384)]]
@@ -84,7 +85,7 @@ def scale(options: ScaleOptions, world: World) -> None:
         if options.csv:
             write_csv(options.csv, columns)
         if options.plot:
-            save_figure(options.plot, partial(plot, studies))
+            save_figure(options.plot, figure_of(partial(plot, studies)))
 
 
 def _check(options: ScaleOptions, most: int, launched: int) -> None:

@@ -18,7 +18,7 @@ from distpairs.cli.exports import (
 from distpairs.cli.registry import Command
 from distpairs.cli.report import print_summary, print_table
 from distpairs.jobs.options import InputPath
-from distpairs.jobs.result import Result, read_result
+from distpairs.jobs.result import Result, display_of, figure_of, read_result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,13 +41,13 @@ def show(options: ShowOptions) -> None:
     require_exportable(outputs, [options.result])
 
     if options.plot:
-        save_figure(options.plot, partial(result._shown("plot"), result))
+        save_figure(options.plot, result.plot())
     if options.timeline:
         if not result.timeline:
             raise InputError(f"{options.result} has no timeline")
-        save_figure(options.timeline, partial(plot_timeline, result))
+        save_figure(options.timeline, figure_of(partial(plot_timeline, result)))
     if options.csv:
-        write_csv(options.csv, result._shown("table")(result))
+        write_csv(options.csv, display_of(result, "table")(result))
     if not outputs:
         _describe(result)
     elif options.csv != TERMINAL:

@@ -160,7 +160,7 @@ class XiOptions(CorrelationOptions):
     `randoms` are one or a list of them.
 
     >>> points = numpy.random.default_rng(0).uniform(0, 100, (2000, 3))
-    >>> result = distpairs.xi(points, bins="lin:0:20:10", box=100, jackknife=8)
+    >>> result = distpairs.xi(points, bins="lin:0:20:10", box=100, jackknife=27)
     >>> result["xi"].shape, result["covariance"].shape
     ((10,), (10, 10))
     """

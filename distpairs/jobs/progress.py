@@ -22,7 +22,8 @@ class ProgressDisplay:
 
     def __enter__(self) -> Self:
         self._done, self._steps, self._drawn = 1.0, 0, 0
-        self._due, self._wait = self._clock() + BAR_AFTER_SECONDS, FIRST_LINE_SECONDS
+        self._entered = self._clock()
+        self._due, self._wait = self._entered + BAR_AFTER_SECONDS, FIRST_LINE_SECONDS
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -38,7 +39,10 @@ class ProgressDisplay:
         if now < self._due or sys.stderr is None:
             return
         if sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"):
-            self._draw(f"{'━' * int(done * BAR_LENGTH):·<{BAR_LENGTH}} {self._words(now)}")
+            if self._steps > 1 and now - self._started < BAR_AFTER_SECONDS:  # as in a fit
+                self._draw(f"step {self._steps}, after {duration(round(now - self._entered))}")
+            else:
+                self._draw(f"{'━' * int(done * BAR_LENGTH):·<{BAR_LENGTH}} {self._words(now)}")
             self._due = now + REDRAW_SECONDS
         elif self._log and done < 1 and now - self._started >= FIRST_LINE_SECONDS:
             print(f"distpairs: {self._words(now)}", file=sys.stderr, flush=True)

@@ -1,8 +1,12 @@
 """The result of any job."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from textwrap import fill
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -10,18 +14,19 @@ from distpairs.base.errors import InputError
 from distpairs.io.results import read_parts, write_parts
 from distpairs.jobs.kinds import KINDS
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 @dataclass
 class Result:
-    """A job fills in the first four fields, and `run_job` the others.
-
-    `result["q"]` is `result.datasets["q"]`.
-    """
+    """What a job computed, and how. `result["q"]` is `result.datasets["q"]`."""
 
     kind: str  # the command that makes it
     datasets: dict[str, np.ndarray]  # numbers or text; "fit/values" lies in the group "fit"
     units: dict[str, str] = field(default_factory=dict)  # by dataset
     attributes: dict[str, Any] = field(default_factory=dict)  # numbers, text, or short lists
+    # A job fills in the fields above, and `run_job` the others.
     job: dict[str, Any] = field(default_factory=dict)  # every option, defaults included
     inputs: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each file read
     versions: dict[str, str] = field(default_factory=dict)
@@ -35,16 +40,17 @@ class Result:
     def __contains__(self, name: str) -> bool:
         return name in self.datasets
 
-    def summary(self) -> dict[str, Any]:
-        """The lines that `distpairs show` starts with, by their labels."""
-        return dict(self._shown("summary", lambda result: result.attributes)(self))
+    def __repr__(self) -> str:
+        shapes = [f"{k}{list(np.shape(v))}" for k, v in self.datasets.items() if "/" not in k]
+        groups = dict.fromkeys(f"{k.partition('/')[0]}/…" for k in self.datasets if "/" in k)
+        parts = {"datasets": [*shapes, *groups], "attributes": list(self.attributes)}
+        lines = (f"  {part}: {', '.join(names)}" for part, names in parts.items())
+        short = (fill(line, 88, subsequent_indent="    ", max_lines=4) for line in lines)
+        return "\n".join([f"<Result of {self.kind}", *short]) + ">"
 
-    def _shown(self, how: str, otherwise: Any = None) -> Any:
-        """A function of the display of this kind of job."""
-        display = KINDS[self.kind].load("display") if self.kind in KINDS else None
-        if (function := getattr(display, how, otherwise)) is None:
-            raise InputError(f"a result of {self.kind} has no {how}")
-        return function
+    def plot(self) -> "Figure":
+        """The matplotlib figure that `distpairs show --plot` saves. It needs no display."""
+        return figure_of(partial(display_of(self, "plot"), self))
 
     def write(self, path: str | Path) -> None:
         """Write the file whole, or leave an earlier one as it was."""
@@ -54,3 +60,28 @@ class Result:
 def read_result(path: str | Path) -> Result:
     """Read the whole of a result file."""
     return Result(**read_parts(Path(path)))
+
+
+def display_of(result: Result, how: Literal["summary", "plot", "table"]) -> Callable[..., Any]:
+    """That function of its kind's display. A later release's kind has only a plain summary."""
+    if result.kind not in KINDS and how == "summary":
+        return lambda result: dict(result.attributes)
+    display = KINDS[result.kind].load("display") if result.kind in KINDS else None
+    if not hasattr(display, how):
+        raise InputError(f"a result of {result.kind} has no {how}")
+    return getattr(display, how)
+
+
+def figure_of(draw: "Callable[[Figure], None]") -> "Figure":
+    """Drawn apart from pyplot, which would open a window, and keep the figure for ever."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4.5), dpi=150, layout="constrained")
+    draw(figure)
+    vars(figure)["_repr_png_"] = partial(_png, figure)  # or a notebook shows it only after pyplot
+    return figure
+
+
+def _png(figure: "Figure") -> bytes:
+    figure.savefig(picture := BytesIO(), format="png", dpi=100)
+    return picture.getvalue()

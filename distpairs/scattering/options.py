@@ -90,9 +90,9 @@ class ScatterOptions(ShapeJobOptions):
     again. With no model, `shape` is filled with pseudo-electrons. NAME=VALUE words may be a dict.
 
     >>> water = distpairs.Atoms([[0, 0, 0], [0.96, 0, 0], [-0.24, 0.93, 0]], ["O", "H", "H"])
-    >>> result = distpairs.scatter(water, q="0:25:251", radiation="neutron", species={"H": "D"})
-    >>> round(result["intensity"][0])
-    367
+    >>> result = distpairs.scatter(water, q="0:25:251", b_factor={"H": 2})
+    >>> round(result["intensity"][0])  # its 10 electrons, squared
+    100
     """
 
     example = (
