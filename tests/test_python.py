@@ -140,3 +140,11 @@ def test_many_short_steps_get_a_line_which_an_error_erases(monkeypatch):
     assert 15 < len(lines) < 30  # ten a second
     assert lines[0] == "step 24, after 1 s"
     assert (last, rest) == (" " * len(lines[-1].rstrip()), "")
+
+
+@pytest.mark.mpi(min_size=2)
+def test_a_wrong_option_on_one_rank_is_raised_on_all():
+    from mpi4py.MPI import COMM_WORLD as comm
+
+    with pytest.raises(distpairs.InputError, match="seed"):
+        distpairs.xi(POINTS, seed=-(comm.rank == 1), comm=comm, **XI)
