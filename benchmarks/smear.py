@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from distpairs.backends.discovery import bind_device
-from distpairs.companions.smearing.links import Smearing
-from distpairs.companions.smearing.solver import smear_field
+from distpairs.companions.smearing.links import Smearing, smear_field
 from distpairs.mpi.world import World
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "smearing"))

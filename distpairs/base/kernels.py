@@ -75,6 +75,8 @@ def kernel_source(path: str, defines: Mapping[str, int]) -> str:
         if name in seen:
             return ""
         seen.add(name)
+        if name == "dialect/fpga.h":  # it takes the place of the other dialects
+            seen.add("dialect/dialect.h")
         text = (shipped("kernels") / name).read_text(encoding="utf-8").replace("#pragma once\n", "")
         return _INCLUDE.sub(lambda include: inlined(include[1]), text)
 

@@ -14,6 +14,10 @@ UPWARD, DOWNWARD = 7101, 7102  # tags; with two ranks on a ring, both neighbours
 POLL_SECONDS = 1e-4
 
 
+def share(items: range, part: int, parts: int) -> range:
+    return items[len(items) * part // parts : len(items) * (part + 1) // parts]
+
+
 class Slabs:
     """One slab for each rank, with copies of its neighbours' nearest layers on either side.
 

@@ -70,7 +70,7 @@ KINDS = {
         "APE-smear an SU(3) gauge field",
         "companions.smearing.options:SmearOptions",
         "companions.smearing.job:compute",
-        "companions.smearing.display",
+        "companions.smearing.job",
     ),
 }
 

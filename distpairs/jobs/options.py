@@ -1,9 +1,11 @@
 """The options that every job takes, and the types of those that name files."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -12,6 +14,7 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     ValidationInfo,
+    WrapValidator,
 )
 
 from distpairs.base.options import Accepts, Flag, Options
@@ -32,12 +35,26 @@ def _grid(value: Any, info: ValidationInfo, *, edges: bool) -> Grid:
     return Grid(_located(grid.source, info), edges) if isinstance(grid.source, Path) else grid
 
 
+def _path_or_array(value: Any, as_path: Callable[[Any], Path]) -> Any:
+    if isinstance(value, np.ndarray):
+        return value
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError(f"should be a file or a NumPy array, not a {type(value).__name__}")
+    return as_path(value)
+
+
 def _joined(value: Any) -> Any:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
 
 
 InputPath = Annotated[Path, AfterValidator(_located)]  # its hash goes into the result
 OutputPath = Annotated[Path, AfterValidator(_located)]  # for the field named `output`
+PathOrArray = Annotated[
+    InputPath,
+    WrapValidator(_path_or_array),
+    PlainSerializer(lambda value: str(value) if isinstance(value, Path) else "<ndarray>"),
+    Accepts("str | Path | ndarray"),
+]
 Column = Annotated[
     str, Field(coerce_numbers_to_str=True), Accepts("str | int")
 ]  # for `Table.column`

@@ -21,8 +21,8 @@ USABLE = 0.8  # of a chip: the board's own circuits take some, and a full chip c
 DESIGNS = {
     "distances": "distpairs.backends.fpga.pair_designs:Distances",
     "angles": "distpairs.backends.fpga.pair_designs:Angles",
-    "fdtd": "distpairs.companions.fdtd.design:YeeChain",
-    "smear": "distpairs.companions.smearing.design:ApeChain",
+    "fdtd": "distpairs.companions.fdtd.fpga:YeeChain",
+    "smear": "distpairs.companions.smearing.fpga:ApeChain",
 }
 
 

@@ -9,15 +9,14 @@ from typing import Any
 from distpairs.backends.device import Device
 from distpairs.backends.fpga.design import Design
 from distpairs.base.errors import InputError
-from distpairs.companions.fdtd import solver
-from distpairs.companions.fdtd.design import YeeChain
+from distpairs.companions.fdtd.fields import open_fields
+from distpairs.companions.fdtd.fpga import YeeChain
 from distpairs.companions.fdtd.options import FdtdOptions
 from distpairs.companions.fdtd.problem import Problem
-from distpairs.companions.smearing.design import SLACK, ApeChain
 from distpairs.companions.smearing.files import read_gauge
-from distpairs.companions.smearing.links import Smearing
+from distpairs.companions.smearing.fpga import SLACK, ApeChain
+from distpairs.companions.smearing.links import Smearing, smear_field
 from distpairs.companions.smearing.options import SmearOptions
-from distpairs.companions.smearing.solver import smear_field
 from distpairs.mpi.world import World
 from distpairs.tools.boards import Board
 from distpairs.tools.pair_designs import PIPELINE_DEPTH
@@ -60,7 +59,7 @@ def fdtd_job(options: FdtdOptions) -> StencilJob:
     medium, taps = problem.medium, problem.taps
     rows, gain_planes, pitch = medium.gains.shape
     absorbing, pauses = medium.absorber > 0, math.ceil(problem.steps / problem.energy_every)
-    planes = 3 + absorbing
+    planes = medium.planes
 
     def work(design: YeeChain) -> Work:
         whole, rest = divmod(problem.steps, problem.energy_every)
@@ -76,7 +75,7 @@ def fdtd_job(options: FdtdOptions) -> StencilJob:
         )
 
     def seconds_on(device: Device) -> float:
-        fields = solver.start(World(), device, medium, taps)
+        fields = open_fields(World(), device, medium, taps)
         depth = min(fields.slabs.depth, problem.steps)
 
         def timed(passes: int) -> float:

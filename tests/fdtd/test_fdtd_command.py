@@ -6,7 +6,7 @@ import pytest
 from fdtd.yee_cases import check_against_numpy
 
 from distpairs import InputError, fdtd, read_result
-from distpairs.companions.fdtd.design import YeeChain
+from distpairs.companions.fdtd.fpga import YeeChain
 from distpairs.companions.fdtd.options import FdtdOptions
 from distpairs.mpi.world import World
 from distpairs.tools.boards import read_board

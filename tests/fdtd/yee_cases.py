@@ -2,8 +2,7 @@ import numpy as np
 from fdtd.yee_reference import simulate
 
 from distpairs.backends.discovery import bind_device
-from distpairs.companions.fdtd import solver
-from distpairs.companions.fdtd.fields import Taps
+from distpairs.companions.fdtd.fields import Taps, evolve, open_fields
 from distpairs.companions.fdtd.medium import Medium
 
 SCHEMES = [(False, 0), (True, 0), (False, 5), (True, 5)]  # TE, and the absorber
@@ -25,7 +24,7 @@ def rough_case(te, absorber, shape, steps):
 def check_against_numpy(world, devices, te, absorber, shape, steps=61, threads=None):
     medium, taps = rough_case(te, absorber, shape, steps)
     device = bind_device(world, devices, threads, None)
-    history = solver.run(solver.start(world, device, medium, taps), 25, lambda done: None)
+    history = evolve(open_fields(world, device, medium, taps), 25, lambda done: None)
     if world.rank == 0:
         traces, glow, energy = simulate(medium, taps)
         np.testing.assert_allclose(history.traces, traces, atol=2e-5)

@@ -2,7 +2,7 @@ import numpy as np
 from smearing import ape_reference as reference
 
 from distpairs.backends.discovery import bind_device
-from distpairs.companions.smearing.solver import smear_field
+from distpairs.companions.smearing.links import smear_field
 
 TOLERANCES = {"double": 1e-12, "single": 1e-5, "half": 3e-4}
 

@@ -7,7 +7,7 @@ from smearing import ape_reference as reference
 from smearing.ape_cases import check_against_numpy
 
 from distpairs import DistpairsError, DistpairsWarning, InputError, smear
-from distpairs.companions.smearing.design import ApeChain
+from distpairs.companions.smearing.fpga import ApeChain
 from distpairs.companions.smearing.links import Smearing
 from distpairs.companions.smearing.options import SmearOptions
 from distpairs.mpi.world import World

@@ -15,7 +15,7 @@ from distpairs import DistpairsError, InputError
 from distpairs.backends.discovery import search
 from distpairs.cli import main
 from distpairs.companions.stream import syntax
-from distpairs.companions.stream.task import task_class, task_names
+from distpairs.companions.stream.task import TASKS, task_class
 
 DATA = "dummy-data width=4 height=3 number=5"
 
@@ -179,7 +179,7 @@ def test_the_command_needs_no_result(capsys):
 
 def test_the_manual_lists_every_task_and_property():
     rows = (Path(__file__).parents[2] / "docs/stream.md").read_text().splitlines()
-    for name in task_names():
+    for name in TASKS:
         row = next(row for row in rows if row.startswith(f"| `{name}` |"))
         for key in task_class(name).model_fields:
             assert f"`{key.replace('_', '-')}" in row, name

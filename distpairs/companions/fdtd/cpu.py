@@ -5,31 +5,21 @@ import ctypes
 import numpy as np
 
 from distpairs.backends.cpu.device import Cpu
-from distpairs.base.kernels import aligned_zeros, pointer
+from distpairs.base.kernels import Header, aligned_zeros, pointer
 from distpairs.companions.fdtd.fields import Fields, Taps
 from distpairs.companions.fdtd.medium import Medium
-from distpairs.companions.ranges import share
-from distpairs.companions.slabs import Slabs
+from distpairs.companions.slabs import Slabs, share
 
 # A thread repeats some of its neighbours' rows, and takes a while to wake.
 LEAST_ROWS, LEAST_CELLS = 32, 1 << 14
-_ARRAYS = "source target glow gains column_dampings row_dampings tap_cells drive traces"
-
-
-class _Grid(ctypes.Structure):
-    """As in kernels/companions/fdtd/advance.c."""
-
-    _fields_ = (
-        *((name, ctypes.c_void_p) for name in _ARRAYS.split()),
-        *((name, ctypes.c_int32) for name in ("taps", "pitch", "rows", "te", "absorbing")),
-        ("time_step", ctypes.c_float),
-    )
+_KERNEL = Header("companions/fdtd/advance.c")
+_Grid = _KERNEL.struct("Grid")
 
 
 class CpuFields(Fields):
     @staticmethod
     def depth(device: Cpu, medium: Medium, taps: Taps) -> int:
-        return device.library("fdtd").depth()
+        return _KERNEL.constant("DEPTH")
 
     def __init__(self, device: Cpu, slabs: Slabs, medium: Medium, taps: Taps) -> None:
         super().__init__(slabs, medium, taps)

@@ -5,13 +5,13 @@ import time
 import numpy as np
 
 from distpairs.base.errors import DistpairsError, warn
-from distpairs.companions.fdtd import resonances, solver
+from distpairs.companions.fdtd.fields import History, evolve, open_fields
 from distpairs.companions.fdtd.options import FdtdOptions
 from distpairs.companions.fdtd.problem import Problem
+from distpairs.companions.fdtd.resonances import spectrum
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 
-LEAST_PERIODS = 10  # of the source, in the record that the frequencies come from
 LEAST_RADIUS = 16  # cells; below it, the lowest modes err by about 2% or more
 LEAST_WAVELENGTH = 10  # cells; there, the grid slows a wave by about 1%
 
@@ -22,9 +22,9 @@ def compute(options: FdtdOptions, context: Context) -> Result | None:
         with world.together():
             given = _problem(options) if world.rank == 0 else None
         problem: Problem = world.bcast(given)
-        fields = solver.start(world, device, problem.medium, problem.taps)
+        fields = open_fields(world, device, problem.medium, problem.taps)
         started = time.perf_counter()
-        history = solver.run(fields, problem.energy_every, progress)
+        history = evolve(fields, problem.energy_every, progress)
         seconds = time.perf_counter() - started
     with world.together():
         return _result(problem, history, seconds) if world.rank == 0 else None
@@ -45,11 +45,11 @@ def _problem(options: FdtdOptions) -> Problem:
     return problem
 
 
-def _result(problem: Problem, history: solver.History, seconds: float) -> Result:
+def _result(problem: Problem, history: History, seconds: float) -> Result:
     if not (np.isfinite(history.energy).all() and np.isfinite(history.glow).all()):
         raise DistpairsError("the fields overflowed float32: lower the sources' amplitudes")
     medium, traces = problem.medium, history.traces[:, problem.probe_taps]
-    datasets = _spectrum(problem, traces) | {
+    datasets = spectrum(problem, traces) | {
         "energy": history.energy,
         "energy_steps": history.energy_steps,
         "h_squared": medium.cropped(history.glow),
@@ -77,25 +77,3 @@ def _result(problem: Problem, history: solver.History, seconds: float) -> Result
             "energy_every": problem.energy_every,
         },
     )
-
-
-def _spectrum(problem: Problem, traces: np.ndarray) -> dict[str, np.ndarray]:
-    ringing, time_step = traces[problem.settled :], problem.medium.time_step
-    least = LEAST_PERIODS / max(waveform.frequency for waveform in problem.waveforms) / time_step
-    if len(ringing) < least:
-        warn(
-            f"{problem.steps:,} steps are too few to find frequencies: the sources take "
-            f"{problem.settled:,}, and the probes need at least {least:,.0f} more"
-        )
-        return dict.fromkeys(("frequencies", "spectrum/frequency", "spectrum/power"), np.empty(0))
-    frequencies, power = resonances.power_spectrum(ringing, time_step)
-    top = max(waveform.band[1] for waveform in problem.waveforms)
-    frequencies, power = frequencies[frequencies < top], power[frequencies < top]
-    found = resonances.peaks(frequencies, power, len(ringing) * time_step, np.abs(traces).max())
-    bands = np.array([waveform.band for waveform in problem.waveforms])
-    excited = ((bands[:, :1] < found) & (found < bands[:, 1:])).any(axis=0)
-    return {
-        "frequencies": found[excited],
-        "spectrum/frequency": frequencies,
-        "spectrum/power": power,
-    }

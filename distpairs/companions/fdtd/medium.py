@@ -8,8 +8,10 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.host import require_memory
+from distpairs.base.kernels import Header
 
-PITCH_UNIT = 16  # cells in the widest vector
+_KERNEL = Header("companions/fdtd/advance.c")
+PITCH_UNIT = _KERNEL.constant("DEPTH")  # whole vectors, on any CPU
 BYTES_PER_CELL = 64
 REFLECTION = 1e-7  # of an absorbing layer at normal incidence, were the grid fine
 GRADING = 3  # the power by which its damping grows
@@ -57,6 +59,11 @@ class Medium:
             _dampings(*axis, absorber, time_step) for axis in ((rows, height), (pitch, width))
         ]
         return cls(te, absorber, float(np.float32(time_step)), (height, width), gains, *dampings)
+
+    @property
+    def planes(self) -> int:
+        """Of the fields. The last is there only for absorbing layers."""
+        return _KERNEL.constant("PART") + (self.absorber > 0)
 
     @property
     def margin(self) -> int:

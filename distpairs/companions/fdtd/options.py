@@ -6,8 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Options
-from distpairs.companions.arguments import PathOrArray
-from distpairs.jobs.options import JobOptions
+from distpairs.jobs.options import JobOptions, PathOrArray
 
 
 def _pair(value: Any) -> Any:

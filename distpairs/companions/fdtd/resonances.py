@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from distpairs.base.errors import warn
+from distpairs.companions.fdtd.problem import Problem
+
+LEAST_PERIODS = 10  # of the source, in the record that the frequencies come from
 MERGED = 0.005  # the staircase of a wall splits some modes by less than this
 KAISER_BETA = 14  # side lobes are then 105 dB down
 LOBE = 4.6  # half the width of that window's main lobe, in 1 / the record's length
@@ -10,7 +14,29 @@ FAINTEST = 1e-8  # of the strongest peak's power
 NOISE = 1e-6  # of the greatest field that a probe ever saw
 
 
-def power_spectrum(traces: np.ndarray, time_step: float) -> tuple[np.ndarray, np.ndarray]:
+def spectrum(problem: Problem, traces: np.ndarray) -> dict[str, np.ndarray]:
+    ringing, time_step = traces[problem.settled :], problem.medium.time_step
+    least = LEAST_PERIODS / max(waveform.frequency for waveform in problem.waveforms) / time_step
+    if len(ringing) < least:
+        warn(
+            f"{problem.steps:,} steps are too few to find frequencies: the sources take "
+            f"{problem.settled:,}, and the probes need at least {least:,.0f} more"
+        )
+        return dict.fromkeys(("frequencies", "spectrum/frequency", "spectrum/power"), np.empty(0))
+    frequencies, power = _power_spectrum(ringing, time_step)
+    top = max(waveform.band[1] for waveform in problem.waveforms)
+    frequencies, power = frequencies[frequencies < top], power[frequencies < top]
+    found = _peaks(frequencies, power, len(ringing) * time_step, np.abs(traces).max())
+    bands = np.array([waveform.band for waveform in problem.waveforms])
+    excited = ((bands[:, :1] < found) & (found < bands[:, 1:])).any(axis=0)
+    return {
+        "frequencies": found[excited],
+        "spectrum/frequency": frequencies,
+        "spectrum/power": power,
+    }
+
+
+def _power_spectrum(traces: np.ndarray, time_step: float) -> tuple[np.ndarray, np.ndarray]:
     """Frequencies, and the squared amplitude at each, summed over the probes [step, probe]."""
     window = np.kaiser(len(traces), KAISER_BETA)
     length = PADDING << (len(traces) - 1).bit_length()
@@ -20,7 +46,7 @@ def power_spectrum(traces: np.ndarray, time_step: float) -> tuple[np.ndarray, np
     return np.fft.rfftfreq(length, time_step), power
 
 
-def peaks(
+def _peaks(
     frequencies: np.ndarray, power: np.ndarray, duration: float, greatest_field: float
 ) -> np.ndarray:
     """Rising. Zero is left out, and so is what the record is too short to tell from it."""

@@ -6,23 +6,12 @@ import numpy as np
 
 from distpairs.backends.cpu.device import Cpu
 from distpairs.base.host import require_memory
-from distpairs.base.kernels import aligned_zeros, pointer
-from distpairs.companions.ranges import share
-from distpairs.companions.slabs import Slabs
+from distpairs.base.kernels import Header, aligned_zeros, pointer
+from distpairs.companions.slabs import Slabs, share
 from distpairs.companions.smearing.links import Links, Smearing
 
 REALS = 72  # of a site
-
-
-class _Lattice(ctypes.Structure):
-    """As in kernels/companions/smearing/cpu.h."""
-
-    _fields_ = (
-        *((name, ctypes.c_void_p) for name in ("source", "target")),
-        ("extents", ctypes.c_int32 * 4),
-        *((name, ctypes.c_int32) for name in ("lanes", "spatial", "rounds")),
-        *((name, ctypes.c_double) for name in ("link_weight", "staple_weight")),
-    )
+_Lattice = Header("companions/smearing/cpu.h").struct("Lattice")
 
 
 class CpuLinks(Links):

@@ -1,15 +1,73 @@
-"""APE smearing on an FPGA, whose memory holds the links in the files' order."""
+"""APE smearing on an FPGA: the build options of its design, and its driver.
+
+The board's memory holds the links in the files' order.
+"""
+
+from itertools import product
+from typing import Literal, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
+from distpairs.backends.fpga.design import Design, Footprint
 from distpairs.backends.fpga.device import Fpga
-from distpairs.companions.fpga import FpgaStencil, suited_build
-from distpairs.companions.slabs import Slabs
-from distpairs.companions.smearing.design import ApeChain
+from distpairs.base.errors import InputError
+from distpairs.base.kernels import Header
+from distpairs.base.options import Count
+from distpairs.companions.slabs import Slabs, share
 from distpairs.companions.smearing.links import Links, Smearing
-from distpairs.companions.stencil import require_device_memory
+from distpairs.companions.stencil import FpgaStencil, require_device_memory, suited_build
 
-_BOX = np.dtype([("numbers", np.int32, 15)])  # as in chain.cl
+_SOURCE = Header("companions/smearing/chain.cl")
+SLACK, _BOX = _SOURCE.constant("SLACK"), np.dtype(_SOURCE.struct("Box"))
+# Real products for a link: six staples, the measures and the mix, and each projection.
+STAPLES, MEASURES, EXACT, ROUND = 6 * 2 * 108, 132, 480, 250
+
+
+class ApeChain(Design):
+    name, path = "smear", "companions/smearing/chain.cl"
+
+    chain: Count = Field(2, ge=1, le=8, description="steps in one pass over the lattice")
+    side: Count = Field(12, le=64, description="of the boxes on chip, with `chain` layers around")
+    storage_bits: Literal[16, 32, 64] = Field(
+        64, description="16 is half storage, 32 single and 64 double"
+    )
+    rounds: Count = Field(0, ge=0, le=32, description="of the iterated projection; 0 is the exact")
+    interval: Count = Field(8, ge=1, le=64, description="cycles for each link; fewer take more")
+
+    @model_validator(mode="after")
+    def _boxes_finish_sites(self) -> Self:
+        if self.side <= 2 * self.chain:
+            raise InputError(
+                f"a chain of {self.chain} needs a side of {2 * self.chain + 1} or more"
+            )
+        return self
+
+    def kernels(self) -> list[str]:
+        return ["read", "chain", "write"]
+
+    def footprint(self) -> Footprint:
+        ring_bits = (2 * self.side**3 + 2 * SLACK) * 72 * self.storage_bits
+        products = STAPLES + MEASURES + (self.rounds * ROUND or EXACT)
+        multipliers = -(-products // self.interval) * (9 if self.storage_bits == 64 else 2)
+        return Footprint(self.chain * ring_bits, self.chain * multipliers)
+
+    def objection(self, storage_bits: int, rounds: int) -> str | None:
+        if (storage_bits, rounds) == (self.storage_bits, self.rounds):
+            return None
+        return (
+            f"was built with --storage-bits {self.storage_bits} --rounds {self.rounds}, "
+            f"and the job needs --storage-bits {storage_bits} --rounds {rounds}"
+        )
+
+    def boxes(self, space: tuple[int, ...], margin: int) -> list[tuple[range, ...]]:
+        """The sites of a slice that each box finishes, along each axis."""
+        counts = [-(-length // (self.side - 2 * margin)) for length in space]
+        cuts = [
+            [share(range(length), part, count) for part in range(count)]
+            for length, count in zip(space, counts, strict=True)
+        ]
+        return list(product(*cuts))
 
 
 def _design(device: Fpga, smearing: Smearing) -> ApeChain:
@@ -37,8 +95,8 @@ class FpgaLinks(Links, FpgaStencil):
         kernels, launches = self._kernels, []
         for own in self._design.boxes(space, margin):
             axes = *own, layers
-            place = *space, self.nt, *(axis.start for axis in axes), *map(len, axes)
-            box = np.array(((*place, margin, steps, self.smearing.spatial),), _BOX)[()]
+            place = (*space, self.nt), [axis.start for axis in axes], list(map(len, axes))
+            box = np.array((*place, margin, steps, self.smearing.spatial), _BOX)[()]
             launches += [
                 kernels["read"](box, self.source),
                 kernels["chain"](box, *self.smearing.weights, np.int32(step), self._measures),

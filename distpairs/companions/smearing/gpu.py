@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from distpairs.backends.device import Accelerator, DeviceArray
+from distpairs.base.kernels import Header
 from distpairs.companions import large_copies
 from distpairs.companions.slabs import Slabs
 from distpairs.companions.smearing.links import Links, Smearing
 from distpairs.companions.stencil import require_device_memory
 
-BLOCK = 32  # sites
+BLOCK = Header("companions/smearing/smear.cu").constant("BLOCK")  # sites
 GROUP_SIZE = 384  # 96 sites, in whole blocks
 GROUPS_PER_UNIT = {64: 1, 32: 2, 16: 2}  # by the bits stored
 COLUMN_SITES = 4096  # of a slice: three slices of so many stay in the L2 cache

@@ -1,4 +1,4 @@
-"""The `smear` job."""
+"""The `smear` job, and how its result is shown."""
 
 import time
 from dataclasses import replace
@@ -11,21 +11,21 @@ from distpairs.base.errors import DistpairsError, warn
 from distpairs.companions.smearing import nersc
 from distpairs.companions.smearing.files import read_gauge, refusing, write_gauge
 from distpairs.companions.smearing.gauge import Gauge, spelled, with_third_row
-from distpairs.companions.smearing.links import Smearing
+from distpairs.companions.smearing.links import Measures, Smeared, Smearing, smear_field
 from distpairs.companions.smearing.options import SmearOptions
-from distpairs.companions.smearing.solver import Measures, Smeared, smear_field
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.mpi.world import World
 
 ROUGH = 1e-3  # an error of unitarity that no storage explains
 HALF_AGREEMENT = 1e-4  # of a plaquette
+MEASURES = ("plaquette", "plaquette_space", "plaquette_time", "unitarity")  # as datasets
 
 
 def compute(options: SmearOptions, context: Context) -> Result | None:
     world, device = context.world, context.device
 
-    def vet(measures: Measures) -> None:
+    def check_input(measures: Measures) -> None:
         assert given is not None
         agreement = HALF_AGREEMENT if options.storage == "half" else nersc.AGREEMENT
         with refusing(options.field):
@@ -39,7 +39,7 @@ def compute(options: SmearOptions, context: Context) -> Result | None:
             given = read_gauge(options.field) if world.rank == 0 else None
         reading = time.perf_counter() - started
         links = None if given is None else given.links
-        smeared = smear_field(world, device, links, Smearing.of(options), progress, vet)
+        smeared = smear_field(world, device, links, Smearing.of(options), progress, check_input)
     smeared = replace(smeared, phases={"read": reading} | smeared.phases)
     with world.together():
         return None if given is None else _result(options, given, smeared, device)
@@ -56,7 +56,7 @@ def _result(options: SmearOptions, given: Gauge, smeared: Smeared, device: Devic
             f"the smeared links are off unitarity by up to {measures.unitarity[-1]:.2g}"
             + ": give more --rounds" * (options.projection == "iterated")
         )
-    datasets = {"links": smeared.field, "plaquette": measures.plaquette, **vars(measures)}
+    datasets = {"links": smeared.field} | {name: getattr(measures, name) for name in MEASURES}
     attributes = {"lattice": spelled(given.links.shape[:4]), "input_checksum": given.checksum}
     result = Result("smear", datasets, attributes=attributes, timings={"phases": smeared.phases})
     if options.output is not None:
@@ -86,3 +86,16 @@ def _note(options: SmearOptions) -> str:
         return ""
     kind = "spatial" if options.spatial else "4D"
     return f"{options.steps} {kind} APE steps, alpha {options.alpha!r}, {options.projection}"
+
+
+def summary(result: Result) -> dict[str, str]:
+    about = result.attributes
+    lines = {"lattice": about["lattice"]}
+    if about.get("input_checksum"):
+        lines["checksum"] = f"{about['input_checksum']}, as the input states"
+    lines["step"] = f"{'plaquette':>13}{'in space':>15}{'in time':>15}  unitarity"
+    for step, row in enumerate(zip(*(result[name] for name in MEASURES), strict=True)):
+        lines[str(step)] = "{:13.10f}{:15.10f}{:15.10f}  {:.1e}".format(*row)
+    if "output_checksum" in about:
+        lines["output"] = "{format}, {bits} bits, checksum {output_checksum}".format(**about)
+    return lines

@@ -6,8 +6,7 @@ from pydantic import Field, model_validator
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Flag
-from distpairs.companions.arguments import PathOrArray
-from distpairs.jobs.options import JobOptions, OutputPath
+from distpairs.jobs.options import JobOptions, OutputPath, PathOrArray
 
 Storage = Literal["double", "single", "half"]
 ROUNDS = 8  # what a rough field needs

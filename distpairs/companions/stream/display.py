@@ -28,8 +28,8 @@ def summary(result: Result) -> dict[str, str]:
         lines[label] = f"median {np.median(frames):.6g}, greatest {frames.max():.6g}"
         lines[label] += peak if frames.shape[1] > 1 else ""
     tasks = table(result)
-    for name, pace, speed in zip(tasks["task"], tasks["frames/s"], tasks["GB/s"], strict=True):
-        lines[f"  {name}"] = f"{pace:>11,.0f} frames/s {speed:9.3f} GB/s" if pace > 0 else ""
+    for name, frames, speed in zip(tasks["task"], tasks["frames/s"], tasks["GB/s"], strict=True):
+        lines[f"  {name}"] = f"{frames:>11,.0f} frames/s {speed:9.3f} GB/s" if frames > 0 else ""
     return lines
 
 

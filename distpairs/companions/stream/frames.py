@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 from distpairs.base.errors import InputError
 
 FLOAT = np.dtype(np.float32)
-# In the order of kernels/companions/stream/frames.h.
 SAMPLE_TYPES = [np.dtype(code) for code in ("f4", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")]
 BIT_DEPTHS: dict[int, np.dtype] = {8: np.dtype("u1"), 16: np.dtype("u2"), 32: FLOAT}  # as in UFO
 

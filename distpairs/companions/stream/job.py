@@ -13,8 +13,7 @@ from distpairs.companions.stream.flow import Flow
 from distpairs.companions.stream.options import StreamOptions
 from distpairs.companions.stream.record import Record
 from distpairs.companions.stream.remote import Exchange, RemoteWorker
-from distpairs.companions.stream.sizing import Appetite, share_out
-from distpairs.companions.stream.stages import Stage, cut
+from distpairs.companions.stream.stages import Preference, Stage, cut, share_out
 from distpairs.companions.stream.task import Reduction, Setting
 from distpairs.companions.stream.workers import Worker, open_worker
 from distpairs.engine.record import Progress
@@ -27,14 +26,14 @@ UNITS = {"tasks/seconds": "s", "latency/edges": "s"}
 def compute(options: StreamOptions, context: Context) -> Result | None:
     world, device = context.world, context.device
     with world.together():
-        appetite = Appetite.of(device, options.lanes)
-    appetites, halt = world.allgather(appetite), context.stop
+        preference = Preference.of(device, options.lanes)
+    preferences, halt = world.allgather(preference), context.stop
     exchange = Exchange(world, halt)
     # A signal lets the batches in flight finish, and the files close.
     with context.stopping(*STOP_SIGNALS), world.together():
         try:
             if world.rank == 0:
-                return _Run(options, device, appetites, exchange, context.progress).result(halt)
+                return _Run(options, device, preferences, exchange, context.progress).result(halt)
             exchange.serve(device)
         finally:
             exchange.close()
@@ -48,11 +47,11 @@ class _Run:
         self,
         options: StreamOptions,
         device: Device,
-        appetites: list[Appetite],
+        preferences: list[Preference],
         exchange: Exchange,
         progress: Progress,
     ) -> None:
-        self._options, self._device, self._appetites = options, device, appetites
+        self._options, self._device, self._preferences = options, device, preferences
         self._exchange, self._progress = exchange, progress
 
     def result(self, halt: Event) -> Result:
@@ -70,7 +69,7 @@ class _Run:
         return Result("stream", setting.datasets | record.datasets(), dict(UNITS), attributes)
 
     def _run(self, stage: Stage, setting: Setting, record: Record) -> None:
-        lanes, batch = share_out(stage, self._appetites, self._options.batch)
+        lanes, batch = share_out(stage, self._preferences, self._options.batch)
         widest = max(step.layout.nbytes for step in stage.steps)
         require_memory(2 * len(lanes) * batch * widest, f"a batch of {batch} in each lane")
         flow = Flow(stage, setting, record)

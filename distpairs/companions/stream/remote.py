@@ -98,10 +98,10 @@ class RemoteWorker(Worker):
         self._exchange, self._address = exchange, address
         self.spares = spares_for(steps, capacity)
         try:
-            parcel = pickle.dumps((steps, capacity))
+            pickled = pickle.dumps((steps, capacity))
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise InputError(f"a Python function cannot go to other ranks: {error}") from None
-        exchange.call(address, "open", parcel)
+        exchange.call(address, "open", pickled)
 
     def process(self, batches: Frames) -> Frames:
         return self._exchange.call(self._address, "process", batches)

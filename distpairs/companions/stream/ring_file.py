@@ -27,7 +27,7 @@ ENTRY = np.dtype([("sequence", "<i8"), ("arrival", "<i8")])
 WRITTEN, OFFERED, ENDED = 64, 72, 80
 RELEASED, LISTENING = 128, 136
 WRITER, READER = 0, 1  # the byte that each end keeps locked while it lives
-NAPS = 200  # about 15 ms, after which a waiting end looks around
+SLEEPS = 200  # about 15 ms, after which a waiting end looks around
 
 
 def ring_folder() -> Path:
@@ -61,7 +61,7 @@ class RingFile:
 
     def load(self, counter: int, wanted: int = 0) -> int:
         """A counter's value, after a short wait if it is below `wanted`."""
-        return _native().ring_await(self._address + counter, wanted, NAPS)
+        return _native().ring_await(self._address + counter, wanted, SLEEPS)
 
     def store(self, counter: int, value: int) -> None:
         _native().ring_store(self._address + counter, value)

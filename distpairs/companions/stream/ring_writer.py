@@ -49,7 +49,7 @@ class RingWriter:
     def wait_for_reader(self) -> None:
         """Return once a reader asks for frames."""
         while not self._file.load(ring.LISTENING, 1):
-            self._heed_halt()
+            self._stop_if_halted()
 
     def write(self, frames: ArrayLike, sequence: ArrayLike | None = None) -> None:
         """Add one frame or several. Their numbers must rise; by default they count on."""
@@ -77,14 +77,14 @@ class RingWriter:
         file = self._file
         needed = max(self._written + 1 - file.slots, 0) if self._holds else 0
         while (released := file.load(ring.RELEASED, needed)) < needed:
-            self._heed_halt()
+            self._stop_if_halted()
             if file.load(ring.LISTENING) and not file.has(ring.READER):
                 raise DistpairsError(f"the ring {file.path} is full, and its reader has gone")
         first = self._written % file.slots
         return file.frames[first : first + min(most, file.slots - self._written + released)]
 
     def publish(self, count: int, sequence: np.ndarray | None = None) -> None:
-        """Holding the first `count` of the reserved slots to the reader."""
+        """Give the first `count` of the reserved slots to the reader."""
         entries = self._file.entries[self._written % self._file.slots :][:count]
         entries["sequence"] = self._offered + np.arange(count) if sequence is None else sequence
         entries["arrival"] = time.monotonic_ns()
@@ -111,7 +111,7 @@ class RingWriter:
         self._offered = offered
         self._file.store(ring.OFFERED, offered)
 
-    def _heed_halt(self) -> None:
+    def _stop_if_halted(self) -> None:
         if self._halt.is_set():
             raise Interrupted(f"stopped while waiting for the reader of {self._file.path}")
 

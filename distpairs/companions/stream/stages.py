@@ -1,18 +1,27 @@
-"""Cuts a graph into stages, within each of which all frames advance together.
+"""Cuts a graph into stages, and gives each its lanes and its size of batch.
 
-A stream ends at an average, and where a single frame serves a longer stream. That frame is held,
-and a later stage starts from it.
+Within a stage all frames advance together. A stream ends at an average, and where a single frame
+serves a longer stream. That frame is held, and a later stage starts from it.
 """
 
 from dataclasses import dataclass, field, replace
 from graphlib import TopologicalSorter
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
+from distpairs.backends.device import Accelerator, Device
+from distpairs.base.errors import InputError
 from distpairs.companions.stream.frames import Batch, CountedFeed, Drain, Feed, Layout
-from distpairs.companions.stream.graph import Node
-from distpairs.companions.stream.task import Reduction, Sink, Task
+from distpairs.companions.stream.graph import MOST_VALUES, Node
+from distpairs.companions.stream.task import Filter, Reduction, Sink, Task
+
+# A processor wants a batch in its cache; a GPU wants it worth the cost of its launches.
+CPU_BATCH_BYTES = 1 << 20
+GPU_BATCH_BYTES = 1 << 26
+GROWTH = 4  # allowed between the source and the sink, as from 16 bits to complex
+GPU_LANES = 3  # one batch arrives, one is worked on, and one leaves
+MOST_FRAMES = 1 << 16
 
 
 class Held(CountedFeed, Drain):
@@ -36,7 +45,7 @@ class Step:
 
     role: Literal["source", "constant", "filter", "reduction", "sink"]
     layout: Layout
-    label: str = ""  # none for the steps that only hand a held frame on
+    label: str = ""  # none for the steps that only pass a held frame on
     task: Task | None = None
     inputs: list["Step"] = field(default_factory=list)
     held: Held | None = None
@@ -108,3 +117,47 @@ def cut(nodes: list[Node]) -> list[Stage]:
 
     needs = {stage: [stage_of[step] for step in stage.after] for stage in stage_of.values()}
     return list(TopologicalSorter(needs).static_order())
+
+
+@dataclass(frozen=True)
+class Preference:
+    """What one rank's device works best with."""
+
+    lanes: int
+    batch_bytes: int
+
+    @classmethod
+    def of(cls, device: Device, lanes: int | None) -> Self:
+        if device.kind == "fpga":
+            raise InputError("stream runs on cpu, cuda and opencl, not on fpga")
+        if not isinstance(device, Accelerator):
+            return cls(lanes or device.threads, CPU_BATCH_BYTES)
+        size = GPU_BATCH_BYTES if device.info.by_default else CPU_BATCH_BYTES  # as for PoCL
+        return cls(lanes or GPU_LANES, min(size, device.free_bytes // 256))
+
+
+def share_out(
+    stage: Stage, preferences: list[Preference], batch: int | None
+) -> tuple[list[tuple[int, int]], int]:
+    """The lanes, each a rank and its number there, and the most frames in a batch."""
+    most = max(preference.lanes for preference in preferences)
+    lanes = [(rank, k) for k in range(most) for rank, p in enumerate(preferences) if k < p.lanes]
+    batch = batch or min(_limits(stage, preferences, len(lanes)))
+    batch = max(1, min(batch, *(MOST_VALUES // step.layout.pixels for step in stage.steps)))
+    if stage.length is None:
+        return lanes, batch
+    return lanes[: -(-stage.length // batch)], min(batch, stage.length)
+
+
+def _limits(stage: Stage, preferences: list[Preference], lanes: int) -> list[int]:
+    size, limits = max(preference.batch_bytes for preference in preferences), [MOST_FRAMES]
+    for step in stage.steps:
+        limits.append(size * (GROWTH if step.role == "filter" else 1) // step.layout.nbytes)
+        if isinstance(step.task, Filter) and not step.task.batched:
+            limits.append(1)
+    for feed in stage.feeds.values():
+        if feed.buffers is not None:  # leave the detector a share while every lane is full
+            limits.append(len(feed.buffers) // (lanes + 1))
+    if stage.length is not None:  # something for every rank
+        limits.append(-(-stage.length // len(preferences)))
+    return limits

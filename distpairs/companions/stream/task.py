@@ -1,15 +1,14 @@
-"""The four kinds of task. Each task is a module of `tasks/` that names its class `TASK`.
+"""The four kinds of task, the table of all tasks, and how they launch their kernels.
 
 A task's fields are its properties. It keeps no state: every lane of every rank shares it.
 """
 
-import pkgutil
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from threading import Event
 from typing import Any, ClassVar, Literal, Self
 
@@ -17,12 +16,39 @@ import numpy as np
 
 from distpairs.backends.device import DeviceArray, Queue
 from distpairs.base.errors import InputError
+from distpairs.base.kernels import Header
 from distpairs.base.options import Options
-from distpairs.companions.stream.frames import Drain, Feed, Layout
+from distpairs.companions.stream.frames import SAMPLE_TYPES, Drain, Feed, Layout
 
-TASKS = "distpairs.companions.stream.tasks"
+TASKS = {  # in tasks/
+    "argmax": "filters:Argmax",
+    "average": "filters:Average",
+    "bit-mask": "filters:BitMask",
+    "crop": "filters:Crop",
+    "dummy-data": "memory:DummyData",
+    "fft": "fourier:Fft",
+    "flat-field-correct": "filters:FlatFieldCorrect",
+    "ifft": "fourier:Ifft",
+    "kalypso": "kalypso:Kalypso",
+    "memory-in": "memory:MemoryIn",
+    "memory-out": "memory:MemoryOut",
+    "moving-average": "filters:MovingAverage",
+    "null": "memory:Null",
+    "opencl": "opencl:OpenCl",
+    "power-spectrum": "fourier:PowerSpectrum",
+    "python": "python:Python",
+    "read": "read:Read",
+    "ring-in": "rings:RingIn",
+    "ring-out": "rings:RingOut",
+    "transpose": "filters:Transpose",
+    "write": "write:Write",
+}
 Launch = Callable[[int], None]  # queues the work on the first so many frames of a batch
 BitDepth = Literal[8, 16, 32]
+
+GROUP_SIZE = 256
+PER_THREAD = 4
+_SHARED = Header("companions/stream/frames.h")
 
 
 @dataclass
@@ -112,17 +138,63 @@ class Reduction(Filter):
         """The frame that comes out, from the sum over `count` frames."""
 
 
-def task_names() -> list[str]:
-    return [
-        module.name.replace("_", "-")
-        for module in pkgutil.iter_modules(import_module(TASKS).__path__)
-    ]
-
-
 def task_class(name: str) -> type[Task]:
-    names, plain = task_names(), name.lower().replace("_", "-")
-    if plain not in names:
-        near = get_close_matches(plain, names, n=1)
-        hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(names)}"
+    if (plain := name.lower().replace("_", "-")) not in TASKS:
+        near = get_close_matches(plain, TASKS, n=1)
+        hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(TASKS)}"
         raise InputError(f"there is no such task; {hint}")
-    return import_module(f"{TASKS}.{plain.replace('-', '_')}").TASK
+    return resolve_name(f"{__package__}.tasks.{TASKS[plain]}")
+
+
+def task_kernel(
+    queue: Queue, name: str, out: DeviceArray, *inputs: DeviceArray, **defines: int
+) -> Callable[..., None]:
+    """`launch(groups, *arguments)` for the kernel in NAME.cu, with these arrays' types defined.
+
+    A Python int among the arguments is a u32.
+    """
+    arrays = {"OUT": out} | {f"IN{k}": array for k, array in enumerate(inputs)}
+    for key, array in arrays.items():
+        if array.dtype in SAMPLE_TYPES:
+            defines[key] = _SHARED.constant(f"AS_{array.dtype.name.upper()}")
+    defines |= {"GROUP_SIZE": GROUP_SIZE, "PER_THREAD": PER_THREAD}
+    kernel = queue.kernel(f"companions/stream/{name}.cu", name, defines)
+
+    def launch(groups: int, *arguments: Any) -> None:
+        kernel(groups, GROUP_SIZE, *(np.uint32(a) if type(a) is int else a for a in arguments))
+
+    return launch
+
+
+def groups_for(items: int, per_group: int) -> int:
+    """At least one, since some drivers finish compiling only at the first launch."""
+    return max(-(-items // per_group), 1)
+
+
+def each_value(
+    queue: Queue, name: str, arrays: tuple[DeviceArray, ...], *arguments: Any, **defines: int
+) -> Launch:
+    """For a kernel `name(count, out, inputs..., arguments...)` that uses FOR_EACH_VALUE."""
+    kernel = task_kernel(queue, name, *arrays, **defines)
+    _, height, width = arrays[0].shape
+    per_frame = height * width // defines.get("OUT_PARTS", 1)
+
+    def launch(frames: int) -> None:
+        count = frames * per_frame
+        kernel(groups_for(count, GROUP_SIZE * PER_THREAD), count, *arrays, *arguments)
+
+    return launch
+
+
+def window(
+    queue: Queue,
+    out: DeviceArray,
+    frames: DeviceArray,
+    corner: tuple[int, int] = (0, 0),
+    parts: tuple[int, int] = (1, 1),
+) -> Launch:
+    """Crop or pad, and convert. `parts` is 2 for whichever of `out` and `frames` is complex."""
+    sizes = out.shape[1], out.shape[2] // parts[0], frames.shape[1], frames.shape[2] // parts[1]
+    return each_value(
+        queue, "window", (out, frames), *sizes, *corner, OUT_PARTS=parts[0], IN_PARTS=parts[1]
+    )

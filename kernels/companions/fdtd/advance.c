@@ -17,7 +17,7 @@ typedef vfloat real;
 #define RING (DEPTH + BEAT + 1)
 #define VECTORS ((STRIP + 2 * DEPTH) / LANES + 1)
 
-// distpairs/companions/fdtd/cpu.py has the same structure.
+// Python reads this, and DEPTH, from here.
 typedef struct {
   const float *source;
   float *target, *glow;
@@ -38,7 +38,6 @@ typedef struct {
   vfloat node_damping[VECTORS], edge_damping[VECTORS];
 } Scratch;
 
-int depth(void) { return DEPTH; }
 int scratch_bytes(void) { return sizeof(Scratch); }
 
 INLINE vfloat unaligned(const float *first) {

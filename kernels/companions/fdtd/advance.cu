@@ -5,7 +5,6 @@
 // columns on either side, and bands of rows likewise, since errors creep in by one cell a step.
 //
 // Defines: TE, ABSORBING, DEPTH, GROUP_SIZE, GROUPS_PER_UNIT.
-#include "dialect/dialect.h"
 typedef float real;
 #include "companions/fdtd/yee.h"
 

@@ -8,7 +8,7 @@ typedef float real;
 
 #define NARROWEST 16  // no strip has fewer columns
 
-// distpairs/companions/fdtd/fpga.py builds this, field for field.
+// Python reads this from here.
 typedef struct {
   int top, bottom, left, right;  // the cells to finish
   int first_row, first_column, width;  // of those that stream through

@@ -1,5 +1,3 @@
-#include "dialect/dialect.h"
-typedef float real;
 #include "companions/fdtd/energy.h"
 
 #define PARTS 16  // sums side by side, which the compiler may then put in vectors

@@ -1,7 +1,5 @@
 // The energy of rows [first, stop), as one partial sum for each group.
 // Defines: TE, ABSORBING, GROUP_SIZE.
-#include "dialect/dialect.h"
-typedef float real;
 #include "companions/fdtd/energy.h"
 
 KERNEL(GROUP_SIZE, 1)

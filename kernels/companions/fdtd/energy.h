@@ -1,5 +1,6 @@
 // Yee's energy: half the sum of eps E(n)^2 + H(n - 1/2) H(n + 1/2), which a step conserves.
 #pragma once
+typedef float real;
 #include "companions/fdtd/yee.h"
 
 INLINE double over_gain(double field, double gain) { return gain > 0 ? field * field / gain : 0; }

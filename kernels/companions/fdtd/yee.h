@@ -1,5 +1,4 @@
-// One cell of Yee's scheme, for every device. The includer picks a dialect, and defines `real`:
-// float, or a vector of them.
+// One cell of Yee's scheme, for every device. The includer defines `real`: float, or a vector.
 //
 // Both polarizations are a scalar u on the nodes and a vector on the edges between them:
 //   TM: u = Ez, across = Hy, down = -Hx        TE: u = Hz, across = -Ey, down = Ex
@@ -8,6 +7,7 @@
 // and 0 in metal. Nothing is fused or reordered, so that all devices round alike. Fusing would also
 // break the ties of 0.7f × a small difference all one way, and the energy would drift.
 #pragma once
+#include "dialect/dialect.h"
 
 // Fields are [row][plane][column], and so are gains, which have one plane for TM and two for TE.
 enum { U, ACROSS, DOWN, PART };

@@ -10,7 +10,7 @@
 #define RING (2 * SIDE * SIDE * SIDE + 2 * SLACK)
 #define SUMS 16  // taken in turn, so that none waits for an addition; sum k has direction k % 4
 
-// distpairs/companions/smearing/fpga.py builds this, field for field.
+// Python reads this, and SLACK, from here.
 typedef struct {
   int lattice[4], corner[4], own[4];  // the slab's extents, and the sites to finish
   int margin, steps, spatial;

@@ -38,7 +38,7 @@ typedef struct {
   StoredReal at[3][3][2];
 } StoredLink;
 
-// distpairs/companions/smearing/cpu.py has the same structure.
+// Python reads this from here.
 typedef struct {
   const StoredLink *source;
   StoredLink *target;  // NULL to measure only

@@ -1,5 +1,6 @@
 // Reals that are plain scalars, as a GPU's thread and an FPGA's pipeline have them.
 #pragma once
+#include "dialect/dialect.h"
 #include "companions/smearing/storage.h"
 
 typedef scalar real;

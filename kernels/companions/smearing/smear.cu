@@ -5,7 +5,6 @@
 // four directions of the same sites, which share many of their staples' links through its cache.
 //
 // Defines: STORAGE_BITS, SPATIAL, ROUNDS, GROUP_SIZE, GROUPS_PER_UNIT.
-#include "dialect/dialect.h"
 #include "companions/smearing/one_site.h"
 
 #define BLOCK 32

@@ -1,8 +1,10 @@
 // Complex 3 x 3 matrices, for every device.
 //
-// The includer picks a dialect, and defines `scalar` (float or double), `real` (a scalar, or a vector
-// of them), and for reals: fused(a, b, c) = a b + c, root, larger, with_sign_of and real_of(scalar).
+// The includer defines `real` (a scalar, or a vector of them), and for reals:
+// fused(a, b, c) = a b + c, root, larger, with_sign_of and real_of(scalar).
 #pragma once
+#include "dialect/dialect.h"
+#include "companions/smearing/storage.h"
 
 #define EACH(index) UNROLLED for (int index = 0; index < 3; index++)
 

@@ -2,7 +2,8 @@
 #pragma once
 #include "dialect/dialect.h"
 
-// The host names a type by its place in `frames.SAMPLE_TYPES`.
+// The host names a type by its place here, which is also the number of its typedef.
+enum { AS_FLOAT32, AS_UINT8, AS_INT8, AS_UINT16, AS_INT16, AS_UINT32, AS_INT32, AS_UINT64, AS_INT64 };
 typedef float sample0;
 typedef unsigned char sample1;
 typedef signed char sample2;

@@ -6,16 +6,16 @@
 
 #include "dialect/dialect.h"
 
-#define NAP_NANOSECONDS 20000
+#define SLEEP_NANOSECONDS 20000
 
 // What was written before the store is there for whoever sees the new value.
 void ring_store(u64 *counter, u64 value) { __atomic_store_n(counter, value, __ATOMIC_RELEASE); }
 
-// The counter, once it has reached `wanted` or after that many naps.
-u64 ring_await(const u64 *counter, u64 wanted, int naps) {
+// The counter, once it has reached `wanted` or after that many sleeps.
+u64 ring_await(const u64 *counter, u64 wanted, int sleeps) {
   u64 value;
-  while ((value = __atomic_load_n(counter, __ATOMIC_ACQUIRE)) < wanted && naps-- > 0)
-    nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+  while ((value = __atomic_load_n(counter, __ATOMIC_ACQUIRE)) < wanted && sleeps-- > 0)
+    nanosleep(&(struct timespec){.tv_nsec = SLEEP_NANOSECONDS}, NULL);
   return value;
 }
 

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.companions.stream.formats.base import SEQUENCE, FrameReader, FrameWriter
+from distpairs.companions.stream.formats import SEQUENCE, FrameReader, FrameWriter
 from distpairs.companions.stream.frames import Batch, Layout, stack_shape
 from distpairs.io.paths import reason
 

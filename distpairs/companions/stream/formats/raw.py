@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.companions.stream.formats.base import FrameReader, FrameWriter
+from distpairs.companions.stream.formats import FrameReader, FrameWriter
 from distpairs.companions.stream.frames import Batch
 
 

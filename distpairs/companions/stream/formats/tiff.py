@@ -11,7 +11,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.extras import import_extra
-from distpairs.companions.stream.formats.base import FrameReader, FrameWriter
+from distpairs.companions.stream.formats import FrameReader, FrameWriter
 from distpairs.companions.stream.frames import Batch
 
 tifffile = import_extra("tifffile", "stream", "TIFF")

@@ -1,1 +1,1 @@
-"""One module for each task: `flat-field-correct` is flat_field_correct.py."""
+"""The tasks, which the table in task.py lists by name."""

@@ -69,6 +69,3 @@ class _Detector(CountedFeed):
             frame[...] = counts.clip(0, FULL_SCALE, out=counts)
             frame |= self._flags[start : start + task.pulses]
         return spare
-
-
-TASK = Kalypso

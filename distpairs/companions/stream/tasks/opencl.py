@@ -17,8 +17,7 @@ from distpairs.backends.discovery import open_device, open_queue, search
 from distpairs.backends.opencl import runtime as opencl_runtime
 from distpairs.base.errors import DeviceError, InputError
 from distpairs.companions.stream.frames import FLOAT, Layout
-from distpairs.companions.stream.launches import window
-from distpairs.companions.stream.task import Filter, Launch, Setting
+from distpairs.companions.stream.task import Filter, Launch, Setting, window
 from distpairs.jobs.options import InputPath
 
 _own = threading.local()  # the queue of a lane whose own device is not an OpenCL one
@@ -131,6 +130,3 @@ def _first_device() -> Any:
     if not found:
         raise InputError(f"it needs an OpenCL device, but {absent['opencl']}")
     return open_device(found[0], 1)
-
-
-TASK = OpenCl

@@ -71,6 +71,3 @@ class _InFile:
 
     def __reduce__(self) -> tuple[object, ...]:
         return _InFile, self._place
-
-
-TASK = Python

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from distpairs.base.errors import InputError
-from distpairs.companions.stream.formats.base import SUFFIXES, Format, FrameReader, format_of
+from distpairs.companions.stream.formats import SUFFIXES, Format, FrameReader, format_of, raw
 from distpairs.companions.stream.frames import BIT_DEPTHS, CountedFeed, Layout, sample_type
 from distpairs.companions.stream.task import BitDepth, Setting, Source
 from distpairs.io.paths import reason, split_member
@@ -94,8 +94,6 @@ class Read(Source):
 
                     return tiff.Reader(file)
                 case "raw":
-                    from distpairs.companions.stream.formats import raw
-
                     if not (self.raw_height and self.raw_width and self.raw_bitdepth):
                         raise InputError("a raw file needs raw-width, raw-height and raw-bitdepth")
                     shape, dtype = (self.raw_height, self.raw_width), BIT_DEPTHS[self.raw_bitdepth]
@@ -135,6 +133,3 @@ class _Files(CountedFeed):
     def close(self) -> None:
         while self._open:
             self._open.popitem()[1].close()
-
-
-TASK = Read

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from distpairs.base.errors import DistpairsError, InputError
 from distpairs.base.extras import import_extra
-from distpairs.companions.stream.formats.base import SEQUENCE, FrameWriter, format_of
+from distpairs.companions.stream.formats import SEQUENCE, FrameWriter, format_of, raw
 from distpairs.companions.stream.frames import BIT_DEPTHS, Batch, Drain, Layout
 from distpairs.companions.stream.task import BitDepth, Setting, Sink
 from distpairs.io.paths import reason, require_writable, split_member
@@ -109,8 +109,6 @@ class _Files(Drain):
                 size = (layout.length or np.inf) * (layout.nbytes + TIFF_PAGE_BYTES)
                 return tiff.Writer(path, big=size > PLAIN_TIFF_BYTES)
             case "raw":
-                from distpairs.companions.stream.formats import raw
-
                 return raw.Writer(path)
 
     def put(self, batch: Batch) -> None:
@@ -135,6 +133,3 @@ class _Files(Drain):
     def end(self, failed: bool) -> None:
         if self._writer is not None:
             self._writer.close()
-
-
-TASK = Write
