@@ -7,15 +7,19 @@ import numpy as np
 from distpairs.base.errors import InputError, warn
 from distpairs.base.host import require_memory
 from distpairs.clustering.catalogues import Catalogue
-from distpairs.clustering.chunks import Workers
-from distpairs.clustering.counts import Sample
-from distpairs.clustering.footprint import PROBES, footprint_mismatch
-from distpairs.clustering.kmeans import subsample
+from distpairs.clustering.chunks import Threads
+from distpairs.clustering.counts import total
 from distpairs.clustering.options import VALUES, CorrelationOptions
-from distpairs.clustering.sums import total
+from distpairs.clustering.regions import nearest_centres, subsample
+from distpairs.clustering.samples import Sample
 from distpairs.jobs.result import Result
 
 COVARIANCE_COPIES = 15  # five matrices, their image as a file, and its growth
+
+PROBES = 1000
+LANDMARKS = 8000
+TOO_FEW = 20  # points that say nothing of a footprint
+DATA_PER_CELL = 25  # so many that clustering alone seldom empties a cell
 
 
 def check_catalogue_options(options: CorrelationOptions, kind: str, box: np.ndarray | None) -> None:
@@ -49,13 +53,13 @@ def check_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool) -> None:
     warn(f"{catalogue.name}: the points span about {span}, but the box is {sides}; {effect}")
 
 
-def check_catalogues(catalogues: Sequence[Catalogue], workers: Workers) -> None:
+def check_catalogues(catalogues: Sequence[Catalogue], threads: Threads) -> None:
     randoms = [c for c in catalogues if c.role == "randoms"]
     other_randoms = [c for c in catalogues if c.role == "other_randoms"]
     for catalogue in catalogues:
         own = {"data": randoms, "other": other_randoms or randoms}.get(catalogue.role)
         positions = [random.positions for random in own or ()]
-        if own and (found := footprint_mismatch(catalogue.positions, positions, workers)):
+        if own and (found := _footprint_mismatch(catalogue.positions, positions, threads)):
             warn(f"{catalogue.name}: {found}; the difference will show as clustering")
 
     # A wildcard for the randoms may catch the data too.
@@ -120,3 +124,29 @@ def _bins(result: Result, chosen: np.ndarray) -> str:
     span = "{:.4g} to {:.4g} ".format(*result["edges"][first : first + 2])
     span = (span + result.units.get("edges", "")).strip()
     return f"the bin from {span}" if chosen.sum() == 1 else f"{chosen.sum()} bins (first: {span})"
+
+
+def _footprint_mismatch(
+    data: np.ndarray, randoms: Sequence[np.ndarray], threads: Threads
+) -> str | None:
+    """How data and randoms fail to cover the same ground, in words, judged from small samples."""
+    rng = np.random.default_rng(0)
+    data, sample = subsample([data], PROBES, rng), subsample(randoms, PROBES + LANDMARKS, rng)
+    if len(sample) < TOO_FEW:
+        return None
+    probes, landmarks = np.split(sample, [min(PROBES, len(sample) // 2)])
+
+    def gaps(points: np.ndarray) -> np.ndarray:
+        nearest = landmarks[nearest_centres(points, landmarks, threads)]
+        return np.linalg.norm(points - nearest, axis=1)
+
+    uncovered = np.mean(gaps(data) > 1.5 * gaps(probes).max())
+    if uncovered > 0.01:
+        return f"about {uncovered:.0%} of the points lie outside the footprint of the randoms"
+    if len(data) >= 4 * DATA_PER_CELL:
+        cells = landmarks[: len(data) // DATA_PER_CELL]
+        occupied = np.unique(nearest_centres(data, cells, threads))
+        unused = 1 - np.isin(nearest_centres(probes, cells, threads), occupied).mean()
+        if unused > 0.2:
+            return f"about {unused:.0%} of the randoms lie outside the footprint of the points"
+    return None

@@ -13,12 +13,12 @@ T = TypeVar("T")
 CHUNK_ROWS = 32_768
 
 
-class Workers(ThreadPoolExecutor):
+class Threads(ThreadPoolExecutor):
     """NumPy, hashlib and our C release the interpreter's lock, so threads do run together."""
 
-    def __init__(self, threads: int) -> None:
-        super().__init__(threads)
-        self.threads = threads
+    def __init__(self, count: int) -> None:
+        super().__init__(count)
+        self.count = count
 
     def each_chunk(self, work: Callable[[slice], T], rows: int, size: int = CHUNK_ROWS) -> list[T]:
         """The results in order; of several failures, the one in the earliest rows is raised."""

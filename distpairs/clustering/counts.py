@@ -1,48 +1,105 @@
-"""DD, every DR and every RR, of every slice, as one query."""
+"""DD, every DR and every RR, of every slice, as one query; and their sums by region."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+import math
+from collections.abc import Container, Mapping, Sequence
+from ctypes import c_int64
 from dataclasses import dataclass
-from itertools import chain, cycle, islice
+from itertools import chain
 
 import numpy as np
 
-from distpairs.clustering.chunks import Workers
-from distpairs.clustering.sums import PairSums, all_pairs, region_weights
+from distpairs.base.kernels import chosen_instruction_set, library, pointer
+from distpairs.clustering.chunks import CHUNK_ROWS, Threads
+from distpairs.clustering.options import Scheme
+from distpairs.clustering.samples import Sample
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.channels import Table
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import Precision, Product, Query, Rows
 
-Pairing = tuple[PointSet, PointSet | None]
-
 
 @dataclass(frozen=True)
-class Sample:
-    """The point sets of one slice. A second catalogue without randoms shares the first's."""
+class PairSums:
+    """One of DD, DR, RD and RR.
 
-    data: PointSet
-    randoms: Sequence[PointSet]
-    other: PointSet | None = None
-    other_randoms: Sequence[PointSet] = ()
+    The three rows of a region hold the pairs with both points, only the first, and only the
+    second in it.
+    """
 
-    def pairings(self) -> Iterator[tuple[str, list[Pairing]]]:
-        """The pairs of sets that add up in each term. A data set always comes first."""
-        yield "dd", [(self.data, self.other)]
-        if not self.randoms:
-            return
-        yield "dr", [(self.data, randoms) for randoms in self.other_randoms or self.randoms]
-        if self.other is not None:
-            yield "rd", [(self.other, randoms) for randoms in self.randoms]
-        partners: Sequence[PointSet | None] = self.other_randoms or [None]
-        turns = max(len(self.randoms), len(partners))
-        yield "rr", list(islice(zip(cycle(self.randoms), cycle(partners)), turns))
+    counts: np.ndarray  # int64 [slice, 3, region, bin]
+    weighted: np.ndarray  # Σ wᵢwⱼ [slice, 3, region, bin]
+    normalisation: np.ndarray  # Σ wᵢwⱼ over pairs at any distance [slice, 3, region, 1]
+
+    def fractions(self) -> np.ndarray:
+        """The share of all pairs in each bin."""
+        return ratio(total(self.weighted), total(self.normalisation))
+
+    def sample_fractions(self, dropped: Sequence[float]) -> np.ndarray:
+        """The same, [region, slice, bin], once a share of each of a region's rows is dropped."""
+
+        def samples(rows: np.ndarray) -> np.ndarray:
+            return total(rows) - np.einsum("r,srkb->ksb", dropped, rows)
+
+        # A sample with no pairs left is exactly 0, not the rounding error of a difference.
+        emptied = (samples(self.counts) == 0) & (total(self.counts) > 0)
+        return ratio(np.where(emptied, 0, samples(self.weighted)), samples(self.normalisation))
+
+
+def total(rows: np.ndarray) -> np.ndarray:
+    """The sum over regions. A pair across two regions is in two rows, and counts once."""
+    return rows[:, :2].sum(axis=(1, 2))
+
+
+def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """NaN where `below` is 0."""
+    return above / np.where(below == 0, np.nan, below)
+
+
+def dropped_shares(scheme: Scheme, term: str, regions: int) -> tuple[float, float, float]:
+    """How much of a region's three rows its sample leaves out."""
+    if scheme == "first-point":  # the data point is the first of DR and of RD alike
+        return {"dd": (1, 0.5, 0.5), "dr": (1, 1, 0), "rd": (1, 1, 0), "rr": (0, 0, 0)}[term]
+    match = regions / (2 + math.sqrt(2) * (regions - 1))
+    alpha = {"match": match, "simple": 1.0, "mean": 0.5}[scheme]
+    return (1, alpha, alpha)
+
+
+def region_weights(points: PointSet, threads: Threads) -> np.ndarray:
+    """Σw and Σw² of each region, [2, region]."""
+    regions = points.label_count
+    kernel = library("clustering", chosen_instruction_set()).add_weights
+
+    def add_chunk(rows: slice) -> np.ndarray:
+        weights = None if points.weights is None else np.ascontiguousarray(points.weights[rows])
+        if points.labels is None:
+            size = rows.stop - rows.start
+            sums = (size, size) if weights is None else (weights.sum(), np.square(weights).sum())
+            return np.array(sums, float)[:, None]
+        labels, by_region = np.ascontiguousarray(points.labels[rows]), np.zeros((regions, 2))
+        kernel(pointer(labels), pointer(weights), c_int64(len(labels)), pointer(by_region))
+        return by_region.T
+
+    chunks = threads.each_chunk(add_chunk, len(points), max(8 * CHUNK_ROWS, 16 * regions))
+    return sum(chunks, np.zeros((2, regions)))
+
+
+def all_pairs(first: np.ndarray, second: np.ndarray | None) -> np.ndarray:
+    """The normalisation of two sets, or of one, from their `region_weights`."""
+    a, squares = first
+    if second is None:  # the first point of a pair is the one in the lower region
+        before = np.cumsum(a) - a
+        rows = [(a * a - squares) / 2, a * (a.sum() - a - before), a * before]
+    else:
+        b = second[0]
+        rows = [a * b, a * (b.sum() - b), b * (a.sum() - a)]
+    return np.array(rows)[:, :, None]
 
 
 class Terms:
     """Gathers the query. A term that several slices share, such as an uncut RR, is counted once."""
 
-    def __init__(self, samples: Sequence[Sample], workers: Workers) -> None:
+    def __init__(self, samples: Sequence[Sample], threads: Threads) -> None:
         self._sets: list[PointSet] = []
         self._places: dict[int, int] = {}
         self._products: dict[str, list[Product]] = {}  # by table
@@ -57,7 +114,7 @@ class Terms:
                 self._products[table] = [Product(a, b, table) for a, b in key]
                 self._tables.setdefault(term, []).append(table)
 
-        weights = [region_weights(points, workers) for points in self._sets]
+        weights = [region_weights(points, threads) for points in self._sets]
 
         def pairs(product: Product) -> np.ndarray:
             second = None if product.second is None else weights[product.second]

@@ -1,15 +1,14 @@
 """The `wtheta` and `xi` jobs: from catalogues to a correlation function and its covariance."""
 
-from collections import defaultdict
 from typing import get_args
 
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.clustering import checks, report, reuse
-from distpairs.clustering.catalogues import Catalogue, read_catalogues
-from distpairs.clustering.chunks import Workers
-from distpairs.clustering.counts import Sample, Terms, expected_in_box
+from distpairs.clustering import checks, results, reuse
+from distpairs.clustering.catalogues import read_catalogues
+from distpairs.clustering.chunks import Threads
+from distpairs.clustering.counts import Terms, expected_in_box
 from distpairs.clustering.options import (
     AngleUnit,
     CorrelationOptions,
@@ -19,13 +18,12 @@ from distpairs.clustering.options import (
     short_unit,
 )
 from distpairs.clustering.regions import assign_regions
+from distpairs.clustering.samples import samples_of
 from distpairs.clustering.separations import Angles, Distances
-from distpairs.clustering.subsets import divide
 from distpairs.engine.coordinator import Coordinator
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.pairs.index import periodic_box, wrap
-from distpairs.pairs.points import PointSet
 
 
 def wtheta(options: WthetaOptions, context: Context) -> Result:
@@ -54,23 +52,23 @@ def _correlate(
     centres = reuse.earlier_centres(options.regions_from, kind) if options.regions_from else None
     earlier = reuse.earlier_result(options.reuse_rr, kind) if options.reuse_rr else None
 
-    with Workers(pool.threads) as workers:
+    with Threads(pool.threads) as threads:
         with phase("read"):
-            catalogues = read_catalogues(options, workers)
+            catalogues = read_catalogues(options, threads)
             if box is not None:  # regions and footprints are those of the images in the box
                 for catalogue in catalogues:
                     checks.check_box(catalogue, box, must_fill=not options.randoms)
-                    _wrap(catalogue.positions, box, workers)
-            checks.check_catalogues(catalogues, workers)
+                    _wrap(catalogue.positions, box, threads)
+            checks.check_catalogues(catalogues, threads)
         with phase("regions"):
-            regions = assign_regions(catalogues, options, centres, box, workers)
+            regions = assign_regions(catalogues, options, centres, box, threads)
             region_count = 1 if regions is None else len(regions.names)
         with phase("prepare"):
-            hashes = reuse.rr_hashes(catalogues, separations, region_count, options, workers)
+            hashes = reuse.rr_hashes(catalogues, separations, region_count, options, threads)
             result.attributes |= {f"hash_{name}": value for name, value in hashes.items()}
-            result.attributes |= report.rows_read(catalogues)
-            samples = _samples(catalogues, options, region_count, workers)
-            terms = Terms(samples, workers)
+            result.attributes |= results.rows_read(catalogues)
+            samples = samples_of(catalogues, options, region_count, threads)
+            terms = Terms(samples, threads)
     checks.check_pairs_exist(terms.normalisations, samples, options)
 
     sums = {}
@@ -81,10 +79,10 @@ def _correlate(
     means = separations.means(samples, options.precision, pool) if options.mean_separation else None
     sums |= terms.sums(pool.count(terms.query(separations.bins, box, options.precision, sums)))
 
-    report.add_counts(result, options, separations.edges, samples, sums, means)
+    results.add_counts(result, options, separations.edges, samples, sums, means)
     if box is not None and not options.randoms:
         sums["dr"] = sums["rr"] = expected_in_box(sums["dd"], separations.bins, box)
-    report.add_estimates(result, options, sums, regions, scheme)
+    results.add_estimates(result, options, sums, regions, scheme)
     checks.warn_of_empty_bins(result)
     return result
 
@@ -98,25 +96,5 @@ def _scheme(options: CorrelationOptions) -> Scheme:
     return "mean"
 
 
-def _wrap(positions: np.ndarray, box: np.ndarray, workers: Workers) -> None:
-    workers.each_chunk(lambda rows: wrap(positions[rows], box), len(positions))
-
-
-def _samples(
-    catalogues: list[Catalogue], options: CorrelationOptions, region_count: int, workers: Workers
-) -> list[Sample]:
-    """Empties `catalogues`, so that each is freed as soon as its parts are made."""
-    slices: list[dict[str, list[PointSet]]] = [
-        defaultdict(list) for _ in range(options.slice_count)
-    ]
-    while catalogues:
-        catalogue = catalogues.pop(0)
-        points = PointSet(catalogue.positions, catalogue.weights, catalogue.regions, region_count)
-        sets = options.split_randoms if catalogue.role.endswith("randoms") else 1
-        parts = divide(points, catalogue.slices, len(slices), sets, options.seed, workers)
-        for by_role, part in zip(slices, parts, strict=True):
-            by_role[catalogue.role] += part
-    return [
-        Sample(s["data"][0], s["randoms"], next(iter(s["other"]), None), s["other_randoms"])
-        for s in slices
-    ]
+def _wrap(positions: np.ndarray, box: np.ndarray, threads: Threads) -> None:
+    threads.each_chunk(lambda rows: wrap(positions[rows], box), len(positions))

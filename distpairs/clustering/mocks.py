@@ -1,14 +1,14 @@
 """Generated catalogues on one octant of the sky, with a known w(θ)."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from distpairs.base.errors import InputError
+from distpairs.pairs.points import MAX_POINTS
 
 CLUSTER_SIZES = [math.radians(0.1 * 3.0**k / 60) for k in range(8)]  # Gaussian σ, from 0.1′ to 3.6°
 AMPLITUDES = [(size / math.radians(1 / 60)) ** -0.8 for size in CLUSTER_SIZES]  # parts of w(0)
@@ -22,9 +22,7 @@ class Mock:
     seed: int = 0
 
     @classmethod
-    def parse(cls, text: str) -> Mock:
-        from distpairs.pairs.points import MAX_POINTS
-
+    def parse(cls, text: str) -> Self:
         found = re.fullmatch(r"mock:(clustered|even):(\d+)(?::(\d+))?", text.lower())
         if not found or not 1 <= int(found[2]) <= MAX_POINTS:
             raise InputError(

@@ -8,10 +8,10 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.clustering.catalogues import Catalogue
-from distpairs.clustering.chunks import Workers
+from distpairs.clustering.chunks import Threads
+from distpairs.clustering.counts import PairSums
 from distpairs.clustering.options import CorrelationOptions
 from distpairs.clustering.separations import Distances
-from distpairs.clustering.sums import PairSums
 from distpairs.jobs.result import Result, read_result
 
 # What RR depends on, by the name of its hash.
@@ -48,18 +48,18 @@ def rr_hashes(
     separations: Distances,
     region_count: int,
     options: CorrelationOptions,
-    workers: Workers,
+    threads: Threads,
 ) -> dict[str, str]:
     randoms = [c for c in catalogues if c.role.endswith("randoms")]
 
     def digests(column: str, dtype: str) -> list[str]:
         columns = [getattr(catalogue, column) for catalogue in randoms]
-        return ["" if c is None else workers.digest(c, dtype=dtype) for c in columns]
+        return ["" if c is None else threads.digest(c, dtype=dtype) for c in columns]
 
     cut = any(catalogue.slices is not None for catalogue in randoms)
     parts: dict[str, list[object]] = {
         "randoms": [f"{catalogue.role} {catalogue.digest}" for catalogue in randoms],
-        "bins": [workers.digest(separations.identity())],
+        "bins": [threads.digest(separations.identity())],
         "weights": [*digests("weights", "<f8")],
         "regions": [region_count, *digests("regions", "<i4")],
         "slices": [options.slice_count, *digests("slices", "<i4")] if cut else [],

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from distpairs.base.errors import InputError
-from distpairs.clustering.counts import Sample
+from distpairs.clustering.counts import ratio
 from distpairs.clustering.options import AngleUnit
-from distpairs.clustering.sums import ratio
+from distpairs.clustering.samples import Sample
 from distpairs.engine.coordinator import Coordinator
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.index import Index
@@ -28,9 +28,7 @@ class Distances:
         self.bins = Bins(edges)
         self.edges = self.bins.edges
         self.box = box
-        Query(
-            Index([], box), [], self.bins
-        )  # refuses bins too wide for the box, before any reading
+        Query(Index([], box), [], self.bins)  # refuses a box that is too small, before any reading
 
     def identity(self) -> np.ndarray:
         """What decides the bins, with no sine in it, since sines differ between machines."""

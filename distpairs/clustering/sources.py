@@ -1,13 +1,11 @@
 """Where a catalogue comes from: a file, a generator, or the caller's arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
@@ -15,10 +13,10 @@ from pydantic import BeforeValidator, PlainSerializer, PlainValidator, TypeAdapt
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts
 from distpairs.clustering.mocks import Mock
+from distpairs.io.binary import ArrayTable, columns_of
+from distpairs.io.points import require_room
+from distpairs.io.tables import Table, open_table
 from distpairs.jobs.options import InputPath
-
-if TYPE_CHECKING:
-    from distpairs.io.tables import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +62,6 @@ Sources = Annotated[list[Source], BeforeValidator(_catalogues), Accepts(f"{_GIVE
 @contextmanager
 def open_source(origin: Origin, name: str) -> Iterator[Table]:
     """`name` stands for arrays in messages."""
-    from distpairs.io.points import require_room
-    from distpairs.io.tables import open_table
-
     if isinstance(origin, Path):
         with open_table(origin) as table:
             yield table
@@ -79,8 +74,6 @@ def open_source(origin: Origin, name: str) -> Iterator[Table]:
 
 def _table_of(given: Any, name: str) -> Table:
     """Of a dict, a data frame, a record array, an array or list of rows, or a tuple of columns."""
-    from distpairs.io.binary import ArrayTable, columns_of
-
     if hasattr(given, "keys"):
         named = [(str(key), given[key]) for key in given.keys()]  # noqa: SIM118, astropy yields rows
     else:

@@ -50,7 +50,7 @@ KINDS = {
     ),
     "fit": Kind(
         "Fit shapes to a measured scattering curve",
-        "scattering.fit_options:FitOptions",
+        "scattering.options:FitOptions",
         "scattering.fitting:compute",
         "scattering.fit_display",
     ),

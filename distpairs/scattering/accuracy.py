@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from distpairs.scattering.blur import FILLED, fine_detail
-from distpairs.scattering.distances import Distances
+from distpairs.scattering.distances import FILLED, Distances, fine_detail
+from distpairs.scattering.scatterers import ModelKind
 from distpairs.scattering.transform import ROUNDING, sinc_sums
 
 # |sinc′(x)| and |sinc″(x)| are at most min(cap, tail / x).
@@ -18,11 +18,11 @@ _SLOPE, _CURVATURE = (0.44, 1.07), (1 / 3, 1.03)
 _IMAGES = 48  # the order of the largest point group of a crystal
 
 
-def first_width(accuracy: float, q_max: float, reach: float, of_atoms: bool) -> float:
+def first_width(accuracy: float, q_max: float, reach: float, kind: ModelKind) -> float:
     """Even bins damp the pair term by (q width)²/24: this allows that term to be 40 × I."""
     for_curve = 0.8 * math.sqrt(accuracy) / q_max if q_max else math.inf
     # Bins this fine cost little, draw p(r), and leave room for a later, higher q.
-    for_later = 0.01 if of_atoms else reach / 500
+    for_later = 0.01 if kind == "atoms" else reach / 500
     return round_width(min(for_curve, for_later))
 
 

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from distpairs.base.errors import InputError
 from distpairs.pairs.index import periodic_box
 from distpairs.pairs.points import point_set
+from distpairs.scattering.factors import parse_species
 from distpairs.scattering.scatterers import Group, Scatterers
-from distpairs.scattering.species import parse_species
 
 
 class Atoms:
@@ -51,7 +51,7 @@ def atomic_model(frames: Sequence[Atoms]) -> Scatterers:
     boxes = [frame.box for frame in frames if frame.box is not None]
     if 0 < len(boxes) < len(frames):
         raise InputError(f"only {len(boxes)} of the {len(frames)} frames have a periodic box")
-    return Scatterers(clouds, boxes=boxes)
+    return Scatterers("atoms", clouds, boxes=boxes)
 
 
 def orthorhombic_sides(vectors: np.ndarray, where: str) -> np.ndarray:

@@ -1,30 +1,46 @@
-"""How strongly each label of a model scatters, given the radiation, contrasts and B factors."""
+"""How strongly a model's labels scatter: elements, ions and isotopes by name, and contrasts."""
 
-import math
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from distpairs.base.errors import InputError
-from distpairs.scattering.atoms import standard_name
-from distpairs.scattering.options import ScatterOptions, assignments
-from distpairs.scattering.species import Radiation, check_species, form_factors, parse_species
+from distpairs.base.errors import InputError, warn
+from distpairs.base.extras import import_extra
+
+Radiation = Literal["xray", "neutron", "none"]
+
+XRAY_Q_MAX = 24 * np.pi  # where the fits of Waasmaier and Kirfel end
+
+_NAME = re.compile(r"(\d*)([A-Za-z]{1,2})(?:(\d?)([+-])|([+-])(\d)|[\d_]\w*)?")
+_HYDROGENS = {"D": 2, "T": 3}
+
+
+class Species(NamedTuple):
+    element: str
+    charge: int = 0
+    mass: int = 0  # 0 for the natural mixture
+
+    def __str__(self) -> str:
+        charge = f"{abs(self.charge)}{'+' if self.charge > 0 else '-'}" if self.charge else ""
+        if self.element == "H" and self.mass in (2, 3):
+            return "DT"[self.mass - 2] + charge
+        return f"{self.mass or ''}{self.element}{charge}"
 
 
 @dataclass(frozen=True)
-class Factors:
-    """Tables by the names of a model: species for atoms, and contrasts for shapes."""
+class FormFactors:
+    """Of atoms. The tables go by the names of the model."""
 
-    contrasts: Mapping[str, float] = field(default_factory=dict)
-    species: Mapping[str, str] = field(default_factory=dict)
-    b_factors: Mapping[str, float] = field(default_factory=dict)
-    radiation: Radiation = "none"
+    species: Mapping[str, str]
+    b_factors: Mapping[str, float]
+    radiation: Radiation
 
     def amplitudes(self, names: Sequence[str], q: np.ndarray) -> np.ndarray:
         """[name, q]"""
-        if self.contrasts:
-            return np.outer([self.contrasts[name] for name in names], np.ones(len(q)))
         return form_factors([self.species[name] for name in names], self.radiation, q)
 
     def damping(self, names: Sequence[str], q: np.ndarray) -> np.ndarray:
@@ -35,56 +51,103 @@ class Factors:
     @property
     def unit(self) -> str:
         """Of an intensity."""
-        if self.contrasts:
-            return "(contrast Å³)²"
         return {"xray": "e²", "neutron": "fm²", "none": "1"}[self.radiation]
 
 
-def chosen_factors(
-    options: ScatterOptions, names: Sequence[str], contrasts: Mapping[str, float], q: np.ndarray
-) -> Factors:
-    """Check the options against a model with these names and, if it is of shapes, contrasts."""
-    if contrasts:
-        options.refuse(["species", "b_factor", "q_damp", "r_max"], "a model of shapes")
-        given = _by_name("contrasts", options.contrasts, names, atoms=False)
-        return Factors({**contrasts, **_numbers("contrasts", given, -math.inf)})
-    options.refuse(["contrasts"], "atoms")
-    species = {name: name for name in names} | _by_name("species", options.species, names)
-    check_species(list(species.values()), options.radiation, q)
-    b_factors = _numbers("b_factor", _by_name("b_factor", options.b_factor, names), 0)
-    return Factors({}, species, b_factors, options.radiation)
+@dataclass(frozen=True)
+class Contrasts:
+    """Of shapes, which scatter alike at every q."""
+
+    by_layer: Mapping[str, float]
+    unit = "(contrast Å³)²"
+
+    def amplitudes(self, names: Sequence[str], q: np.ndarray) -> np.ndarray:
+        return np.outer([self.by_layer[name] for name in names], np.ones(len(q)))
+
+    def damping(self, names: Sequence[str], q: np.ndarray) -> float:
+        return 1.0
 
 
-def _by_name(
-    option: str, words: Sequence[str], names: Sequence[str], atoms: bool = True
-) -> dict[str, str]:
-    """A value with no name is for every name, and one for an element is for its ions too."""
-    table: dict[str, str] = {}
-    for key, value in sorted(assignments(words).items()):  # the more general key sorts first
-        wanted = standard_name(key) if atoms else key
-        matches = [
-            name
-            for name in names
-            if wanted in ("", name) or (atoms and wanted == _element(name) != "H")
-        ]
-        if not matches:
-            known = ", ".join(dict.fromkeys(names))
-            raise InputError(f"{option} names {key!r}, but the model has only {known}")
-        table |= dict.fromkeys(matches, value)
-    return table
+Factors = FormFactors | Contrasts
 
 
-def _element(name: str) -> str | None:
-    species = parse_species(name)
-    return species.element if species else None
+def parse_species(name: str) -> Species | None:
+    """Reads Fe, FE, Fe3+, Fe+3, Cl-, 57Fe, D, and the site label Fe2. None for anything else."""
+    match = _NAME.fullmatch(name.strip())
+    if not match:
+        return None
+    mass, symbol, size, sign, sign_first, size_last = match.groups()
+    symbol, sign = symbol.capitalize(), sign or sign_first
+    charge = int(sign + (size or size_last or "1")) if sign else 0
+    if symbol in _HYDROGENS:
+        return Species("H", charge, _HYDROGENS[symbol])
+    return Species(symbol, charge, int(mass or 0))
 
 
-def _numbers(option: str, table: Mapping[str, str], least: float) -> dict[str, float]:
-    for value in table.values():
+def form_factors(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> np.ndarray:
+    """[name, q]: in electrons for X-rays, in fm for neutrons, and 1 for none."""
+    if radiation == "none":
+        return np.ones((len(names), len(q)))
+    species = [_known(name) for name in names]
+    if radiation == "neutron":
+        return np.outer([_scattering_length(one) for one in species], np.ones(len(q)))
+    if q.max() > XRAY_Q_MAX:
+        raise InputError(f"X-ray form factors end at q = {XRAY_Q_MAX:.1f} 1/Å, not {q.max():g}")
+    from periodictable.cromermann import fxrayatq
+
+    ions = not _untabulated_ions(species)
+    try:
+        return np.array([fxrayatq(one.element, q, one.charge * ions) for one in species])
+    except KeyError as error:
+        raise InputError(f"there is no X-ray form factor for {error.args[0]}") from None
+
+
+def _untabulated_ions(species: Sequence[Species]) -> list[str]:
+    from periodictable.cromermann import fxrayatq
+
+    missing = []
+    for ion in sorted({one for one in species if one.charge}):
         try:
-            if not math.isfinite(float(value)) or float(value) < least:
-                raise ValueError
-        except ValueError:
-            sort = "a number" if least < 0 else f"a number from {least:g} up"
-            raise InputError(f"{option}: expected NAME=VALUE with {sort}, not {value!r}") from None
-    return {name: float(value) for name, value in table.items()}
+            fxrayatq(ion.element, 0.0, ion.charge)
+        except KeyError:
+            missing.append(str(ion))
+    return missing
+
+
+def check_species(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> None:
+    """Refuse, before anything is counted, what has no form factor."""
+    form_factors(names, radiation, q.max(keepdims=True))
+    if radiation != "none" and (numbers := sorted(set(filter(str.isdecimal, names)))):
+        warn(
+            f"the species {', '.join(numbers)} are taken as atomic numbers; if they are a "
+            f"simulation's types, name them with --species {numbers[0]}=ELEMENT"
+        )
+    if radiation == "xray" and (missing := _untabulated_ions([_known(name) for name in names])):
+        warn(
+            f"there is no X-ray form factor for {', '.join(missing)}, so all atoms are taken as "
+            "neutral, which keeps the total charge; `species` renames them one by one"
+        )
+
+
+@cache
+def _known(name: str) -> Species:
+    elements = import_extra("periodictable", "scattering", "scattering by atoms").elements
+    symbols = {str(element.number): element.symbol for element in elements}
+    species = parse_species(symbols.get(name, name))
+    if species is None or species.element not in symbols.values():
+        raise InputError(
+            f"{name!r} is not an element, ion or isotope such as Fe, Fe3+ or 57Fe. Say what it is "
+            f"with --species {name}=ELEMENT, or use --radiation none"
+        )
+    return species
+
+
+def _scattering_length(species: Species) -> float:
+    import periodictable
+
+    nucleus: Any = periodictable.elements.symbol(species.element)
+    if species.mass:
+        nucleus = nucleus[species.mass] if species.mass in nucleus.isotopes else None
+    if nucleus is None or nucleus.neutron.b_c is None:
+        raise InputError(f"there is no neutron scattering length for {species}")
+    return float(nucleus.neutron.b_c)

@@ -1,4 +1,4 @@
-"""Counts a model's distances on a pool."""
+"""Counts a model's distances, in the widest bins that reach the accuracy: those count faster."""
 
 from functools import reduce
 from itertools import combinations, zip_longest
@@ -13,10 +13,18 @@ from distpairs.pairs.channels import Table
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import Precision, Product, Query, Rows
+from distpairs.scattering.accuracy import first_width, round_width
+from distpairs.scattering.curve import Curve
 from distpairs.scattering.distances import Distances
+from distpairs.scattering.factors import Factors
+from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.scatterers import Scatterers
 
 MAX_CELLS = 2**27  # rows × bins on a device: 1 GB of counts
+
+CHOSEN_CELLS = 2**24  # rows × bins at most, where the width is ours to choose
+TRIAL_ATOMS = 800
+LARGE = 5 * TRIAL_ATOMS  # a smaller model gains nothing from a trial
 
 
 def finest_width(model: Scatterers, cells: int = MAX_CELLS) -> float:
@@ -48,7 +56,7 @@ def count_distances(
         }
 
     particular: dict[str, Any]
-    if model.contrasts:
+    if model.kind == "shapes":
         tables = count(sets, None, resumable)
         total = reduce(_add, tables.values())
         particular = _of_samples(model, tables)
@@ -61,6 +69,8 @@ def count_distances(
     names, amounts = zip(*model.labels, strict=True)
     moved = {"exact": 0.0, "single": 2.0**-20 * bins.edges[-1]}.get(precision, 3**0.5 * width)
     return Distances(
+        kind=model.kind,
+        contrasts=model.contrasts,
         width=width,
         names=np.array(names),
         amounts=np.array(amounts),
@@ -87,7 +97,7 @@ def _bins(model: Scatterers, width: float, r_max: float | None) -> Bins:
 
 
 def _products(model: Scatterers) -> list[Product]:
-    if not model.contrasts:
+    if model.kind == "atoms":
         return [Product(0)]
     samples = range(len(model.clouds))
     across = [Product(a, b, f"{a} {b}") for a, b in combinations(samples, 2)]
@@ -115,7 +125,6 @@ def _of_samples(model: Scatterers, tables: dict[str, Table]) -> dict[str, Any]:
         "populations": _label_sums(model, 1).sum(axis=0),
         "squared_populations": np.zeros(len(model.labels)),  # a density has no self term
         "normalisation": 1.0 if model.independent_points else samples / (samples - 1),
-        "contrasts": np.array([model.contrasts[name] for name, _ in model.labels]),
         "by_sample": np.array(by_sample),
     }
 
@@ -144,3 +153,55 @@ def _label_sums(model: Scatterers, power: int) -> np.ndarray:
             label = model.label_of(group)
             row[label] += len(group.positions) * (group.amount / model.labels[label][1]) ** power
     return sums
+
+
+def accurate_curve(
+    pool: Coordinator, model: Scatterers, factors: Factors, q: np.ndarray, options: ScatterOptions
+) -> Curve:
+    """Count again, more finely, while the estimated error of an atomic curve is too large."""
+    of_atoms, finest = model.kind == "atoms", finest_width(model, CHOSEN_CELLS)
+    mean = of_atoms if options.bin_distance == "auto" else options.bin_distance == "mean"
+
+    def counted(width: float) -> Curve:
+        distances = count_distances(
+            pool, model, width, mean, precision=options.precision, r_max=options.r_max
+        )
+        return Curve(distances, factors, q)
+
+    if options.bin_width:
+        return counted(options.bin_width)
+    usual = width = first_width(options.accuracy, q.max(), model.reach, model.kind)
+    # u16 moves the atoms themselves by part of a bin, which no histogram shows.
+    if of_atoms and mean and options.precision != "u16" and len(model.point_sets[0]) >= LARGE:
+        width = _tried_width(pool, model, factors, q, options.accuracy, usual)
+    while True:
+        curve = counted(max(width, finest))
+        if not of_atoms or width <= finest:
+            return curve
+        with pool.record.phase("transform"):
+            if curve.relative_error <= options.accuracy:
+                return curve
+        shrink = (options.accuracy / curve.relative_error) ** (0.5 if mean else 1)
+        width = min(round_width(0.8 * shrink * width), usual)
+
+
+def _tried_width(
+    pool: Coordinator,
+    model: Scatterers,
+    factors: Factors,
+    q: np.ndarray,
+    accuracy: float,
+    usual: float,
+) -> float:
+    """Peaks much sharper or much wider than a bin allow wider bins. A piece of the model tells."""
+    wider = {first_width(times**2 * accuracy, q.max(), model.reach, "atoms") for times in (10, 4)}
+    if wider == {usual}:
+        return usual
+    piece = model.piece(TRIAL_ATOMS)
+    for width in sorted(wider - {usual}, reverse=True):
+        distances = count_distances(pool, piece, width, True, resumable=False)
+        with pool.record.phase("transform"):
+            # The whole has deeper minima than the piece.
+            if Curve(distances, factors, q).relative_error <= accuracy / 4:
+                return width
+    return usual

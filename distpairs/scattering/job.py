@@ -12,14 +12,13 @@ from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result, read_result
 from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.curve import Curve
-from distpairs.scattering.factors import chosen_factors
-from distpairs.scattering.models import MODEL_OPTIONS, build_model
-from distpairs.scattering.options import ScatterOptions
+from distpairs.scattering.histograms import accurate_curve
+from distpairs.scattering.models import build_model, chosen_factors
+from distpairs.scattering.options import MODEL_OPTIONS, ScatterOptions
 from distpairs.scattering.results import scatter_result, stored_distances
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.shapes import Shape, Sphere, layers_of
 from distpairs.scattering.transform import require_room
-from distpairs.scattering.widths import accurate_curve
 
 # A job that starts from a result keeps these, unless it gives its own.
 _KEPT_OPTIONS = "radiation species b_factor contrasts accuracy q_damp r_step r_max"
@@ -35,10 +34,10 @@ def compute(options: ScatterOptions, context: Context) -> Result:
 
     with pool.record.phase("read"):
         model = build_model(options)
-        q, samples = _q_values(options, model), len(model.clouds) if model.contrasts else 1
-        factors = chosen_factors(options, [name for name, _ in model.labels], model.contrasts, q)
+        q, samples = _q_values(options, model), len(model.clouds) if model.kind == "shapes" else 1
+        factors = chosen_factors(options, model, q)
         require_room(math.comb(len(model.labels) + 1, 2) * samples, model.reach, q)
-    if options.precision == "u16" and not model.contrasts:
+    if options.precision == "u16" and model.kind == "atoms":
         warn(
             "u16 moves the atoms onto a grid, so a crystal can miss the accuracy: only "
             "error_bound allows for that, and estimated_error does not"
@@ -57,9 +56,7 @@ def _from_result(earlier: Result, options: ScatterOptions) -> Result:
     }
     options = options.model_copy(update=kept)
     q = earlier["q"] if options.q is None else _q_values(options)
-    names = distances.names.tolist()
-    contrasts = {} if distances.contrasts is None else zip(names, distances.contrasts, strict=True)
-    curve = Curve(distances, chosen_factors(options, names, dict(contrasts), q), q)
+    curve = Curve(distances, chosen_factors(options, distances, q), q)
     _warn_if_inaccurate(curve, options.accuracy, "count the model itself again")
     about = {name: value for name, value in earlier.attributes.items() if name in _KEPT_ATTRIBUTES}
     result = scatter_result(curve, options, about)
@@ -70,7 +67,7 @@ def _from_result(earlier: Result, options: ScatterOptions) -> Result:
 def _q_values(options: ScatterOptions, model: Scatterers | None = None) -> np.ndarray:
     """In 1/Å."""
     if options.q is None:
-        if model is not None and model.contrasts:
+        if model is not None and model.kind == "shapes":
             return np.linspace(0, round_width(60 / model.reach), 501)[1:]
         return np.linspace(0.05, 25, 500)
 
@@ -89,8 +86,8 @@ def _q_values(options: ScatterOptions, model: Scatterers | None = None) -> np.nd
 
 
 def _warn_if_inaccurate(curve: Curve, accuracy: float, remedy: str) -> None:
-    width = curve.distances.width
-    error = curve.relative_error if curve.distances.of_atoms else (curve.q.max() * width) ** 2 / 12
+    width, of_atoms = curve.distances.width, curve.distances.kind == "atoms"
+    error = curve.relative_error if of_atoms else (curve.q.max() * width) ** 2 / 12
     if error > accuracy:
         warn(
             f"with bins of {width:g} Å, I(q) may be off by {error:.1g} of its value, and the "
@@ -100,7 +97,7 @@ def _warn_if_inaccurate(curve: Curve, accuracy: float, remedy: str) -> None:
 
 def _about(model: Scatterers, shapes: Sequence[Shape]) -> dict[str, Any]:
     sizes = [len(points) for points in model.point_sets]
-    if not model.contrasts:
+    if model.kind == "atoms":
         return {"points": sizes[0], "frames": len(sizes)}
     about: dict[str, Any] = {"points": sum(sizes)}
     if len(shapes) == 1 and isinstance(shapes[0], Sphere):

@@ -1,40 +1,53 @@
-"""Builds the model that a job's options describe."""
+"""Builds the model that a job's options describe, and says how strongly its labels scatter."""
 
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from zlib import error as ZlibError
 
+import numpy as np
+
 from distpairs.base.errors import InputError
 from distpairs.base.extras import import_extra
-from distpairs.io.paths import open_text, reason, require_text
+from distpairs.io.paths import reason
 from distpairs.pairs.index import periodic_box
-from distpairs.scattering.atoms import Atoms, atomic_model
-from distpairs.scattering.options import ScatterOptions
+from distpairs.scattering.atoms import Atoms, atomic_model, standard_name
+from distpairs.scattering.distances import Distances
+from distpairs.scattering.factors import (
+    Contrasts,
+    Factors,
+    FormFactors,
+    check_species,
+    parse_species,
+)
+from distpairs.scattering.options import (
+    OF_ATOMS,
+    OF_CRYSTALS,
+    OF_MACROMOLECULES,
+    OF_SHAPES,
+    ScatterOptions,
+    assignments,
+)
 from distpairs.scattering.sampling import Filling
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.xyz import read_xyz
-
-_OF_SHAPES = ("points", "seed", "sampling", "overlap")
-_OF_CRYSTALS = ("shape", "cells")
-_OF_MACROMOLECULES = ("assembly", "waters")
-_OF_ATOMS = ("frames", "box", "boundary")
-MODEL_OPTIONS = _OF_SHAPES + _OF_CRYSTALS + _OF_MACROMOLECULES + _OF_ATOMS
 
 
 def build_model(options: ScatterOptions) -> Scatterers:
     if options.model is None:
         if not options.shape:
             raise InputError("there is no model: give a structure file, or a --shape to fill")
-        options.refuse(("cells", *_OF_MACROMOLECULES, *_OF_ATOMS), "a model of shapes")
+        options.refuse(("cells", *OF_MACROMOLECULES, *OF_ATOMS), "a model of shapes")
         filling = Filling(
             options.shape, options.points, options.seed, options.sampling, options.overlap
         )
         return filling.model(options.shape)
 
-    options.refuse(_OF_SHAPES, "atoms")
+    options.refuse(OF_SHAPES, "atoms")
     if isinstance(options.model, Path):
         frames = read_structure(options.model, options)
     else:
-        options.refuse(_OF_CRYSTALS + _OF_MACROMOLECULES, "atoms given as arrays")
+        options.refuse(OF_CRYSTALS + OF_MACROMOLECULES, "atoms given as arrays")
         frames = list(options.model)
     if options.box is not None or options.boundary == "free":
         box = periodic_box(options.box)
@@ -51,10 +64,13 @@ def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
     periodic = periodic if options.box is None else False
     try:
         if suffix in (".xyz", ".extxyz"):
-            options.refuse(_OF_CRYSTALS + _OF_MACROMOLECULES, "an XYZ file")
+            options.refuse(OF_CRYSTALS + OF_MACROMOLECULES, "an XYZ file")
             frames = read_xyz(path, periodic)
         elif suffix.rstrip("0123456789") in (".pdb", ".ent", ".cif", ".mmcif"):
-            frames = _read_with_gemmi(path, suffix.endswith("cif"), periodic, options)
+            import_extra("gemmi", "scattering", "reading PDB and CIF files")
+            from distpairs.scattering.structures import read_with_gemmi
+
+            frames = read_with_gemmi(path, suffix.endswith("cif"), periodic, options)
         else:
             path.stat()
             raise InputError(
@@ -70,30 +86,6 @@ def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
     return frames
 
 
-def _read_with_gemmi(
-    path: Path, is_cif: bool, periodic: bool | None, options: ScatterOptions
-) -> list[Atoms]:
-    gemmi = import_extra("gemmi", "scattering", "reading PDB and CIF files")
-    from distpairs.scattering.crystals import cut_crystal
-    from distpairs.scattering.macromolecules import read_mmcif, read_pdb
-
-    with open_text(path) as stream:
-        text = stream.read()
-    require_text(path, text)
-    choices = (options.assembly, options.waters == "keep", periodic)
-    if not is_cif:
-        options.refuse(_OF_CRYSTALS, "a PDB file")
-        return read_pdb(path, text, *choices)
-    for block in gemmi.cif.read_string(text):
-        if block.find_values("_atom_site.Cartn_x"):
-            options.refuse(_OF_CRYSTALS, "an mmCIF file")
-            return read_mmcif(path, block, *choices)
-        if block.find_values("_atom_site_fract_x"):
-            options.refuse(_OF_MACROMOLECULES, "a crystal")
-            return [cut_crystal(path, block, options.shape, options.cells)]
-    raise InputError(f"{path} has no atoms: neither _atom_site.Cartn_x nor _atom_site_fract_x")
-
-
 def _chosen_frames(frames: list[Atoms], choice: str | None) -> list[Atoms]:
     if choice is None:
         return frames[:1] if frames[0].box is None else frames
@@ -103,3 +95,54 @@ def _chosen_frames(frames: list[Atoms], choice: str | None) -> list[Atoms]:
     if not 1 <= numbers[0] <= numbers[-1] <= len(frames):
         raise InputError(f"frames is {choice}, but the model has frames 1 to {len(frames)}")
     return frames[numbers[0] - 1 : numbers[-1]]
+
+
+def chosen_factors(
+    options: ScatterOptions, model: Scatterers | Distances, q: np.ndarray
+) -> Factors:
+    """Check the options against a model, or against its counted distances."""
+    names = [name for name, _ in model.labels]
+    if model.kind == "shapes":
+        options.refuse(["species", "b_factor", "q_damp", "r_max"], "a model of shapes")
+        given = _by_name("contrasts", options.contrasts, names, atoms=False)
+        return Contrasts({**model.contrasts, **_numbers("contrasts", given, -math.inf)})
+    options.refuse(["contrasts"], "atoms")
+    species = {name: name for name in names} | _by_name("species", options.species, names)
+    check_species(list(species.values()), options.radiation, q)
+    b_factors = _numbers("b_factor", _by_name("b_factor", options.b_factor, names), 0)
+    return FormFactors(species, b_factors, options.radiation)
+
+
+def _by_name(
+    option: str, words: Sequence[str], names: Sequence[str], atoms: bool = True
+) -> dict[str, str]:
+    """A value with no name is for every name, and one for an element is for its ions too."""
+    table: dict[str, str] = {}
+    for key, value in sorted(assignments(words).items()):  # the more general key sorts first
+        wanted = standard_name(key) if atoms else key
+        matches = [
+            name
+            for name in names
+            if wanted in ("", name) or (atoms and wanted == _element(name) != "H")
+        ]
+        if not matches:
+            known = ", ".join(dict.fromkeys(names))
+            raise InputError(f"{option} names {key!r}, but the model has only {known}")
+        table |= dict.fromkeys(matches, value)
+    return table
+
+
+def _element(name: str) -> str | None:
+    species = parse_species(name)
+    return species.element if species else None
+
+
+def _numbers(option: str, table: Mapping[str, str], least: float) -> dict[str, float]:
+    for value in table.values():
+        try:
+            if not math.isfinite(float(value)) or float(value) < least:
+                raise ValueError
+        except ValueError:
+            sort = "a number" if least < 0 else f"a number from {least:g} up"
+            raise InputError(f"{option}: expected NAME=VALUE with {sort}, not {value!r}") from None
+    return {name: float(value) for name, value in table.items()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from distpairs.base.errors import InputError
-from distpairs.scattering.fit_options import MAX_SPREAD, FitOptions
+from distpairs.scattering.options import MAX_SPREAD, FitOptions
 from distpairs.scattering.shapes import Shape, layers_of
 
 _SMALLEST = 1e-3  # Å
@@ -73,7 +73,7 @@ def _of_shapes(shapes: Sequence[Shape]) -> dict[str, Parameter]:
 
 
 def _named(parameters: Mapping[str, Parameter], name: str) -> Parameter:
-    """The layer may be left out of a name where that leaves no doubt."""
+    """The layer may be left out of a name that is unique without it."""
     matches = [full for full in parameters if f".{full}".lower().endswith(f".{name}".lower())]
     if len(matches) != 1:
         usual = [full for full in parameters if full.count(".") < 2]

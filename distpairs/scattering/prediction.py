@@ -1,26 +1,31 @@
-"""The curve that a fit's parameters predict, at the q of the measurement."""
+"""The curve that a fit's parameters predict, as the instrument would see it."""
 
 import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from distpairs.base.errors import InputError
 from distpairs.engine.coordinator import Coordinator
 from distpairs.scattering.accuracy import first_width
 from distpairs.scattering.curve import Curve
 from distpairs.scattering.distances import Distances
-from distpairs.scattering.factors import Factors
-from distpairs.scattering.fit_options import FitOptions
+from distpairs.scattering.factors import Contrasts
 from distpairs.scattering.histograms import count_distances
 from distpairs.scattering.measured import Measured
+from distpairs.scattering.options import FitOptions
 from distpairs.scattering.parameters import Parameter, reshaped
 from distpairs.scattering.sampling import Filling
 from distpairs.scattering.shapes import Shape, layers_of
-from distpairs.scattering.smearing import observed
 
 Values = Mapping[str, float]
+
+Curves = Callable[[np.ndarray], np.ndarray]  # q -> [..., q]
+
+_SIZES = np.linspace(-7, 4, 221)  # standard deviations from the size that scatters most
+_RESOLUTION = np.linspace(-4, 4, 41)
 
 
 class Prediction:
@@ -52,7 +57,7 @@ class Prediction:
         self.points = self._filling.points
         self._reach = self._filling.model(shapes).reach
         self.width = options.bin_width or first_width(
-            options.accuracy, data.q.max(), self._reach, of_atoms=False
+            options.accuracy, data.q.max(), self._reach, "shapes"
         )
         self._counted = lru_cache(2 * len(self._geometry) + 2)(self._count)
 
@@ -75,7 +80,7 @@ class Prediction:
 
     def _observed(self, values: Values, quantity: Callable[[Curve], np.ndarray]) -> np.ndarray:
         distances = self._counted(tuple((one.name, values[one.name]) for one in self._geometry))
-        factors = Factors({name: values[f"{name}.contrast"] for name in self._layers})
+        factors = Contrasts({name: values[f"{name}.contrast"] for name in self._layers})
         return observed(
             lambda q: quantity(Curve(distances, factors, q)),
             distances.reach,
@@ -89,3 +94,35 @@ class Prediction:
         return count_distances(
             self._pool, model, self.width, precision=self._options.precision, resumable=False
         )
+
+
+def observed(
+    curves: Curves, reach: float, q: np.ndarray, dq: np.ndarray, spread: float
+) -> np.ndarray:
+    """`curves` of a particle `reach` across, averaged over its sizes and smeared, at `q`.
+
+    A particle scaled by s has the curve s⁶ I(sq). Here ln s is normal about 0, with deviation
+    `spread`, and the factor s⁶ only moves that distribution by 6 spread².
+    """
+    if spread:
+        scales = np.exp(spread * (_SIZES + 6 * spread))
+        curves = _averaged(curves, reach, lambda k: np.outer(k, scales), _SIZES)
+        reach *= math.exp(spread * (1 + 6 * spread))
+    if dq.any():
+        curves = _averaged(
+            curves, reach, lambda k: k[:, None] + np.outer(dq, _RESOLUTION), _RESOLUTION
+        )
+    return math.exp(18 * spread**2) * curves(q)
+
+
+def _averaged(curves: Curves, reach: float, nodes: Curves, deviations: np.ndarray) -> Curves:
+    """The mean over nodes[q, node], each with the normal weight of its deviation."""
+    weights = np.exp(-(deviations**2) / 2)
+
+    def mean(q: np.ndarray) -> np.ndarray:
+        # No ripple of the curve is shorter than 2π/reach, so a spline stands in for it.
+        wanted = np.abs(nodes(q))
+        grid = np.arange(int(4 * reach * wanted.max()) + 5) / (4 * reach)
+        return CubicSpline(grid, curves(grid), axis=-1)(wanted) @ weights / weights.sum()
+
+    return mean

@@ -1,20 +1,23 @@
 """What a result of `scatter` holds, and how its distances come back out of it."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.jobs.result import Result
-from distpairs.scattering.curve import Curve
+from distpairs.scattering.curve import Curve, RealSpace
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.options import R_STEP, ScatterOptions
-from distpairs.scattering.real_space import RealSpace
 from distpairs.scattering.transform import sphere_amplitude
 
 Quantities = dict[str, tuple[np.ndarray, str]]  # name -> values, unit
+# The names of `Distances` in a result, which must never change. Shapes also store their contrasts.
+_STORED = (
+    "width names amounts populations squared_populations normalisation slack counts weighted "
+    "offsets by_sample pair_densities volume"
+)
 
 
 def result_of(kind: str, quantities: Quantities, attributes: dict[str, Any]) -> Result:
@@ -36,7 +39,7 @@ def scatter_result(curve: Curve, options: ScatterOptions, about: Mapping[str, An
         "pr": (space.distance_distribution(), f"{unit}/Å"),
     }
     attributes = {**about, "bin_width": distances.width, "accuracy": options.accuracy}
-    if distances.of_atoms:
+    if distances.kind == "atoms":
         s = curve.structure_factor()
         r, pdf = space.reduced_pdf(curve.q, options.r_step or R_STEP, options.r_max, options.q_damp)
         quantities |= {
@@ -49,7 +52,7 @@ def scatter_result(curve: Curve, options: ScatterOptions, about: Mapping[str, An
     else:
         quantities["sampling_noise"] = (curve.sampling_noise, unit)
         if "sphere_radii" in about:
-            contrasts = [curve.factors.contrasts[name] for name in about["sphere_layers"]]
+            contrasts = curve.factors.amplitudes(about["sphere_layers"], np.zeros(1))[:, 0]
             quantities["exact"] = (layered_sphere(about["sphere_radii"], contrasts, curve.q), unit)
     if distances.periodic:
         quantities["gr"] = (space.correlation(), "")
@@ -57,26 +60,31 @@ def scatter_result(curve: Curve, options: ScatterOptions, about: Mapping[str, An
         quantities["partials/sq"] = (curve.partial_structure_factors(), "")
     else:
         attributes["radius_of_gyration"] = space.radius_of_gyration()
-        if distances.of_atoms:
+        if distances.kind == "atoms":
             attributes["medium"] = "vacuum, with no solvent"
-    for field in fields(distances):
-        if (value := getattr(distances, field.name)) is not None:
-            quantities[f"distances/{field.name}"] = (np.asarray(value), "")
+    for name in _STORED.split():
+        if (value := getattr(distances, name)) is not None:
+            quantities[f"distances/{name}"] = (np.asarray(value), "")
+    if distances.kind == "shapes":
+        by_label = [distances.contrasts[name] for name in distances.names]
+        quantities["distances/contrasts"] = (np.array(by_label), "")
     return result_of("scatter", quantities, attributes)
 
 
 def stored_distances(result: Result) -> Distances:
     if result.kind != "scatter":
         raise InputError(f"the model is a result of `{result.kind}`, not of `scatter`")
-    stored: dict[str, Any] = {
-        name.removeprefix("distances/"): values if values.ndim else values.item()
-        for name, values in result.datasets.items()
-        if name.startswith("distances/")
-    }
-    return Distances(**stored)
+    stored: dict[str, Any] = {}
+    for name in _STORED.split():
+        if (values := result.datasets.get(f"distances/{name}")) is not None:
+            stored[name] = values if values.ndim else values.item()
+    if "distances/contrasts" not in result:
+        return Distances("atoms", **stored)
+    contrasts = zip(stored["names"].tolist(), result["distances/contrasts"], strict=True)
+    return Distances("shapes", contrasts=dict(contrasts), **stored)
 
 
-def layered_sphere(radii: list[float], contrasts: list[float], q: np.ndarray) -> np.ndarray:
+def layered_sphere(radii: list[float], contrasts: np.ndarray, q: np.ndarray) -> np.ndarray:
     """The exact curve, from each layer's outer radius and contrast."""
     steps = -np.diff([*contrasts, 0])
     volumes = 4 / 3 * np.pi * np.power(radii, 3)

@@ -64,7 +64,9 @@ class Filling:
             for units in self._units
         ]
         contrasts = {piece.layer.name: piece.layer.contrast for piece in pieces}
-        return Scatterers(clouds, contrasts, independent_points=self._sampling == "random")
+        return Scatterers(
+            "shapes", clouds, contrasts, independent_points=self._sampling == "random"
+        )
 
     def _group(self, shapes: Sequence[Shape], piece: _Piece, unit: np.ndarray) -> Group:
         shape = shapes[piece.layer.shape]
@@ -117,7 +119,7 @@ def _unit_solid(cube: np.ndarray, round_axes: int) -> np.ndarray:
     return np.stack([from_axis * np.cos(angle), from_axis * np.sin(angle), z], axis=1)
 
 
-def _sobol(count: int, rng: "np.random.Generator") -> np.ndarray:
+def _sobol(count: int, rng: np.random.Generator) -> np.ndarray:
     """[3, count], with a linear scramble and a shift. SciPy's takes half a second to import."""
     bits = np.arange(_BITS)
     directions = [(1, 1, 1), (1, 3, 3)]

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from distpairs.pairs.points import PointSet
 
+ModelKind = Literal["atoms", "shapes"]
 MAX_LABELS = 16  # a table has a row for each pair of labels
 
 
@@ -24,8 +26,9 @@ class Group:
 class Scatterers:
     """Clouds of groups: the frames of atoms, or independent samples of one set of shapes."""
 
+    kind: ModelKind
     clouds: Sequence[Sequence[Group]]
-    contrasts: Mapping[str, float] = field(default_factory=dict)  # of shapes; atoms have none
+    contrasts: Mapping[str, float] = field(default_factory=dict)  # of the layers of shapes
     boxes: Sequence[np.ndarray] = ()  # of periodic frames
     independent_points: bool = False  # so pairs within one sample of the shapes count too
 
@@ -73,7 +76,7 @@ class Scatterers:
             replace(group, positions=group.positions.compress(square <= farthest, axis=0))
             for group, square in zip(self.clouds[0], squares, strict=True)
         )
-        return Scatterers([[group for group in groups if len(group.positions)]])
+        return Scatterers("atoms", [[group for group in groups if len(group.positions)]])
 
     @cached_property
     def reach(self) -> float:
@@ -81,7 +84,7 @@ class Scatterers:
         if self.boxes:
             return float(np.min(self.boxes)) / 2
         positions = [points.positions for points in self.point_sets]
-        together = [positions] if self.contrasts else [[frame] for frame in positions]
+        together = [positions] if self.kind == "shapes" else [[frame] for frame in positions]
         return max(_diameter(arrays) for arrays in together)
 
 

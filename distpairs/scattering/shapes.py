@@ -1,7 +1,5 @@
 """Solids with shells, placed and turned. Each is a unit solid stretched along its axes."""
 
-from __future__ import annotations
-
 import math
 import re
 import tomllib

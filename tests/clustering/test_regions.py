@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import InputError, wtheta, xi
 from distpairs.base.kernels import instruction_sets
-from distpairs.clustering.chunks import Workers
-from distpairs.clustering.kmeans import even_parts, nearest_centres
+from distpairs.clustering.chunks import Threads
+from distpairs.clustering.regions import even_parts, nearest_centres
 
 DATA, NEW_DATA, RANDOMS = field(300, 1), field(250, 2), field(900, 3)
 OPTIONS = {"bins": EDGES, "weights": "w", "jackknife": 6}
@@ -37,8 +37,8 @@ def test_nearest_centres(monkeypatch, instruction_set, ordered):
     if ordered:  # most centres are then dismissed, and a lattice has ties
         points, centres = even_parts(np.rint(points * 12), 200)[0], np.rint(centres * 12)
     expected = np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1)
-    with Workers(2) as workers:
-        assert_array_equal(nearest_centres(points, centres, workers), expected)
+    with Threads(2) as threads:
+        assert_array_equal(nearest_centres(points, centres, threads), expected)
 
 
 @pytest.mark.parametrize(("size", "parts"), [(7, 7), (1000, 2), (1003, 37)])

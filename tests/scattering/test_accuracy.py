@@ -3,7 +3,7 @@ import pytest
 from scattering.answers import direct_sum, direct_sum_to_25, gold_sphere
 
 from distpairs import Atoms, DistpairsWarning, InputError, scatter
-from distpairs.scattering import widths
+from distpairs.scattering import histograms
 
 Q = np.linspace(0.05, 25, 500)
 
@@ -29,8 +29,8 @@ def test_gold_spheres_match_the_direct_sum_by_default(jitter):
 
 @pytest.fixture
 def small_trials(monkeypatch):
-    monkeypatch.setattr(widths, "TRIAL_ATOMS", 200)
-    monkeypatch.setattr(widths, "LARGE", 400)
+    monkeypatch.setattr(histograms, "TRIAL_ATOMS", 200)
+    monkeypatch.setattr(histograms, "LARGE", 400)
 
 
 @pytest.mark.usefixtures("small_trials")

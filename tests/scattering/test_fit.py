@@ -5,7 +5,7 @@ import pytest
 from scattering.answers import ball, cylinder, powder, spread_spheres
 
 from distpairs import DistpairsWarning, InputError, fit
-from distpairs.scattering.smearing import observed
+from distpairs.scattering.prediction import observed
 
 pytestmark = pytest.mark.filterwarnings("error::distpairs.DistpairsWarning")
 

@@ -1,4 +1,7 @@
-"""Lays out the result of `wtheta` and `xi`. docs/clustering.md lists its datasets."""
+"""The result of `wtheta` and `xi`: counts, estimators and covariances.
+
+docs/clustering.md lists its datasets.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,11 +10,10 @@ from typing import get_args
 import numpy as np
 
 from distpairs.clustering.catalogues import Catalogue
-from distpairs.clustering.counts import Sample
-from distpairs.clustering.estimators import estimate, jackknife_covariance, poisson_covariance
+from distpairs.clustering.counts import PairSums, dropped_shares, ratio, total
 from distpairs.clustering.options import VALUES, CorrelationOptions, Estimator, Scheme
 from distpairs.clustering.regions import Regions
-from distpairs.clustering.sums import PairSums, dropped_shares, total
+from distpairs.clustering.samples import Sample
 from distpairs.jobs.result import Result
 
 
@@ -91,3 +93,37 @@ def add_estimates(
 def _slices(options: CorrelationOptions) -> slice | int:
     """Indexes the axis of slices away in a run that has none."""
     return 0 if options.slices is None else slice(None)
+
+
+def estimate(estimator: Estimator, fractions: Mapping[str, np.ndarray]) -> np.ndarray:
+    """NaN in a bin that has none of the random pairs that the estimator needs."""
+    dd, dr, rr = fractions["dd"], fractions["dr"], fractions["rr"]
+    rd = fractions.get("rd", dr)
+    match estimator:
+        case "landy-szalay":
+            return ratio(dd - dr - rd, rr) + 1
+        case "natural":
+            return ratio(dd, rr) - 1
+        case "davis-peebles":
+            return ratio(dd, dr) - 1
+        case "hamilton":
+            return ratio(dd, ratio(dr * rd, rr)) - 1
+
+
+def jackknife_covariance(samples: np.ndarray) -> np.ndarray:
+    """Of samples [region, …], over all their other axes as one."""
+    regions = len(samples)
+    deviations = (samples - samples.mean(axis=0)).reshape(regions, -1)
+    return (regions - 1) / regions * (deviations.T @ deviations)
+
+
+def poisson_covariance(
+    estimator: Estimator, fractions: Mapping[str, np.ndarray], counts: Mapping[str, np.ndarray]
+) -> np.ndarray:
+    """The noise of independent counts, carried through the estimator. It has no sample variance."""
+    values, step = estimate(estimator, fractions), 1e-7
+    variance = np.zeros_like(values)
+    for term, pairs in counts.items():
+        nudged = estimate(estimator, {**fractions, term: fractions[term] * (1 + step)})
+        variance += ratio(((nudged - values) / step) ** 2, pairs)
+    return np.diag(variance.ravel())
