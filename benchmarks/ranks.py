@@ -30,9 +30,8 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.engine.record import Record
 from distpairs.mpi.world import Comm, World
-from distpairs.tools.overheads import measure_overheads
-from distpairs.tools.simulation import Simulation
-from distpairs.tools.study import EDGES, ball
+from distpairs.tools.scaling import EDGES, ball
+from distpairs.tools.simulation import Simulation, measure_overheads
 
 ROWS = ("equal", "unequal", "gpu", "simulated")
 OPEN_MPI = {
@@ -123,7 +122,7 @@ def simulated_row(comm: Comm) -> str | None:
     return (
         f"simulated: {60 / seconds:.1%} while counting, on 64 GPUs and 960 CPU ranks of 1 to 8 "
         f"threads (a request {overheads.request_seconds * 1e6:.0f} µs, "
-        f"a report {overheads.partial_seconds * 1e6:.0f} µs more)"
+        f"a partial {overheads.partial_seconds * 1e6:.0f} µs more)"
     )
 
 

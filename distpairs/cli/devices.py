@@ -3,6 +3,7 @@
 import socket
 from typing import Annotated
 
+from distpairs.backends.discovery import bind_device, search
 from distpairs.base.options import Flag
 from distpairs.cli.registry import Command
 from distpairs.cli.report import print_table
@@ -15,8 +16,6 @@ class DevicesOptions(JobOptions):
 
 
 def devices(options: DevicesOptions, world: World) -> None:
-    from distpairs.backends.discovery import bind_device, search
-
     device = bind_device(world, options.devices, options.threads, options.bind)
     ranks = world.allgather((world.rank, socket.gethostname(), str(device)))
     if world.rank == 0:

@@ -10,7 +10,7 @@ from typing import Any
 
 import distpairs
 from distpairs.base.errors import DistpairsError, InputError, Interrupted
-from distpairs.cli import registry, startup
+from distpairs.cli import registry
 from distpairs.mpi.world import World, launched_comm
 
 PATIENCE_SECONDS = 10  # for the other ranks to meet the same error
@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Å and θ, in a batch job's ASCII locale
     try:
-        with startup.starting(own_process=arguments is None), warnings.catch_warnings():
+        with registry.starting(own_process=arguments is None), warnings.catch_warnings():
             warnings.showwarning = _show_warning
             world = World(launched_comm())
             meeting = None if world.comm is None else world.comm.Dup()
@@ -65,7 +65,7 @@ def _dispatch(words: list[str], world: World) -> None:
         values = read_flags(name, command.options, words[len(name.split()) :])
         options: Any = command.options.parse(values) if world.rank == 0 else None
     if not command.launches:
-        startup.finish()
+        registry.finish_starting()
     if command.collective:
         return command.main(world.bcast(options), world)
     with world.together():
@@ -82,10 +82,10 @@ def _ending(error: BaseException) -> tuple[int, str]:
     """The exit status, and what to say."""
     if isinstance(error, KeyboardInterrupt):
         return 130, "stopped by Ctrl-C"
+    if isinstance(error, Interrupted):
+        return error.exit_status, str(error)
     if isinstance(error, DistpairsError):
-        return error.exit_status, str(error) if isinstance(
-            error, Interrupted
-        ) else f"error: {error}"
+        return error.exit_status, f"error: {error}"
     return 1, f"error: out of memory. {error}"
 
 

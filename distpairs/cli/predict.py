@@ -1,8 +1,8 @@
 """`distpairs predict`."""
 
-from contextlib import closing
+import shlex
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -10,11 +10,14 @@ from distpairs.base.errors import InputError
 from distpairs.base.options import Flag, Options, Several
 from distpairs.cli.exports import CsvPath, PlotPath, require_exportable, save_figure, write_csv
 from distpairs.cli.registry import Command
+from distpairs.cli.report import print_table
+from distpairs.cli.run import load_job
 from distpairs.io.paths import expand_home
 from distpairs.jobs.kinds import KINDS
-from distpairs.jobs.options import InputPath, PairJobOptions
+from distpairs.jobs.options import InputPath
 from distpairs.jobs.result import figure_of
-from distpairs.tools.boards import read_board, shipped_boards
+from distpairs.tools import prediction, stencil_designs
+from distpairs.tools.boards import best, read_board, shipped_boards
 
 
 class PredictOptions(Options):
@@ -51,50 +54,43 @@ class PredictOptions(Options):
 
 
 def predict(options: PredictOptions) -> None:
-    from distpairs.cli import predict_jobs
-
     if options.job is not None:
-        _predict_job(options, options.job)
-    elif options.board:
-        predict_jobs.print_published_times([options.board])
-    else:
-        predict_jobs.print_published_times(list(shipped_boards()))
-        predict_jobs.print_published_rates()
+        return _predict_job(options, options.job)
+    boards = [options.board] if options.board else shipped_boards()
+    print_table(prediction.published_times(boards), right=(3, 4, 5))
+    return None if options.board else _print_published_rates("")
 
 
 def _predict_job(options: PredictOptions, path: Path) -> None:
-    from distpairs.backends.discovery import bind_device
-    from distpairs.cli.predict_jobs import predict_pairs, predict_stencil, print_published_rates
-    from distpairs.cli.run import load_job
-    from distpairs.mpi.world import World
-    from distpairs.tools.stencil_designs import JOBS
-    from distpairs.tools.workload import workload_of
-
     board = read_board(options.board) if options.board else None
     kind, job = load_job(path, options.flags, {})
-    if not isinstance(job, PairJobOptions) and kind not in JOBS:
+    if not KINDS[kind].queries and kind not in stencil_designs.JOBS:
         raise InputError(
             f"predict knows fdtd, smear and the jobs that count pairs, and {kind} is not one"
         )
     inputs = [path, expand_home(options.board or ""), *job.input_paths()]
     require_exportable([options.plot, options.csv], inputs)
-    with closing(bind_device(World(), job.devices, job.threads, job.bind)) as device:
-        if isinstance(job, PairJobOptions):
-            workload = workload_of(KINDS[kind].load("compute"), job)
-            sweep = predict_pairs(workload, device, options.ranks, board, options.changes())
-        else:
-            sweep = predict_stencil(
-                JOBS[kind](job), device, options.ranks, board, options.changes()
-            )
+    way: Any = prediction.predict_pairs if KINDS[kind].queries else prediction.predict_stencil
+    lines, sweep = way(kind, job, options.ranks, board, options.changes())
+    print_table(lines.items())
     if sweep is None:
         return
-    sweep.print_builds()
-    print_published_rates(kind)
-    sweep.print_command(str(options.board))
+    print(f"\n{sweep.board.name}, {sweep.configured.name} design: a model, not a measurement")
+    print_table(sweep.compared())
+    _print_published_rates(kind)
+    if sweep.board.vendor and (chosen := best(sweep.candidates)):
+        words = ["distpairs", "fpga", "build", chosen.design.name, "--board", options.board]
+        print("\n" + shlex.join(words + chosen.design.flags()))
     if options.csv:
         write_csv(options.csv, sweep.table())
     if options.plot:
         save_figure(options.plot, figure_of(sweep.plot))
+
+
+def _print_published_rates(kind: str) -> None:
+    if rows := prediction.published_rates(kind):
+        print()
+        print_table(rows, right=(2, 3, 4))
 
 
 COMMAND = Command(

@@ -1,14 +1,19 @@
-"""The commands: every kind of job, and those below. A command is imported only when it is used.
+"""The commands: every kind of job, and those below. Their start-up is mostly imports.
 
-To add one that is no job, write `distpairs/cli/NAME.py` with `COMMAND = Command(...)`, as show.py
-does, and add its line here. Such a module imports SciPy and the like only inside its functions.
+A command is imported only when it is used. To add one that is no job, write `distpairs/cli/NAME.py`
+with `COMMAND = Command(...)`, as show.py does, and add its line here. `--help` imports that module,
+so SciPy and the like are imported only inside functions.
 """
 
-from collections.abc import Callable
+import gc
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+from distpairs.jobs.context import STOP_SIGNALS
 from distpairs.jobs.kinds import KINDS
 
 COMMANDS = {name: kind.purpose for name, kind in KINDS.items()} | {
@@ -58,3 +63,26 @@ examples:
   distpairs show pairs.h5 --plot pairs.png
 
 `distpairs COMMAND --help` lists a command's options, and `distpairs --version` the version."""
+
+
+@contextmanager
+def starting(own_process: bool) -> Iterator[None]:
+    """Signals wait for `finish_starting`, since what they should do depends on the command.
+
+    So does the garbage collector: imports make many objects and no garbage, and searching them
+    again and again, and once more at exit, is a fifth of a small job's time.
+    """
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    if own_process:
+        gc.disable()
+    try:
+        yield
+    finally:
+        finish_starting()
+
+
+def finish_starting() -> None:
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -7,10 +7,10 @@ from pydantic import Field
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Flag
-from distpairs.cli import startup
 from distpairs.cli.flags import read_flags
-from distpairs.cli.registry import Command
+from distpairs.cli.registry import Command, finish_starting
 from distpairs.cli.report import print_summary
+from distpairs.io.job_files import read_job_file
 from distpairs.jobs.context import STOP_SIGNALS, Context
 from distpairs.jobs.kinds import KINDS, kind_named
 from distpairs.jobs.options import InputPath, JobOptions, PairJobOptions
@@ -45,7 +45,7 @@ def launch(kind: str, options: JobOptions, world: World) -> None:
     context = Context(world.comm, bar)
     signals = STOP_SIGNALS if isinstance(options, PairJobOptions) else ()
     with context.stopping(*signals, once_begun=True), bar:
-        startup.finish()
+        finish_starting()
         result = run_job(compute, options, context, share=False)
     if world.rank == 0:
         print_summary(result)
@@ -55,8 +55,6 @@ def launch(kind: str, options: JobOptions, world: World) -> None:
 
 def load_job(path: Path, flags: list[str], given: dict[str, Any]) -> tuple[str, JobOptions]:
     """The job's kind and options. `flags`, and the values `given`, override the file."""
-    from distpairs.io.job_files import read_job_file
-
     kind, values = read_job_file(path)
     model = kind_named(kind).load("options")
     overrides = given | read_flags(kind, model, flags, overriding=True)

@@ -16,9 +16,12 @@ from distpairs.cli.exports import (
     write_csv,
 )
 from distpairs.cli.registry import Command
+from distpairs.cli.report import print_table
 from distpairs.jobs.options import InputPath, JobOptions
 from distpairs.jobs.result import figure_of
 from distpairs.mpi.world import World
+from distpairs.tools import scaling
+from distpairs.tools.simulation import measure_overheads
 
 RankCounts = Several[Annotated[int, Field(ge=1, le=16_384)]]
 
@@ -45,11 +48,6 @@ class ScaleOptions(JobOptions):
 
 
 def scale(options: ScaleOptions, world: World) -> None:
-    from distpairs.cli.scale_report import SIMULATED, columns_of, plot, print_columns
-    from distpairs.tools import scaling
-    from distpairs.tools.overheads import measure_overheads
-    from distpairs.tools.study import Study
-
     doubling = {world.size, *(2**k for k in range(world.size.bit_length()))}
     sizes = sorted(set(options.ranks) or doubling)
     with world.together():
@@ -57,7 +55,7 @@ def scale(options: ScaleOptions, world: World) -> None:
             _check(options, sizes[-1], world.size)
             studies = scaling.read_sweep(options.results) if options.results else {}
     if not options.results:
-        study = Study(world, options.devices, options.threads, options.bind)
+        study = scaling.Study(world, options.devices, options.threads, options.bind)
         studies = study.run(sizes, options.seconds)
     overheads = measure_overheads(world) if options.simulate else None
 
@@ -67,25 +65,25 @@ def scale(options: ScaleOptions, world: World) -> None:
         if overheads:
             runs = [run for series in studies.values() for run in series]
             largest = max(runs, key=lambda run: (len(run.devices), run.pairs))
-            studies[SIMULATED] = [
+            studies[scaling.SIMULATED] = [
                 scaling.simulate(largest, ranks, options.simulated_seconds, overheads)
                 for ranks in sorted(set(options.simulate))
             ]
-        columns = columns_of(studies)
+        columns = scaling.columns_of(studies)
         if options.csv != TERMINAL:
-            print_columns(columns)
+            print_table(scaling.printed_rows(columns), right=range(1, len(columns)))
             if overheads:
                 print(
-                    f"\nThe {SIMULATED} rows were not run. In them, rank 0 takes "
+                    f"\nThe {scaling.SIMULATED} rows were not run. In them, rank 0 takes "
                     f"{overheads.request_seconds * 1e6:.0f} µs for a request and "
-                    f"{overheads.partial_seconds * 1e6:.0f} µs more for a report\n"
+                    f"{overheads.partial_seconds * 1e6:.0f} µs more for a partial\n"
                     f"({'measured now' if world.size > 1 else 'typical; mpiexec measures them'}), "
                     "besides the time that the real scheduler took."
                 )
         if options.csv:
             write_csv(options.csv, columns)
         if options.plot:
-            save_figure(options.plot, figure_of(partial(plot, studies)))
+            save_figure(options.plot, figure_of(partial(scaling.plot, studies)))
 
 
 def _check(options: ScaleOptions, most: int, launched: int) -> None:

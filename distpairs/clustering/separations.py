@@ -1,6 +1,6 @@
 """Bins as the user gives them, and as the engine counts them: an angle is a chord."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +9,8 @@ from distpairs.base.errors import InputError
 from distpairs.clustering.counts import ratio
 from distpairs.clustering.options import AngleUnit
 from distpairs.clustering.samples import Sample
-from distpairs.engine.coordinator import Coordinator
 from distpairs.pairs.bins import Bins
+from distpairs.pairs.channels import Table
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import Precision, Product, Query
@@ -34,10 +34,8 @@ class Distances:
         """What decides the bins, with no sine in it, since sines differ between machines."""
         return np.concatenate([self.edges, [] if self.box is None else -self.box])
 
-    def means(
-        self, samples: Sequence[Sample], precision: Precision, pool: Coordinator
-    ) -> np.ndarray:
-        """The mean separation of the data pairs, [slice, bin]; NaN where there are none.
+    def mean_query(self, samples: Sequence[Sample], precision: Precision) -> Query:
+        """Of the data pairs, with a table for each slice.
 
         A query of its own, since every pair must be visited and the randoms can be spared that.
         """
@@ -47,11 +45,13 @@ class Distances:
             second = None if sample.other is None else len(sets) + 1
             products.append(Product(len(sets), second, str(index)))
             sets += [sample.data] if sample.other is None else [sample.data, sample.other]
-        bins, starts = self._pieces()
-        query = Query(Index(sets, self.box), products, bins, precision=precision, also=("offset",))
-        tables = pool.count(query, resumable=False)
-        means = []
-        for table in (tables[product.table] for product in products):
+        bins, _ = self._pieces()
+        return Query(Index(sets, self.box), products, bins, precision=precision, also=("offset",))
+
+    def means(self, tables: Iterable[Table]) -> np.ndarray:
+        """The mean separations, [slice, bin], from those tables; NaN where there are no pairs."""
+        (bins, starts), means = self._pieces(), []
+        for table in tables:
             counts = table["count"]
             offsets = table["offset"] * np.diff(bins.edges) / np.maximum(counts, 1)
             sums = counts * self._separations(bins.centres + offsets)

@@ -18,8 +18,10 @@ class Kind:
     # A module with summary(result) -> {label: text}, and perhaps plot(result, figure) and
     # table(result) -> the columns of a CSV file.
     display: str
+    # For a job that counts pairs, queries(options, pool) -> those that `compute` will count.
+    queries: str | None = None
 
-    def load(self, part: Literal["options", "compute", "display"]) -> Any:
+    def load(self, part: Literal["options", "compute", "display", "queries"]) -> Any:
         return resolve_name(f"distpairs.{getattr(self, part)}")
 
 
@@ -29,30 +31,35 @@ KINDS = {
         "count.options:CountOptions",
         "count.job:count",
         "count.display",
+        "tools.workload:count_queries",
     ),
     "wtheta": Kind(
         "Measure the angular correlation function w(θ) of a catalogue, with its covariance",
         "clustering.options:WthetaOptions",
-        "clustering.job:wtheta",
+        "clustering.job:compute",
         "clustering.display",
+        "clustering.job:queries",
     ),
     "xi": Kind(
         "Measure the correlation function ξ(r) of Cartesian points, with its covariance",
         "clustering.options:XiOptions",
-        "clustering.job:xi",
+        "clustering.job:compute",
         "clustering.display",
+        "clustering.job:queries",
     ),
     "scatter": Kind(
         "Compute the scattering curve of a structure, of shapes or of a simulation",
         "scattering.options:ScatterOptions",
         "scattering.job:compute",
         "scattering.display",
+        "scattering.job:queries",
     ),
     "fit": Kind(
         "Fit shapes to a measured scattering curve",
         "scattering.options:FitOptions",
         "scattering.fitting:compute",
         "scattering.fit_display",
+        "scattering.fitting:queries",
     ),
     "stream": Kind(
         "Send detector frames through a graph of tasks",

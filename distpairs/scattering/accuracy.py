@@ -18,7 +18,7 @@ _SLOPE, _CURVATURE = (0.44, 1.07), (1 / 3, 1.03)
 _IMAGES = 48  # the order of the largest point group of a crystal
 
 
-def first_width(accuracy: float, q_max: float, reach: float, kind: ModelKind) -> float:
+def usual_width(accuracy: float, q_max: float, reach: float, kind: ModelKind) -> float:
     """Even bins damp the pair term by (q width)²/24: this allows that term to be 40 × I."""
     for_curve = 0.8 * math.sqrt(accuracy) / q_max if q_max else math.inf
     # Bins this fine cost little, draw p(r), and leave room for a later, higher q.

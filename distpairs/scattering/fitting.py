@@ -8,8 +8,10 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from distpairs.base.errors import InputError, warn
+from distpairs.engine.coordinator import Coordinator
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
+from distpairs.pairs.query import Query
 from distpairs.scattering.measured import Measured, measured_curve, read_curve
 from distpairs.scattering.options import FitOptions
 from distpairs.scattering.parameters import Parameter, parameters_of
@@ -71,6 +73,12 @@ def compute(options: FitOptions, context: Context) -> Result:
     attributes = {"reduced_chi_squared": chi_squared, "converged": solution.converged}
     attributes |= {"points": predict.points, "bin_width": predict.width}
     return _result(solution, data, parameters, attributes)
+
+
+def queries(options: FitOptions, pool: Coordinator) -> list[Query]:
+    """Of the first step. Only their counts tell how many steps, and points, must follow."""
+    parameters, points = parameters_of(options), options.points or FIRST_POINTS
+    return Prediction(pool, options, parameters, _chosen_rows(options), points).first_queries()
 
 
 def _chosen_rows(options: FitOptions) -> Measured:

@@ -1,5 +1,7 @@
 """Counts a model's distances, in the widest bins that reach the accuracy: those count faster."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations, zip_longest
 from typing import Any
@@ -11,9 +13,8 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.pairs.bins import MAX_BINS, Bins
 from distpairs.pairs.channels import Table
 from distpairs.pairs.index import Index
-from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import Precision, Product, Query, Rows
-from distpairs.scattering.accuracy import first_width, round_width
+from distpairs.scattering.accuracy import round_width, usual_width
 from distpairs.scattering.curve import Curve
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.factors import Factors
@@ -32,38 +33,43 @@ def finest_width(model: Scatterers, cells: int = MAX_CELLS) -> float:
     return model.reach / max(min(cells // rows, MAX_BINS) - 200, 100)
 
 
-def count_distances(
-    pool: Coordinator,
+def distance_queries(
     model: Scatterers,
     width: float,
     mean_distances: bool = False,
-    *,
     precision: Precision = "exact",
     r_max: float | None = None,
-    resumable: bool = True,
-) -> Distances:
-    """`r_max` shortens the count in a periodic box. A free model is counted with no cut-off."""
-    bins = _bins(model, width, r_max)
-    sets, products = model.point_sets, _products(model)
+) -> list[Query]:
+    """One for all the samples of shapes, or one for each frame of atoms.
 
-    def count(sets: list[PointSet], box: np.ndarray | None, resumable: bool) -> dict[str, Table]:
-        also = ("offset",) if mean_distances else ()
-        query = Query(Index(sets, box), products, bins, Rows.BY_LABEL, precision, also)
-        tables = pool.count(query, resumable=resumable)
+    `r_max` shortens the count in a periodic box. A free model is counted with no cut-off.
+    """
+    if model.kind == "shapes":
+        indices = [Index(model.point_sets)]
+    else:
+        indices = [Index([frame], box) for frame, box in zip_longest(model.point_sets, model.boxes)]
+    bins, also = _bins(model, width, r_max), ("offset",) if mean_distances else ()
+    return [Query(one, _products(model), bins, Rows.BY_LABEL, precision, also) for one in indices]
+
+
+def count_distances(
+    pool: Coordinator, model: Scatterers, queries: Sequence[Query], width: float, resumable: bool
+) -> Distances:
+    """Of the model's `distance_queries`, in bins of this width."""
+
+    def count(query: Query) -> dict[str, Table]:
+        tables = pool.count(query, resumable=resumable and len(queries) == 1)
         return {
             name: {k: _unordered_rows(v) for k, v in table.items()}
             for name, table in tables.items()
         }
 
-    particular: dict[str, Any]
+    bins, precision = queries[0].bins, queries[0].precision
     if model.kind == "shapes":
-        tables = count(sets, None, resumable)
-        total = reduce(_add, tables.values())
-        particular = _of_samples(model, tables)
+        tables = count(queries[0])
+        total, particular = reduce(_add, tables.values()), _of_samples(model, tables)
     else:
-        frames = zip_longest(sets, model.boxes)
-        resumable = resumable and len(sets) == 1
-        total = reduce(_add, (count([frame], box, resumable)["pairs"] for frame, box in frames))
+        total = reduce(_add, (count(query)["pairs"] for query in queries))
         particular = _of_frames(model)
 
     names, amounts = zip(*model.labels, strict=True)
@@ -77,7 +83,7 @@ def count_distances(
         slack=moved + 2.0**-20 * width,  # kernels sum offsets in steps of 2⁻²² of a bin
         counts=total["count"],
         weighted=total.get("weight"),
-        offsets=total["offset"] * np.diff(bins.edges) if mean_distances else None,
+        offsets=total["offset"] * np.diff(bins.edges) if "offset" in total else None,
         **particular,
     )
 
@@ -155,53 +161,64 @@ def _label_sums(model: Scatterers, power: int) -> np.ndarray:
     return sums
 
 
-def accurate_curve(
-    pool: Coordinator, model: Scatterers, factors: Factors, q: np.ndarray, options: ScatterOptions
-) -> Curve:
-    """Count again, more finely, while the estimated error of an atomic curve is too large."""
-    of_atoms, finest = model.kind == "atoms", finest_width(model, CHOSEN_CELLS)
-    mean = of_atoms if options.bin_distance == "auto" else options.bin_distance == "mean"
+@dataclass(frozen=True)
+class Binning:
+    """Finds the width of bins that a job of `scatter` needs."""
 
-    def counted(width: float) -> Curve:
-        distances = count_distances(
-            pool, model, width, mean, precision=options.precision, r_max=options.r_max
-        )
-        return Curve(distances, factors, q)
+    pool: Coordinator
+    model: Scatterers
+    factors: Factors
+    q: np.ndarray
+    options: ScatterOptions
 
-    if options.bin_width:
-        return counted(options.bin_width)
-    usual = width = first_width(options.accuracy, q.max(), model.reach, model.kind)
-    # u16 moves the atoms themselves by part of a bin, which no histogram shows.
-    if of_atoms and mean and options.precision != "u16" and len(model.point_sets[0]) >= LARGE:
-        width = _tried_width(pool, model, factors, q, options.accuracy, usual)
-    while True:
-        curve = counted(max(width, finest))
-        if not of_atoms or width <= finest:
-            return curve
-        with pool.record.phase("transform"):
-            if curve.relative_error <= options.accuracy:
+    def first_width(self) -> float:
+        """Peaks much sharper or wider than a bin allow wider bins. A piece of the model tells."""
+        model, options = self.model, self.options
+        if options.bin_width:
+            return options.bin_width
+        width = self._usual_width()
+        # u16 moves the atoms themselves by part of a bin, which no histogram shows.
+        large = model.kind == "atoms" and len(model.point_sets[0]) >= LARGE
+        wider = {self._usual_width(times) for times in (10, 4)} - {width}
+        if large and wider and self._at_means and options.precision != "u16":
+            piece = model.piece(TRIAL_ATOMS)
+            width = next((w for w in sorted(wider, reverse=True) if self._suits(piece, w)), width)
+        return max(width, finest_width(model, CHOSEN_CELLS))
+
+    def queries(self, width: float) -> list[Query]:
+        options = self.options
+        return distance_queries(self.model, width, self._at_means, options.precision, options.r_max)
+
+    def accurate_curve(self) -> Curve:
+        """Count again, more finely, while the estimated error of an atomic curve is too large."""
+        model, accuracy, width = self.model, self.options.accuracy, self.first_width()
+        finest = finest_width(model, CHOSEN_CELLS)
+        while True:
+            distances = count_distances(
+                self.pool, model, self.queries(width), width, resumable=True
+            )
+            curve = Curve(distances, self.factors, self.q)
+            if self.options.bin_width or model.kind == "shapes" or width <= finest:
                 return curve
-        shrink = (options.accuracy / curve.relative_error) ** (0.5 if mean else 1)
-        width = min(round_width(0.8 * shrink * width), usual)
+            with self.pool.record.phase("transform"):
+                if curve.relative_error <= accuracy:
+                    return curve
+            shrink = (accuracy / curve.relative_error) ** (0.5 if self._at_means else 1)
+            width = max(min(round_width(0.8 * shrink * width), self._usual_width()), finest)
 
+    @property
+    def _at_means(self) -> bool:
+        choice = self.options.bin_distance
+        return self.model.kind == "atoms" if choice == "auto" else choice == "mean"
 
-def _tried_width(
-    pool: Coordinator,
-    model: Scatterers,
-    factors: Factors,
-    q: np.ndarray,
-    accuracy: float,
-    usual: float,
-) -> float:
-    """Peaks much sharper or much wider than a bin allow wider bins. A piece of the model tells."""
-    wider = {first_width(times**2 * accuracy, q.max(), model.reach, "atoms") for times in (10, 4)}
-    if wider == {usual}:
-        return usual
-    piece = model.piece(TRIAL_ATOMS)
-    for width in sorted(wider - {usual}, reverse=True):
-        distances = count_distances(pool, piece, width, True, resumable=False)
-        with pool.record.phase("transform"):
-            # The whole has deeper minima than the piece.
-            if Curve(distances, factors, q).relative_error <= accuracy / 4:
-                return width
-    return usual
+    def _usual_width(self, times: int = 1) -> float:
+        accuracy = times**2 * self.options.accuracy
+        return usual_width(accuracy, self.q.max(), self.model.reach, self.model.kind)
+
+    def _suits(self, piece: Scatterers, width: float) -> bool:
+        queries = distance_queries(piece, width, mean_distances=True)
+        distances = count_distances(self.pool, piece, queries, width, resumable=False)
+        with self.pool.record.phase("transform"):  # the whole has deeper minima than the piece
+            return (
+                Curve(distances, self.factors, self.q).relative_error <= self.options.accuracy / 4
+            )

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
+from distpairs.engine.coordinator import Coordinator
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result, read_result
+from distpairs.pairs.query import Query
 from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.curve import Curve
-from distpairs.scattering.histograms import accurate_curve
+from distpairs.scattering.histograms import Binning
 from distpairs.scattering.models import build_model, chosen_factors
 from distpairs.scattering.options import MODEL_OPTIONS, ScatterOptions
 from distpairs.scattering.results import scatter_result, stored_distances
@@ -26,12 +28,31 @@ _KEPT_ATTRIBUTES = ("points", "frames", "sphere_layers", "sphere_radii")
 
 
 def compute(options: ScatterOptions, context: Context) -> Result:
-    pool = context.pool
-    if isinstance(options.model, Result):
-        return _from_result(options.model, options)
-    if isinstance(options.model, Path) and options.model.suffix.lower() in (".h5", ".hdf5"):
-        return _from_result(read_result(options.model), options)
+    if (earlier := _earlier_result(options)) is not None:
+        return _from_result(earlier, options)
+    binning = _binning(options, context.pool)
+    curve = binning.accurate_curve()
+    with context.pool.record.phase("transform"):
+        _warn_if_inaccurate(curve, options.accuracy, "give a finer --bin-width")
+        return scatter_result(curve, options, _about(binning.model, options.shape))
 
+
+def queries(options: ScatterOptions, pool: Coordinator) -> list[Query]:
+    """At the first width. Only their counts tell whether a finer one must follow."""
+    if _earlier_result(options) is not None:
+        return []
+    binning = _binning(options, pool)
+    return binning.queries(binning.first_width())
+
+
+def _earlier_result(options: ScatterOptions) -> Result | None:
+    model: Any = options.model
+    if isinstance(model, Path) and model.suffix.lower() in (".h5", ".hdf5"):
+        return read_result(model)
+    return model if isinstance(model, Result) else None
+
+
+def _binning(options: ScatterOptions, pool: Coordinator) -> Binning:
     with pool.record.phase("read"):
         model = build_model(options)
         q, samples = _q_values(options, model), len(model.clouds) if model.kind == "shapes" else 1
@@ -42,10 +63,7 @@ def compute(options: ScatterOptions, context: Context) -> Result:
             "u16 moves the atoms onto a grid, so a crystal can miss the accuracy: only "
             "error_bound allows for that, and estimated_error does not"
         )
-    curve = accurate_curve(pool, model, factors, q, options)
-    with pool.record.phase("transform"):
-        _warn_if_inaccurate(curve, options.accuracy, "give a finer --bin-width")
-        return scatter_result(curve, options, _about(model, options.shape))
+    return Binning(pool, model, factors, q, options)
 
 
 def _from_result(earlier: Result, options: ScatterOptions) -> Result:

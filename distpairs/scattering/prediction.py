@@ -9,15 +9,17 @@ from scipy.interpolate import CubicSpline
 
 from distpairs.base.errors import InputError
 from distpairs.engine.coordinator import Coordinator
-from distpairs.scattering.accuracy import first_width
+from distpairs.pairs.query import Query
+from distpairs.scattering.accuracy import usual_width
 from distpairs.scattering.curve import Curve
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.factors import Contrasts
-from distpairs.scattering.histograms import count_distances
+from distpairs.scattering.histograms import count_distances, distance_queries
 from distpairs.scattering.measured import Measured
 from distpairs.scattering.options import FitOptions
 from distpairs.scattering.parameters import Parameter, reshaped
 from distpairs.scattering.sampling import Filling
+from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.shapes import Shape, layers_of
 
 Values = Mapping[str, float]
@@ -55,9 +57,9 @@ class Prediction:
             shapes, points, options.seed, options.sampling, options.overlap, empty
         )
         self.points = self._filling.points
-        self._reach = self._filling.model(shapes).reach
-        self.width = options.bin_width or first_width(
-            options.accuracy, data.q.max(), self._reach, "shapes"
+        self._start = self._filling.model(shapes)
+        self.width = options.bin_width or usual_width(
+            options.accuracy, data.q.max(), self._start.reach, "shapes"
         )
         self._counted = lru_cache(2 * len(self._geometry) + 2)(self._count)
 
@@ -69,6 +71,10 @@ class Prediction:
         """[sample, q], whose squares add up to the variance from sampling."""
         return values["scale"] * self._observed(values, Curve.sample_deviations)
 
+    def first_queries(self) -> list[Query]:
+        """Of one step: the start, and either side of it in each parameter that moves points."""
+        return self._queries(self._start) * (1 + 2 * len(self._geometry))
+
     def shapes(self, values: Values) -> list[Shape]:
         changed = {place: values[one.name] for one in self._geometry for place in one.places}
         return reshaped(self._options.shape, changed)
@@ -76,7 +82,9 @@ class Prediction:
     def step(self, parameter: Parameter) -> float | None:
         """For a difference that moves points. One below a bin would mostly measure the binning."""
         length = 2 * self.width
-        return {"Å": length, "degrees": math.degrees(2 * length / self._reach)}.get(parameter.unit)
+        return {"Å": length, "degrees": math.degrees(2 * length / self._start.reach)}.get(
+            parameter.unit
+        )
 
     def _observed(self, values: Values, quantity: Callable[[Curve], np.ndarray]) -> np.ndarray:
         distances = self._counted(tuple((one.name, values[one.name]) for one in self._geometry))
@@ -91,9 +99,10 @@ class Prediction:
 
     def _count(self, geometry: tuple[tuple[str, float], ...]) -> Distances:
         model = self._filling.model(self.shapes(dict(geometry)))
-        return count_distances(
-            self._pool, model, self.width, precision=self._options.precision, resumable=False
-        )
+        return count_distances(self._pool, model, self._queries(model), self.width, resumable=False)
+
+    def _queries(self, model: Scatterers) -> list[Query]:
+        return distance_queries(model, self.width, precision=self._options.precision)
 
 
 def observed(

@@ -1,5 +1,11 @@
-"""An FPGA board, as a small TOML file describes it."""
+"""An FPGA board, as a small TOML file describes it, and the model of its throughput.
 
+Time is the transfers, plus the slowest of what runs side by side.
+"""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, TypeVar
@@ -16,8 +22,6 @@ from distpairs.io.paths import expand_home
 D = TypeVar("D", bound=Design)
 
 USABLE = 0.8  # of a chip: the board's own circuits take some, and a full chip cannot be routed
-
-
 DESIGNS = {
     "distances": "distpairs.backends.fpga.pair_designs:Distances",
     "angles": "distpairs.backends.fpga.pair_designs:Angles",
@@ -100,3 +104,53 @@ def design_named(name: str) -> type[Design]:
     if name.lower() not in DESIGNS:
         raise InputError(f"the designs are {', '.join(DESIGNS)}, not {name!r}")
     return resolve_name(DESIGNS[name.lower()])
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a job asks of a board."""
+
+    cycles: Mapping[str, float]  # of each circuit that runs beside the others, by name
+    memory_bytes: float
+    bytes_in: float
+    bytes_out: float
+
+    def __add__(self, other: "Work") -> "Work":
+        cycles = {name: count + other.cycles[name] for name, count in self.cycles.items()}
+        return Work(cycles, *map(operator.add, astuple(self)[1:], astuple(other)[1:]))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float
+    limit: str  # what takes the longest
+
+
+@dataclass(frozen=True)
+class Candidate:
+    design: Any  # a Design, with the options of its kind
+    estimate: Estimate
+    fits: bool
+
+
+def estimate(work: Work, board: Board) -> Estimate:
+    parts = {name: cycles / (1e6 * board.clock_mhz) for name, cycles in work.cycles.items()}
+    parts["memory bandwidth"] = work.memory_bytes / (1e9 * board.memory_gb_s)
+    side_by_side = max(parts.values())
+    parts["host link"] = (
+        work.bytes_in / board.link_efficiency_in + work.bytes_out / board.link_efficiency_out
+    ) / (1e9 * board.link_gb_s)
+    return Estimate(side_by_side + parts["host link"], max(parts, key=parts.__getitem__))
+
+
+def best(candidates: list[Candidate]) -> Candidate | None:
+    """The smallest build that is within 2% of the fastest that fits."""
+    fitting = [candidate for candidate in candidates if candidate.fits]
+    fastest = min((candidate.estimate.seconds for candidate in fitting), default=0)
+    near = [candidate for candidate in fitting if candidate.estimate.seconds <= 1.02 * fastest]
+    return min(near, key=lambda each: each.design.footprint().multipliers, default=None)
+
+
+def published_work(run: PublishedRun, board: Board) -> Work:
+    cycles = {"distance units": run.pairs / run.lanes * board.ii}
+    return Work(cycles, run.pairs * run.bytes_a_pair, run.bytes_in, run.bytes_out)

@@ -18,9 +18,8 @@ from distpairs.companions.smearing.fpga import SLACK, ApeChain
 from distpairs.companions.smearing.links import Smearing, smear_field
 from distpairs.companions.smearing.options import SmearOptions
 from distpairs.mpi.world import World
-from distpairs.tools.boards import Board
+from distpairs.tools.boards import Board, Candidate, Work, estimate
 from distpairs.tools.pair_designs import PIPELINE_DEPTH
-from distpairs.tools.throughput import Candidate, Work, estimate
 
 SAMPLE_SECONDS = 0.5
 OPERATIONS_A_LINK = 6786  # as Calì, Korcyl and Korcyl count them

@@ -1,21 +1,26 @@
-"""A job's pairs as the devices would get them, found without counting any."""
+"""A job's queries as the devices would get them, found without counting them."""
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from itertools import pairwise
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from distpairs.backends.device import Device
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import InputError
-from distpairs.base.host import usable_cores
+from distpairs.count.job import count
+from distpairs.count.options import CountOptions
+from distpairs.engine.coordinator import Coordinator
+from distpairs.engine.pool import Pool
 from distpairs.engine.ranges import Costs
-from distpairs.engine.record import Record
-from distpairs.jobs.context import Context
+from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.options import PairJobOptions
 from distpairs.pairs.grid import as_counted
 from distpairs.pairs.index import Layout, Shard
@@ -24,25 +29,32 @@ from distpairs.pairs.query import Query
 from distpairs.pairs.sorting import Sorter
 from distpairs.pairs.tiles import number_tiles
 
-TIMED_RUNS, TIMED_SECONDS = 12, 1.0
+TIMED_RANGES, TIMED_SECONDS = 12, 1.0
 
 
 @dataclass(frozen=True)
 class Workload:
+    """One query, which stands for all that are like it, such as the frames of a trajectory."""
+
     query: Query
+    repeats: float  # the pairs of them all, over its own
     kernel: PairKernel
     shard: Shard
     strips: np.ndarray
     tile_count: int
     costs: Costs
-    setup_seconds: float  # reading and sorting, here
+    span: float  # of the points, along their longest axis
+    # Loads it on a device. Gives what counts a tile range there, and a guess at the rate.
+    load: Callable[[Device], tuple[Callable[[range], None], float]]
+
+    @property
+    def pairs(self) -> float:
+        return self.repeats * self.query.pair_count
 
     @property
     def coordinate_bits(self) -> int:
         """Of a fixed-point coordinate whose step is the narrowest bin."""
-        blocks = self.shard.arrays["blocks"]
-        span = (blocks["bounds"]["high"].max(axis=0) - blocks["bounds"]["low"].min(axis=0)).max()
-        return _bits(span, np.diff(self.query.bins.edges).min())
+        return _bits(self.span, np.diff(self.query.bins.edges).min())
 
     @property
     def edge_bits(self) -> int:
@@ -51,34 +63,41 @@ class Workload:
         return _bits(1, np.diff(edges * edges).min())
 
 
-class _Planned(Exception):
-    pass
-
-
-class _Planner:
-    """Stands where a job expects a pool, and stops the job at its first query."""
-
-    def __init__(self, threads: int) -> None:
-        self.record, self.threads = Record([]), threads
-
-    def count(self, query: Query, resumable: bool = True) -> NoReturn:
-        raise _Planned(query)
-
-
-def workload_of(compute: Callable[..., Any], options: PairJobOptions) -> Workload:
-    if getattr(options, "mean_separation", False):  # a small query, which would come first
-        options = options.model_copy(update={"mean_separation": False})
-    started, threads = time.perf_counter(), options.threads or len(usable_cores())
-    try:
-        context: Any = Context()
-        context.pool = _Planner(threads)
-        compute(options, context)
-    except _Planned as planned:
-        query = as_counted(planned.args[0])
-    else:
+def workloads_of(kind: str, options: PairJobOptions) -> tuple[list[Workload], float]:
+    """The largest first, and the seconds that reading and sorting take here."""
+    stated = KINDS[kind].load("queries")
+    with Pool(options.devices, options.threads, options.bind) as pool:
+        started = time.perf_counter()
+        queries, threads = pool.run(lambda opened: (stated(options, opened), opened.threads))
+    alike, workloads, seconds = defaultdict(list), [], time.perf_counter() - started
+    for query in queries:
+        if query.pair_count:
+            alike[len(query.bins), query.also, tuple(query.products)].append(query)
+    if not alike:
         raise InputError("this job counts no pairs, so there is nothing to predict")
-    if not query.pair_count:
-        raise InputError("this job has no pairs, so there is nothing to predict")
+    for group in alike.values():
+        repeats = sum(query.pair_count for query in group) / group[0].pair_count
+        started = time.perf_counter()
+        workloads.append(_sorted(as_counted(group[0]), repeats, threads))
+        seconds += (time.perf_counter() - started) * len(group)
+    return sorted(workloads, key=lambda workload: -workload.pairs), seconds
+
+
+def count_queries(options: CountOptions, pool: Coordinator) -> list[Query]:
+    """The one query of a `count` job, taken down on its way to the pool."""
+    queries: list[Query] = []
+
+    def note(query: Query) -> Any:
+        queries.append(query)
+        return query.tables(PairKernel.of(query).empty_sums().values())
+
+    context: Any = SimpleNamespace(pool=SimpleNamespace(record=pool.record, count=note))
+    count(options, context)
+    return queries
+
+
+def _sorted(query: Query, repeats: float, threads: int) -> Workload:
+    """What the coordinator and a worker do before they count."""
     tiling = number_tiles(query)
     kernel, layout = PairKernel.of(query), Layout.of(tiling.blocks, query.index.weighted)
     shard, strips = Shard(layout, np.empty(layout.nbytes, np.uint8)), tiling.strips
@@ -86,33 +105,35 @@ def workload_of(compute: Callable[..., Any], options: PairJobOptions) -> Workloa
         sorter = Sorter(executor, threads)
         sorter.fill(shard, query.index, tiling.blocks)
         costs = Costs(strips["first_tile"], sorter.strip_costs(kernel, shard, strips))
-    return Workload(
-        query, kernel, shard, strips, tiling.tile_count, costs, time.perf_counter() - started
-    )
+    bounds = shard.arrays["blocks"]["bounds"]
+    span = (bounds["high"].max(axis=0) - bounds["low"].min(axis=0)).max()
+
+    def load(device: Device) -> tuple[Callable[[range], None], float]:
+        driver = driver_for(device)
+        driver.check(kernel)
+        driver.load(shard, strips)
+        return driver.count, driver.guessed_rate
+
+    return Workload(query, repeats, kernel, shard, strips, tiling.tile_count, costs, span, load)
 
 
 def measured_seconds(workload: Workload, device: Device) -> float:
-    """Counts runs from all over the job, ever longer until they take a second, and scales up."""
-    driver, costs = driver_for(device), workload.costs
-    driver.check(workload.kernel)
-    driver.load(workload.shard, workload.strips)
+    """Counts tile ranges from all over, ever longer until they take a second, and scales up."""
+    (count_tiles, guessed_rate), costs = workload.load(device), workload.costs
     everything = range(workload.tile_count)
     total = costs.of([everything])
-    cuts = [
-        0,
-        *(costs.head(everything, total * (k + 1) / TIMED_RUNS).stop for k in range(TIMED_RUNS - 1)),
-    ]
-    strata = [range(*ends) for ends in zip(cuts, [*cuts[1:], everything.stop], strict=True)]
-    driver.count(everything[:1])  # some drivers compile at the first launch
-    cost = 0.002 * driver.guessed_rate
+    cuts = [costs.head(everything, total * k / TIMED_RANGES).stop for k in range(1, TIMED_RANGES)]
+    strata = [range(*ends) for ends in pairwise([0, *cuts, everything.stop])]
+    count_tiles(everything[:1])  # some drivers compile at the first launch
+    cost = 0.002 * guessed_rate
     while True:
-        runs = [costs.head(stratum, cost) for stratum in strata if stratum]
+        ranges = [costs.head(stratum, cost) for stratum in strata if stratum]
         started = time.perf_counter()
-        for run in runs:
-            driver.count(run)
+        for tiles in ranges:
+            count_tiles(tiles)
         seconds = time.perf_counter() - started
-        if seconds > TIMED_SECONDS or sum(map(len, runs)) == len(everything):
-            return seconds * total / costs.of(runs)
+        if seconds > TIMED_SECONDS or sum(map(len, ranges)) == len(everything):
+            return workload.repeats * seconds * total / costs.of(ranges)
         cost *= min(max(1.3 * TIMED_SECONDS / seconds, 2), 10)
 
 

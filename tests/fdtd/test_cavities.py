@@ -89,7 +89,7 @@ def test_a_continuous_source_sets_the_frequency():
     vacuum = np.ones((30, 30))
     result = fdtd(permittivity=vacuum, waveform="continuous", frequency=0.06, steps=4000)
     np.testing.assert_allclose(result["frequencies"], [0.06], rtol=1e-5)
-    assert "sources_off" not in {key for key, value in result.attributes.items() if value}
+    assert result.attributes["sources_off"] is None
 
 
 def test_sources_add_up_even_in_one_cell():

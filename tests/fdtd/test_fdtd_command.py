@@ -9,9 +9,8 @@ from distpairs import InputError, fdtd, read_result
 from distpairs.companions.fdtd.fpga import YeeChain
 from distpairs.companions.fdtd.options import FdtdOptions
 from distpairs.mpi.world import World
-from distpairs.tools.boards import read_board
+from distpairs.tools.boards import estimate, read_board
 from distpairs.tools.stencil_designs import fdtd_job
-from distpairs.tools.throughput import estimate
 
 MAP = np.array([[1, 2.5, 1, 0], [4, 1, 1, 1.5], [1, 1, 3, 1]]).repeat(3, axis=0).repeat(3, axis=1)
 

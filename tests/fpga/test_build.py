@@ -102,10 +102,13 @@ def test_a_source_of_the_user_is_not_overwritten(command):
     assert "not written by distpairs" in command("fpga build angles --board arria10", status=2)
 
 
-@pytest.mark.parametrize("name", shipped_boards())
-def test_the_shipped_builds_fit_their_boards(name):
-    board = read_board(name)
-    assert all(board.holds(board.design(design_named(design))) for design in board.designs)
+def test_the_shipped_builds_fit_their_boards():
+    builds = [
+        (board, name) for board in map(read_board, shipped_boards()) for name in board.designs
+    ]
+    assert builds
+    for board, name in builds:
+        assert board.holds(board.design(design_named(name))), (board.name, name)
 
 
 @pytest.mark.parametrize("design", DESIGNS)

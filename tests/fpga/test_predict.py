@@ -2,18 +2,20 @@
 
 import csv
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from distpairs.backends.discovery import find_all, open_device
-from distpairs.count.job import count
+from distpairs.cli.run import load_job
 from distpairs.count.options import CountOptions
-from distpairs.tools import workload as workloads
-from distpairs.tools.boards import read_board, shipped_boards
+from distpairs.engine.coordinator import Coordinator
+from distpairs.tools import workload as timing
+from distpairs.tools.boards import best, estimate, published_work, read_board, shipped_boards
 from distpairs.tools.pair_designs import sweep, tailored
-from distpairs.tools.throughput import best, estimate, published_work
+from distpairs.tools.workload import measured_seconds, workloads_of
 
 BOARD = """kind = "board"
 name = "Mine"
@@ -31,19 +33,26 @@ def job(n, bins="lin:0:2:100", **options):
     np.save("points.npy", np.random.default_rng(0).random((n, 3)))
     Path("job.toml").write_text(f'kind = "count"\npoints = "points.npy"\nbins = "{bins}"\n')
     Path("board.toml").write_text(BOARD)
-    return CountOptions.parse({"points": "points.npy", "bins": bins, **options})
+    options = CountOptions.parse({"points": "points.npy", "bins": bins, **options})
+    return workloads_of("count", options)[0]
 
 
-def candidate(workload, board, **build):
-    design = tailored(workload, board, build)
-    return next(each for each in sweep(workload, board, design) if each.design == design)
+def candidate(workloads, board, **build):
+    design = tailored(workloads, board, build)
+    return next(each for each in sweep(workloads, board, design) if each.design == design)
 
 
 @pytest.mark.parametrize(("board", "run"), PUBLISHED)
 def test_published_times(board, run):
     seconds = estimate(published_work(run, board), board).seconds
     assert seconds == pytest.approx(run.seconds, rel=0.05)
-    assert seconds == pytest.approx(run.predicted_seconds or seconds, rel=0.001)
+
+
+def test_the_predictions_that_the_authors_made():
+    made = [(board, run) for board, run in PUBLISHED if run.predicted_seconds]
+    ours = [estimate(published_work(run, board), board).seconds for board, run in made]
+    assert ours == pytest.approx([5.379, 10.754], rel=0.001)
+    assert ours == pytest.approx([run.predicted_seconds for _, run in made], rel=0.001)
 
 
 def test_the_manual_has_every_published_time(command):
@@ -56,56 +65,111 @@ def test_the_manual_has_every_published_time(command):
 
 
 def test_a_large_job_costs_its_pairs_over_its_lanes():
-    workload = workloads.workload_of(count, job(300_000))
+    workloads = job(300_000)
     board, pairs = read_board("board.toml"), 300_000 * 299_999 / 2
-    plain = candidate(workload, board, units=3, unroll=8).estimate
+    plain = candidate(workloads, board, units=3, unroll=8).estimate
     assert plain.limit == "distance units"
     assert 1 < plain.seconds / (pairs * 2 / (3 * 8 * 200e6)) < 1.02
-    weighted = candidate(workload, board, units=3, unroll=8, weights=True, banks=4).estimate
+    weighted = candidate(workloads, board, units=3, unroll=8, weights=True, banks=4).estimate
     assert weighted.seconds / plain.seconds == pytest.approx(3 / 2, rel=0.01)  # II is 12 / 4
     assert (
-        candidate(workload, board, units=3, unroll=8, bins=10).estimate.seconds > 3 * plain.seconds
+        candidate(workloads, board, units=3, unroll=8, bins=10).estimate.seconds > 3 * plain.seconds
     )
 
     starved = board.model_copy(update={"memory_gb_s": 0.001})
-    assert candidate(workload, starved).estimate.limit == "memory bandwidth"
+    assert candidate(workloads, starved).estimate.limit == "memory bandwidth"
 
 
 def test_distant_tiles_cost_nothing():
     near, every = (
-        candidate(workloads.workload_of(count, job(300_000, bins)), read_board("board.toml"))
+        candidate(job(300_000, bins), read_board("board.toml"))
         for bins in ("lin:0:0.01:100", "lin:0:2:100")
     )
     assert near.estimate.seconds < 0.3 * every.estimate.seconds
 
 
 def test_memory_and_the_best_build():
-    workload = workloads.workload_of(count, job(5000, "lin:0:2:2000", precision="u16"))
+    workloads = job(5000, "lin:0:2:2000", precision="u16")
     board = read_board("board.toml")
-    design = tailored(workload, board, {"units": 4, "unroll": 36, "block": 100})
+    design = tailored(workloads, board, {"units": 4, "unroll": 36, "block": 100})
     assert design.footprint().on_chip_bits == 4 * (36 * 2002 * 32 + 2 * 100 * 3 * 16)
-    assert (workload.coordinate_bits, workload.edge_bits) == (10, 22)  # 1000 steps; 2000²
-    candidates = sweep(workload, board, design)
+    assert (workloads[0].coordinate_bits, workloads[0].edge_bits) == (10, 22)  # 1000 steps; 2000²
+    candidates = sweep(workloads, board, design)
     assert board.holds(best(candidates).design)
     assert not board.holds(design)
 
 
 def test_a_timed_device_is_scaled_by_the_share_that_it_counted(monkeypatch):
-    workload = workloads.workload_of(count, job(100_000))
+    (workload,) = job(100_000)
     clock = [0.0]
 
     class Steady:
         guessed_rate = 1e8
         check = load = staticmethod(lambda *given: None)
 
-        def count(self, run):
-            clock[0] += workload.costs.of([run]) / 1e7
+        def count(self, tiles):
+            clock[0] += workload.costs.of([tiles]) / 1e7
 
-    monkeypatch.setattr(workloads, "driver_for", lambda device: Steady())
-    monkeypatch.setattr(workloads.time, "perf_counter", lambda: clock[0])
-    seconds = workloads.measured_seconds(workload, open_device(find_all()[0], 1))
-    assert seconds == pytest.approx(100_000**2 / 2 / 1e7, rel=0.01)
+    monkeypatch.setattr(timing, "driver_for", lambda device: Steady())
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: clock[0])
+    seconds = measured_seconds(replace(workload, repeats=3), open_device(find_all()[0], 1))
+    assert seconds == pytest.approx(3 * 100_000**2 / 2 / 1e7, rel=0.01)
     assert clock[0] < seconds / 20
+
+
+JOBS = {
+    "a trial on a piece": 'kind = "scatter"\nmodel = "cube.xyz"\nradiation = "none"',
+    "frames": 'kind = "scatter"\nmodel = "frames.xyz"\nbox = 30\nbin_width = 0.05\naccuracy = 0.9',
+    "two queries": 'kind = "wtheta"\ndata = "mock:even:900"\nrandoms = "mock:even:1000"\n'
+    'bins = "log:1:20:5"\nmean_separation = true',
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "pairs"),
+    [
+        ("a trial on a piece", [847 * 846 // 2, 4096 * 4095 // 2]),  # 800, and their ties
+        ("frames", [n * (n - 1) // 2 for n in (500, 600, 700)]),
+        ("two queries", [900 * 899 // 2, 1900 * 1899 // 2]),
+    ],
+)
+def test_a_job_is_predicted_with_the_queries_that_it_counts(name, pairs, command, monkeypatch):
+    def frame(xyz):
+        return f"{len(xyz)}\n\n" + "".join("C {} {} {}\n".format(*row) for row in xyz)
+
+    Path("cube.xyz").write_text(frame(2.5 * np.argwhere(np.ones((16, 16, 16)))))
+    rng = np.random.default_rng(0)
+    Path("frames.xyz").write_text("".join(frame(30 * rng.random((n, 3))) for n in (500, 600, 700)))
+    Path("job.toml").write_text(JOBS[name] + '\ndevices = "cpu"')
+    counted, count = [], Coordinator.count
+
+    def spy(pool, query, **more):
+        counted.append(query)
+        return count(pool, query, **more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Coordinator, "count", spy)
+        command("run job.toml")
+    assert list(dict.fromkeys(query.pair_count for query in counted)) == pairs
+    whole = sum(pairs) - pairs[0] * (name == "a trial on a piece")
+    workloads, _ = workloads_of(*load_job(Path("job.toml"), [], {}))
+    assert sum(workload.pairs for workload in workloads) == pytest.approx(whole)
+    assert len(workloads[0].query.bins) == len(counted[-1].bins)
+    assert f"{whole:.3g} pairs" in command("predict job.toml --board alveo-u200")
+
+
+def test_a_board_takes_the_sum_of_a_jobs_queries():
+    workloads, board = job(20_000), read_board("board.toml")
+    once = candidate(workloads, board).estimate.seconds
+    thrice = candidate([*workloads, replace(workloads[0], repeats=2)], board).estimate.seconds
+    assert thrice == pytest.approx(3 * once)
+
+
+def test_a_fit_is_predicted_by_its_first_step(command):
+    np.savetxt("curve.dat", np.column_stack([np.linspace(0.01, 0.2, 30), *np.ones((2, 30))]))
+    job = 'kind = "fit"\ncurve = "curve.dat"\nshape = "sphere:radius=20"\nvary = "radius"'
+    Path("job.toml").write_text(job)
+    assert f"{3 * 28 * 500**2:.3g} pairs" in command("predict job.toml")  # 8 samples of 500
 
 
 def test_the_command(command):

@@ -8,40 +8,40 @@ from distpairs.engine import worker
 
 
 def inject(patch, fault, after=0):
-    """From its run number `after` on, this process's device has the fault.
+    """From its tile range number `after` on, this process's device has the fault.
 
     `patch` is `monkeypatch.setattr`, or plain `setattr`. A fault is called in place of
-    `driver.count`, as `fault(count, run)`.
+    `driver.count`, as `fault(count, tiles)`.
     """
-    runs = []
+    ranges = []
 
     def faulty_driver(device):
         driver = driver_for(device)
         count = driver.count
 
-        def faulty_count(run):
-            runs.append(run)
-            return count(run) if len(runs) <= after else fault(count, run)
+        def faulty_count(tiles):
+            ranges.append(tiles)
+            return count(tiles) if len(ranges) <= after else fault(count, tiles)
 
         driver.count = faulty_count
         return driver
 
     patch(worker, "driver_for", faulty_driver)
-    return runs
+    return ranges
 
 
-def fail(count, run):
-    count(run[:1])
+def fail(count, tiles):
+    count(tiles[:1])
     raise DeviceError("the card fell off the bus")
 
 
-def skip_a_tile(count, run):
-    count(run[1:])
+def skip_a_tile(count, tiles):
+    count(tiles[1:])
 
 
 def delay(seconds):
-    def fault(count, run):
+    def fault(count, tiles):
         time.sleep(seconds)
-        count(run)
+        count(tiles)
 
     return fault

@@ -21,12 +21,12 @@ from distpairs.pairs.index import SMALLEST_BLOCK
 TILE_SECONDS, SYNC_SECONDS, LINGERING_SECONDS = 0.008, 0.03, 1.5
 
 
-def slowly(count, run):
-    if os.environ.get("FAILING_RANK") == str(world.rank) and len(runs) > 2:
-        faults.fail(count, run)
-    if lingering and len(runs) > 3:
+def slowly(count, tiles):
+    if os.environ.get("FAILING_RANK") == str(world.rank) and len(ranges) > 2:
+        faults.fail(count, tiles)
+    if lingering and len(ranges) > 3:
         cancelled.wait(LINGERING_SECONDS * world.size)
-    faults.delay(TILE_SECONDS * world.size * len(run))(count, run)
+    faults.delay(TILE_SECONDS * world.size * len(tiles))(count, tiles)
 
 
 if __name__ == "__main__":
@@ -35,7 +35,7 @@ if __name__ == "__main__":
     lingering = "LINGERING" in os.environ and not any(Path().glob("*.checkpoint"))
     cancelled = Event()
     CpuDriver.cancel = lambda driver: cancelled.set()
-    runs = faults.inject(setattr, slowly)
+    ranges = faults.inject(setattr, slowly)
     scheduler.Holding.next_cost = lambda *arguments: 3 * SMALLEST_BLOCK**2
     os.fsync = lambda descriptor: time.sleep(SYNC_SECONDS)
     sys.exit(main())

@@ -3,9 +3,8 @@
 import pytest
 
 from distpairs.engine.ranges import TileSet
-from distpairs.engine.scheduler import Scheduler
-from distpairs.tools.overheads import Overheads
-from distpairs.tools.simulation import Simulation
+from distpairs.engine.scheduler import LONGEST_UNSENT_SECONDS, LONGEST_WAIT, Scheduler
+from distpairs.tools.simulation import Overheads, Simulation
 
 CORE, GPU = 1.3e9, 1.4e12
 
@@ -15,7 +14,7 @@ def simulated_seconds(rates, pairs, duration=None):
 
 
 def slowing(rates, since, factor):
-    """Rank 0 is slower from some moment on, in the middle of a run too."""
+    """Rank 0 is slower from some moment on, in the middle of a range too."""
 
     def duration(rank, pairs, start):
         seconds = pairs / rates[rank]
@@ -41,12 +40,13 @@ def test_ranks_finish_together(rates, seconds, least):
 
 
 def test_rank_0_is_seldom_called_from_its_own_counting(monkeypatch):
-    looks, reports, review, take = [], [], Scheduler.review, TileSet.take
+    looks, partials, review, take = [], [], Scheduler.review, TileSet.take
     monkeypatch.setattr(Scheduler, "review", lambda *given: looks.append(review(*given)))
-    monkeypatch.setattr(TileSet, "take", lambda *given: reports.append(1) or take(*given))
+    monkeypatch.setattr(TileSet, "take", lambda *given: partials.append(1) or take(*given))
     seconds = simulated_seconds([CORE] * 16, 20 * 16 * CORE)
-    assert len(looks) < 60 * seconds
-    assert len(reports) < 15 * seconds
+    # It must look at least once in its longest wait, and each rank must send what it has counted.
+    assert seconds / LONGEST_WAIT / 2 < len(looks) < 60 * seconds
+    assert 16 * seconds / LONGEST_UNSENT_SECONDS < len(partials) < 15 * seconds
 
 
 def test_cores_add_to_a_gpu():

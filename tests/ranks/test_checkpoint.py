@@ -35,7 +35,7 @@ def count(queries, path, device="cpu", every=300, **settings):
 
 
 def count_in_part(queries, path, tiles=5):
-    """The device fails after so many tiles, each of which it has reported."""
+    """The device fails after so many tiles, each of which it has sent."""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(DeviceError, match="resumes"):
         patch.setattr(scheduler.Holding, "next_cost", lambda *arguments: 0)
         faults.inject(patch.setattr, faults.fail, after=tiles)
@@ -44,12 +44,15 @@ def count_in_part(queries, path, tiles=5):
 
 @pytest.mark.parametrize("edges", [FINE, COARSE], ids=["fine", "coarse"])
 def test_a_job_resumes_on_any_device_with_other_blocks_as_default(path, device, edges, monkeypatch):
-    query = one_set(cloud(1500), edges)
-    count_in_part([query], path)
+    count_in_part([one_set(cloud(1500), edges)], path)
     monkeypatch.setattr(index, "SMALLEST_BLOCK", 512)
+    query = one_set(cloud(1500), edges)  # an index keeps its size of block
+    assert query.index.block_size == 512
+    (saved,) = checkpoint.read(path)
+    assert (saved.tiling.blocks["size"].max(), saved.arrays["missing"].tolist()) == (256, [[5, 21]])
     (table,), pairs = count([query], path, device)
-    assert np.array_equal(table["count"], true_counts(query))
-    assert 0 < pairs < query.pair_count
+    np.testing.assert_array_equal(table["count"], true_counts(query))
+    assert pairs == saved.tiling.pairs_in(range(5, 21))
 
 
 def test_the_first_version_of_the_format_still_resumes(path):
@@ -68,7 +71,7 @@ def test_finished_queries_are_not_counted_again(path):
     tables, pairs = count(queries, path)
     for query, table in zip(queries, tables, strict=True):
         assert np.array_equal(table["count"], true_counts(query))
-    assert pairs < queries[0].pair_count
+    assert 0 < pairs < queries[0].pair_count
 
 
 def test_a_drivers_own_error_is_given_by_its_message(path, monkeypatch):
@@ -76,7 +79,7 @@ def test_a_drivers_own_error_is_given_by_its_message(path, monkeypatch):
         def __str__(self):
             return "OUT_OF_RESOURCES"
 
-    def fail(count, run):
+    def fail(count, tiles):
         raise LogicError(object())
 
     faults.inject(monkeypatch.setattr, fail)

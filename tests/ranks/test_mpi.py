@@ -17,8 +17,8 @@ from distpairs.base.errors import DeviceError, InputError, Interrupted
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.mpi import sharing
 from distpairs.mpi.world import World
-from distpairs.tools.overheads import measure_overheads
-from distpairs.tools.study import Study
+from distpairs.tools.scaling import Study
+from distpairs.tools.simulation import Overheads, measure_overheads
 
 pytestmark = [pytest.mark.mpi(min_size=2), pytest.mark.timeout(60, method="thread")]
 
@@ -176,13 +176,14 @@ def test_a_failed_devices_tiles_go_to_the_others(comm, job, monkeypatch, fault, 
 
 
 def test_a_stalled_device_holds_up_neither_its_query_nor_the_next(comm, job, monkeypatch):
-    released = threading.Event()
+    released, stalled = threading.Event(), []
     if comm.rank == 1:
-        faults.inject(monkeypatch.setattr, lambda count, run: released.wait())
+        stalled = faults.inject(monkeypatch.setattr, lambda count, tiles: released.wait())
     counted = on_pool(
         lambda pool: [pool.count(job[0])["pairs"]["count"] for _ in range(3)], "cpu", comm=comm
     )
     released.set()
+    assert bool(stalled) == (comm.rank == 1)
     assert all(np.array_equal(counts, job[1]) for counts in counted)
 
 
@@ -195,7 +196,7 @@ def test_the_job_fails_when_every_device_has(comm, job, monkeypatch):
 def test_a_signal_on_any_rank_stops_all_and_fewer_ranks_resume(comm, job, monkeypatch):
     stop, released = threading.Event(), threading.Event()
 
-    def signal_midway(count, run):
+    def signal_midway(count, tiles):
         if comm.rank == comm.size - 1:
             stop.set()
         released.wait()
@@ -232,4 +233,4 @@ def test_a_scaling_study_holds_the_pairs_or_the_load(comm):
     assert len(strong.devices) == len(weak.devices) == comm.size
     assert strong.pairs == alone.pairs
     assert weak.pairs == pytest.approx(comm.size * alone.pairs, rel=0.05)
-    assert measure_overheads(World(comm)).request_seconds > 0
+    assert 0 < measure_overheads(World(comm)).request_seconds != Overheads().request_seconds

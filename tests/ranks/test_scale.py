@@ -5,6 +5,8 @@ import pytest
 
 from distpairs.cli import main
 from distpairs.jobs.result import Result
+from distpairs.mpi.world import World
+from distpairs.tools.scaling import PHASES, Run, Study
 
 
 @pytest.fixture(autouse=True)
@@ -60,8 +62,26 @@ def test_a_simulation_is_labelled_and_scales_the_sort_with_the_points(capsys):
 def test_jobs_of_its_own_give_a_table_and_a_plot():
     rows = scale("--seconds", "0.05", "--devices", "cpu", "--plot", "scaling.png")
     assert list(rows) == [("strong", 1), ("weak", 1)]
-    assert rows["weak", 1]["efficiency"] == pytest.approx(1)
+    row = rows["weak", 1]
+    assert row["pairs"] > 1e5 and row["count"] > 0 and row["sort"] > 0
+    assert row["pairs_per_second"] == pytest.approx(row["pairs"] / sum(row[k] for k in PHASES))
     assert Path("scaling.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_study_sizes_its_jobs_by_each_devices_rate_alone(monkeypatch):
+    """On a made-up clock: a GPU counts three times what a CPU does, and ranks together lose 20%."""
+    rates, study = [1e9, 3e9], Study(World(), "cpu", 1, None)
+    study._devices = [("cpu", 1), ("gpu", 1)]
+
+    def timed(ranks, pairs):
+        rate = sum(rates[rank] for rank in ranks) * (0.8 if len(ranks) > 1 else 1)
+        return Run(pairs, {"count": pairs / rate}, [study._devices[rank] for rank in ranks], [])
+
+    monkeypatch.setattr(study, "_time", timed)
+    studies = study.run([1, 2], seconds=2)
+    assert [run.pairs for run in studies["weak"]] == pytest.approx([2e9, 8e9])
+    assert [run.pairs for run in studies["strong"]] == pytest.approx([2e9, 2e9])
+    assert [series[1].efficiency for series in studies.values()] == pytest.approx([0.8, 0.8])
 
 
 @pytest.mark.parametrize(

@@ -22,15 +22,15 @@ QUERY = one_set(POINTS, np.arange(TILES + 1))
 TILING = number_tiles(QUERY)
 TILE_PAIRS = np.array([TILING.pairs_in(range(k, k + 1)) for k in range(TILES)])
 
-runs = st.builds(range, st.integers(0, 40), st.integers(0, 40))
+ranges = st.builds(range, st.integers(0, 40), st.integers(0, 40))
 
 
-def partial_of(runs):
+def partial_of(ranges):
     """Tile k puts all its pairs in bin k, so the sums show how often each was entered."""
     sums = Sums(QUERY.channels, (1, TILES))
-    for run in runs:
-        sums.words["count"][0][0, run] += TILE_PAIRS[run]
-    return Partial(list(runs), sums)
+    for tiles in ranges:
+        sums.words["count"][0][0, tiles] += TILE_PAIRS[tiles]
+    return Partial(list(ranges), sums)
 
 
 def new_ledger():
@@ -46,36 +46,36 @@ class Cluster:
         strips = TILING.strips["first_tile"]
         costs = Costs(strips, [10 ** rng.uniform(3, 7) for _ in strips[1:]])
         self.scheduler = Scheduler(costs, self.ledger.missing, ranks)
-        self.inboxes, self.unreported = {}, {}
+        self.inboxes, self.unsent = {}, {}
 
     def join(self, rank, rate):
-        self.inboxes[rank], self.unreported[rank] = deque(), []
+        self.inboxes[rank], self.unsent[rank] = deque(), []
         self.scheduler.join(rank, rate, guessed=bool(rank % 2))
 
     def wait(self, seconds):
         self.now += seconds
         self.scheduler.review(self.now)
 
-    def finish(self, rank, seconds, reporting):
-        self.unreported[rank].append(self.inboxes[rank].popleft())
+    def finish(self, rank, seconds, sending):
+        self.unsent[rank].append(self.inboxes[rank].popleft())
         self.scheduler.finish(rank, seconds, self.now)
-        if reporting or not self.inboxes[rank]:
-            report, self.unreported[rank] = partial_of(self.unreported[rank]), []
+        if sending or not self.inboxes[rank]:
+            partial, self.unsent[rank] = partial_of(self.unsent[rank]), []
             welcome = self.scheduler.welcomes_partial(rank)
-            self.scheduler.settle(rank, welcome and self.ledger.enter(report) is not None)
+            self.scheduler.settle(rank, welcome and self.ledger.enter(partial) is not None)
 
     def fail(self, rank):
         del self.inboxes[rank]
         self.scheduler.retire(rank)
 
     def deal(self):
-        for rank, run in self.scheduler.deal(self.now):
-            assert run
-            assert self.ledger.missing.within(run) == [run]
-            self.inboxes[rank].append(run)
+        for rank, tiles in self.scheduler.deal(self.now):
+            assert tiles
+            assert self.ledger.missing.within(tiles) == [tiles]
+            self.inboxes[rank].append(tiles)
             assert len(self.inboxes[rank]) <= QUEUED
-        punctual = [hand for hand in self.scheduler.holdings.values() if not hand.late]
-        held = [tile for hand in punctual for run in hand.held for tile in run]
+        punctual = [holding for holding in self.scheduler.holdings.values() if not holding.late]
+        held = [tile for holding in punctual for tiles in holding.held for tile in tiles]
         assert len(held) == len(set(held))
 
 
@@ -95,14 +95,14 @@ def test_each_tile_is_entered_once_under_any_order_of_events(seed, ranks, steps)
         elif chance < 0.52 and len(cluster.inboxes) > 1:
             cluster.fail(rank)
         elif cluster.inboxes[rank]:
-            cluster.finish(rank, 10 ** rng.uniform(-4, 1), reporting=rng.random() < 0.4)
+            cluster.finish(rank, 10 ** rng.uniform(-4, 1), sending=rng.random() < 0.4)
 
     # All ranks but one now hang for ever, and that one must bring the job to an end.
     survivor = rng.choice(list(cluster.inboxes))
     for _ in range(20 * TILES):
         cluster.deal()
         if cluster.inboxes[survivor]:
-            cluster.finish(survivor, 0.01, reporting=rng.random() < 0.4)
+            cluster.finish(survivor, 0.01, sending=rng.random() < 0.4)
         elif cluster.ledger.missing:
             cluster.wait(max(cluster.now, 1))
         else:
@@ -112,33 +112,35 @@ def test_each_tile_is_entered_once_under_any_order_of_events(seed, ranks, steps)
     cluster.ledger.check()
 
 
-@pytest.mark.parametrize("runs", [[range(9, 12), range(2, 4)], [range(5, 8), range(7, 9)]])
-def test_a_partial_that_overlaps_the_ledger_or_itself_is_dropped_whole(runs):
+@pytest.mark.parametrize("ranges", [[range(9, 12), range(2, 4)], [range(5, 8), range(7, 9)]])
+def test_a_partial_that_overlaps_the_ledger_or_itself_is_dropped_whole(ranges):
     ledger = new_ledger()
     assert ledger.enter(partial_of([range(3)])) == TILE_PAIRS[:3].sum()
-    assert ledger.enter(partial_of(runs)) is None
+    assert ledger.enter(partial_of(ranges)) is None
     assert list(ledger.missing) == [range(3, TILES)]
     assert not ledger.sums.words["count"][0][0, 3:].any()
 
 
 def test_a_partial_with_a_pair_too_few_changes_nothing():
-    ledger, report = new_ledger(), partial_of([range(3)])
-    report.sums.words["count"][0][0, 0] -= 1
+    ledger, partial = new_ledger(), partial_of([range(3)])
+    partial.sums.words["count"][0][0, 0] -= 1
     with pytest.raises(DeviceError, match="self-check"):
-        ledger.enter(report)
+        ledger.enter(partial)
     assert list(ledger.missing) == [range(TILES)]
     assert not ledger.sums.words["count"][0].any()
 
 
-@given(st.lists(st.tuples(st.booleans(), runs)), runs)
+@given(st.lists(st.tuples(st.booleans(), ranges)), ranges)
 def test_a_tile_set_behaves_as_a_set(changes, window):
-    tiles, expected = TileSet(), set()
-    for adding, run in changes:
-        (tiles.add if adding else tiles.remove)(run)
-        expected = expected | set(run) if adding else expected - set(run)
-    assert [tile for run in tiles for tile in run] == sorted(expected)
-    assert all(run.stop not in expected for run in tiles)
-    assert [tile for run in tiles.within(window) for tile in run] == sorted(expected & {*window})
+    tile_set, expected = TileSet(), set()
+    for adding, tiles in changes:
+        (tile_set.add if adding else tile_set.remove)(tiles)
+        expected = expected | set(tiles) if adding else expected - set(tiles)
+    assert [tile for tiles in tile_set for tile in tiles] == sorted(expected)
+    assert all(tiles.stop not in expected for tiles in tile_set)
+    assert [tile for tiles in tile_set.within(window) for tile in tiles] == sorted(
+        expected & {*window}
+    )
 
 
 def test_costs_are_even_within_a_strip():

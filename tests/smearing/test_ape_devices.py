@@ -54,6 +54,11 @@ def test_the_polar_projection_is_as_exact_as_its_conditioning(storage):
 
 
 def test_copies_in_pieces(device, monkeypatch):
+    if device != "cuda":
+        pytest.skip("only CUDA copies in pieces")
+    queues, open_queue = [], large_copies.open_queue
+    monkeypatch.setattr(large_copies, "open_queue", lambda on: queues.append(1) or open_queue(on))
     monkeypatch.setattr(large_copies, "LARGE_BYTES", 0)
     monkeypatch.setattr(large_copies, "PIECE_BYTES", 1000)
     check_against_numpy(World(), device, (3, 2, 4, 5), DOUBLE)
+    assert queues

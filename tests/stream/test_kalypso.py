@@ -28,10 +28,10 @@ def test_the_job(device, capsys, position, kilohertz):
     assert np.median(result["position"]) == channel == position
     assert (step + 1) * 2700 / 1024 == pytest.approx(kilohertz, abs=2700 / 2048)
     assert (result.attributes["frames"], result.attributes["lost_frames"]) == (12, 0)
-    assert (result["tasks/seconds"] > 0).all()
-    printed = capsys.readouterr().out
-    assert f"(kHz) {(step + 1) * 2700 / 1024:.4g} of row {position}" in printed
-    assert "99th percentile" in printed
+    assert result["tasks/name"][~(result["tasks/seconds"] > 0)].tolist() == []  # none is untimed
+    out, err = capsys.readouterr()
+    for text in (f"(kHz) {(step + 1) * 2700 / 1024:.4g} of row {position}", "99th percentile"):
+        assert text in out, f"stdout:\n{out}\nstderr:\n{err}"
     if device == "cpu" and position == 140:
         assert main(["show", "kalypso.h5", "--plot", "kalypso.png"]) == 0
 
