@@ -18,7 +18,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from distpairs.clustering.mocks import clustered_sky, clustered_w, even_sky
+from distpairs.clustering.sources import clustered_sky, clustered_w, even_sky
 from distpairs.jobs.result import read_result
 
 CHUNK = 5_000_000

@@ -26,7 +26,6 @@ DEFINES = {
     "companions/fdtd/yee.h": {"real": "float"},
     "companions/smearing/": {"STORAGE_BITS": 32},
     "companions/smearing/su3.h": REALS,
-    "companions/smearing/projection.h": REALS,
     "companions/smearing/ape.h": REALS,
 }
 

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -16,8 +16,9 @@ from distpairs.io.paths import expand_home
 from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.options import InputPath
 from distpairs.jobs.result import figure_of
-from distpairs.tools import prediction, stencil_designs
+from distpairs.tools import prediction
 from distpairs.tools.boards import best, read_board, shipped_boards
+from distpairs.tools.jobs import STENCIL_JOBS
 
 
 class PredictOptions(Options):
@@ -64,22 +65,22 @@ def predict(options: PredictOptions) -> None:
 def _predict_job(options: PredictOptions, path: Path) -> None:
     board = read_board(options.board) if options.board else None
     kind, job = load_job(path, options.flags, {})
-    if not KINDS[kind].queries and kind not in stencil_designs.JOBS:
+    if not KINDS[kind].queries and kind not in STENCIL_JOBS:
         raise InputError(
             f"predict knows fdtd, smear and the jobs that count pairs, and {kind} is not one"
         )
     inputs = [path, expand_home(options.board or ""), *job.input_paths()]
     require_exportable([options.plot, options.csv], inputs)
-    way: Any = prediction.predict_pairs if KINDS[kind].queries else prediction.predict_stencil
-    lines, sweep = way(kind, job, options.ranks, board, options.changes())
-    print_table(lines.items())
-    if sweep is None:
+    here = prediction.Prediction(kind, job, options.ranks)
+    print_table(here.lines.items())
+    if board is None:
         return
-    print(f"\n{sweep.board.name}, {sweep.configured.name} design: a model, not a measurement")
+    sweep = prediction.Sweep(here, board, options.changes())
+    print(f"\n{board.name}, {sweep.configured.name} design: a model, not a measurement")
     print_table(sweep.compared())
     _print_published_rates(kind)
-    if sweep.board.vendor and (chosen := best(sweep.candidates)):
-        words = ["distpairs", "fpga", "build", chosen.design.name, "--board", options.board]
+    if board.vendor and (chosen := best(sweep.candidates)):
+        words = ["distpairs", "fpga", "build", chosen.design.name, "--board", str(options.board)]
         print("\n" + shlex.join(words + chosen.design.flags()))
     if options.csv:
         write_csv(options.csv, sweep.table())

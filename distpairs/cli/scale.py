@@ -7,14 +7,7 @@ from pydantic import Field
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Flag, Several
-from distpairs.cli.exports import (
-    TERMINAL,
-    CsvPath,
-    PlotPath,
-    require_exportable,
-    save_figure,
-    write_csv,
-)
+from distpairs.cli import exports
 from distpairs.cli.registry import Command
 from distpairs.cli.report import print_table
 from distpairs.jobs.options import InputPath, JobOptions
@@ -42,8 +35,8 @@ class ScaleOptions(JobOptions):
     simulated_seconds: Annotated[float, Flag("S")] = Field(
         60, ge=0.1, le=3600, description="how long a simulated job should last"
     )
-    csv: CsvPath = Field(None, description="write the table; - prints it")
-    plot: PlotPath = Field(None, description="plot it, as .png, .pdf or .svg")
+    csv: exports.CsvPath = Field(None, description="write the table; - prints it")
+    plot: exports.PlotPath = Field(None, description="plot it, as .png, .pdf or .svg")
     output: Annotated[None, Flag(job_file_only=True)] = None
 
 
@@ -70,7 +63,7 @@ def scale(options: ScaleOptions, world: World) -> None:
                 for ranks in sorted(set(options.simulate))
             ]
         columns = scaling.columns_of(studies)
-        if options.csv != TERMINAL:
+        if options.csv != exports.TERMINAL:
             print_table(scaling.printed_rows(columns), right=range(1, len(columns)))
             if overheads:
                 print(
@@ -81,9 +74,9 @@ def scale(options: ScaleOptions, world: World) -> None:
                     "besides the time that the real scheduler took."
                 )
         if options.csv:
-            write_csv(options.csv, columns)
+            exports.write_csv(options.csv, columns)
         if options.plot:
-            save_figure(options.plot, figure_of(partial(scaling.plot, studies)))
+            exports.save_figure(options.plot, figure_of(partial(scaling.plot, studies)))
 
 
 def _check(options: ScaleOptions, most: int, launched: int) -> None:
@@ -91,7 +84,7 @@ def _check(options: ScaleOptions, most: int, launched: int) -> None:
         raise InputError("ranks is for jobs of its own; results say how many ranks they had")
     if most > launched:
         raise InputError(f"to use {most} ranks, start them: mpiexec -n {most} distpairs scale …")
-    require_exportable([options.plot, options.csv], options.results)
+    exports.require_exportable([options.plot, options.csv], options.results)
 
 
 COMMAND = Command(

@@ -8,10 +8,9 @@ from distpairs.base.errors import InputError, warn
 from distpairs.base.host import require_memory
 from distpairs.clustering.catalogues import Catalogue
 from distpairs.clustering.chunks import Threads
-from distpairs.clustering.counts import total
+from distpairs.clustering.counts import Sample, total
 from distpairs.clustering.options import VALUES, CorrelationOptions
 from distpairs.clustering.regions import nearest_centres, subsample
-from distpairs.clustering.samples import Sample
 from distpairs.jobs.result import Result
 
 COVARIANCE_COPIES = 15  # five matrices, their image as a file, and its growth

@@ -1,7 +1,5 @@
 """How a result of `wtheta` or `xi` is shown."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -49,7 +47,7 @@ def table(result: Result) -> dict[str, np.ndarray]:
     return {k: np.broadcast_to(values, result[name].shape).ravel() for k, values in columns.items()}
 
 
-def plot(result: Result, figure: Figure) -> None:
+def plot(result: Result, figure: "Figure") -> None:
     if "jackknife/samples" not in result:
         return _plot_values(result, figure.subplots())
     figure.set_size_inches(10, 5.5)
@@ -66,7 +64,7 @@ def _slices(result: Result) -> list[str]:
     return [f"{lower:g} ≤ {column} < {upper:g}" for lower, upper in pairwise(result["slices"])]
 
 
-def _plot_values(result: Result, axes: Axes) -> None:
+def _plot_values(result: Result, axes: "Axes") -> None:
     edges = result["edges"]
     logarithmic = edges[0] > 0 and edges[-1] - edges[-2] > 2 * (edges[1] - edges[0])
     centres = np.sqrt(edges[:-1] * edges[1:]) if logarithmic else (edges[:-1] + edges[1:]) / 2
@@ -96,7 +94,7 @@ def _minor_label(x: float, span: float) -> str:
     return f"{x:g}" if span < 5 or (span < 150 and f"{x:e}"[0] in "25") else ""
 
 
-def _plot_correlation_matrix(result: Result, axes: Axes) -> None:
+def _plot_correlation_matrix(result: Result, axes: "Axes") -> None:
     from matplotlib.ticker import MaxNLocator
 
     sigma = np.where(result["sigma"] > 0, result["sigma"], np.nan).ravel()
@@ -108,7 +106,7 @@ def _plot_correlation_matrix(result: Result, axes: Axes) -> None:
     axes.figure.colorbar(image, label="correlation")
 
 
-def _plot_regions(result: Result, axes: Axes) -> None:
+def _plot_regions(result: Result, axes: "Axes") -> None:
     x, y, z = result["jackknife/map/positions"].T.astype(float)
     regions = result["jackknife/map/regions"]
     if result.kind == "wtheta":

@@ -110,6 +110,12 @@ class CorrelationOptions(PairJobOptions):
     def slice_count(self) -> int:
         return 1 if self.slices is None else len(self.slices.edges) - 1
 
+    def chosen_scheme(self) -> Scheme:
+        # Only this scheme's expected counts do not depend on the regions' shapes.
+        if not self.randoms and self.scheme not in (None, "mean"):
+            raise InputError(f"the scheme {self.scheme} needs randoms; without them there is mean")
+        return self.scheme or ("match" if self.randoms else "mean")
+
     @abstractmethod
     def coordinate_columns(self) -> list[str | None]: ...
 

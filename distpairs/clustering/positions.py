@@ -21,10 +21,9 @@ SEXAGESIMAL = re.compile(
 )
 
 
-class Positions(NamedTuple):
-    xyz: np.ndarray
-    digest: str  # of the coordinates as they were read, since sines differ between machines
-    blank: np.ndarray  # the rows that have no coordinate at all
+# Points; a hash of the coordinates as they were read, since sines differ between machines; and the
+# rows that have no coordinate at all.
+Positions = tuple[np.ndarray, str, np.ndarray]
 
 
 class _Angle(NamedTuple):
@@ -36,7 +35,7 @@ class _Angle(NamedTuple):
 
 def cartesian_positions(table: Table, columns: list[int], threads: Threads) -> Positions:
     xyz = table.numbers(columns)
-    return Positions(xyz, threads.digest(xyz), np.empty(0, int))
+    return xyz, threads.digest(xyz), np.empty(0, int)
 
 
 def sky_positions(
@@ -61,7 +60,7 @@ def sky_positions(
             "but are read as degrees; say which they are with --coordinate-units rad or deg"
         )
     digest = f"{threads.digest(ra.values, dec.values)} {ra.unit or 'deg'} {dec.unit or 'deg'}"
-    return Positions(vectors, digest, blank)
+    return vectors, digest, blank
 
 
 def _read_angles(table: Table, columns: list[int], given: CoordinateUnit | None) -> list[_Angle]:

@@ -38,7 +38,8 @@ def assign_regions(
     """Sets each catalogue's `regions`. `centres` are those of an earlier run."""
     randoms = [c for c in catalogues if c.role == "randoms"]
     if options.jackknife:
-        rng, size = np.random.default_rng(options.seed), sample_size(options.jackknife)
+        rng = np.random.default_rng(options.seed)
+        size = max(MIN_SAMPLES, SAMPLES_PER_REGION * options.jackknife)
         if randoms:
             sample = subsample([c.positions for c in randoms], size, rng)
         else:
@@ -77,10 +78,6 @@ def _share_names(catalogues: Sequence[Catalogue], column: str, threads: Threads)
             numbers = names.searchsorted(its_names.astype(names.dtype)).astype(np.int32)
             catalogue.regions = threads.take(numbers, catalogue.regions)
     return names
-
-
-def sample_size(regions: int) -> int:
-    return max(MIN_SAMPLES, SAMPLES_PER_REGION * regions)
 
 
 def subsample(sets: Sequence[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:

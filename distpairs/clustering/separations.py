@@ -1,14 +1,13 @@
 """Bins as the user gives them, and as the engine counts them: an angle is a chord."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from distpairs.base.errors import InputError
-from distpairs.clustering.counts import ratio
+from distpairs.clustering.counts import Sample, ratio
 from distpairs.clustering.options import AngleUnit
-from distpairs.clustering.samples import Sample
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.channels import Table
 from distpairs.pairs.index import Index
@@ -48,10 +47,10 @@ class Distances:
         bins, _ = self._pieces()
         return Query(Index(sets, self.box), products, bins, precision=precision, also=("offset",))
 
-    def means(self, tables: Iterable[Table]) -> np.ndarray:
+    def means(self, tables: Mapping[str, Table]) -> np.ndarray:
         """The mean separations, [slice, bin], from those tables; NaN where there are no pairs."""
         (bins, starts), means = self._pieces(), []
-        for table in tables:
+        for table in tables.values():
             counts = table["count"]
             offsets = table["offset"] * np.diff(bins.edges) / np.maximum(counts, 1)
             sums = counts * self._separations(bins.centres + offsets)

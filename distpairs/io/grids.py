@@ -1,7 +1,5 @@
 """Bin edges and values of q, as users give them: a spacing, a file or a list."""
 
-from __future__ import annotations
-
 import math
 import os
 import re
@@ -9,12 +7,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.io.paths import split_member
+from distpairs.io.tables import open_table
+from distpairs.pairs.bins import MAX_BINS
+from distpairs.pairs.points import real_array, require_finite
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,7 @@ class Grid:
     edges: bool  # then N counts bins, and there are N + 1 values
 
     @classmethod
-    def parse(cls, given: Any, *, edges: bool) -> Grid:
-        from distpairs.pairs.points import real_array, require_finite
-
+    def parse(cls, given: Any, *, edges: bool) -> Self:
         if isinstance(given, str) and "," in given:
             with suppress(ValueError):
                 given = [float(word) for word in given.strip("[]").split(",")]
@@ -62,8 +61,6 @@ def _form(edges: bool) -> str:
 
 
 def _spacing(text: str, edges: bool) -> tuple[str, float, float, int]:
-    from distpairs.pairs.bins import MAX_BINS
-
     parts = re.split(r"\s*:\s*", text.strip().lower())
     try:
         kind, *numbers = ["lin", *parts] if len(parts) == 3 and not edges else parts
@@ -87,8 +84,6 @@ def _spacing(text: str, edges: bool) -> tuple[str, float, float, int]:
 
 
 def _read(path: Path, edges: bool, check_unit: Callable[[str], None] | None) -> np.ndarray:
-    from distpairs.io.tables import open_table
-
     with open_table(path) as table:
         named = table.find("edges", "edge") if edges else table.find("q")
         columns = table.numeric if named is None else [named]

@@ -2,12 +2,11 @@
 
 import re
 import tomllib
-import zlib
 from pathlib import Path
 from typing import Any
 
 from distpairs.base.errors import InputError
-from distpairs.io.paths import open_text, reason, require_file, require_text
+from distpairs.io.paths import open_text, reading, require_file, require_text
 
 FORMAT_VERSION = 1
 MAX_CHARACTERS = 16_000_000
@@ -15,7 +14,7 @@ MAX_CHARACTERS = 16_000_000
 
 def read_job_file(path: Path) -> tuple[str, dict[str, Any]]:
     """The job's kind, and its options, which are not checked yet."""
-    try:
+    with reading(path):
         require_file(path)
         with open_text(path) as stream:
             text = stream.read(MAX_CHARACTERS + 1)
@@ -25,9 +24,8 @@ def read_job_file(path: Path) -> tuple[str, dict[str, Any]]:
                 "Keep points and edges in files of their own"
             )
         require_text(path, text)
+    try:
         values = tomllib.loads(text)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {reason(error)}") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not TOML in UTF-8: {error}{_line_at_fault(text, error)}"

@@ -5,6 +5,7 @@ import gzip
 import os
 import re
 import stat
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -50,6 +51,18 @@ def reason(error: Exception) -> str:
     """The system's words for a failure, without a library's wrapping."""
     number = getattr(error, "errno", None)
     return os.strerror(number) if number else str(error)
+
+
+@contextmanager
+def reading(path: Path, *errors: type[Exception], what: str = "") -> Iterator[None]:
+    """A failure to read, or one of these errors, is bad input. `what` is such as " as a curve"."""
+    errors += OSError, EOFError, zlib.error
+    try:
+        yield
+    except InputError:
+        raise
+    except errors as error:
+        raise InputError(f"cannot read {path}{what}: {reason(error)}") from None
 
 
 def require_writable(path: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.io.paths import reason, replacing
+from distpairs.io.paths import reading, replacing
 
 FORMAT = "distpairs result"
 FORMAT_VERSION = 1
@@ -44,11 +44,9 @@ def write_parts(path: Path, parts: Mapping[str, Any]) -> None:
 def read_parts(path: Path) -> dict[str, Any]:
     import h5py
 
-    try:
-        with h5py.File(path, "r") as file:
-            return _read(file, path)
-    except (OSError, KeyError, json.JSONDecodeError) as error:
-        raise InputError(f"cannot read {path} as a result: {reason(error)}") from None
+    errors = KeyError, json.JSONDecodeError
+    with reading(path, *errors, what=" as a result"), h5py.File(path, "r") as file:
+        return _read(file, path)
 
 
 def _read(file: Any, path: Path) -> dict[str, Any]:

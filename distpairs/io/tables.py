@@ -8,15 +8,13 @@
 See `Table` for the rest.
 """
 
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from distpairs.base.errors import InputError
 from distpairs.io import binary
 from distpairs.io.columns import Table
-from distpairs.io.paths import reason, require_file, split_member
+from distpairs.io.paths import reading, require_file, split_member
 from distpairs.io.text import TextTable
 
 __all__ = ["Table", "open_table"]
@@ -37,9 +35,6 @@ def open_table(path: str | Path) -> Iterator[Table]:
     """
     file, member = split_member(Path(path))
     suffix = Path(file.name.lower().removesuffix(".gz")).suffix
-    try:
-        with ExitStack() as resources:
-            require_file(file)
-            yield _BINARY[suffix](file, member, resources) if suffix in _BINARY else TextTable(file)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {file}: {reason(error)}") from None
+    with reading(file), ExitStack() as resources:
+        require_file(file)
+        yield _BINARY[suffix](file, member, resources) if suffix in _BINARY else TextTable(file)

@@ -65,13 +65,13 @@ KINDS = {
         "Send detector frames through a graph of tasks",
         "companions.stream.options:StreamOptions",
         "companions.stream.job:compute",
-        "companions.stream.display",
+        "companions.stream.job",
     ),
     "fdtd": Kind(
         "Find the resonances of a disc or a map of permittivity, by 2D FDTD",
         "companions.fdtd.options:FdtdOptions",
         "companions.fdtd.job:compute",
-        "companions.fdtd.display",
+        "companions.fdtd.job",
     ),
     "smear": Kind(
         "APE-smear an SU(3) gauge field",

@@ -1,7 +1,5 @@
 """How a result of `fit` is shown."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 
@@ -40,7 +38,7 @@ def table(result: Result) -> dict[str, np.ndarray]:
     return {name: result[name] for name in names}
 
 
-def plot(result: Result, figure: Figure) -> None:
+def plot(result: Result, figure: "Figure") -> None:
     order = np.argsort(result["q"])
     q, model = result["q"][order], result["model"][order]
     curve, residuals = figure.subplots(2, sharex=True, height_ratios=[3, 1])

@@ -12,11 +12,10 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.pairs.query import Query
+from distpairs.scattering.job import result_of
 from distpairs.scattering.measured import Measured, measured_curve, read_curve
 from distpairs.scattering.options import FitOptions
-from distpairs.scattering.parameters import Parameter, parameters_of
-from distpairs.scattering.prediction import Prediction, Values
-from distpairs.scattering.results import result_of
+from distpairs.scattering.prediction import Parameter, Prediction, Values, parameters_of
 
 FIRST_POINTS, MOST_POINTS = 4_000, 64_000
 # Points are added until their noise is these shares of the data's σ and of each uncertainty.

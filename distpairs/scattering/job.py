@@ -1,7 +1,7 @@
-"""The `scatter` job: build a model, count it finely enough, and transform the counts."""
+"""The `scatter` job: build a model, count it finely enough, and lay out its curves as a result."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +13,25 @@ from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result, read_result
 from distpairs.pairs.query import Query
 from distpairs.scattering.accuracy import round_width
-from distpairs.scattering.curve import Curve
+from distpairs.scattering.curve import Curve, RealSpace
+from distpairs.scattering.distances import Distances
 from distpairs.scattering.histograms import Binning
 from distpairs.scattering.models import build_model, chosen_factors
-from distpairs.scattering.options import MODEL_OPTIONS, ScatterOptions
-from distpairs.scattering.results import scatter_result, stored_distances
+from distpairs.scattering.options import R_STEP, ScatterOptions
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.shapes import Shape, Sphere, layers_of
-from distpairs.scattering.transform import require_room
+from distpairs.scattering.transform import require_room, sphere_amplitude
 
 # A job that starts from a result keeps these, unless it gives its own.
 _KEPT_OPTIONS = "radiation species b_factor contrasts accuracy q_damp r_step r_max"
 _KEPT_ATTRIBUTES = ("points", "frames", "sphere_layers", "sphere_radii")
+
+Quantities = dict[str, tuple[np.ndarray, str]]  # name -> values, unit
+# The names of `Distances` in a result, which must never change. Shapes also store their contrasts.
+_STORED = (
+    "width names amounts populations squared_populations normalisation slack counts weighted "
+    "offsets by_sample pair_densities volume"
+)
 
 
 def compute(options: ScatterOptions, context: Context) -> Result:
@@ -34,7 +41,7 @@ def compute(options: ScatterOptions, context: Context) -> Result:
     curve = binning.accurate_curve()
     with context.pool.record.phase("transform"):
         _warn_if_inaccurate(curve, options.accuracy, "give a finer --bin-width")
-        return scatter_result(curve, options, _about(binning.model, options.shape))
+        return _result(curve, options, _about(binning.model, options.shape))
 
 
 def queries(options: ScatterOptions, pool: Coordinator) -> list[Query]:
@@ -67,8 +74,8 @@ def _binning(options: ScatterOptions, pool: Coordinator) -> Binning:
 
 
 def _from_result(earlier: Result, options: ScatterOptions) -> Result:
-    distances = stored_distances(earlier)
-    options.refuse([*MODEL_OPTIONS, "bin_width", "bin_distance"], "an earlier result")
+    distances = _stored_distances(earlier)
+    options.refuse_for("an earlier result")
     kept = {
         name: earlier.job[name] for name in set(_KEPT_OPTIONS.split()) - options.model_fields_set
     }
@@ -77,7 +84,7 @@ def _from_result(earlier: Result, options: ScatterOptions) -> Result:
     curve = Curve(distances, chosen_factors(options, distances, q), q)
     _warn_if_inaccurate(curve, options.accuracy, "count the model itself again")
     about = {name: value for name, value in earlier.attributes.items() if name in _KEPT_ATTRIBUTES}
-    result = scatter_result(curve, options, about)
+    result = _result(curve, options, about)
     result.job = kept
     return result
 
@@ -123,3 +130,86 @@ def _about(model: Scatterers, shapes: Sequence[Shape]) -> dict[str, Any]:
         about["sphere_layers"] = [layer.name for layer in layers]
         about["sphere_radii"] = [float(shapes[0].half_axes(layer.depth)[0]) for layer in layers]
     return about
+
+
+def result_of(kind: str, quantities: Quantities, attributes: dict[str, Any]) -> Result:
+    datasets = {name: values for name, (values, _) in quantities.items()}
+    units = {name: unit for name, (_, unit) in quantities.items() if unit}
+    return Result(kind, datasets, units, attributes)
+
+
+def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> Result:
+    """`about` holds the attributes that describe the model."""
+    distances, unit = curve.distances, curve.factors.unit
+    space = RealSpace(distances, curve.factors, options.r_step or options.bin_width or R_STEP)
+    quantities = _abscissae(curve.q, options) | {
+        "intensity": (curve.intensity, unit),
+        "error_bound": (curve.error_bound(), unit),
+        "partials/pairs": (np.array(distances.name_pairs), ""),
+        "partials/intensity": (curve.partials(), unit),
+        "r": (space.r, "Å"),
+        "pr": (space.distance_distribution(), f"{unit}/Å"),
+    }
+    attributes = {**about, "bin_width": distances.width, "accuracy": options.accuracy}
+    if distances.kind == "atoms":
+        s = curve.structure_factor()
+        r, pdf = space.reduced_pdf(curve.q, options.r_step or R_STEP, options.r_max, options.q_damp)
+        quantities |= {
+            "sq": (s, ""),
+            "fq": (curve.q * (s - 1), "1/Å"),
+            "pdf/r": (r, "Å"),
+            "pdf/G": (pdf, "1/Å²"),
+        }
+        attributes |= {"radiation": options.radiation, "estimated_error": curve.relative_error}
+    else:
+        quantities["sampling_noise"] = (curve.sampling_noise, unit)
+        if "sphere_radii" in about:
+            contrasts = curve.factors.amplitudes(about["sphere_layers"], np.zeros(1))[:, 0]
+            quantities["exact"] = (_layered_sphere(about["sphere_radii"], contrasts, curve.q), unit)
+    if distances.periodic:
+        quantities["gr"] = (space.correlation(), "")
+        quantities["partials/gr"] = (space.partial_correlations(), "")
+        quantities["partials/sq"] = (curve.partial_structure_factors(), "")
+    else:
+        attributes["radius_of_gyration"] = space.radius_of_gyration()
+        if distances.kind == "atoms":
+            attributes["medium"] = "vacuum, with no solvent"
+    for name in _STORED.split():
+        if (value := getattr(distances, name)) is not None:
+            quantities[f"distances/{name}"] = (np.asarray(value), "")
+    if distances.kind == "shapes":
+        by_label = [distances.contrasts[name] for name in distances.names]
+        quantities["distances/contrasts"] = (np.array(by_label), "")
+    return result_of("scatter", quantities, attributes)
+
+
+def _stored_distances(result: Result) -> Distances:
+    if result.kind != "scatter":
+        raise InputError(f"the model is a result of `{result.kind}`, not of `scatter`")
+    stored: dict[str, Any] = {}
+    for name in _STORED.split():
+        if (values := result.datasets.get(f"distances/{name}")) is not None:
+            stored[name] = values if values.ndim else values.item()
+    if "distances/contrasts" not in result:
+        return Distances("atoms", **stored)
+    contrasts = zip(stored["names"].tolist(), result["distances/contrasts"], strict=True)
+    return Distances("shapes", contrasts=dict(contrasts), **stored)
+
+
+def _layered_sphere(radii: list[float], contrasts: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """The exact curve, from each layer's outer radius and contrast."""
+    steps = -np.diff([*contrasts, 0])
+    volumes = 4 / 3 * np.pi * np.power(radii, 3)
+    return (sphere_amplitude(np.outer(q, radii)) @ (steps * volumes)) ** 2
+
+
+def _abscissae(q: np.ndarray, options: ScatterOptions) -> Quantities:
+    """`q` is always in 1/Å."""
+    quantities = {"q": (q, "1/Å")}
+    if options.q_unit == "1/nm":
+        quantities["q_nm"] = (10 * q, "1/nm")
+    if options.wavelength is not None:
+        sines = q * options.wavelength / (4 * np.pi)
+        angles = np.arcsin(np.where(sines <= 1 + 1e-12, np.minimum(sines, 1), np.nan))
+        quantities["two_theta"] = (2 * np.degrees(angles), "degrees")
+    return quantities

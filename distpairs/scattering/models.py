@@ -3,51 +3,36 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from zlib import error as ZlibError
 
 import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.extras import import_extra
-from distpairs.io.paths import reason
+from distpairs.io.paths import reading
 from distpairs.pairs.index import periodic_box
-from distpairs.scattering.atoms import Atoms, atomic_model, standard_name
+from distpairs.scattering import factors
+from distpairs.scattering.atoms import Atoms, atomic_model, read_xyz, standard_name
 from distpairs.scattering.distances import Distances
-from distpairs.scattering.factors import (
-    Contrasts,
-    Factors,
-    FormFactors,
-    check_species,
-    parse_species,
-)
-from distpairs.scattering.options import (
-    OF_ATOMS,
-    OF_CRYSTALS,
-    OF_MACROMOLECULES,
-    OF_SHAPES,
-    ScatterOptions,
-    assignments,
-)
+from distpairs.scattering.options import ScatterOptions, assignments
 from distpairs.scattering.sampling import Filling
 from distpairs.scattering.scatterers import Scatterers
-from distpairs.scattering.xyz import read_xyz
 
 
 def build_model(options: ScatterOptions) -> Scatterers:
     if options.model is None:
         if not options.shape:
             raise InputError("there is no model: give a structure file, or a --shape to fill")
-        options.refuse(("cells", *OF_MACROMOLECULES, *OF_ATOMS), "a model of shapes")
+        options.refuse_for("a model of shapes")
         filling = Filling(
             options.shape, options.points, options.seed, options.sampling, options.overlap
         )
         return filling.model(options.shape)
 
-    options.refuse(OF_SHAPES, "atoms")
+    options.refuse_for("atoms")
     if isinstance(options.model, Path):
         frames = read_structure(options.model, options)
     else:
-        options.refuse(OF_CRYSTALS + OF_MACROMOLECULES, "atoms given as arrays")
+        options.refuse_for("atoms given as arrays")
         frames = list(options.model)
     if options.box is not None or options.boundary == "free":
         box = periodic_box(options.box)
@@ -62,9 +47,9 @@ def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     periodic = {"auto": None, "periodic": True, "free": False}[options.boundary]
     periodic = periodic if options.box is None else False
-    try:
+    with reading(path, RuntimeError, ValueError):
         if suffix in (".xyz", ".extxyz"):
-            options.refuse(OF_CRYSTALS + OF_MACROMOLECULES, "an XYZ file")
+            options.refuse_for("an XYZ file")
             frames = read_xyz(path, periodic)
         elif suffix.rstrip("0123456789") in (".pdb", ".ent", ".cif", ".mmcif"):
             import_extra("gemmi", "scattering", "reading PDB and CIF files")
@@ -77,10 +62,6 @@ def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
                 f"cannot tell the format of {path}: a model is .pdb, .cif or .xyz, or an earlier "
                 "result in .h5. For a job file, use `distpairs run`"
             )
-    except InputError:
-        raise
-    except (OSError, EOFError, ZlibError, RuntimeError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {reason(error)}") from None
     if not frames:
         raise InputError(f"{path} has no atoms")
     return frames
@@ -99,18 +80,18 @@ def _chosen_frames(frames: list[Atoms], choice: str | None) -> list[Atoms]:
 
 def chosen_factors(
     options: ScatterOptions, model: Scatterers | Distances, q: np.ndarray
-) -> Factors:
+) -> factors.Factors:
     """Check the options against a model, or against its counted distances."""
     names = [name for name, _ in model.labels]
     if model.kind == "shapes":
-        options.refuse(["species", "b_factor", "q_damp", "r_max"], "a model of shapes")
+        options.refuse_for("a model of shapes")
         given = _by_name("contrasts", options.contrasts, names, atoms=False)
-        return Contrasts({**model.contrasts, **_numbers("contrasts", given, -math.inf)})
-    options.refuse(["contrasts"], "atoms")
+        return factors.Contrasts({**model.contrasts, **_numbers("contrasts", given, -math.inf)})
+    options.refuse_for("atoms")
     species = {name: name for name in names} | _by_name("species", options.species, names)
-    check_species(list(species.values()), options.radiation, q)
+    factors.check_species(list(species.values()), options.radiation, q)
     b_factors = _numbers("b_factor", _by_name("b_factor", options.b_factor, names), 0)
-    return FormFactors(species, b_factors, options.radiation)
+    return factors.FormFactors(species, b_factors, options.radiation)
 
 
 def _by_name(
@@ -118,23 +99,15 @@ def _by_name(
 ) -> dict[str, str]:
     """A value with no name is for every name, and one for an element is for its ions too."""
     table: dict[str, str] = {}
+    elements = {n: one.element for n in names if atoms and (one := factors.parse_species(n))}
     for key, value in sorted(assignments(words).items()):  # the more general key sorts first
         wanted = standard_name(key) if atoms else key
-        matches = [
-            name
-            for name in names
-            if wanted in ("", name) or (atoms and wanted == _element(name) != "H")
-        ]
+        matches = [n for n in names if wanted in ("", n) or wanted == elements.get(n) != "H"]
         if not matches:
             known = ", ".join(dict.fromkeys(names))
             raise InputError(f"{option} names {key!r}, but the model has only {known}")
         table |= dict.fromkeys(matches, value)
     return table
-
-
-def _element(name: str) -> str | None:
-    species = parse_species(name)
-    return species.element if species else None
 
 
 def _numbers(option: str, table: Mapping[str, str], least: float) -> dict[str, float]:

@@ -33,12 +33,17 @@ R_STEP, R_MAX = 0.02, 50.0  # Å, by default
 MAX_R_STEPS = 1_000_000
 MAX_SPREAD = 0.6
 
-# The options that apply to each sort of model.
-OF_SHAPES = ("points", "seed", "sampling", "overlap")
-OF_CRYSTALS = ("shape", "cells")
-OF_MACROMOLECULES = ("assembly", "waters")
-OF_ATOMS = ("frames", "box", "boundary")
-MODEL_OPTIONS = OF_SHAPES + OF_CRYSTALS + OF_MACROMOLECULES + OF_ATOMS
+_SHAPES, _CRYSTALS = "points seed sampling overlap", "shape cells"
+_MACROMOLECULES, _ATOMS = "assembly waters", "frames box boundary"
+# The options that would do nothing, by the sort of model.
+_IDLE = {
+    "a model of shapes": f"cells {_MACROMOLECULES} {_ATOMS} species b_factor q_damp r_max",
+    "atoms": f"{_SHAPES} contrasts",
+    **dict.fromkeys(["atoms given as arrays", "an XYZ file"], f"{_CRYSTALS} {_MACROMOLECULES}"),
+    **dict.fromkeys(["a PDB file", "an mmCIF file"], _CRYSTALS),
+    "a crystal": _MACROMOLECULES,
+    "an earlier result": f"{_SHAPES} {_CRYSTALS} {_MACROMOLECULES} {_ATOMS} bin_width bin_distance",
+}
 
 
 def _as_words(value: Any) -> Any:
@@ -194,9 +199,9 @@ class ScatterOptions(ShapeJobOptions):
             raise InputError(f"r_max / r_step is {steps:.2g}, and at most {MAX_R_STEPS:,}")
         return self
 
-    def refuse(self, names: Iterable[str], model: str) -> None:
+    def refuse_for(self, model: str) -> None:
         """An option that would do nothing is a mistake."""
-        for name in names:
+        for name in _IDLE[model].split():
             if getattr(self, name) != type(self).model_fields[name].default:
                 raise InputError(f"{name} does not apply to {model}")
 

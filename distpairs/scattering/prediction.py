@@ -1,8 +1,10 @@
-"""The curve that a fit's parameters predict, as the instrument would see it."""
+"""A fit's parameters, and the curve that they predict as the instrument would see it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -16,11 +18,12 @@ from distpairs.scattering.distances import Distances
 from distpairs.scattering.factors import Contrasts
 from distpairs.scattering.histograms import count_distances, distance_queries
 from distpairs.scattering.measured import Measured
-from distpairs.scattering.options import FitOptions
-from distpairs.scattering.parameters import Parameter, reshaped
+from distpairs.scattering.options import MAX_SPREAD, FitOptions
 from distpairs.scattering.sampling import Filling
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.shapes import Shape, layers_of
+
+_SMALLEST = 1e-3  # Å
 
 Values = Mapping[str, float]
 
@@ -28,6 +31,93 @@ Curves = Callable[[np.ndarray], np.ndarray]  # q -> [..., q]
 
 _SIZES = np.linspace(-7, 4, 221)  # standard deviations from the size that scatters most
 _RESOLUTION = np.linspace(-4, 4, 41)
+
+
+@dataclass
+class Parameter:
+    name: str
+    value: float
+    low: float = -math.inf
+    high: float = math.inf
+    unit: str = ""  # Å or degrees if it moves points
+    free: bool = False
+    # Where it lives among the shapes' options. Layers of one name share their parameters.
+    places: list[tuple[int | str, ...]] = field(default_factory=list)
+
+
+def parameters_of(options: FitOptions) -> dict[str, Parameter]:
+    """A scale or background that is not given starts as NaN."""
+    parameters = _of_shapes(options.shape)
+    parameters["spread"] = Parameter("spread", options.spread, 0, MAX_SPREAD)
+    for name, given, low in (
+        ("scale", options.scale, 0),
+        ("background", options.background, -math.inf),
+    ):
+        value = math.nan if given is None else given
+        parameters[name] = Parameter(name, value, low, free=given is None)
+    for word in options.vary:
+        name, _, bounds = word.partition("=")
+        _free(_named(parameters, name.strip()), bounds)
+    return parameters
+
+
+def _reshaped(
+    shapes: Sequence[Shape], values: Mapping[tuple[int | str, ...], float]
+) -> list[Shape]:
+    """The shapes, with the value at each place changed."""
+    tables = [shape.model_dump(mode="json") for shape in shapes]
+    for (*path, last), value in values.items():
+        table: Any = tables
+        for key in path:
+            table = table[key]
+        table[last] = value
+    return [shape.parse(table) for shape, table in zip(shapes, tables, strict=True)]
+
+
+def _of_shapes(shapes: Sequence[Shape]) -> dict[str, Parameter]:
+    parameters: dict[str, Parameter] = {}
+
+    def add(name: str, value: float, low: float, unit: str, *place: int | str) -> None:
+        parameters.setdefault(name, Parameter(name, value, low, unit=unit)).places.append(place)
+
+    for name, _, index, depth in layers_of(shapes):
+        part = shapes[index].shells[depth - 1] if depth else shapes[index]
+        path = (index, "shells", depth - 1) if depth else (index,)
+        for key, value in part:
+            if key == "contrast":
+                add(f"{name}.contrast", value, -math.inf, "")
+            elif key in ("position", "rotation"):
+                unit = "Å" if key == "position" else "degrees"
+                for k, axis in enumerate("xyz"):
+                    add(f"{name}.{key}.{axis}", value[k], -math.inf, unit, *path, key, k)
+            elif isinstance(value, float):
+                add(f"{name}.{key}", value, _SMALLEST, "Å", *path, key)
+    return parameters
+
+
+def _named(parameters: Mapping[str, Parameter], name: str) -> Parameter:
+    """The layer may be left out of a name that is unique without it."""
+    matches = [full for full in parameters if f".{full}".lower().endswith(f".{name}".lower())]
+    if len(matches) != 1:
+        usual = [full for full in parameters if full.count(".") < 2]
+        raise InputError(f"vary: {name!r} must be one of {', '.join(matches or usual)}")
+    return parameters[matches[0]]
+
+
+def _free(parameter: Parameter, bounds: str) -> None:
+    try:
+        low, high = (bounds or ":").split(":")
+        parameter.low = max(parameter.low, float(low or "-inf"))
+        parameter.high = min(parameter.high, float(high or "inf"))
+    except ValueError:
+        raise InputError(f"vary: expected {parameter.name}=LOW:HIGH, not {bounds!r}") from None
+    if not parameter.low < parameter.high:
+        raise InputError(f"vary: the bounds {bounds} leave {parameter.name} no room")
+    if parameter.name == "spread" and parameter.value == 0:  # where χ² has no slope
+        parameter.value = min(max(0.05, parameter.low), parameter.high)
+    if parameter.value < parameter.low or parameter.value > parameter.high:
+        raise InputError(f"vary: {parameter.name} starts at {parameter.value:g}, outside {bounds}")
+    parameter.free = True
 
 
 class Prediction:
@@ -77,7 +167,7 @@ class Prediction:
 
     def shapes(self, values: Values) -> list[Shape]:
         changed = {place: values[one.name] for one in self._geometry for place in one.places}
-        return reshaped(self._options.shape, changed)
+        return _reshaped(self._options.shape, changed)
 
     def step(self, parameter: Parameter) -> float | None:
         """For a difference that moves points. One below a bin would mostly measure the binning."""

@@ -16,7 +16,7 @@ from distpairs.base.errors import InputError, warn
 from distpairs.io.paths import open_text, require_text
 from distpairs.scattering.atoms import Atoms, orthorhombic_sides
 from distpairs.scattering.factors import Species
-from distpairs.scattering.options import OF_CRYSTALS, OF_MACROMOLECULES, ScatterOptions
+from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.shapes import Shape
 
 _ATOM = re.compile(r"(?im)^(?:ATOM|HETATM).*$")
@@ -33,14 +33,14 @@ def read_with_gemmi(
     require_text(path, text)
     choices = (options.assembly, options.waters == "keep", periodic)
     if not is_cif:
-        options.refuse(OF_CRYSTALS, "a PDB file")
+        options.refuse_for("a PDB file")
         return _read_pdb(path, text, *choices)
     for block in gemmi.cif.read_string(text):
         if block.find_values("_atom_site.Cartn_x"):
-            options.refuse(OF_CRYSTALS, "an mmCIF file")
+            options.refuse_for("an mmCIF file")
             return _read_mmcif(path, block, *choices)
         if block.find_values("_atom_site_fract_x"):
-            options.refuse(OF_MACROMOLECULES, "a crystal")
+            options.refuse_for("a crystal")
             return [_cut_crystal(path, block, options.shape, options.cells)]
     raise InputError(f"{path} has no atoms: neither _atom_site.Cartn_x nor _atom_site_fract_x")
 

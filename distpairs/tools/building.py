@@ -8,14 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import distpairs
-from distpairs.backends.fpga import synthesis
-from distpairs.backends.fpga.binaries import (
-    BINARIES_VARIABLE,
-    SUFFIXES,
-    Manifest,
-    Vendor,
-    manifest_path,
-)
+from distpairs.backends.fpga import binaries, synthesis
 from distpairs.backends.fpga.design import Design
 from distpairs.base.errors import DistpairsError, InputError, warn
 from distpairs.io.paths import replacing, require_writable
@@ -27,19 +20,23 @@ def build_binary(
 ) -> None:
     """With no board, for the emulator."""
     vendor = _vendor(board, design) if board else "emulator"
-    binary = output or Path(f"{design.name}{SUFFIXES[vendor]}")
-    if binary.suffix != SUFFIXES[vendor]:
-        raise InputError(f"the name of this binary must end in {SUFFIXES[vendor]}, not {binary}")
+    binary = output or Path(f"{design.name}{binaries.SUFFIXES[vendor]}")
+    if binary.suffix != binaries.SUFFIXES[vendor]:
+        raise InputError(
+            f"the name of this binary must end in {binaries.SUFFIXES[vendor]}, not {binary}"
+        )
     if os.pathsep in str(binary.resolve()):
-        message = f"{BINARIES_VARIABLE} cannot name a path with {os.pathsep!r}: move the binary"
+        message = (
+            f"{binaries.BINARIES_VARIABLE} cannot name a path with {os.pathsep!r}: move the binary"
+        )
         warn(f"{message} and its manifest afterwards")
 
     source, target = design.source(vendor), board.name if board else "the emulator"
     parts = design.name, design.model_dump(), vendor, target, source.fingerprint
-    manifest = Manifest(*parts, distpairs.__version__)
+    manifest = binaries.Manifest(*parts, distpairs.__version__)
     _require_room(binary, manifest)
     _write(binary.with_suffix(".cl"), source.text.encode())
-    _write(manifest_path(binary), manifest.as_json().encode())
+    _write(binaries.manifest_path(binary), manifest.as_json().encode())
     print(f"# wrote {binary.with_suffix('.cl').name!r} and its manifest")
 
     if board is None:
@@ -56,11 +53,13 @@ def build_binary(
         if not binary.is_file():
             raise DistpairsError(f"{commands[0][0]} ended without writing {binary}")
     digest = hashlib.sha256(binary.read_bytes()).hexdigest()
-    _write(manifest_path(binary), replace(manifest, binary_sha256=digest).as_json().encode())
-    print(f"export {BINARIES_VARIABLE}={shlex.quote(str(binary.resolve()))}")
+    _write(
+        binaries.manifest_path(binary), replace(manifest, binary_sha256=digest).as_json().encode()
+    )
+    print(f"export {binaries.BINARIES_VARIABLE}={shlex.quote(str(binary.resolve()))}")
 
 
-def _vendor(board: Board, design: Design) -> Vendor:
+def _vendor(board: Board, design: Design) -> binaries.Vendor:
     if not (board.vendor and board.platform):
         raise InputError(f"{board.name} has no vendor and platform, so it serves only `predict`")
     if not board.holds(design):
@@ -71,14 +70,14 @@ def _vendor(board: Board, design: Design) -> Vendor:
     return board.vendor
 
 
-def _require_room(binary: Path, manifest: Manifest) -> None:
+def _require_room(binary: Path, manifest: binaries.Manifest) -> None:
     """A binary can stand for hours of synthesis, and a source that is not ours for more."""
     source = binary.with_suffix(".cl")
-    for path in (binary, source, manifest_path(binary)):
+    for path in (binary, source, binaries.manifest_path(binary)):
         require_writable(path)
     if binary.exists() and manifest.vendor != "emulator":
         raise InputError(f"{binary} is already there: delete it, or choose another name with -o")
-    if binary.exists() and Manifest.of(binary).vendor != "emulator":
+    if binary.exists() and binaries.Manifest.of(binary).vendor != "emulator":
         raise InputError(f"{binary} is a board's binary: choose another name with -o")
     if source.exists() and not source.read_bytes().startswith(b"#define FINGERPRINT"):
         raise InputError(f"{source} was not written by distpairs: choose another name with -o")

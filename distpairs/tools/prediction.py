@@ -1,19 +1,14 @@
 """A job's time on the device here, and on each build of a board."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from distpairs.backends.device import Device
 from distpairs.backends.discovery import bind_device
-from distpairs.backends.fpga.design import Design
-from distpairs.jobs.options import JobOptions, PairJobOptions
-from distpairs.jobs.progress import duration
+from distpairs.jobs.kinds import KINDS
 from distpairs.mpi.world import World
-from distpairs.tools import pair_designs, stencil_designs
 from distpairs.tools.boards import Board, Candidate, best, estimate, published_work, read_board
-from distpairs.tools.workload import measured_seconds, workloads_of
+from distpairs.tools.jobs import STENCIL_JOBS, PairJob, published
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,16 +17,23 @@ if TYPE_CHECKING:
 Rows = list[tuple[str, ...]]  # of a printed table, with its heading first
 
 
-@dataclass(frozen=True)
+class Prediction:
+    """A job's time on its device here."""
+
+    def __init__(self, kind: str, options: Any, ranks: int) -> None:
+        job = PairJob(kind, options) if KINDS[kind].queries else STENCIL_JOBS[kind](options)
+        with closing(bind_device(World(), options.devices, options.threads, options.bind)) as here:
+            self.job, self.ranks, self.seconds = job, ranks, job.seconds_on(here)
+        name = f"{here}, {here.threads} threads" if here.kind == "cpu" else str(here)
+        self.lines = job.about() | {"timed here": name} | job.times(self.seconds, ranks)
+
+
 class Sweep:
     """A job's predicted times on a board, for builds that differ in one or two options."""
 
-    board: Board
-    configured: Design
-    candidates: list[Candidate]
-    swept: list[str]  # the last runs along the plot's axis
-    seconds_here: float
-    own_rows: Callable[[Candidate], dict[str, str]]  # of the table, for this kind of job
+    def __init__(self, here: Prediction, board: Board, changes: dict[str, Any]) -> None:
+        self._here, self.board, self.configured = here, board, here.job.build(board, changes)
+        self.candidates = here.job.sweep(board, self.configured)
 
     def compared(self) -> Rows:
         """The configured build beside the best."""
@@ -45,7 +47,7 @@ class Sweep:
 
     def table(self) -> dict[str, list[Any]]:
         rows = [
-            {option: getattr(each.design, option) for option in self.swept}
+            {option: getattr(each.design, option) for option in self._here.job.swept}
             | {"seconds": each.estimate.seconds, "limit": each.estimate.limit, "fits": each.fits}
             | self.board.usage(each.design)
             for each in self.candidates
@@ -53,7 +55,7 @@ class Sweep:
         return {key: [row[key] for row in rows] for key in rows[0]}
 
     def plot(self, figure: "Figure") -> None:
-        axes, (*others, along) = figure.subplots(), self.swept
+        axes, (*others, along) = figure.subplots(), self._here.job.swept
 
         def draw(line: list[Candidate], form: str, **style: Any) -> None:
             places = [getattr(each.design, along) for each in line]
@@ -68,7 +70,7 @@ class Sweep:
             draw([c for c in line if c.fits], "o-", color=f"C{k}", markersize=4, label=label)
         if chosen := best(self.candidates):
             draw([chosen], "k*", markersize=13, label="best")
-        axes.axhline(self.seconds_here, color="grey", ls="--", linewidth=1, label="timed here")
+        axes.axhline(self._here.seconds, color="grey", ls="--", linewidth=1, label="timed here")
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.set(yscale="log", xlabel=f"{along} (dotted: too large for the chip)", ylabel="seconds")
@@ -79,71 +81,16 @@ class Sweep:
         usage, footprint = self.board.usage(candidate.design), candidate.design.footprint()
         memory = f"{footprint.on_chip_bits / 1e6:.1f} Mbit ({usage['on-chip memory']:.0%})"
         scarcest = max(usage, key=usage.__getitem__)
-        return self.own_rows(candidate) | {
-            "speed-up over here": f"{self.seconds_here / candidate.estimate.seconds:.3g}",
+        job, seconds = self._here.job, candidate.estimate.seconds
+        return {
+            **job.size(candidate.design, self.board),
+            **job.times(seconds, self._here.ranks),
+            "speed-up over here": f"{self._here.seconds / seconds:.3g}",
             "speed limited by": candidate.estimate.limit,
             "on-chip memory": memory,
             "multipliers": f"{footprint.multipliers:,} ({usage['multipliers']:.0%})",
             "size limited by": scarcest if candidate.fits else f"{scarcest} (too large)",
         }
-
-
-def predict_pairs(
-    kind: str, options: PairJobOptions, ranks: int, board: Board | None, changes: dict[str, Any]
-) -> tuple[dict[str, str], Sweep | None]:
-    """What to say of the job and its time here, by label, and the sweep of a board."""
-    workloads, setup_seconds = workloads_of(kind, options)
-    largest, pairs = workloads[0], sum(workload.pairs for workload in workloads)
-
-    def times(seconds: float) -> dict[str, str]:
-        whole = "whole job" + f" on {ranks:,} ranks" * (ranks > 1)
-        return {
-            "counting": f"{duration(seconds)} ({pairs / seconds / 1e9:,.3g} Gpairs/s)",
-            whole: duration(setup_seconds + seconds / ranks),
-        }
-
-    here, name = _timed(options, lambda on: sum(measured_seconds(one, on) for one in workloads))
-    bits = f"{largest.coordinate_bits} of a coordinate, {largest.edge_bits} of a squared distance"
-    lines = {
-        "job": f"{pairs:.3g} pairs, {len(largest.query.bins):,} bins, {options.precision}",
-        "bits that the edges need": bits,
-        "reading and sorting": duration(setup_seconds),
-        "timed here": name,
-    } | times(here)
-    if board is None:
-        return lines, None
-
-    def rows(candidate: Candidate) -> dict[str, str]:
-        build = candidate.design
-        size = f"{build.units} × {build.unroll}, II {pair_designs.interval(build, board)}"
-        return {"units × unroll": size} | times(candidate.estimate.seconds)
-
-    design = pair_designs.tailored(workloads, board, changes)
-    candidates = pair_designs.sweep(workloads, board, design)
-    return lines, Sweep(board, design, candidates, ["units", "unroll"], here, rows)
-
-
-def predict_stencil(
-    kind: str, options: JobOptions, ranks: int, board: Board | None, changes: dict[str, Any]
-) -> tuple[dict[str, str], Sweep | None]:
-    """As `predict_pairs`."""
-    job = stencil_designs.JOBS[kind](options)
-
-    def times(seconds: float) -> dict[str, str]:
-        rate = f"{job.updates / seconds / 1e6:,.1f} M{job.unit} updates/s"
-        shared = {f"on {ranks:,} ranks": duration(seconds / ranks)} if ranks > 1 else {}
-        return {"stepping": f"{duration(seconds)} ({rate})"} | shared
-
-    def rows(candidate: Candidate) -> dict[str, str]:
-        depth = getattr(candidate.design, job.swept)
-        return {job.swept: str(depth)} | times(candidate.estimate.seconds)
-
-    design = job.build(board, changes) if board else None
-    here, name = _timed(options, job.seconds_on)
-    lines = {"job": f"{job.updates:.3g} {job.unit} updates", "timed here": name} | times(here)
-    if board is None or design is None:
-        return lines, None
-    return lines, Sweep(board, design, job.sweep(board, design), [job.swept], here, rows)
 
 
 def published_times(boards: Iterable[str]) -> Rows:
@@ -161,14 +108,7 @@ def published_rates(kind: str) -> Rows:
     """Of the stencils' designs whose names start so. With none, there is no heading either."""
     rows: Rows = [
         (design, unit, f"{theirs:,.0f}", f"{model:,.0f}", f"{model / theirs - 1:+.1%}")
-        for design, unit, theirs, model in stencil_designs.published()
+        for design, unit, theirs, model in published()
         if design.startswith(kind)
     ]
     return rows and [("published design", "rate", "theirs", "model", "error"), *rows]
-
-
-def _timed(options: JobOptions, seconds_on: Callable[[Device], float]) -> tuple[float, str]:
-    """The seconds on the job's device here, and its name."""
-    with closing(bind_device(World(), options.devices, options.threads, options.bind)) as device:
-        threads = f", {device.threads} threads" if device.kind == "cpu" else ""
-        return seconds_on(device), f"{device}{threads}"

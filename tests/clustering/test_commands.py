@@ -17,7 +17,7 @@ from distpairs import wtheta, xi
 from distpairs.backends.discovery import find_all
 from distpairs.base.kernels import shipped
 from distpairs.clustering.display import plot
-from distpairs.clustering.mocks import clustered_w
+from distpairs.clustering.sources import clustered_w
 from distpairs.jobs.result import read_result
 
 on_1_and_3_ranks = pytest.mark.parametrize("ranks", [1, 3])

@@ -8,7 +8,7 @@ from clustering.catalogues import EDGES, field, rows
 from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import DistpairsWarning, InputError, wtheta
-from distpairs.clustering.mocks import clustered_w
+from distpairs.clustering.sources import clustered_w
 from distpairs.engine.coordinator import Coordinator
 
 DATA, RANDOMS = field(400, 1), field(1200, 2)

@@ -10,7 +10,7 @@ from distpairs.companions.fdtd.fpga import YeeChain
 from distpairs.companions.fdtd.options import FdtdOptions
 from distpairs.mpi.world import World
 from distpairs.tools.boards import estimate, read_board
-from distpairs.tools.stencil_designs import fdtd_job
+from distpairs.tools.jobs import fdtd_job
 
 MAP = np.array([[1, 2.5, 1, 0], [4, 1, 1, 1.5], [1, 1, 3, 1]]).repeat(3, axis=0).repeat(3, axis=1)
 

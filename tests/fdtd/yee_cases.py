@@ -2,8 +2,7 @@ import numpy as np
 from fdtd.yee_reference import simulate
 
 from distpairs.backends.discovery import bind_device
-from distpairs.companions.fdtd.fields import Taps, evolve, open_fields
-from distpairs.companions.fdtd.medium import Medium
+from distpairs.companions.fdtd.fields import Medium, Taps, evolve, open_fields
 
 SCHEMES = [(False, 0), (True, 0), (False, 5), (True, 5)]  # TE, and the absorber
 

@@ -14,7 +14,7 @@ from distpairs.count.options import CountOptions
 from distpairs.engine.coordinator import Coordinator
 from distpairs.tools import workload as timing
 from distpairs.tools.boards import best, estimate, published_work, read_board, shipped_boards
-from distpairs.tools.pair_designs import sweep, tailored
+from distpairs.tools.jobs import PairJob
 from distpairs.tools.workload import measured_seconds, workloads_of
 
 BOARD = """kind = "board"
@@ -34,12 +34,12 @@ def job(n, bins="lin:0:2:100", **options):
     Path("job.toml").write_text(f'kind = "count"\npoints = "points.npy"\nbins = "{bins}"\n')
     Path("board.toml").write_text(BOARD)
     options = CountOptions.parse({"points": "points.npy", "bins": bins, **options})
-    return workloads_of("count", options)[0]
+    return PairJob("count", options)
 
 
-def candidate(workloads, board, **build):
-    design = tailored(workloads, board, build)
-    return next(each for each in sweep(workloads, board, design) if each.design == design)
+def candidate(made, board, **build):
+    design = made.build(board, build)
+    return next(each for each in made.sweep(board, design) if each.design == design)
 
 
 @pytest.mark.parametrize(("board", "run"), PUBLISHED)
@@ -65,19 +65,17 @@ def test_the_manual_has_every_published_time(command):
 
 
 def test_a_large_job_costs_its_pairs_over_its_lanes():
-    workloads = job(300_000)
+    made = job(300_000)
     board, pairs = read_board("board.toml"), 300_000 * 299_999 / 2
-    plain = candidate(workloads, board, units=3, unroll=8).estimate
+    plain = candidate(made, board, units=3, unroll=8).estimate
     assert plain.limit == "distance units"
     assert 1 < plain.seconds / (pairs * 2 / (3 * 8 * 200e6)) < 1.02
-    weighted = candidate(workloads, board, units=3, unroll=8, weights=True, banks=4).estimate
+    weighted = candidate(made, board, units=3, unroll=8, weights=True, banks=4).estimate
     assert weighted.seconds / plain.seconds == pytest.approx(3 / 2, rel=0.01)  # II is 12 / 4
-    assert (
-        candidate(workloads, board, units=3, unroll=8, bins=10).estimate.seconds > 3 * plain.seconds
-    )
+    assert candidate(made, board, units=3, unroll=8, bins=10).estimate.seconds > 3 * plain.seconds
 
     starved = board.model_copy(update={"memory_gb_s": 0.001})
-    assert candidate(workloads, starved).estimate.limit == "memory bandwidth"
+    assert candidate(made, starved).estimate.limit == "memory bandwidth"
 
 
 def test_distant_tiles_cost_nothing():
@@ -89,18 +87,21 @@ def test_distant_tiles_cost_nothing():
 
 
 def test_memory_and_the_best_build():
-    workloads = job(5000, "lin:0:2:2000", precision="u16")
+    made = job(5000, "lin:0:2:2000", precision="u16")
     board = read_board("board.toml")
-    design = tailored(workloads, board, {"units": 4, "unroll": 36, "block": 100})
+    design = made.build(board, {"units": 4, "unroll": 36, "block": 100})
     assert design.footprint().on_chip_bits == 4 * (36 * 2002 * 32 + 2 * 100 * 3 * 16)
-    assert (workloads[0].coordinate_bits, workloads[0].edge_bits) == (10, 22)  # 1000 steps; 2000²
-    candidates = sweep(workloads, board, design)
+    assert (made.workloads[0].coordinate_bits, made.workloads[0].edge_bits) == (
+        10,
+        22,
+    )  # 1000 steps; 2000²
+    candidates = made.sweep(board, design)
     assert board.holds(best(candidates).design)
     assert not board.holds(design)
 
 
 def test_a_timed_device_is_scaled_by_the_share_that_it_counted(monkeypatch):
-    (workload,) = job(100_000)
+    (workload,) = job(100_000).workloads
     clock = [0.0]
 
     class Steady:
@@ -159,9 +160,10 @@ def test_a_job_is_predicted_with_the_queries_that_it_counts(name, pairs, command
 
 
 def test_a_board_takes_the_sum_of_a_jobs_queries():
-    workloads, board = job(20_000), read_board("board.toml")
-    once = candidate(workloads, board).estimate.seconds
-    thrice = candidate([*workloads, replace(workloads[0], repeats=2)], board).estimate.seconds
+    made, board = job(20_000), read_board("board.toml")
+    once = candidate(made, board).estimate.seconds
+    made.workloads.append(replace(made.workloads[0], repeats=2))
+    thrice = candidate(made, board).estimate.seconds
     assert thrice == pytest.approx(3 * once)
 
 

@@ -3,7 +3,7 @@ import pytest
 from smearing import ape_reference as reference
 from smearing.ape_cases import check_against_numpy, smeared_on
 
-from distpairs.companions import large_copies
+from distpairs.companions import stencil
 from distpairs.companions.smearing.links import Smearing
 from distpairs.mpi.world import World
 
@@ -56,9 +56,9 @@ def test_the_polar_projection_is_as_exact_as_its_conditioning(storage):
 def test_copies_in_pieces(device, monkeypatch):
     if device != "cuda":
         pytest.skip("only CUDA copies in pieces")
-    queues, open_queue = [], large_copies.open_queue
-    monkeypatch.setattr(large_copies, "open_queue", lambda on: queues.append(1) or open_queue(on))
-    monkeypatch.setattr(large_copies, "LARGE_BYTES", 0)
-    monkeypatch.setattr(large_copies, "PIECE_BYTES", 1000)
+    queues, open_queue = [], stencil.open_queue
+    monkeypatch.setattr(stencil, "open_queue", lambda on: queues.append(1) or open_queue(on))
+    monkeypatch.setattr(stencil, "LARGE_BYTES", 0)
+    monkeypatch.setattr(stencil, "PIECE_BYTES", 1000)
     check_against_numpy(World(), device, (3, 2, 4, 5), DOUBLE)
     assert queues

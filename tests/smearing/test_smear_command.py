@@ -11,7 +11,7 @@ from distpairs.companions.smearing.fpga import ApeChain
 from distpairs.companions.smearing.links import Smearing
 from distpairs.companions.smearing.options import SmearOptions
 from distpairs.mpi.world import World
-from distpairs.tools.stencil_designs import smear_job
+from distpairs.tools.jobs import smear_job
 
 FIELD = reference.random_su3((4, 2, 3, 6, 4), roughness=0.4)
 

@@ -14,7 +14,7 @@ import distpairs
 from distpairs import DistpairsError, InputError
 from distpairs.backends.discovery import search
 from distpairs.cli import main
-from distpairs.companions.stream import syntax
+from distpairs.companions.stream import graph
 from distpairs.companions.stream.task import TASKS, task_class
 
 DATA = "dummy-data width=4 height=3 number=5"
@@ -38,12 +38,12 @@ def plain(chain):
 )
 def test_spellings_in_a_shell(typed):
     inputs = [[("read", {"path": "a b.tif"})], [("read", {"path": "c[0-9].tif"}), ("average", {})]]
-    assert plain(syntax.parse(syntax.joined(shlex.split(typed)))) == [inputs, ("null", {})]
+    assert plain(graph.parse(graph.joined(shlex.split(typed)))) == [inputs, ("null", {})]
 
 
 def test_a_value_from_the_shell_stays_text():
     code = """kernel void f(global float *a, global float *b) { b[0] = !a[0]; /* "it's" */ }"""
-    chain = syntax.parse(syntax.joined(["opencl", f"source={code}", "!", "null"]))
+    chain = graph.parse(graph.joined(["opencl", f"source={code}", "!", "null"]))
     assert plain(chain) == [("opencl", {"source": code}), ("null", {})]
 
 

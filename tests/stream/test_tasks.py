@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import distpairs
 from distpairs.backends.discovery import search
-from distpairs.companions.stream.tasks.opencl import OpenCl
+from distpairs.companions.stream.tasks.custom import OpenCl
 
 needs_opencl = pytest.mark.skipif(not search(["opencl"])[0], reason="no OpenCL device")
 

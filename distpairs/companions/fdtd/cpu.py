@@ -6,9 +6,8 @@ import numpy as np
 
 from distpairs.backends.cpu.device import Cpu
 from distpairs.base.kernels import Header, aligned_zeros, pointer
-from distpairs.companions.fdtd.fields import Fields, Taps
-from distpairs.companions.fdtd.medium import Medium
-from distpairs.companions.slabs import Slabs, share
+from distpairs.companions.fdtd.fields import Fields, Medium, Taps
+from distpairs.companions.stencil import Slabs, share
 
 # A thread repeats some of its neighbours' rows, and takes a while to wake.
 LEAST_ROWS, LEAST_CELLS = 32, 1 << 14
@@ -17,9 +16,7 @@ _Grid = _KERNEL.struct("Grid")
 
 
 class CpuFields(Fields):
-    @staticmethod
-    def depth(device: Cpu, medium: Medium, taps: Taps) -> int:
-        return _KERNEL.constant("DEPTH")
+    most_steps = _KERNEL.constant("DEPTH")
 
     def __init__(self, device: Cpu, slabs: Slabs, medium: Medium, taps: Taps) -> None:
         super().__init__(slabs, medium, taps)
@@ -81,6 +78,3 @@ def energy_on_host(library: ctypes.CDLL, fields: Fields, values: np.ndarray, row
     scheme = medium.te, medium.absorber > 0, ctypes.c_float(medium.time_step)
     arrays = pointer(values), pointer(fields.gains)
     return library.energy(*arrays, fields.pitch, rows.start, rows.stop, *scheme)
-
-
-DRIVER = CpuFields

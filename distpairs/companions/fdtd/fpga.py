@@ -14,10 +14,14 @@ from distpairs.base.errors import InputError
 from distpairs.base.kernels import Header, chosen_instruction_set, library
 from distpairs.base.options import Count
 from distpairs.companions.fdtd.cpu import energy_on_host
-from distpairs.companions.fdtd.fields import Fields, Taps
-from distpairs.companions.fdtd.medium import Medium
-from distpairs.companions.slabs import Slabs, share
-from distpairs.companions.stencil import FpgaStencil, require_device_memory, suited_build
+from distpairs.companions.fdtd.fields import Fields, Medium, Taps
+from distpairs.companions.stencil import (
+    FpgaStencil,
+    Slabs,
+    require_device_memory,
+    share,
+    suited_build,
+)
 
 FLOAT_PRODUCT = 2  # multipliers of 18 × 18 bits; a hardened adder comes with them
 _STRIP = np.dtype(Header("companions/fdtd/chain.cl").struct("Strip"))
@@ -117,6 +121,3 @@ class FpgaFields(Fields, FpgaStencil):
 
     def _zeros(self, *shape: int) -> Buffer:
         return self.device.upload(np.zeros(shape, np.float32))
-
-
-DRIVER = FpgaFields

@@ -3,11 +3,8 @@
 import numpy as np
 
 from distpairs.backends.device import Accelerator, DeviceArray
-from distpairs.companions import large_copies
-from distpairs.companions.fdtd.fields import Fields, Taps
-from distpairs.companions.fdtd.medium import Medium
-from distpairs.companions.slabs import Slabs
-from distpairs.companions.stencil import require_device_memory
+from distpairs.companions.fdtd.fields import Fields, Medium, Taps
+from distpairs.companions.stencil import Slabs, download, require_device_memory, upload
 
 DEPTH = 8
 GROUP_SIZE = 256
@@ -17,9 +14,7 @@ LEAST_BAND = 4  # rows
 
 
 class GpuFields(Fields):
-    @staticmethod
-    def depth(device: Accelerator, medium: Medium, taps: Taps) -> int:
-        return DEPTH
+    most_steps = DEPTH
 
     def __init__(self, device: Accelerator, slabs: Slabs, medium: Medium, taps: Taps) -> None:
         super().__init__(slabs, medium, taps)
@@ -38,7 +33,7 @@ class GpuFields(Fields):
         marked = self.gains.copy()  # the kernel knows a tap by the sign of its gain
         rows, columns = self.taps.cells[np.isin(self.taps.cells[:, 0], range(self.rows))].T
         marked[rows, 0, columns] *= -1
-        self._gains = large_copies.upload(device, marked)
+        self._gains = upload(device, marked)
         constants = medium.column_dampings, self.row_dampings, self.taps.cells, taps.drive
         self._constants = [device.upload(array) for array in constants]
 
@@ -71,7 +66,7 @@ class GpuFields(Fields):
         copy[first : first + len(layers)].set(layers)
 
     def take_glow(self) -> np.ndarray:
-        glow = large_copies.download(self._device, self._glow)
+        glow = download(self._device, self._glow)
         self._glow = self._zeros(self.rows, self.pitch)
         return glow
 
@@ -80,6 +75,3 @@ class GpuFields(Fields):
 
     def _zeros(self, *shape: int) -> DeviceArray:
         return self._device.zeros(shape, np.dtype(np.float32))
-
-
-DRIVER = GpuFields

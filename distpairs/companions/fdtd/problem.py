@@ -10,8 +10,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.host import require_memory
-from distpairs.companions.fdtd.fields import Taps
-from distpairs.companions.fdtd.medium import Medium, disc
+from distpairs.companions.fdtd.fields import Medium, Taps, disc
 from distpairs.companions.fdtd.options import FdtdOptions, Point, Source
 from distpairs.io.tables import open_table
 

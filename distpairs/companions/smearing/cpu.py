@@ -7,8 +7,8 @@ import numpy as np
 from distpairs.backends.cpu.device import Cpu
 from distpairs.base.host import require_memory
 from distpairs.base.kernels import Header, aligned_zeros, pointer
-from distpairs.companions.slabs import Slabs, share
 from distpairs.companions.smearing.links import Links, Smearing
+from distpairs.companions.stencil import Slabs, share
 
 REALS = 72  # of a site
 _Lattice = Header("companions/smearing/cpu.h").struct("Lattice")
@@ -59,6 +59,3 @@ class CpuLinks(Links):
 
     def measures(self) -> np.ndarray:
         return self._measures
-
-
-DRIVER = CpuLinks

@@ -14,9 +14,14 @@ from distpairs.backends.fpga.device import Fpga
 from distpairs.base.errors import InputError
 from distpairs.base.kernels import Header
 from distpairs.base.options import Count
-from distpairs.companions.slabs import Slabs, share
 from distpairs.companions.smearing.links import Links, Smearing
-from distpairs.companions.stencil import FpgaStencil, require_device_memory, suited_build
+from distpairs.companions.stencil import (
+    FpgaStencil,
+    Slabs,
+    require_device_memory,
+    share,
+    suited_build,
+)
 
 _SOURCE = Header("companions/smearing/chain.cl")
 SLACK, _BOX = _SOURCE.constant("SLACK"), np.dtype(_SOURCE.struct("Box"))
@@ -107,6 +112,3 @@ class FpgaLinks(Links, FpgaStencil):
 
     def measures(self) -> np.ndarray:
         return self.device.read(self._measures, np.empty((self.smearing.steps + 1, 1, 3)))
-
-
-DRIVER = FpgaLinks

@@ -6,10 +6,8 @@ import numpy as np
 
 from distpairs.backends.device import Accelerator, DeviceArray
 from distpairs.base.kernels import Header
-from distpairs.companions import large_copies
-from distpairs.companions.slabs import Slabs
 from distpairs.companions.smearing.links import Links, Smearing
-from distpairs.companions.stencil import require_device_memory
+from distpairs.companions.stencil import Slabs, download, require_device_memory, upload
 
 BLOCK = Header("companions/smearing/smear.cu").constant("BLOCK")  # sites
 GROUP_SIZE = 384  # 96 sites, in whole blocks
@@ -54,10 +52,10 @@ class GpuLinks(Links):
     def read(self, copy: DeviceArray, layers: range) -> np.ndarray:
         plain = self._device.zeros((len(layers), *self.layer_shape), self.dtype)
         self._copy(copy, plain, layers.start, to_plain=True)
-        return large_copies.download(self._device, plain)
+        return download(self._device, plain)
 
     def write(self, copy: DeviceArray, first: int, layers: np.ndarray) -> None:
-        self._copy(copy, large_copies.upload(self._device, layers), first, to_plain=False)
+        self._copy(copy, upload(self._device, layers), first, to_plain=False)
 
     def measures(self) -> np.ndarray:
         return self._device.download(self._measures)
@@ -66,6 +64,3 @@ class GpuLinks(Links):
         groups = -(-4 * len(plain) * self._sites // self._group_size)
         numbers = map(np.int32, (self._sites, first, len(plain), to_plain))
         self._reorder(groups, self._group_size, blocked, plain, *numbers)
-
-
-DRIVER = GpuLinks

@@ -1,18 +1,20 @@
-"""The `smear` job, and how its result is shown."""
+"""The `smear` job: read a gauge file of either format, smear it, write it, and show the result."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from distpairs.backends.device import Device
-from distpairs.base.errors import DistpairsError, warn
-from distpairs.companions.smearing import nersc
-from distpairs.companions.smearing.files import read_gauge, refusing, write_gauge
+from distpairs.base.errors import DistpairsError, InputError, warn
+from distpairs.companions.smearing import ildg, nersc
 from distpairs.companions.smearing.gauge import Gauge, spelled, with_third_row
 from distpairs.companions.smearing.links import Measures, Smeared, Smearing, smear_field
 from distpairs.companions.smearing.options import SmearOptions
+from distpairs.io.paths import reason, replacing
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.mpi.world import World
@@ -28,7 +30,7 @@ def compute(options: SmearOptions, context: Context) -> Result | None:
     def check_input(measures: Measures) -> None:
         assert given is not None
         agreement = HALF_AGREEMENT if options.storage == "half" else nersc.AGREEMENT
-        with refusing(options.field):
+        with _refusing(options.field):
             nersc.require_stated(given.header, "PLAQUETTE", measures.plaquette[0], agreement)
         if measures.unitarity[0] > ROUGH:
             warn(f"the input's links are off unitarity by up to {measures.unitarity[0]:.2g}")
@@ -77,7 +79,9 @@ def _write(
         links = with_third_row(links)
         plaquette = smear_field(World(), device, links, Smearing(0, 0)).measures.plaquette[0]
     field = replace(given, links=links, format=form, bits=bits)
-    checksum = write_gauge(path, field, plaquette, _note(options))
+    with replacing(path) as temporary, temporary.open("wb") as stream:
+        module = ildg if form == "ildg" else nersc
+        checksum = module.write(stream, field, plaquette, _note(options))
     return {"format": form, "bits": bits, "output_checksum": checksum}
 
 
@@ -99,3 +103,49 @@ def summary(result: Result) -> dict[str, str]:
     if "output_checksum" in about:
         lines["output"] = "{format}, {bits} bits, checksum {output_checksum}".format(**about)
     return lines
+
+
+def read_gauge(given: Path | np.ndarray | None) -> Gauge:
+    if given is None:
+        raise InputError("field must be a file or a NumPy array; with comm, on rank 0 at least")
+    with _refusing(given):
+        field = _of_array(given) if isinstance(given, np.ndarray) else _of_file(given)
+        for t, links in enumerate(field.links):
+            if not (finite := np.isfinite(links)).all():
+                z, y, x = np.argwhere(~finite)[0, :3]
+                raise InputError(f"a link at x, y, z, t = {x}, {y}, {z}, {t} is not finite")
+    return field
+
+
+@contextmanager
+def _refusing(given: Path | np.ndarray | None) -> Iterator[None]:
+    """Puts the field's name before the cause."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        name = given if isinstance(given, Path) else "the gauge field"
+        raise InputError(f"cannot read {name}: {reason(error)}") from None
+
+
+def _of_file(path: Path) -> Gauge:
+    with path.open("rb") as stream:
+        start = stream.read(64)
+        stream.seek(0)
+        if start.startswith(ildg.MAGIC):
+            field = ildg.read(stream)
+        elif nersc.BEGIN in start.upper():
+            field = nersc.read(stream)
+        else:
+            raise InputError("it is neither a NERSC nor an ILDG file" if start else "it is empty")
+    if field.checksum is None:
+        warn(f"{path} has no checksum to verify")
+    return field
+
+
+def _of_array(links: np.ndarray) -> Gauge:
+    if links.shape[4:] != (4, 3, 3) or not links.size or links.dtype.kind not in "cfiu":
+        raise InputError(
+            f"it is {links.dtype} of shape {links.shape}, not complex (t, z, y, x, 4, 3, 3)"
+        )
+    single = links.dtype == np.complex64
+    return Gauge(links if single else links.astype(complex, copy=False), bits=32 if single else 64)

@@ -11,9 +11,8 @@ import numpy as np
 
 from distpairs.backends.device import Device
 from distpairs.base.kernels import Header
-from distpairs.companions.slabs import Slabs
 from distpairs.companions.smearing.options import ROUNDS, SmearOptions, Storage
-from distpairs.companions.stencil import Stencil
+from distpairs.companions.stencil import Slabs, Stencil
 from distpairs.engine.record import Progress
 from distpairs.mpi.world import World
 

@@ -102,14 +102,12 @@ class CountedFeed(Feed):
         )
 
 
-class Drain(ABC):
-    """An open sink. It gets batches in order, and may not keep their arrays."""
+class Drain:
+    """An open sink, which gets batches in order and may not keep their arrays. This drops them."""
 
-    @abstractmethod
     def put(self, batch: Batch) -> None: ...
 
-    def end(self, failed: bool) -> None:  # noqa: B027
-        pass
+    def end(self, failed: bool) -> None: ...
 
 
 def require_pairs(layout: Layout) -> Layout:

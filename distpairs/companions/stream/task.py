@@ -34,14 +34,14 @@ TASKS = {  # in tasks/
     "memory-out": "memory:MemoryOut",
     "moving-average": "filters:MovingAverage",
     "null": "memory:Null",
-    "opencl": "opencl:OpenCl",
+    "opencl": "custom:OpenCl",
     "power-spectrum": "fourier:PowerSpectrum",
-    "python": "python:Python",
-    "read": "read:Read",
+    "python": "custom:Python",
+    "read": "files:Read",
     "ring-in": "rings:RingIn",
     "ring-out": "rings:RingOut",
     "transpose": "filters:Transpose",
-    "write": "write:Write",
+    "write": "files:Write",
 }
 Launch = Callable[[int], None]  # queues the work on the first so many frames of a batch
 BitDepth = Literal[8, 16, 32]

@@ -1,6 +1,6 @@
 // The APE step of one link, for every device. Directions 0 to 3 are x, y, z and t.
 #pragma once
-#include "companions/smearing/projection.h"
+#include "companions/smearing/su3.h"
 
 enum { TIME = 3, NOWHERE = -1 };
 

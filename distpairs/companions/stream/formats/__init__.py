@@ -1,4 +1,7 @@
-"""Files of frames. Each format's module has a `Reader` and a `Writer`."""
+"""Files of frames. Each format's module has a `Reader`, and a drain called `Writer`.
+
+Whatever happens, its `end` leaves a readable file of whole frames.
+"""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -7,7 +10,6 @@ from typing import Literal
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.companions.stream.frames import Batch
 
 Format = Literal["hdf5", "raw", "tiff"]
 SUFFIXES: dict[str, Format] = {
@@ -31,16 +33,6 @@ class FrameReader(ABC):
 
     @abstractmethod
     def read(self, frames: range, rows: slice, out: np.ndarray) -> None: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-
-class FrameWriter(ABC):
-    """Whatever happens, `close` leaves a readable file of whole frames."""
-
-    @abstractmethod
-    def write(self, batch: Batch) -> None: ...
 
     @abstractmethod
     def close(self) -> None: ...

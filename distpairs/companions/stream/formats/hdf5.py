@@ -8,8 +8,8 @@ import h5py
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.companions.stream.formats import SEQUENCE, FrameReader, FrameWriter
-from distpairs.companions.stream.frames import Batch, Layout, stack_shape
+from distpairs.companions.stream.formats import SEQUENCE, FrameReader
+from distpairs.companions.stream.frames import Batch, Drain, Layout, stack_shape
 from distpairs.io.paths import reason
 
 CHUNK_BYTES = 1 << 16  # at least
@@ -83,7 +83,7 @@ def check_writable(path: Path, member: str) -> None:
             raise InputError(f"cannot add a dataset to {path}: {reason(error)}") from None
 
 
-class Writer(FrameWriter):
+class Writer(Drain):
     """Replaces one dataset, and leaves the others. A live stream's numbers go beside it.
 
     HDF5 cannot close a file on a full disk, so it is never let write where no room is reserved.
@@ -113,7 +113,7 @@ class Writer(FrameWriter):
             name, (0, *frame), dtype, maxshape=(None, *frame), chunks=chunk
         )
 
-    def write(self, batch: Batch) -> None:
+    def put(self, batch: Batch) -> None:
         done = 0
         count = len(batch.frames)
         while done < len(batch.frames):
@@ -137,7 +137,7 @@ class Writer(FrameWriter):
         room = nbytes + nbytes // 500 + self._chunk_bytes + INDEX_BYTES
         os.posix_fallocate(self._room.fileno(), self._file.id.get_filesize(), room)
 
-    def close(self) -> None:
+    def end(self, failed: bool) -> None:
         with self._room:
             self._file.flush()
             self._room.truncate(self._file.id.get_filesize())

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.companions.stream.formats import FrameReader, FrameWriter
-from distpairs.companions.stream.frames import Batch
+from distpairs.companions.stream.formats import FrameReader
+from distpairs.companions.stream.frames import Batch, Drain
 
 
 class Reader(FrameReader):
@@ -40,16 +40,16 @@ class Reader(FrameReader):
         self._file.close()
 
 
-class Writer(FrameWriter):
+class Writer(Drain):
     def __init__(self, path: Path) -> None:
         self._file, self._frame_bytes = path.open("wb", buffering=0), 1
 
-    def write(self, batch: Batch) -> None:
+    def put(self, batch: Batch) -> None:
         self._frame_bytes = batch.frames[0].nbytes
         rest = np.ascontiguousarray(batch.frames).data.cast("B")
         while rest:
             rest = rest[self._file.write(rest) :]
 
-    def close(self) -> None:
+    def end(self, failed: bool) -> None:
         with self._file as file:
             file.truncate(file.tell() // self._frame_bytes * self._frame_bytes)

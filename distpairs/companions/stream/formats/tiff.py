@@ -11,8 +11,8 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.extras import import_extra
-from distpairs.companions.stream.formats import FrameReader, FrameWriter
-from distpairs.companions.stream.frames import Batch
+from distpairs.companions.stream.formats import FrameReader
+from distpairs.companions.stream.frames import Batch, Drain
 
 tifffile = import_extra("tifffile", "stream", "TIFF")
 
@@ -91,14 +91,14 @@ class Reader(FrameReader):
         self._file.close()
 
 
-class Writer(FrameWriter):
+class Writer(Drain):
     def __init__(self, path: Path, big: bool) -> None:
         self._path, self._file = path, path.open("wb")
         self._tiff = tifffile.TiffWriter(self._file, bigtiff=big)
         self._whole = 0  # bytes, up to the end of the last page that was written
         self._is_writing = False
 
-    def write(self, batch: Batch) -> None:
+    def put(self, batch: Batch) -> None:
         self._is_writing = True
         for frame in batch.frames:
             # As bytes, since NumPy's own writing loses the cause of a failure.
@@ -114,7 +114,7 @@ class Writer(FrameWriter):
             self._whole = os.fstat(self._file.fileno()).st_size
         self._is_writing = False
 
-    def close(self) -> None:
+    def end(self, failed: bool) -> None:
         with suppress(OSError), self._file:  # only after a failed write is anything left to do
             self._tiff.close()
         if not self._whole:

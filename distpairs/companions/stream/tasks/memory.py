@@ -129,9 +129,4 @@ class Null(Sink):
         return self.download
 
     def open(self, layout: Layout, setting: Setting) -> Drain:
-        return _Nowhere()
-
-
-class _Nowhere(Drain):
-    def put(self, batch: Batch) -> None:
-        pass
+        return Drain()
