@@ -16,9 +16,7 @@ from distpairs.io.paths import expand_home
 from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.options import InputPath
 from distpairs.jobs.result import figure_of
-from distpairs.tools import prediction
 from distpairs.tools.boards import best, read_board, shipped_boards
-from distpairs.tools.jobs import STENCIL_JOBS
 
 
 class PredictOptions(Options):
@@ -55,17 +53,21 @@ class PredictOptions(Options):
 
 
 def predict(options: PredictOptions) -> None:
+    from distpairs.tools import prediction
+
     if options.job is not None:
         return _predict_job(options, options.job)
     boards = [options.board] if options.board else shipped_boards()
     print_table(prediction.published_times(boards), right=(3, 4, 5))
-    return None if options.board else _print_published_rates("")
+    return None if options.board else _print_rates(prediction.published_rates(""))
 
 
 def _predict_job(options: PredictOptions, path: Path) -> None:
+    from distpairs.tools import jobs, prediction
+
     board = read_board(options.board) if options.board else None
     kind, job = load_job(path, options.flags, {})
-    if not KINDS[kind].queries and kind not in STENCIL_JOBS:
+    if not KINDS[kind].queries and kind not in jobs.STENCIL_JOBS:
         raise InputError(
             f"predict knows fdtd, smear and the jobs that count pairs, and {kind} is not one"
         )
@@ -78,7 +80,7 @@ def _predict_job(options: PredictOptions, path: Path) -> None:
     sweep = prediction.Sweep(here, board, options.changes())
     print(f"\n{board.name}, {sweep.configured.name} design: a model, not a measurement")
     print_table(sweep.compared())
-    _print_published_rates(kind)
+    _print_rates(prediction.published_rates(kind))
     if board.vendor and (chosen := best(sweep.candidates)):
         words = ["distpairs", "fpga", "build", chosen.design.name, "--board", str(options.board)]
         print("\n" + shlex.join(words + chosen.design.flags()))
@@ -88,8 +90,8 @@ def _predict_job(options: PredictOptions, path: Path) -> None:
         save_figure(options.plot, figure_of(sweep.plot))
 
 
-def _print_published_rates(kind: str) -> None:
-    if rows := prediction.published_rates(kind):
+def _print_rates(rows: list[tuple[str, ...]]) -> None:
+    if rows:
         print()
         print_table(rows, right=(2, 3, 4))
 

@@ -13,8 +13,6 @@ from distpairs.cli.report import print_table
 from distpairs.jobs.options import InputPath, JobOptions
 from distpairs.jobs.result import figure_of
 from distpairs.mpi.world import World
-from distpairs.tools import scaling
-from distpairs.tools.simulation import measure_overheads
 
 RankCounts = Several[Annotated[int, Field(ge=1, le=16_384)]]
 
@@ -41,6 +39,8 @@ class ScaleOptions(JobOptions):
 
 
 def scale(options: ScaleOptions, world: World) -> None:
+    from distpairs.tools import scaling, simulation
+
     doubling = {world.size, *(2**k for k in range(world.size.bit_length()))}
     sizes = sorted(set(options.ranks) or doubling)
     with world.together():
@@ -50,7 +50,7 @@ def scale(options: ScaleOptions, world: World) -> None:
     if not options.results:
         study = scaling.Study(world, options.devices, options.threads, options.bind)
         studies = study.run(sizes, options.seconds)
-    overheads = measure_overheads(world) if options.simulate else None
+    overheads = simulation.measure_overheads(world) if options.simulate else None
 
     with world.together():
         if world.rank > 0:
