@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from distpairs.count.api import count_pairs as count_pairs
 from distpairs.count.api import PairCounts as PairCounts
 from distpairs.scattering.atoms import Atoms as Atoms
-from distpairs.companions.stream.ring_reader import RingReader as RingReader
-from distpairs.companions.stream.ring_writer import RingWriter as RingWriter
+from distpairs.companions.stream.ring import RingReader as RingReader
+from distpairs.companions.stream.ring import RingWriter as RingWriter
 from distpairs.jobs.result import Result as Result
 from distpairs.jobs.result import read_result as read_result
 from distpairs.base.errors import DistpairsError as DistpairsError

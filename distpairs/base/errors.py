@@ -1,6 +1,8 @@
-"""The failures that a user is told about in one line, without a traceback."""
+"""The failures that a user is told about in one line, such as a library that is missing."""
 
 import warnings
+from importlib import import_module
+from types import ModuleType
 
 
 class DistpairsError(Exception):
@@ -31,3 +33,13 @@ class DistpairsWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, DistpairsWarning, stacklevel=3)
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import a module, or say how to install it. `purpose` is such as "reading FITS"."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{purpose} needs {error.name}. Install it with: pip install 'distpairs[{extra}]'"
+        ) from None

@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from distpairs.base.errors import DistpairsError, InputError, warn
-from distpairs.engine.ledger import Ledger
-from distpairs.engine.ranges import TileSet
+from distpairs.engine.ledger import Ledger, TileSet
 from distpairs.io.paths import remove_partials, replacing
 from distpairs.pairs.channels import Sums
 from distpairs.pairs.index import blocks_of

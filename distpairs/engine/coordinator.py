@@ -16,8 +16,7 @@ from distpairs.base.errors import DeviceError, InputError, Interrupted, warn
 from distpairs.base.host import require_memory, usable_cores
 from distpairs.engine import messages
 from distpairs.engine.checkpoint import Checkpoint, Saved
-from distpairs.engine.ledger import Ledger, Partial
-from distpairs.engine.ranges import Costs, TileSet
+from distpairs.engine.ledger import Costs, Ledger, Partial, TileSet
 from distpairs.engine.record import Progress, Record
 from distpairs.engine.scheduler import LONGEST_WAIT, Scheduler
 from distpairs.engine.worker import Worker

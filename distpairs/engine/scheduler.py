@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from distpairs.engine.ranges import Costs, TileSet
+from distpairs.engine.ledger import Costs, TileSet
 
 QUEUED = 2  # ranges that a rank holds, so that its device never waits for the next
 FIRST_SECONDS = 0.02  # a range for a rank whose rate is still a guess

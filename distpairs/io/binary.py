@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distpairs.base.errors import InputError
-from distpairs.base.extras import import_extra
+from distpairs.base.errors import InputError, import_extra
 from distpairs.io.columns import Table
 
 BLOCK_ROWS = 1 << 16

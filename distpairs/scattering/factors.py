@@ -8,8 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from distpairs.base.errors import InputError, warn
-from distpairs.base.extras import import_extra
+from distpairs.base.errors import InputError, import_extra, warn
 
 Radiation = Literal["xray", "neutron", "none"]
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from distpairs.base.errors import InputError
-from distpairs.base.extras import import_extra
+from distpairs.base.errors import InputError, import_extra
 from distpairs.io.paths import reading
 from distpairs.pairs.index import periodic_box
 from distpairs.scattering import factors

@@ -15,9 +15,8 @@ from itertools import count
 import numpy as np
 
 from distpairs.engine.coordinator import SHORTEST_WAIT
-from distpairs.engine.ledger import Ledger, Partial
+from distpairs.engine.ledger import Costs, Ledger, Partial, TileSet
 from distpairs.engine.messages import Counted
-from distpairs.engine.ranges import Costs, TileSet
 from distpairs.engine.scheduler import Scheduler, partial_seconds
 from distpairs.mpi.messages import Messenger
 from distpairs.mpi.world import World

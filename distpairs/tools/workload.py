@@ -18,8 +18,8 @@ from distpairs.base.errors import InputError
 from distpairs.count.job import count
 from distpairs.count.options import CountOptions
 from distpairs.engine.coordinator import Coordinator
+from distpairs.engine.ledger import Costs
 from distpairs.engine.pool import Pool
-from distpairs.engine.ranges import Costs
 from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.options import PairJobOptions
 from distpairs.pairs.grid import as_counted

@@ -2,7 +2,7 @@
 
 import pytest
 
-from distpairs.engine.ranges import TileSet
+from distpairs.engine.ledger import TileSet
 from distpairs.engine.scheduler import LONGEST_UNSENT_SECONDS, LONGEST_WAIT, Scheduler
 from distpairs.tools.simulation import Overheads, Simulation
 

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from ranks.workloads import cloud, one_set
 
 from distpairs.base.errors import DeviceError
-from distpairs.engine.ledger import Ledger, Partial
-from distpairs.engine.ranges import Costs, TileSet
+from distpairs.engine.ledger import Costs, Ledger, Partial, TileSet
 from distpairs.engine.scheduler import QUEUED, Scheduler
 from distpairs.pairs.channels import Sums
 from distpairs.pairs.tiles import number_tiles

@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
@@ -15,6 +15,7 @@ from distpairs.base.kernels import kernel_source
 Vendor = Literal["emulator", "intel", "xilinx"]
 
 FORMAT_VERSION = 1
+KEYS = ("design", "options", "vendor", "board", "fingerprint", "distpairs", "binary_sha256")
 BINARIES_VARIABLE = "DISTPAIRS_FPGA_BINARIES"
 SUFFIXES = {"emulator": ".aocx", "intel": ".aocx", "xilinx": ".xclbin"}
 
@@ -63,7 +64,13 @@ class Manifest:
     binary_sha256: str | None = None  # unknown if the vendor's commands were run by hand
 
     def as_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"
+        return (
+            json.dumps(
+                {"format_version": FORMAT_VERSION, **{key: getattr(self, key) for key in KEYS}},
+                indent=2,
+            )
+            + "\n"
+        )
 
     @classmethod
     def of(cls, binary: Path) -> Self:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from distpairs.backends.device import DeviceArray, Kernel, Queue
 from distpairs.backends.opencl.device import OpenCl
-from distpairs.base.extras import import_extra
+from distpairs.base.errors import import_extra
 
 _one_transform = Lock()
 

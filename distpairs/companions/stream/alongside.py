@@ -13,7 +13,7 @@ from threading import Event, Thread
 from distpairs.base.errors import DistpairsError, Interrupted
 from distpairs.companions.stream import graph
 from distpairs.companions.stream.options import StreamOptions
-from distpairs.companions.stream.ring_file import ring_folder
+from distpairs.companions.stream.ring import ring_folder
 from distpairs.companions.stream.task import Setting
 from distpairs.io.paths import require_writable
 from distpairs.jobs.context import Context

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from distpairs.base.errors import InputError
-from distpairs.base.extras import import_extra
+from distpairs.base.errors import InputError, import_extra
 from distpairs.companions.stream.formats import FrameReader
 from distpairs.companions.stream.frames import Batch, Drain
 

@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from distpairs.base.errors import DistpairsError, InputError
-from distpairs.base.extras import import_extra
+from distpairs.base.errors import DistpairsError, InputError, import_extra
 from distpairs.companions.stream.formats import (
     SEQUENCE,
     SUFFIXES,

@@ -8,8 +8,7 @@ from pydantic import Field
 
 from distpairs.base.errors import warn
 from distpairs.companions.stream.frames import Batch, Drain, Feed, Layout
-from distpairs.companions.stream.ring_reader import RingReader
-from distpairs.companions.stream.ring_writer import RingWriter
+from distpairs.companions.stream.ring import RingReader, RingWriter
 from distpairs.companions.stream.task import Setting, Sink, Source
 from distpairs.io.paths import require_writable
 
