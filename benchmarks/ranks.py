@@ -25,7 +25,7 @@ import numpy as np
 from distpairs import count_pairs
 from distpairs.base.errors import Interrupted
 from distpairs.base.host import usable_cores
-from distpairs.count.api import count_on
+from distpairs.count.api import Labelled, Request
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.engine.record import Record
@@ -48,7 +48,7 @@ def rate_alone(points: np.ndarray, device: str, threads: int | None, seconds: fl
 
     def work(pool: Coordinator) -> float:
         with suppress(Interrupted):
-            count_on(pool, points, edges=EDGES)
+            Request(Labelled.of(points, None, None), None, edges=EDGES).count_on(pool)
         return pool.record.ranks[0].rate
 
     def watch(done: float) -> None:
@@ -66,7 +66,9 @@ def timed_job(
     """The counts, the rate, and a line on where the time went."""
 
     def work(pool: Coordinator) -> tuple[np.ndarray, Record]:
-        return count_on(pool, points, edges=EDGES).counts, pool.record
+        return Request(Labelled.of(points, None, None), None, edges=EDGES).count_on(
+            pool
+        ).counts, pool.record
 
     start = time.perf_counter()
     with Pool(devices, threads, comm=comm) as pool:

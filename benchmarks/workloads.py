@@ -59,3 +59,17 @@ def clustered_sky(n: int, seed: int) -> np.ndarray:
     spread = np.radians(0.1) * rng.lognormal(0, 1, (n // 2, 1))
     clumps = unit(np.abs(centres[members] + spread * rng.normal(size=(n // 2, 3))))
     return rng.permutation(np.vstack([clumps, even_sky(n - n // 2, seed)]))
+
+
+def octant_shell(n: int, inner: float, outer: float) -> np.ndarray:
+    radii = np.cbrt(np.random.default_rng(1).uniform(inner**3, outer**3, (n, 1)))
+    return even_sky(n, 0) * radii
+
+
+def clumped(points: np.ndarray, size: float) -> np.ndarray:
+    """Half the points are moved into clumps of about this size around others, a few very rich."""
+    rng, half = np.random.default_rng(2), len(points) // 2
+    richness = rng.pareto(1.5, len(points) // 100) + 1
+    centres = points[rng.choice(len(richness), half, p=richness / richness.sum())]
+    spread = size * rng.lognormal(-1, 1, (half, 1))
+    return np.vstack([centres + spread * rng.normal(size=(half, 3)), points[half:]])

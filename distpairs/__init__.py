@@ -8,6 +8,7 @@ from distpairs.jobs.kinds import KINDS as _KINDS
 # Public names load on first use, so that `distpairs --help` does not wait for NumPy.
 _HOMES = {
     "count_pairs": "count.api",
+    "PairCounter": "count.api",
     "PairCounts": "count.api",
     "Atoms": "scattering.atoms",
     "RingReader": "companions.stream.ring",

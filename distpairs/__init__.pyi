@@ -7,6 +7,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from distpairs.count.api import count_pairs as count_pairs
+from distpairs.count.api import PairCounter as PairCounter
 from distpairs.count.api import PairCounts as PairCounts
 from distpairs.scattering.atoms import Atoms as Atoms
 from distpairs.companions.stream.ring import RingReader as RingReader
@@ -93,7 +94,7 @@ def xi(
     scheme: Literal['match', 'simple', 'mean', 'first-point'] | None = None,
     slices: str | None = None, reuse_rr: str | Path | None = None, mean_separation: bool = False,
     seed: int = 0, columns: str | int | Sequence[str | int] | None = None,
-    box: float | Sequence[float] | ndarray | None = None, output: str | Path | None = None,
+    box: ArrayLike | None = None, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
     bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
     checkpoint_every: float = 300, comm: object = None
@@ -128,7 +129,7 @@ def xi(
         mean_separation: add each bin's mean over the data pairs
         seed: (N) for regions and random sets
         columns: (COL) the three columns of x, y and z
-        box: (SIDE) one or three sides of a periodic box, which needs no randoms
+        box: (SIDE) a periodic box, which needs no randoms: one side, three, or three vectors
         output: (OUT.h5) where the result goes
         devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
         threads: (N) CPU threads for each rank (default: its share of the cores)
@@ -150,8 +151,7 @@ def scatter(
     contrasts: str | Sequence[str] | Mapping[str, Any] | None = None, points: int = 50000,
     cells: int | Sequence[int] | ndarray | None = None, assembly: str | int | None = None,
     waters: Literal['keep', 'drop'] = 'keep', frames: str | int | None = None,
-    box: float | Sequence[float] | ndarray | None = None,
-    boundary: Literal['auto', 'periodic', 'free'] = 'auto',
+    box: ArrayLike | None = None, boundary: Literal['auto', 'periodic', 'free'] = 'auto',
     bin_distance: Literal['auto', 'mean', 'centre'] = 'auto', r_step: float | None = None,
     r_max: float | None = None, q_damp: float = 0, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
@@ -188,7 +188,7 @@ def scatter(
         assembly: (NAME) build this assembly, or ncs for the MTRIX copies (default: as in the file)
         waters: those in a PDB or mmCIF file
         frames: (all|N|FIRST:LAST) models or frames to average, from 1 (default: all if periodic, else 1)
-        box: (SIDE) one or three sides of a periodic box
+        box: (SIDE) a periodic box: one side, three sides, or the nine numbers of three vectors
         boundary: whether the file's cell is a periodic box; auto: in extended XYZ
         bin_distance: what stands for a bin; auto: mean for atoms, centre for shapes
         r_step: (Å) of p(r), g(r) and G(r) (default: 0.02, or a given --bin-width)

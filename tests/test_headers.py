@@ -6,22 +6,26 @@ import subprocess
 import pytest
 
 from distpairs.backends.fpga.device import emulator
+from distpairs.backends.fpga.pair_designs import Distances
 from distpairs.backends.opencl import runtime
 from distpairs.base.kernels import kernel_source, shipped
+from distpairs.pairs.points import SHARED
 
 KERNELS = shipped("kernels")
-FOLDERS = ["companions"]
 HEADERS = sorted(
     str(path.relative_to(KERNELS))
-    for folder in FOLDERS
-    for path in (KERNELS / folder).rglob("*")
-    if path.suffix in (".h", ".cuh")
+    for path in KERNELS.rglob("*")
+    if path.suffix in (".h", ".cuh") and path.name not in ("cuda.h", "opencl.h")  # dialect.h picks
 )
 
 # What a header takes from the host or from its includer, by the start of its path.
 REALS = {"real": "float", "fused": "fma", "root": "sqrt", "larger": "fmax"}
 REALS |= {"with_sign_of": "copysign", "real_of": "(float)"}
+FORM = {f"FORM_{name.upper()}": 1 for name, _ in SHARED.struct("Form")._fields_}
 DEFINES = {
+    "dialect/fpga.h": {"XILINX": 0},
+    "pairs/gpu/": FORM | {"GROUP_SIZE": 256, "HELD": 2, "STAGED": 256, "DIRECT": 0},
+    "pairs/fpga/": Distances().defines() | {"XILINX": 0},
     "companions/fpga_channels.h": {"XILINX": 0},
     "companions/fdtd/yee.h": {"real": "float"},
     "companions/smearing/": {"STORAGE_BITS": 32},
@@ -56,7 +60,7 @@ def as_fpga(header, defines):
     if (device := emulator()) is None:
         pytest.skip("no FPGA emulator")
     source = defines + kernel_source(header, {}) + "__kernel void nothing(void) {}\n"
-    assert runtime.compiled(device, source, ()).num_kernels == 1
+    assert runtime.compiled(device, source, ()).num_kernels >= 1
 
 
 @pytest.mark.parametrize("header", HEADERS)
@@ -67,5 +71,7 @@ def test_a_header_compiles_alone(header):
         if header.startswith(start)
         for name, value in values.items()
     )
+    if header == "pairs/fpga/unit.h":
+        pytest.skip("it is the body of a design, which supplies its window")
     compile_ = as_fpga if "fpga" in header else as_cuda if header.endswith(".cuh") else as_c
     compile_(header, defines)

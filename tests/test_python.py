@@ -13,6 +13,7 @@ import stub
 
 import distpairs
 from distpairs.cli import main
+from distpairs.engine import coordinator
 from distpairs.jobs import progress
 from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.progress import ProgressDisplay
@@ -58,7 +59,7 @@ def test_the_example_in_help_runs(name):
     ("name", "shown"),
     [
         ("xi", "bins: str | Path | ArrayLike"),
-        ("xi", "box: float | Sequence[float] | ndarray | None = None"),
+        ("xi", "box: ArrayLike | None = None"),
         ("xi", "weights: str | int | None = None"),
         ("xi", "output: str | Path | None = None"),
         ("scatter", "radiation: Literal['xray', 'neutron', 'none'] = 'xray'"),
@@ -125,6 +126,7 @@ def test_only_a_long_call_that_is_watched_shows_progress(stream, after, drawn, m
     monkeypatch.setattr(sys, "stderr", stream())
     monkeypatch.setattr(progress, "BAR_AFTER_SECONDS", after)
     monkeypatch.setattr(progress, "FIRST_LINE_SECONDS", 0)
+    monkeypatch.setattr(coordinator, "FEW_PAIRS", 0)
     distpairs.xi(POINTS, **XI)
     assert "% done" in sys.stderr.getvalue() if drawn else sys.stderr.getvalue() == ""
 

@@ -14,6 +14,7 @@ from distpairs.mpi.binding import DeviceInfo
 from distpairs.pairs.channels import Sums
 from distpairs.pairs.index import Shard
 from distpairs.pairs.kernel import PairKernel
+from distpairs.pairs.tiles import Tiling
 
 # An array on an accelerator: CuPy's or pyopencl's. Both have shape, dtype, size, get and slices.
 DeviceArray = Any
@@ -90,14 +91,14 @@ class Accelerator(Device, ABC):
 class Driver(ABC):
     """Serves one query on one device. One thread calls it, but for `cancel`."""
 
-    guessed_rate: float  # pairs a second in the fine kernel, which sizes the first range
+    guessed_rate: float  # pairs a second in the dense kernel, which sizes the first range
 
     @abstractmethod
     def check(self, kernel: PairKernel) -> None:
         """Compile for a query, or raise InputError with what the device cannot do."""
 
     @abstractmethod
-    def load(self, shard: Shard, strips: np.ndarray) -> None: ...
+    def load(self, tiling: Tiling) -> None: ...
 
     @abstractmethod
     def count(self, tiles: range) -> None:

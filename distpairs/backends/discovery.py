@@ -16,7 +16,7 @@ from distpairs.backends.device import Absent, Device, Driver, Queue
 from distpairs.backends.fpga.binaries import BINARIES_VARIABLE
 from distpairs.backends.opencl.runtime import hardware_is_registered
 from distpairs.base.errors import DistpairsError, InputError, warn
-from distpairs.base.host import usable_cores
+from distpairs.base.host import thread_limit, usable_cores
 from distpairs.mpi.binding import DeviceInfo, Offer, follow, share_cores, share_out
 from distpairs.mpi.world import World
 
@@ -68,7 +68,8 @@ def bind_device(
         offer = _look_around([kind for kind, _ in entries] if entries else kinds, world.rank == 0)
     offers = world.allgather(offer)
     chosen = follow(offers, entries, kinds) if entries else share_out(offers, kinds)
-    info, share = chosen[world.rank], int(threads or share_cores(offers, chosen)[world.rank])
+    info, on_node = chosen[world.rank], sum(other.host == offer.host for other in offers)
+    share = int(threads or min(share_cores(offers, chosen)[world.rank], thread_limit(on_node)))
     with world.together():
         try:
             device = open_device(info, share)

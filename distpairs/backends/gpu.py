@@ -1,6 +1,7 @@
 """Drives the GPU kernels, which CUDA and OpenCL share."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,33 +11,28 @@ from distpairs.base.kernels import Header
 from distpairs.pairs.channels import Sums
 from distpairs.pairs.index import Shard
 from distpairs.pairs.kernel import PairKernel
+from distpairs.pairs.tiles import Tiling
 
-BATCH = Header("pairs/gpu/range.cuh").constant("BATCH")  # the most tiles that a group takes
+BATCH, TEAM = map(Header("pairs/gpu/range.cuh").constant, ["BATCH", "TEAM"])
 MAX_GROUPS = 1 << 20
-MOST_COPIES = 32  # of a window: see kernels/pairs/gpu/fine_window.cuh
+GROUPS_A_UNIT = 256  # many more than fit at once, so that the hardware evens out their work
+MOST_WINDOWS = 16  # each is a pass over the tiles; with more, pairs go straight into the sums
 
 
 class Shape(NamedTuple):
     group_size: int
     groups_per_unit: int  # meant to share a multiprocessor, which caps their registers
-    held: int  # points in a thread's registers
+    held: int = 2  # points in a thread's registers
 
 
 # The fastest on an H100.
 SHAPES = {
-    "exact": Shape(1024, 1, 4),
+    "dense": Shape(1024, 1, 4),
     "single": Shape(512, 1, 16),
-    "float64": Shape(1024, 1, 4),
-    "coarse": Shape(256, 2, 2),
+    "coarse": Shape(256, 2),
+    "pruned": Shape(1024, 1),
+    "two axes": Shape(768, 1),
 }
-
-
-def _shape_for(kernel: PairKernel) -> Shape:
-    if kernel.family == "coarse":
-        return SHAPES["coarse"]
-    if kernel.has("weighted") or kernel.has("offsets") or not kernel.has("per_width"):
-        return SHAPES["float64"]
-    return SHAPES["single" if kernel.has("single") else "exact"]
 
 
 class GpuDriver(Driver):
@@ -45,84 +41,136 @@ class GpuDriver(Driver):
         self.guessed_rate = 1e10 * device.units if device.info.by_default else 1e8
 
     def check(self, kernel: PairKernel) -> None:
-        self._kernel = kernel
-        shape = _shape_for(kernel)
-        self._group_size = min(shape.group_size, self._device.max_group_size)
-        # With offsets, a count has too few bits for a longer stage.
-        roomy = self._device.on_chip_bytes >= 1 << 17 and not kernel.has("offsets")
-        self._staged = 1024 if roomy else 256
-        switches = ("weighted", "offsets", "periodic", "single")
-        defines = {
-            "GROUP_SIZE": self._group_size,
-            "GROUPS_PER_UNIT": shape.groups_per_unit,
-            "HELD": shape.held,
-            "STAGED": self._staged,
-            "EQUAL": kernel.has("per_width"),
-            **{switch.upper(): kernel.has(switch) for switch in switches},
-        }
-        family = kernel.family
-        self._launch = self._device.kernel(f"pairs/gpu/{family}.cu", f"count_{family}", defines)
+        self._kernel, device, family, form = (
+            kernel,
+            self._device,
+            kernel.family,
+            kernel.settings.form,
+        )
+        single = family == "dense" and form.single and not form.terms
+        self._shape = SHAPES["single" if single else "two axes" if form.axes else family]
+        roomy = device.on_chip_bytes >= 1 << 17
+        # A smaller group's lists leave more of a small memory to the cells.
+        most = (
+            device.max_group_size
+            if roomy or family != "pruned"
+            else min(device.max_group_size, 512)
+        )
+        self._group_size = min(self._shape.group_size, most)
+        defines = {"GROUP_SIZE": self._group_size, "GROUPS_PER_UNIT": self._shape.groups_per_unit}
+        if family == "pruned":
+            self._windows = self._split_bins()
+            defines["DIRECT"] = not self._windows[0][1]
+        else:  # with offsets, a count has too few bits for a longer stage
+            self._staged = 1024 if roomy and not form.terms else 256
+            defines |= {"HELD": self._shape.held, "STAGED": self._staged}
+        self._launch = device.kernel(
+            f"pairs/gpu/{family}.cu", f"count_{family}", defines | kernel.defines
+        )
+        self._sums: DeviceArray = None
+        self._tables = [self._upload(kernel.tables), self._upload(kernel.lookups)]
 
-    def load(self, shard: Shard, strips: np.ndarray) -> None:
-        kernel, device = self._kernel, self._device
-        needed = shard.layout.nbytes * (shard not in device.resident) + 2 * kernel.sums_nbytes
-        if needed > (free := device.free_bytes):
+    def load(self, tiling: Tiling) -> None:
+        device, absent = self._device, {tiling.a, tiling.b} - set(self._device.resident)
+        needed = sum(shard.sizes.nbytes for shard in absent) + self._kernel.sums_nbytes
+        if needed > 1 << 26 and needed > (free := device.free_bytes):
             raise InputError(f"the job needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} are free")
-
-        def upload(array: np.ndarray) -> DeviceArray:
-            return device.upload(array.reshape(-1).view(np.uint8))
-
-        if shard not in device.resident:
-            device.resident[shard] = list(map(upload, shard.arrays.values()))
-        plan = shard.as_struct(kernel.settings.tobytes(), strips=strips)
-        settings = np.frombuffer(bytes(plan.settings), kernel.settings.dtype)[0]
-        self._plan = [
-            settings,
-            *device.resident[shard],
-            upload(strips),
-            upload(kernel.squared_edges),
+        for shard in absent:
+            device.resident[shard] = list(map(self._upload, shard.pieces().values()))
+        self._tiling = tiling
+        self._query = [
+            *self._points(tiling.a),
+            *self._points(tiling.b),
+            self._upload(tiling.strips),
+            *self._tables,
         ]
-        self._renew_sums()
-        self._window: list[np.int32] = []
-        self._scratch = 0
-        if kernel.family == "fine":
-            slot_bytes = 4 * (1 + kernel.has("offsets") + 2 * kernel.has("weighted"))
-            capacity = self._window_capacity(shard, slot_bytes)
-            self._window, self._scratch = [np.int32(capacity)], capacity * slot_bytes
 
     def count(self, tiles: range) -> None:
-        for start in range(0, len(tiles), BATCH * MAX_GROUPS):
-            part = tiles[start : start + BATCH * MAX_GROUPS]
-            # Many more groups than fit at once, so that the hardware evens out their work.
-            groups = min(len(part), max(256 * self._device.units, -(-len(part) // BATCH)))
-            bounds = np.int64(part.start), np.int64(part.stop)
-            arguments = [*self._plan, *self._sums, *bounds, *self._window]
-            self._launch(groups, self._group_size, *arguments, scratch=self._scratch)
+        if self._sums is None:
+            self._sums = self._device.zeros((self._kernel.sums_nbytes // 8,), np.dtype(np.int64))
+        if self._kernel.family == "pruned":
+            self._count_by_windows(tiles)
+        else:
+            self._count_by_groups(tiles)
         self._device.wait()
 
     def take_sums(self) -> Sums:
-        sums = self._kernel.empty_sums()
-        for span, array in zip(self._kernel.sums_arrays, self._sums, strict=True):
-            sums.buffer[span] = self._device.download(array)
-        self._renew_sums()
-        return sums
+        words, self._sums = self._sums, None
+        return Sums(
+            self._kernel.channels,
+            self._kernel.shape,
+            None if words is None else self._device.download(words),
+        )
 
-    def _renew_sums(self) -> None:
-        sizes = (span.stop - (span.start or 0) for span in self._kernel.sums_arrays)
-        self._sums = [self._device.zeros((size,), np.dtype(np.int64)) for size in sizes]
+    def _count_by_groups(self, tiles: range) -> None:
+        capacity = [np.int32(self._dense_capacity())] if self._kernel.family == "dense" else []
+        scratch = 4 * len(self._kernel.channels) * int(sum(capacity))
+        for start in range(0, len(tiles), BATCH * MAX_GROUPS):
+            part = tiles[start : start + BATCH * MAX_GROUPS]
+            groups = min(len(part), max(GROUPS_A_UNIT * self._device.units, -(-len(part) // BATCH)))
+            self._start(groups, range(self._kernel.bins), part, *capacity, scratch=scratch)
 
-    def _window_capacity(self, shard: Shard, slot_bytes: int) -> int:
+    def _count_by_windows(self, tiles: range) -> None:
+        groups = min(len(tiles), self._device.units * self._shape.groups_per_unit)
+        for window, copies in self._windows if tiles else ():
+            progress = self._device.zeros((1,), np.dtype(np.int64))
+            cells = map(np.int32, (window.start, len(window), copies))
+            self._start(
+                groups,
+                window,
+                tiles,
+                progress,
+                *cells,
+                scratch=len(window) * copies * self._bin_bytes,
+            )
+
+    def _start(self, groups: int, window: range, tiles: range, *more: Any, scratch: int) -> None:
+        settings = self._kernel.within(window)
+        settings.strip_count = len(self._tiling.strips) - 1
+        arguments = (
+            _by_value(settings),
+            *self._query,
+            self._sums,
+            np.int64(tiles.start),
+            np.int64(tiles.stop),
+        )
+        self._launch(groups, self._group_size, *arguments, *more, scratch=scratch)
+
+    def _upload(self, array: np.ndarray) -> DeviceArray:
+        return self._device.upload(array.reshape(-1).view(np.uint8))
+
+    def _points(self, shard: Shard) -> list[Any]:
+        return [_by_value(shard.struct.sizes), *self._device.resident[shard]]
+
+    @property
+    def _bin_bytes(self) -> int:
+        """On chip, in the pruned kernel, for a bin of the first axis."""
+        return 4 * (2 * len(self._kernel.channels) - 1) * math.prod(self._kernel.shape[2:])
+
+    def _split_bins(self) -> list[tuple[range, int]]:
+        """Windows that fit on chip, and the copies of each. The outermost has the most pairs."""
+        fixed_bytes = (16 + 8 * (len(self._kernel.channels) > 1)) * self._group_size + 3072
+        room = self._device.on_chip_bytes // self._shape.groups_per_unit - fixed_bytes
+        bins, most = self._kernel.bins, max(room, 0) // self._bin_bytes
+        if most * MOST_WINDOWS < bins:
+            return [(range(bins), 0)]
+        windows = [range(max(stop - most, 0), stop) for stop in range(bins, 0, -most)]
+        return [(w, min(1 << (most // len(w)).bit_length() - 1, TEAM)) for w in windows]
+
+    def _dense_capacity(self) -> int:
         """Slots for the widest tile, and for its copies as far as there is room."""
-        slots = self._kernel.bins + 2
-        blocks = shard.arrays["blocks"]
-        if self._kernel.has("per_width") and len(blocks):
-            with np.errstate(over="ignore"):
-                diagonal = np.linalg.norm(
-                    blocks["bounds"]["high"] - blocks["bounds"]["low"], axis=1
-                ).max()
-                slots = int(min(slots, 2 * diagonal * self._kernel.settings["per_width"] + 8))
+        boxes = [shard["blocks"]["bounds"] for shard in (self._tiling.a, self._tiling.b)]
+        with np.errstate(over="ignore"):
+            span = sum(np.linalg.norm(box["high"] - box["low"], axis=1).max() for box in boxes)
+            slots = int(
+                min(self._kernel.bins + 2, span * self._kernel.settings.first.per_width + 8)
+            )
         fixed_bytes = 16 * self._staged + 8 * self._group_size + 3072  # queues, stages and batch
-        room = (self._device.on_chip_bytes - fixed_bytes) // slot_bytes
+        room = (self._device.on_chip_bytes - fixed_bytes) // (4 * len(self._kernel.channels))
         # Copies must not keep smaller groups from sharing a multiprocessor.
-        own_room = room * self._group_size // _shape_for(self._kernel).group_size
-        return max(min(slots, room), min(MOST_COPIES * slots, own_room))
+        own_room = room * self._group_size // self._shape.group_size
+        return max(min(slots, room), min(TEAM * slots, own_room))
+
+
+def _by_value(struct: Any) -> np.void:
+    return np.frombuffer(bytes(struct), [("bytes", np.int64, len(bytes(struct)) // 8)])[0]

@@ -1,22 +1,19 @@
 """The cores and the memory that this process may use."""
 
+import math
 import os
+from functools import cache
 from pathlib import Path
 
 from distpairs.base.errors import InputError
 
+MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
 
 def host_memory() -> int:
     """The node's memory, or the lower limit that Slurm or a container has set, in bytes."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    membership = Path("/proc/self/cgroup")
-    if membership.exists():
-        group = Path(membership.read_text().splitlines()[-1].split(":", 2)[2])
-        for folder in (group, *group.parents):
-            limit = Path(f"/sys/fs/cgroup{folder}/memory.max")
-            if os.access(limit, os.R_OK) and (text := limit.read_text().strip()).isdigit():
-                limits.append(int(text))
-    return min(limits)
+    limits = [int(text) for text in _cgroup_settings("memory.max") if text.isdigit()]
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
 
 
 def require_memory(nbytes: float, purpose: str) -> None:
@@ -33,3 +30,37 @@ def usable_cores() -> frozenset[int]:
     if hasattr(os, "sched_getaffinity"):
         return frozenset(os.sched_getaffinity(0))
     return frozenset(range(os.cpu_count() or 1))
+
+
+def thread_limit(ranks: int = 1) -> float:
+    """What OMP_NUM_THREADS and a CPU quota allow each of a node's ranks, by default."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limit = int(asked) if asked.isdecimal() and int(asked) else math.inf
+    return min(limit, max(_cpu_quota() // ranks, 1)) if _cpu_quota() < math.inf else limit
+
+
+@cache
+def _cpu_quota() -> float:
+    """In cores, rounded up."""
+    shares = [text.split() for text in _cgroup_settings("cpu.max")]
+    shares += map(
+        list, zip(*map(_cgroup_settings, ["cpu.cfs_quota_us", "cpu.cfs_period_us"]), strict=False)
+    )
+    return min(
+        (-(-int(time) // int(period)) for time, period in shares if time.isdigit()),
+        default=math.inf,
+    )
+
+
+def _cgroup_settings(name: str) -> list[str]:
+    """A file's text in this process's control group and in each above it, of version 1 or 2."""
+    texts = []
+    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or name.partition(".")[0] in controllers.split(","):
+            files = [
+                CGROUPS / controllers / folder / name
+                for folder in (Path(group[1:]), *Path(group[1:]).parents)
+            ]
+            texts += [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
+    return texts

@@ -30,6 +30,28 @@ def library(name: str, instruction_set: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(path))
 
 
+def call(function: str, *arguments: Any, returns: Any = None) -> Any:
+    """A function of the library of kernels/pairs. It takes arrays and structs by their addresses,
+    and whole numbers as 64 bits. The interpreter's lock is released meanwhile."""
+    compiled = getattr(library("pairs", chosen_instruction_set()), function)
+    compiled.restype = returns
+    return compiled(*map(_argument, arguments))
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return ctypes.c_void_p(address(value))
+    return ctypes.byref(value) if isinstance(value, ctypes.Structure) else ctypes.c_int64(value)
+
+
+def address(array: Any) -> int:
+    try:  # a third of the time that NumPy's own takes, for an array that is plain
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError, BufferError):
+        return array.ctypes.data
+
+
+@cache
 def instruction_sets() -> list[str]:
     """The builds that this processor runs, best first."""
     probe = library("dialect", "portable")
@@ -50,7 +72,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """An array that starts on a cache line, as the widest vectors need."""
     nbytes = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.zeros(nbytes + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][:nbytes].view(dtype).reshape(shape)
+    return room[-address(room) % 64 :][:nbytes].view(dtype).reshape(shape)
 
 
 def pointer(array: np.ndarray | None) -> ctypes.c_void_p:

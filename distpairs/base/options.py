@@ -2,7 +2,7 @@
 
     class CountOptions(PairJobOptions):
         points: Annotated[InputPath, Flag(positional=True), Field(description="a table")]
-        box: Annotated[Several[float] | None, Flag("SIDE")] = Field(None, description="...")
+        box: Box = Field(None, description="...")
 
 The field `q_max` is the flag `--q-max` and the key `q_max` or `q-max`. A list takes several values
 after one flag, a bool is a switch, and a Literal lists its choices. `--help` imports the module

@@ -12,6 +12,7 @@ from distpairs.clustering.counts import Sample, total
 from distpairs.clustering.options import VALUES, CorrelationOptions
 from distpairs.clustering.regions import nearest_centres, subsample
 from distpairs.jobs.result import Result
+from distpairs.pairs.box import inverse_of, vectors_of
 
 COVARIANCE_COPIES = 15  # five matrices, their image as a file, and its growth
 
@@ -41,14 +42,17 @@ def check_covariance_fits(values: int) -> None:
 def check_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool) -> None:
     """Finds a box in other units than the points, which wrapping them would hide."""
     sample = subsample([catalogue.positions], PROBES, np.random.default_rng(0))
-    spans = np.ptp(sample, axis=0)
-    if (spans > 1.5 * box).any():
+    fractions = np.ptp(sample @ inverse_of(box), axis=0)
+    lengths = np.linalg.norm(vectors_of(box), axis=1)
+    if (fractions > 1.5).any():
         effect = "they are wrapped into it"
-    elif must_fill and len(sample) >= 100 and (spans < 0.8 * box).any():
+    elif must_fill and len(sample) >= 100 and (fractions < 0.8).any():
         effect = "the empty part will show as clustering"
     else:
         return
-    span, sides = (" × ".join(f"{length:.4g}" for length in lengths) for lengths in (spans, box))
+    span, sides = (
+        " × ".join(f"{length:.4g}" for length in row) for row in (fractions * lengths, lengths)
+    )
     warn(f"{catalogue.name}: the points span about {span}, but the box is {sides}; {effect}")
 
 

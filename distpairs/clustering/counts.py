@@ -14,6 +14,7 @@ from distpairs.clustering.catalogues import Catalogue
 from distpairs.clustering.chunks import CHUNK_ROWS, Threads
 from distpairs.clustering.options import CorrelationOptions, Scheme
 from distpairs.pairs.bins import Bins
+from distpairs.pairs.box import volume
 from distpairs.pairs.channels import Table
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
@@ -236,5 +237,5 @@ class Terms:
 
 def expected_in_box(dd: PairSums, bins: Bins, box: np.ndarray) -> PairSums:
     """What unclustered points give in a periodic box, in place of DR and RR."""
-    shells = 4 / 3 * np.pi * np.diff(bins.edges**3) / box.prod()
+    shells = 4 / 3 * np.pi * np.diff(bins.edges**3) / volume(box)
     return PairSums(np.zeros_like(dd.counts), dd.normalisation * shells, dd.normalisation)

@@ -22,7 +22,7 @@ from distpairs.clustering.separations import Angles, Distances
 from distpairs.engine.coordinator import Coordinator
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
-from distpairs.pairs.index import periodic_box, wrap
+from distpairs.pairs.box import periodic_box, wrapped
 from distpairs.pairs.query import Query
 
 
@@ -104,4 +104,6 @@ def _start(options: CorrelationOptions) -> tuple[Result, Distances]:
 
 
 def _wrap(positions: np.ndarray, box: np.ndarray, threads: Threads) -> None:
-    threads.each_chunk(lambda rows: wrap(positions[rows], box), len(positions))
+    threads.each_chunk(
+        lambda rows: np.copyto(positions[rows], wrapped(positions[rows], box)), len(positions)
+    )

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, mo
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Several
 from distpairs.clustering.sources import Source, Sources
-from distpairs.jobs.options import BinEdges, Column, InputPath, PairJobOptions
+from distpairs.jobs.options import BinEdges, Box, Column, InputPath, PairJobOptions
 
 Estimator = Literal["landy-szalay", "natural", "davis-peebles", "hamilton"]
 Scheme = Literal["match", "simple", "mean", "first-point"]
@@ -179,8 +179,9 @@ class XiOptions(CorrelationOptions):
     columns: Annotated[Several[Column] | None, Flag("COL")] = Field(
         None, description="the three columns of x, y and z"
     )
-    box: Annotated[Several[float] | None, Flag("SIDE")] = Field(
-        None, description="one or three sides of a periodic box, which needs no randoms"
+    box: Box = Field(
+        None,
+        description="a periodic box, which needs no randoms: one side, three, or three vectors",
     )
 
     def coordinate_columns(self) -> list[str | None]:

@@ -11,6 +11,7 @@ from distpairs.base.kernels import chosen_instruction_set, library, pointer
 from distpairs.clustering.catalogues import Catalogue
 from distpairs.clustering.chunks import Threads
 from distpairs.clustering.options import MAX_REGIONS, CorrelationOptions
+from distpairs.pairs.box import vectors_of
 
 MAP_POINTS = 10_000
 
@@ -44,7 +45,7 @@ def assign_regions(
             sample = subsample([c.positions for c in randoms], size, rng)
         else:
             assert box is not None
-            sample = rng.random((size, 3)) * box
+            sample = rng.random((size, 3)) @ vectors_of(box)
         centres = k_means(sample, options.jackknife, threads)
 
     if centres is not None:

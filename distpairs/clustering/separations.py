@@ -31,7 +31,7 @@ class Distances:
 
     def identity(self) -> np.ndarray:
         """What decides the bins, with no sine in it, since sines differ between machines."""
-        return np.concatenate([self.edges, [] if self.box is None else -self.box])
+        return np.concatenate([self.edges, [] if self.box is None else -self.box.ravel()])
 
     def mean_query(self, samples: Sequence[Sample], precision: Precision) -> Query:
         """Of the data pairs, with a table for each slice.

@@ -1,28 +1,128 @@
-"""`count_pairs`: one query, on a pool of its own."""
+"""`count_pairs` and `PairCounter`: plain counts of the caller's own arrays."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from distpairs.base.errors import InputError
+from distpairs.base.errors import DistpairsError, InputError
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
+from distpairs.jobs.progress import ProgressDisplay
 from distpairs.mpi.world import Comm
-from distpairs.pairs.bins import Bins
-from distpairs.pairs.index import Index, periodic_box
-from distpairs.pairs.points import PointSet, index_labels, point_set
+from distpairs.pairs.bins import Bins, LineOfSight, second_axis
+from distpairs.pairs.box import periodic_box
+from distpairs.pairs.channels import Table
+from distpairs.pairs.index import Index
+from distpairs.pairs.points import PointSet, index_labels, point_set, real_array
 from distpairs.pairs.query import Precision, Product, Query, Rows
 
+T = TypeVar("T")
+REMEMBERED_EDGES = 1 << 16
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class PairCounts:
+    """With a second axis, the arrays of sums have it last."""
+
     edges: np.ndarray
     counts: np.ndarray  # int64, one value a bin
     weighted: np.ndarray | None = None  # Σ wᵢwⱼ in each bin
     by_label: np.ndarray | None = None  # int64 [a, b, bin]; within one set, a <= b only
     labels: np.ndarray | None = None  # the sorted labels along the first axis of by_label
     other_labels: np.ndarray | None = None  # and along its second
+    mean_separation: np.ndarray | None = None  # NaN in an empty bin
+    mu_edges: np.ndarray | None = None
+    pi_edges: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        present = [field.name for field in fields(self) if getattr(self, field.name) is not None]
+        shape = " × ".join(map(str, self.counts.shape))
+        return (
+            f"<PairCounts: {self.counts.sum():,} pairs in {shape} bins "
+            f"from {self.edges[0]:g} to {self.edges[-1]:g}; has {', '.join(present)}>"
+        )
+
+
+class Labelled(NamedTuple):
+    points: PointSet
+    labels: np.ndarray | None  # the distinct ones
+
+    @classmethod
+    def of(cls, points: Any, weights: Any, labels: Any, name: str = "points") -> "Labelled":
+        if points is None:
+            raise InputError("points and edges must be given; with comm, on rank 0 at least")
+        if labels is None:
+            return cls(point_set(points, weights, name=name), None)
+        distinct, indices = index_labels(labels, f"the labels of {name}")
+        return cls(point_set(points, weights, indices, len(distinct), name), distinct)
+
+
+class Request:
+    """A count's checked arguments, as a query. `held` is an index of the first set alone."""
+
+    def __init__(
+        self,
+        first: Labelled,
+        box: np.ndarray | None,
+        other: ArrayLike | None = None,
+        *,
+        edges: ArrayLike | None,
+        other_weights: ArrayLike | None = None,
+        other_labels: ArrayLike | None = None,
+        mu_edges: ArrayLike | None = None,
+        pi_edges: ArrayLike | None = None,
+        line_of_sight: str | None = None,
+        mean_separation: bool | str = False,
+        precision: Precision = "exact",
+        held: Index | None = None,
+    ) -> None:
+        if edges is None:
+            raise InputError("points and edges must be given; with comm, on rank 0 at least")
+        if other is None and not (other_weights is None and other_labels is None):
+            raise InputError("other_weights and other_labels need the second set of points, other")
+        bins, axis = _bins(edges), second_axis(mu_edges, pi_edges, line_of_sight, box is not None)
+        second = (
+            first if other is None else Labelled.of(other, other_weights, other_labels, "other")
+        )
+        self._labels, self._mean = (first.labels, second.labels), mean_separation
+        rows = Rows.TOTAL if first.labels is None and second.labels is None else Rows.BY_LABEL
+        if other is None:
+            index, product, apart = held or Index([first.points], box), Product(0), None
+        elif held:
+            index, product, apart = held, Product(0, 0), Index([second.points], box)
+        else:
+            index, product, apart = Index([first.points, second.points], box), Product(0, 1), None
+        weighted = not (first.points.weights is None and second.points.weights is None)
+        also = offset_channels(mean_separation, weighted)
+        self.query = Query(index, [product], bins, rows, precision, also, axis, other=apart)
+
+    def counts(self, table: Table) -> PairCounts:
+        query, by_label = self.query, None
+        if query.rows is Rows.BY_LABEL:
+            by_label = table["count"]
+            table = {name: values.sum(axis=0).sum(axis=0) for name, values in table.items()}
+        more = {f"{axis.measure}_edges": axis.edges.copy()} if (axis := query.second_axis) else {}
+        if self._mean:
+            more["mean_separation"] = query.bins.means(table)
+        edges = query.bins.edges.copy()
+        return PairCounts(
+            edges, table["count"], table.get("weight"), by_label, *self._labels, **more
+        )
+
+    def count_on(self, pool: Coordinator) -> PairCounts:
+        return self.counts(pool.count(self.query)["pairs"])
+
+
+def offset_channels(mean_separation: bool | str, weighted: bool) -> tuple[str, ...]:
+    if mean_separation not in (False, True, "weighted"):
+        raise InputError(f'mean_separation is True, False or "weighted", not {mean_separation!r}')
+    if mean_separation == "weighted" and weighted:
+        return ("weighted_offset",)
+    return ("offset",) if mean_separation else ()
 
 
 def count_pairs(
@@ -35,6 +135,10 @@ def count_pairs(
     labels: ArrayLike | None = None,
     other_labels: ArrayLike | None = None,
     box: ArrayLike | None = None,
+    mu_edges: ArrayLike | None = None,
+    pi_edges: ArrayLike | None = None,
+    line_of_sight: LineOfSight | None = None,
+    mean_separation: bool | str = False,
     precision: Precision = "exact",
     devices: str | None = None,
     threads: int | None = None,
@@ -42,74 +146,143 @@ def count_pairs(
 ) -> PairCounts:
     """Count the pairs within `points`, or between `points` and `other`, by distance.
 
-    Both have shape (N, 3). A pair is in bin k when `edges[k]**2 <= d2 < edges[k + 1]**2`.
-    `box` is the one or three sides of a periodic box. `devices` names kinds, as in "cpu,cuda".
-    With `comm`, the call is collective: rank 0's inputs are used, and every rank gets the result.
+    points, other
+        Shape (N, 3).
+    edges
+        A pair is in bin k when `edges[k]**2 <= d2 < edges[k + 1]**2`.
+    weights, other_weights
+        One for each point. Their products are summed too.
+    labels, other_labels
+        One for each point, to count each pair of labels apart.
+    box
+        A periodic box: one side, three sides, or three vectors as the rows of a matrix.
+    mu_edges, pi_edges
+        A second axis: of μ beside s, or of π beside r_p. Signed if the first is below 0.
+    line_of_sight
+        "midpoint" by default, "first" or "second"; or "x", "y" or, by default in a box, "z".
+    mean_separation
+        True adds each bin's mean along the first axis, and "weighted" its weighted mean.
+    precision
+        "single" and "u16" may be faster, and may move a pair to the next bin.
+    devices, threads
+        Kinds, as in "cpu,cuda", and the threads of each CPU rank.
+    comm
+        Makes the call collective: rank 0's inputs are used, and every rank gets the result.
+
+    >>> points = np.random.default_rng(0).uniform(0, 50, (1000, 3))
+    >>> pairs = distpairs.count_pairs(points, edges=[0, 5, 10], box=50)
     """
 
     def work(pool: Coordinator) -> PairCounts:
-        return count_on(
-            pool,
-            points,
+        return Request(
+            Labelled.of(points, weights, labels),
+            periodic_box(box),
             other,
             edges=edges,
-            weights=weights,
             other_weights=other_weights,
-            labels=labels,
             other_labels=other_labels,
-            box=box,
+            mu_edges=mu_edges,
+            pi_edges=pi_edges,
+            line_of_sight=line_of_sight,
+            mean_separation=mean_separation,
             precision=precision,
-        )
+        ).count_on(pool)
 
-    with Pool(devices, threads, comm=comm) as pool:
+    with ProgressDisplay() as progress, Pool(devices, threads, None, comm, progress) as pool:
         return pool.run(work)
 
 
-def count_on(
-    pool: Coordinator,
-    points: ArrayLike | None,
-    other: ArrayLike | None = None,
-    *,
-    edges: ArrayLike | None,
-    weights: ArrayLike | None = None,
-    other_weights: ArrayLike | None = None,
-    labels: ArrayLike | None = None,
-    other_labels: ArrayLike | None = None,
-    box: ArrayLike | None = None,
-    precision: Precision = "exact",
-) -> PairCounts:
-    """`count_pairs` on a pool that is already open."""
-    if points is None or edges is None:
-        raise InputError("points and edges must be given; with comm, on rank 0 at least")
-    if other is None and not (other_weights is None and other_labels is None):
-        raise InputError("other_weights and other_labels need the second set of points, other")
-    bins = Bins(edges)
-    first, first_labels = _labelled_set(points, weights, labels, "points")
-    sets, second_labels = [first], first_labels
-    if other is not None:
-        second, second_labels = _labelled_set(other, other_weights, other_labels, "other")
-        sets.append(second)
-    labelled = labels is not None or other_labels is not None
-    query = Query(
-        Index(sets, periodic_box(box)),
-        [Product(0, None if other is None else 1)],
-        bins,
-        rows=Rows.BY_LABEL if labelled else Rows.TOTAL,
-        precision=precision,
-    )
-    table = pool.count(query)["pairs"]
-    if not labelled:
-        return PairCounts(bins.edges, table["count"], table.get("weight"))
-    total = {name: values.sum(axis=0).sum(axis=0) for name, values in table.items()}
-    return PairCounts(
-        bins.edges, total["count"], total.get("weight"), table["count"], first_labels, second_labels
-    )
+class PairCounter:
+    """Keeps points sorted, and on their devices, for any number of counts.
+
+    The arguments are those of `count_pairs`. With `comm`, every call is collective.
+
+    >>> points = np.random.default_rng(0).uniform(0, 50, (1000, 3))
+    >>> with distpairs.PairCounter(points, box=50) as counter:
+    ...     near = counter.count(edges=[0, 1, 2])
+    ...     to_others = counter.count(points[:10] + 1, edges=[0, 5, 10])
+    """
+
+    def __init__(
+        self,
+        points: ArrayLike | None,
+        *,
+        weights: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        box: ArrayLike | None = None,
+        devices: str | None = None,
+        threads: int | None = None,
+        comm: Comm | None = None,
+    ) -> None:
+        def hold(pool: Coordinator) -> None:
+            self._first = Labelled.of(points, weights, labels)
+            self._index = Index([self._first.points], periodic_box(box))
+            pool.hold(self._index)
+
+        self._progress = ProgressDisplay()
+        self._pool: Pool | None = Pool(devices, threads, None, comm, self._progress)
+        try:
+            self._run(hold)
+        except BaseException:
+            self.close()
+            raise
+
+    def count(
+        self,
+        other: ArrayLike | None = None,
+        *,
+        edges: ArrayLike | None,
+        other_weights: ArrayLike | None = None,
+        other_labels: ArrayLike | None = None,
+        mu_edges: ArrayLike | None = None,
+        pi_edges: ArrayLike | None = None,
+        line_of_sight: LineOfSight | None = None,
+        mean_separation: bool | str = False,
+        precision: Precision = "exact",
+    ) -> PairCounts:
+        """As `count_pairs`: the pairs within the points, or between them and `other`."""
+        return self._run(
+            lambda pool: Request(
+                self._first,
+                self._index.box,
+                other,
+                edges=edges,
+                other_weights=other_weights,
+                other_labels=other_labels,
+                mu_edges=mu_edges,
+                pi_edges=pi_edges,
+                line_of_sight=line_of_sight,
+                mean_separation=mean_separation,
+                precision=precision,
+                held=self._index,
+            ).count_on(pool)
+        )
+
+    def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _run(self, work: Callable[[Coordinator], T]) -> T:
+        if self._pool is None:
+            raise DistpairsError("this PairCounter is closed")
+        with self._progress:
+            return self._pool.run(work)
 
 
-def _labelled_set(
-    points: ArrayLike, weights: ArrayLike | None, labels: ArrayLike | None, name: str
-) -> tuple[PointSet, np.ndarray | None]:
-    if labels is None:
-        return point_set(points, weights, name=name), None
-    distinct, indices = index_labels(labels, f"the labels of {name}")
-    return point_set(points, weights, indices, len(distinct), name), distinct
+def _bins(edges: ArrayLike) -> Bins:
+    """Calls in a loop tend to have the same edges, and checking them is much of a small one."""
+    values = real_array(edges, "edges")
+    remembered = values.ndim == 1 and len(values) <= REMEMBERED_EDGES
+    return _remembered_bins(values.tobytes()) if remembered else Bins(values)
+
+
+@lru_cache(maxsize=4)
+def _remembered_bins(edges: bytes) -> Bins:
+    return Bins(np.frombuffer(edges))

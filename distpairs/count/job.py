@@ -1,21 +1,37 @@
 """The `count` job: from tables of points to a histogram of their distances."""
 
-import math
-
-from distpairs.count.api import count_on
+from distpairs.count.api import Labelled, Request
 from distpairs.count.options import CountOptions
+from distpairs.engine.coordinator import Coordinator
 from distpairs.io.points import read_points
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.index import Index, periodic_box
+from distpairs.pairs.box import periodic_box
+from distpairs.pairs.index import Index
 from distpairs.pairs.query import Query
 
 DATASETS = ("edges", "counts", "weighted", "by_label", "labels", "other_labels")
 
 
 def count(options: CountOptions, context: Context) -> Result:
-    pool = context.pool
+    request = _request(options, context.pool)
+    counts, sizes = request.count_on(context.pool), map(len, request.query.index.sets)
+    return Result(
+        "count",
+        {name: values for name in DATASETS if (values := getattr(counts, name)) is not None},
+        units={"counts": "pairs"} | ({"edges": options.units} if options.units else {}),
+        attributes=dict(
+            zip(["points", "other_points"], sizes, strict=False), pairs=request.query.pair_count
+        ),
+    )
+
+
+def queries(options: CountOptions, pool: Coordinator) -> list[Query]:
+    return [_request(options, pool).query]
+
+
+def _request(options: CountOptions, pool: Coordinator) -> Request:
     bins, box = Bins(options.bins.values()), periodic_box(options.box)
     Query(Index([], box), [], bins)  # refuses a box that is too small, before a long read
     with pool.record.phase("read"):
@@ -30,25 +46,14 @@ def count(options: CountOptions, context: Context) -> Result:
                 _for_other(options.other_weights, options.weights),
                 _for_other(options.other_labels, options.labels),
             )
-    counts = count_on(
-        pool,
-        points,
+    return Request(
+        Labelled.of(points, weights, labels),
+        box,
         other,
         edges=bins.edges,
-        weights=weights,
         other_weights=other_weights,
-        labels=labels,
         other_labels=other_labels,
-        box=box,
         precision=options.precision,
-    )
-    return Result(
-        "count",
-        {name: values for name in DATASETS if (values := getattr(counts, name)) is not None},
-        units={"counts": "pairs"} | ({"edges": options.units} if options.units else {}),
-        attributes={"points": len(points), "pairs": math.comb(len(points), 2)}
-        if other is None
-        else {"points": len(points), "other_points": len(other), "pairs": len(points) * len(other)},
     )
 
 

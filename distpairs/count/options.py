@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Flag, Several
-from distpairs.jobs.options import BinEdges, Column, InputPath, PairJobOptions
+from distpairs.jobs.options import BinEdges, Box, Column, InputPath, PairJobOptions
 
 
 class CountOptions(PairJobOptions):
@@ -42,8 +42,9 @@ class CountOptions(PairJobOptions):
     other_labels: Annotated[Column | None, Flag("COL")] = Field(
         None, description="the labels of B, or none (default: as for A)"
     )
-    box: Annotated[Several[float] | None, Flag("SIDE")] = Field(
-        None, description="the side of a periodic box, or its three sides"
+    box: Box = Field(
+        None,
+        description="a periodic box: one side, three sides, or the nine numbers of three vectors",
     )
     units: Annotated[str | None, Flag("UNIT")] = Field(
         None, description="the unit of the coordinates and bins, to record in the result"

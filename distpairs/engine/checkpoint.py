@@ -14,72 +14,90 @@ import numpy as np
 
 from distpairs.base.errors import DistpairsError, InputError, warn
 from distpairs.engine.ledger import Ledger, TileSet
+from distpairs.engine.migration import from_version_1
 from distpairs.io.paths import remove_partials, replacing
-from distpairs.pairs.channels import Sums
-from distpairs.pairs.index import blocks_of
+from distpairs.pairs.channels import Channel, Sums
+from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.query import Query
-from distpairs.pairs.tiles import STRIP, Tiling
+from distpairs.pairs.sorting import Cut
+from distpairs.pairs.tiles import STRIP
 
-FORMAT_VERSION = 1
-_STRIP_FIELDS = ("first_tile", "first_row", "a", "first_b", "row_width")
-# The names under which the words of channels are stored.
-_WORDS = {"count": ["counts"], "weight": ["weighted", "weighted_error"], "offset": ["offsets"]}
+FORMAT_VERSION = 2
+# A query has `outside`, and `sum_NAME` for each channel with its `exponent_NAME`. One that is not
+# finished also has `missing`, `order`, and these columns as `block_NAME` and `strip_NAME`.
+BLOCK_COLUMNS = ("size", "set", "label", "exponent")
+STRIP_COLUMNS = ("first_tile", "first_pair", "first_row", "a", "first_b", "row_width", "order")
+
+Arrays = dict[str, np.ndarray]
 
 
 @dataclass
 class Saved:
     """One query's state."""
 
-    identity: str
-    arrays: dict[str, np.ndarray]
-
-    @classmethod
-    def of(cls, identity: str, ledger: Ledger, order: np.ndarray) -> "Saved":
-        """A finished query needs no order."""
-        missing = np.array([(tiles.start, tiles.stop) for tiles in ledger.missing], np.int64)
-        arrays = {"missing": missing.reshape(-1, 2), "order": order}
-        arrays |= {f"block_{name}": ledger.tiling.blocks[name] for name in ("size", "label")}
-        arrays |= {f"strip_{name}": ledger.tiling.strips[name] for name in _STRIP_FIELDS}
-        return cls(identity, arrays | _stored_words(ledger.sums))
-
-    @property
-    def order(self) -> np.ndarray:
-        """Each sorted point's row in its set."""
-        return self.arrays["order"]
-
-    @property
-    def tiling(self) -> Tiling:
-        blocks = blocks_of(self.arrays["block_size"], self.arrays["block_label"])
-        strips = np.zeros(len(self.arrays["strip_a"]), STRIP)
-        for name in _STRIP_FIELDS:
-            strips[name] = self.arrays[f"strip_{name}"]
-        return Tiling(blocks, strips)
-
-    def ledger(self, query: Query, sums: Sums) -> Ledger:
-        for name, words in _stored_words(sums).items():
-            words[:] = self.arrays[name]
-        missing = TileSet(range(*tiles) for tiles in self.arrays["missing"].tolist())
-        return Ledger(query, self.tiling, sums, missing)
+    sums: Sums
+    missing: TileSet
+    cut: Cut
+    order: np.ndarray  # each sorted point's row in its set
+    strips: np.ndarray
 
 
-def _stored_words(sums: Sums) -> dict[str, np.ndarray]:
-    return {"outside": sums.outside} | {
-        name: word if channel == "count" else word.view(float)
-        for channel, words in sums.words.items()
-        for name, word in zip(_WORDS[channel], words, strict=False)
-    }
+def _sums_arrays(sums: Sums) -> Arrays:
+    arrays = {"outside": sums.outside}
+    for channel, words in sums:
+        arrays[f"sum_{channel.name}"] = words
+        if channel.exponent is not None:
+            arrays[f"exponent_{channel.name}"] = np.array(channel.exponent)
+    return arrays
 
 
-def write(path: Path, queries: list[Saved]) -> None:
-    arrays: dict = {"version": FORMAT_VERSION, "plans": [saved.identity for saved in queries]}
-    for index, saved in enumerate(queries):
-        arrays[f"{index}/names"] = list(saved.arrays)  # no checksum covers the archive's own list
-        arrays |= {f"{index}/{name}": array for name, array in saved.arrays.items()}
+def _ledger_arrays(ledger: Ledger, order: np.ndarray) -> Arrays:
+    missing = np.array([(tiles.start, tiles.stop) for tiles in ledger.missing], np.int64)
+    arrays = {"missing": missing.reshape(-1, 2), "order": order} | _sums_arrays(ledger.sums)
+    arrays |= {f"block_{name}": ledger.tiling.a["blocks"][name] for name in BLOCK_COLUMNS}
+    return arrays | {f"strip_{name}": ledger.tiling.strips[name] for name in STRIP_COLUMNS}
+
+
+def _restored(arrays: Arrays, kernel: PairKernel, cut: Cut) -> Saved | None:
+    """None if a channel is lacking. To recount that alone would take as long as the whole."""
+    sums = kernel.empty_sums()
+    sums.outside[:] = arrays["outside"]
+    for channel, words in sums:
+        if (stored := arrays.get(f"sum_{channel.name}")) is None:
+            return None
+        exponent = arrays.get(f"exponent_{channel.name}")
+        was = Channel(channel.name, len(stored), None if exponent is None else int(exponent))
+        if was == channel and stored.dtype == words.dtype:
+            words[:] = stored
+        else:
+            channel.store(was.values(stored), words)
+    if not len(arrays.get("missing", ())):
+        return Saved(sums, TileSet(), cut, np.empty(0), np.empty(0))
+    strips = np.zeros(len(arrays["strip_a"]), STRIP)
+    for name in STRIP_COLUMNS:
+        strips[name] = arrays[f"strip_{name}"]
+    cut = cut.with_blocks({name: arrays[f"block_{name}"] for name in BLOCK_COLUMNS})
+    return Saved(
+        sums,
+        TileSet(range(*ends) for ends in arrays["missing"].tolist()),
+        cut,
+        arrays["order"],
+        strips,
+    )
+
+
+def write(path: Path, queries: list[tuple[str, Arrays]]) -> None:
+    """Each query goes under its identity."""
+    stored: dict = {"version": FORMAT_VERSION, "plans": [name for name, _ in queries]}
+    for number, (_, arrays) in enumerate(queries):
+        stored[f"{number}/names"] = list(arrays)  # no checksum covers the archive's own list
+        stored |= {f"{number}/{name}": array for name, array in arrays.items()}
     with replacing(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, **arrays)
+        np.savez(file, **stored)
 
 
-def read(path: Path) -> list[Saved]:
+def read(path: Path) -> tuple[int, list[tuple[str, Arrays]]]:
+    """The format's version, and the queries."""
     try:
         with path.open("rb") as file, np.load(file) as stored:
             # NumPy stops short of a checksum if the damage makes an array seem smaller.
@@ -87,11 +105,9 @@ def read(path: Path) -> list[Saved]:
                 raise ValueError(f"the checksum of {damaged} is wrong")
             if stored["version"] > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a later distpairs: upgrade to resume it")
-            return [
-                Saved(
-                    identity, {key: stored[f"{k}/{key}"] for key in stored[f"{k}/names"].tolist()}
-                )
-                for k, identity in enumerate(stored["plans"].tolist())
+            return int(stored["version"]), [
+                (name, {key: stored[f"{k}/{key}"] for key in stored[f"{k}/names"].tolist()})
+                for k, name in enumerate(stored["plans"].tolist())
             ]
     except (InputError, MemoryError):
         raise
@@ -107,27 +123,30 @@ class Checkpoint:
 
     def __init__(self, path: Path | str, every_seconds: float) -> None:
         self.path, self.every_seconds = Path(path), every_seconds
-        self._stored: list[Saved] | None = None  # read when first needed
-        self._finished: list[Saved] = []
-        self._previous: Ledger | None = None
+        self._version = FORMAT_VERSION
+        self._stored: list[tuple[str, Arrays]] | None = None  # read when first needed
+        self._finished: list[tuple[str, Arrays]] = []
+        self._previous: Sums | None = None
         self._identity: str | None = None  # of the current query; hashing waits until it is needed
         self._writer = ThreadPoolExecutor(1, "distpairs-checkpoint")
         self._writing: Future[None] | None = None
         self._last_saved = time.monotonic()
 
-    def resume(self, query: Query) -> Saved | None:
+    def resume(self, query: Query, kernel: PairKernel, cut: Cut) -> Saved | None:
         """Begin the job's next query, and return its stored state if there is any."""
         self._wait()
         if self._previous is not None:
-            self._finished.append(self._saved(self._previous, np.empty(0, np.uint32)))
-        self._previous = self._identity = None
+            self._finished.append((self._identified(), _sums_arrays(self._previous)))
+        self._query, self._previous, self._identity = query, None, None
         if self._stored is None:
-            self._stored = read(self.path) if self.path.exists() else []
+            self._version, self._stored = read(self.path) if self.path.exists() else (0, [])
         if not self._stored:
             return None
-        self._identity = identity(query)
-        if self._stored[0].identity == self._identity:
-            return self._stored.pop(0)
+        if self._stored[0][0] == self._identified():
+            arrays = self._stored.pop(0)[1]
+            return _restored(
+                from_version_1(arrays, cut) if self._version == 1 else arrays, kernel, cut
+            )
         if not self._finished:
             raise InputError(
                 f"{self.path} is the checkpoint of another job: the points, bins or precision "
@@ -136,8 +155,8 @@ class Checkpoint:
         self._stored = []  # the job has taken another turn since
         return None
 
-    def finish(self, ledger: Ledger) -> None:
-        self._previous = ledger.copy()  # the job is free to change the tables that it is given
+    def finish(self, sums: Sums) -> None:
+        self._previous = sums.copy()  # the job is free to change the tables that it is given
 
     def is_due(self) -> bool:
         idle = self._writing is None or self._writing.done()
@@ -148,7 +167,9 @@ class Checkpoint:
         self._wait()
         copy = ledger.copy()
         self._writing = self._writer.submit(
-            lambda: write(self.path, [*self._finished, self._saved(copy, order)])
+            lambda: write(
+                self.path, [*self._finished, (self._identified(), _ledger_arrays(copy, order))]
+            )
         )
         self._last_saved = time.monotonic()
 
@@ -172,9 +193,9 @@ class Checkpoint:
             return False
         return True
 
-    def _saved(self, ledger: Ledger, order: np.ndarray) -> Saved:
-        self._identity = self._identity or identity(ledger.query)
-        return Saved.of(self._identity, ledger, order)
+    def _identified(self) -> str:
+        self._identity = self._identity or identity(self._query)
+        return self._identity
 
 
 def identity(query: Query) -> str:
@@ -185,6 +206,12 @@ def identity(query: Query) -> str:
     options = (int(query.rows), query.precision, "offset" in query.also, box, len(query.bins))
     digest = hashlib.sha256(" ".join(map(str, [*options, *sum(products + sets, ())])).encode())
     arrays = [array for s in query.index.sets for array in (s.positions, s.weights, s.labels)]
+    if axis := query.second_axis:
+        digest.update(f"{axis.measure} {axis.line_of_sight}".encode())
+        arrays.append(axis.edges)
+    if factors := query.pair_weights:
+        arrays += [factors.by_shared_bits, factors.by_angle, np.array([factors.cut_cosine])]
+        arrays += [points.bits for points in query.index.sets]
     for array in [query.bins.edges, *(array for array in arrays if array is not None)]:
         for start in range(0, len(array), 1 << 20):
             digest.update(np.ascontiguousarray(array[start : start + (1 << 20)]).data)

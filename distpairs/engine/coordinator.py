@@ -1,5 +1,6 @@
 """Rank 0's role: it has the index sorted and spread, deals tile ranges, and enters the partials."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -8,27 +9,27 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from distpairs.base.errors import DeviceError, InputError, Interrupted, warn
-from distpairs.base.host import require_memory, usable_cores
+from distpairs.base.host import require_memory, thread_limit, usable_cores
 from distpairs.engine import messages
 from distpairs.engine.checkpoint import Checkpoint, Saved
 from distpairs.engine.ledger import Costs, Ledger, Partial, TileSet
 from distpairs.engine.record import Progress, Record
 from distpairs.engine.scheduler import LONGEST_WAIT, Scheduler
-from distpairs.engine.worker import Worker
-from distpairs.pairs.channels import Table
+from distpairs.engine.worker import Worker, reason_of
+from distpairs.pairs.channels import Sums, Table
 from distpairs.pairs.grid import as_counted
-from distpairs.pairs.index import Index, Layout
+from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.query import Query
-from distpairs.pairs.sorting import Sorter
-from distpairs.pairs.tiles import number_tiles
+from distpairs.pairs.sorting import Cut, Sorter
+from distpairs.pairs.tiles import Tiling, list_tiles
 
 SHORTEST_WAIT, TICK_SECONDS = 0.001, 0.05
+FEW_PAIRS = 1 << 22  # are counted before a thread and a scheduler would have begun
 
 
 @lru_cache(maxsize=1)
@@ -42,7 +43,9 @@ os.register_at_fork(after_in_child=_sorting_threads.cache_clear)
 
 @dataclass(frozen=True)
 class _Sorted:
+    cut: Cut
     key: int  # of its shard, on every worker
+    shard: Shard
     order: np.ndarray
 
 
@@ -62,42 +65,43 @@ class Coordinator:
         self._working = set(range(self._ranks))
         self._behind: set[int] = set()  # still on a range of an earlier query, for all we know
         self._rates: dict[int, float] = {}  # as measured on earlier queries
-        self._held: WeakKeyDictionary[Index, _Sorted] = WeakKeyDictionary()
+        self._held: dict[Index, _Sorted] = {}
         self._keys = count()
         self._node = [rank for rank in record.ranks if rank.host == record.ranks[0].host]
         # The node's other ranks are idle while rank 0 works alone, so it takes their threads too.
         cores, given = len(usable_cores()), sum(rank.threads for rank in self._node)
-        self.threads = cores if threads is None else max(min(given, cores), int(threads))
+        allowed = int(min(cores, thread_limit(len(self._node)) * len(self._node)))
+        self.threads = allowed if threads is None else max(min(given, cores), int(threads))
         for_cpu = any(rank.kind == "cpu" for rank in record.ranks)
         executor = _sorting_threads(self.threads, usable_cores())
         self._sorter = Sorter(executor, self.threads, for_cpu, worker.stop)
 
-    def count(self, query: Query, resumable: bool = True, hold: bool = False) -> dict[str, Table]:
-        """The query's tables. With `hold`, its index stays sorted and loaded while it exists."""
+    def count(self, query: Query, resumable: bool = True) -> dict[str, Table]:
         query = as_counted(query)
-        kernel, checkpoint = PairKernel.of(query), self._checkpoint if resumable else None
-        saved = checkpoint.resume(query) if checkpoint else None
-        if saved:
-            ledger = saved.ledger(query, kernel.empty_sums())
+        indexes = [query.index, query.other] if query.other else [query.index]
+        with self.record.phase("sort"):
+            cuts = [self._held[i].cut if i in self._held else self._sorter.cut(i) for i in indexes]
+        kernel = PairKernel.of(query, cuts[0].exponents, cuts[-1].exponents)
+        self._require_memory(kernel, cuts)
+        checkpoint = self._checkpoint if resumable else None
+        saved = checkpoint.resume(query, kernel, cuts[0]) if checkpoint else None
+        if saved and not saved.missing:
+            sums = saved.sums
+        elif not query.pair_count:
+            sums = kernel.empty_sums()
         else:
-            tiling = number_tiles(query)
-            self._require_memory(kernel, Layout.of(tiling.blocks, query.index.weighted))
-            ledger = Ledger(query, tiling, kernel.empty_sums(), TileSet([range(tiling.tile_count)]))
-        if ledger.missing:
             try:
-                every = self._checkpoint.every_seconds if self._checkpoint else np.inf
-                self._tell_all(messages.Prepare(kernel, every))
-                index = self._held.get(query.index) or self._sort(ledger, saved)
-                if hold:
-                    self._held[query.index] = index
-                self._complete(ledger, kernel, index, checkpoint)
+                sums = self._count(query, kernel, cuts, checkpoint, saved)
             finally:
                 self._tell_all(messages.Drop(frozenset(held.key for held in self._held.values())))
                 self.record.update_shares()
-        ledger.check()
         if checkpoint:
-            checkpoint.finish(ledger)
-        return query.tables(ledger.sums.values())
+            checkpoint.finish(sums)
+        return query.tables(sums.values())
+
+    def hold(self, index: Index) -> None:
+        """Sort an index now, and keep it on every rank and device until the pool closes."""
+        self._held[index] = self._sort(self._sorter.cut(index))
 
     def release(self, error: BaseException | None) -> None:
         serving = set(range(1, self._ranks))
@@ -107,48 +111,94 @@ class Coordinator:
             if isinstance(message := self._receive(), messages.Released):
                 serving.remove(message.rank)
 
-    def _require_memory(self, kernel: PairKernel, layout: Layout) -> None:
+    def _require_memory(self, kernel: PairKernel, cuts: list[Cut]) -> None:
         copies = 2 + 2 * len(self._node)  # the ledger, a partial, and two for each device
         threads = sum(rank.threads for rank in self._node if rank.kind == "cpu")
-        private = 4 * kernel.bins * sum(channel.words for channel in kernel.channels)
+        cells, terms = math.prod(kernel.shape[1:]), len(kernel.channels) - 1
+        private = cells * (4 + 4 * terms if kernel.family != "pruned" else 4 + 36 * terms)
         require_memory(
-            layout.nbytes + copies * kernel.sums_nbytes + threads * private,
-            f"counting into {kernel.shape[0]:,} rows (by label) of {kernel.bins:,} bins",
+            sum(cut.sizes.nbytes for cut in cuts) + copies * kernel.sums_nbytes + threads * private,
+            f"counting into {kernel.shape[0]:,} rows (by label) of {cells:,} bins",
         )
 
-    def _sort(self, ledger: Ledger, saved: Saved | None) -> _Sorted:
-        key, index, blocks = next(self._keys), ledger.query.index, ledger.tiling.blocks
+    def _sort(self, cut: Cut, order: np.ndarray | None = None) -> _Sorted:
+        key = next(self._keys)
         with self.record.phase("sort"):
-            self._tell_all(messages.Allocate(key, Layout.of(blocks, index.weighted)))
-            shard = self._worker.shards[key]
-            order = self._sorter.fill(shard, index, blocks, saved.order if saved else None)
-        with self.record.phase("broadcast"):
-            self._tell_all(messages.Spread(key))
-        return _Sorted(key, order)
+            self._tell_all(messages.Allocate(key, cut.sizes))
+            order = self._sorter.fill(self._worker.shards[key], cut, order)
+        if self._ranks > 1:
+            with self.record.phase("broadcast"):
+                self._tell_all(messages.Spread(key))
+        return _Sorted(cut, key, self._worker.shards[key], order)
+
+    def _count(
+        self,
+        query: Query,
+        kernel: PairKernel,
+        cuts: list[Cut],
+        checkpoint: Checkpoint | None,
+        saved: Saved | None,
+    ) -> Sums:
+        is_small = self._ranks == 1 and not checkpoint and query.pair_count <= FEW_PAIRS
+        if not is_small:
+            every = self._checkpoint.every_seconds if self._checkpoint else math.inf
+            self._tell_all(messages.Prepare(kernel, every))
+        if saved:
+            sides = [self._sort(saved.cut, saved.order)]
+            tiling = Tiling(kernel, sides[0].shard, sides[0].shard, saved.strips)
+            ledger = Ledger(query, tiling, saved.sums, saved.missing)
+        else:
+            sides = [self._held.get(cut.index) or self._sort(cut) for cut in cuts]
+            tiling, dismissed = list_tiles(
+                query, kernel, sides[0].shard, sides[-1].shard, self._sorter
+            )
+            ledger = Ledger(query, tiling, kernel.empty_sums(), TileSet([range(tiling.tile_count)]))
+            ledger.sums.outside[0] = dismissed
+            self.record.pairs += dismissed
+        if is_small:
+            self._count_here(ledger)
+        else:
+            self._complete(ledger, sides, checkpoint)
+        ledger.check()
+        return ledger.sums
+
+    def _count_here(self, ledger: Ledger) -> None:
+        start = time.perf_counter()
+        try:
+            partial = self._worker.count_here(ledger.tiling)
+        except Exception as error:
+            raise InputError(f"{self._name(0)} cannot take this job: {reason_of(error)}") from error
+        ledger.sums.add(partial.sums)
+        ledger.missing = TileSet()
+        self.record.add_phase("count", seconds := time.perf_counter() - start)
+        self.record.add_range(0, seconds, None)
+        self.record.add_pairs(0, ledger.tiling.pair_count)
+        self._progress(1.0)
 
     def _complete(
-        self, ledger: Ledger, kernel: PairKernel, index: _Sorted, checkpoint: Checkpoint | None
+        self, ledger: Ledger, sides: list[_Sorted], checkpoint: Checkpoint | None
     ) -> None:
-        strips, shard = ledger.tiling.strips, self._worker.shards[index.key]
-        costs = Costs(strips["first_tile"], self._sorter.strip_costs(kernel, shard, strips))
+        tiling, order = ledger.tiling, sides[0].order
+        keys = {side.shard: side.key for side in sides}
+        costs = Costs(tiling.strips["first_tile"], tiling.strip_costs(self._sorter))
         scheduler = Scheduler(costs, ledger.missing, self._ranks)
 
         def tick() -> None:
             self._progress(scheduler.done)
             if checkpoint and checkpoint.is_due():
-                checkpoint.save(ledger, index.order)
+                checkpoint.save(ledger, order)
 
         try:
             if not self._working:
                 raise DeviceError("every device has failed")
-            self._tell_all(messages.Load(index.key, strips))
+            self._tell_all(messages.Load((keys[tiling.a], keys[tiling.b]), tiling.strips))
             with self.record.phase("compile"):
                 # All must take the query. Those that are behind join when they can.
                 while self._working - self._behind - scheduler.holdings.keys():
                     self._handle(self._listen(), scheduler, ledger)
             self._deal(scheduler, ledger, tick)
         except (Interrupted, DeviceError) as error:
-            if checkpoint and checkpoint.save_now(ledger, index.order):
+            if checkpoint and checkpoint.save_now(ledger, order):
                 kept = f"{scheduler.done:.0%} is kept in {checkpoint.path}"
                 raise type(error)(f"{error}; {kept}, and the same command resumes") from None
             raise

@@ -120,6 +120,6 @@ class Ledger:
         self._check(self.sums, self.query.pair_count - uncounted)
 
     def _check(self, sums: Sums, expected: int) -> None:
-        counted = self.query.binned_pairs(sums.words["count"][0]) + int(sums.outside[0])
+        counted = self.query.binned_pairs(sums.counts) + int(sums.outside[0])
         if counted != expected:
             raise DeviceError(f"the self-check failed: {counted:,} pairs counted of {expected:,}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from distpairs.engine.ledger import Partial
-from distpairs.pairs.index import Layout
+from distpairs.pairs.index import Sizes
 from distpairs.pairs.kernel import PairKernel
 
 
@@ -22,7 +22,7 @@ class Allocate:
     """Join in making room for a shard."""
 
     key: int
-    layout: Layout
+    sizes: Sizes
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ class Spread:
 
 @dataclass(frozen=True)
 class Load:
-    key: int
+    """The keys of the two shards, and the strips of their tiles."""
+
+    keys: tuple[int, int]
     strips: np.ndarray
 
 

@@ -42,6 +42,9 @@ class Pool:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._worker.close()
 
     def run(self, work: Callable[[Coordinator], T], share: bool = True) -> T:

@@ -16,7 +16,7 @@ class RankRecord:
     kind: str
     threads: int
     pairs: int = 0
-    share: float = 0.0  # of all the pairs counted
+    share: float = 0.0  # of the pairs in tiles
     busy_seconds: float = 0.0
 
     @property
@@ -78,5 +78,6 @@ class Record:
         self.pairs += pairs
 
     def update_shares(self) -> None:
+        dealt = sum(rank.pairs for rank in self.ranks)
         for rank in self.ranks:
-            rank.share = rank.pairs / max(self.pairs, 1)
+            rank.share = rank.pairs / max(dealt, 1)

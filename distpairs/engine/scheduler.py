@@ -120,7 +120,7 @@ class Scheduler:
     @property
     def done(self) -> float:
         """The share of the work that is in the ledger."""
-        return min(max(1 - self._costs.of(self._missing) / self._costs.total, 0.0), 1.0)
+        return min(max(1 - self._costs.of(self._missing) / (self._costs.total or 1), 0.0), 1.0)
 
     def join(self, rank: int, rate: float, guessed: bool = True) -> None:
         self.holdings[rank] = Holding(rate, guessed)

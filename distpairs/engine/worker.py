@@ -20,6 +20,7 @@ from distpairs.mpi.messages import Messenger
 from distpairs.mpi.sharing import Nodes
 from distpairs.mpi.world import World
 from distpairs.pairs.index import Shard
+from distpairs.pairs.tiles import Tiling
 
 # A worker with nothing to count looks for messages less often the longer that it has waited.
 SHORTEST_WAIT, LONGEST_IDLE_WAIT = 0.0001, 0.005
@@ -42,17 +43,28 @@ class Worker:
             case messages.Prepare():
                 self.serial += 1
                 self._counter = _Counter(self, order, after=self._counter)
-            case messages.Allocate(key, layout):
-                self.shards[key] = Shard(layout, self._nodes.allocate(layout.nbytes))
+            case messages.Allocate(key, sizes):
+                self.shards[key] = Shard(sizes, self._nodes.allocate(sizes.nbytes))
             case messages.Spread(key):
                 self._nodes.spread(self.shards[key].buffer)
-            case messages.Load(key, strips) if self._counter:
-                self._counter.inbox.put((self.shards[key], strips))
+            case messages.Load((a, b), strips) if self._counter:
+                self._counter.inbox.put((self.shards[a], self.shards[b], strips))
             case range() if self._counter:
                 self._counter.inbox.put(order)
-            case messages.Drop(kept) if self._counter:
-                self._counter.drop()
+            case messages.Drop(kept):
+                if self._counter:
+                    self._counter.drop()
                 self.shards = {key: shard for key, shard in self.shards.items() if key in kept}
+
+    def count_here(self, tiling: Tiling) -> Partial:
+        """All the tiles, on the calling thread: for a query that a thread would slow."""
+        if self._counter:
+            self._counter.join()
+        driver, tiles = driver_for(self.device), range(tiling.tile_count)
+        driver.check(tiling.kernel)
+        driver.load(tiling)
+        driver.count(tiles)
+        return Partial([tiles], driver.take_sums())
 
     def answer(self, timeout: float) -> messages.Answer | None:
         """The counting thread's next message, as soon as there is one."""
@@ -100,8 +112,12 @@ class Worker:
             self.device.close()
 
 
+def reason_of(error: Exception) -> str:
+    return str(error) if isinstance(error, DistpairsError) else f"{type(error).__name__}: {error}"
+
+
 class _Counter(Thread):
-    """Counts one query, once the device is free of the last. It is given a shard, then ranges."""
+    """Counts one query, once the device is free of the last. It is given shards, then ranges."""
 
     def __init__(self, worker: Worker, order: messages.Prepare, after: Thread | None) -> None:
         # A daemon, so that a device that hangs cannot keep a finished job alive.
@@ -127,9 +143,9 @@ class _Counter(Thread):
             if not self._dropped:
                 self._count()
         except Exception as error:
-            named = "" if isinstance(error, DistpairsError) else f"{type(error).__name__}: "
-            refused = isinstance(error, InputError)
-            self._send(messages.Failed(*self._sender, f"{named}{error}", refused))
+            self._send(
+                messages.Failed(*self._sender, reason_of(error), isinstance(error, InputError))
+            )
         finally:
             self._driver, self._after, self.inbox = None, None, Queue()  # with their memory
 
@@ -138,7 +154,7 @@ class _Counter(Thread):
         driver.check(self._order.kernel)
         if (loaded := self.inbox.get()) is None:
             return
-        driver.load(*loaded)
+        driver.load(Tiling(self._order.kernel, *loaded))
         self._send(messages.Loaded(*self._sender, driver.guessed_rate))
 
         unsent: list[range] = []

@@ -31,7 +31,7 @@ KINDS = {
         "count.options:CountOptions",
         "count.job:count",
         "count.display",
-        "tools.workload:count_queries",
+        "count.job:queries",
     ),
     "wtheta": Kind(
         "Measure the angular correlation function w(θ) of a catalogue, with its covariance",

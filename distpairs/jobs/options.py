@@ -17,7 +17,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from distpairs.base.options import Accepts, Flag, Options
+from distpairs.base.options import Accepts, Flag, Options, Several
 from distpairs.io.grids import Grid
 from distpairs.io.paths import expand_home
 from distpairs.pairs.query import Precision
@@ -114,3 +114,15 @@ def _paths(value: Any) -> Iterator[Path]:
     elif isinstance(value, list | tuple | BaseModel):  # a model yields (name, value)
         for item in value:
             yield from _paths(item)
+
+
+def _flattened(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    rows = isinstance(value, list | tuple) and [np.shape(row) for row in value] == [(3,)] * 3
+    return [number for row in value for number in row] if rows else value
+
+
+# One side, three sides, or three vectors; as a flag, their nine numbers.
+Box = Annotated[
+    Several[float] | None, BeforeValidator(_flattened), Flag("SIDE"), Accepts("ArrayLike | None")
+]

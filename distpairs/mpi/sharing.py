@@ -29,7 +29,9 @@ class Nodes:
     def allocate(self, nbytes: int) -> np.ndarray:
         """A buffer for `spread`. Where shared memory is too small, each rank gets its own."""
         buffer = None
-        if self._world.size > 1 and nbytes >= WORTH_SHARING:
+        if self._world.size == 1:
+            return np.empty(nbytes, np.uint8)
+        if nbytes >= WORTH_SHARING:
             buffer = self._map_shared(nbytes)
         self._shared = all(self._world.allgather(buffer is not None))
         with self._world.together():

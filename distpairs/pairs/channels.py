@@ -1,51 +1,64 @@
 """Channels: the sums that are kept for each bin. The engine carries them without knowing them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from distpairs.base.kernels import call
+from distpairs.pairs.points import SHARED
+
 Table = dict[str, np.ndarray]  # each channel's values, by its name
+PRODUCT_BITS = SHARED.constant("PRODUCT_BITS")
+
+
+class Term(NamedTuple):
+    """What each pair adds to a channel, as kernels/pairs/policies/payload.h finds it."""
+
+    power: int  # of wᵢwⱼ, in it
+    bits: int  # of the whole number that stands for 1, or for the greatest such power
+
+
+# In the order of their enum in kernels/pairs/shared.h.
+TERMS = {
+    "weight": Term(1, PRODUCT_BITS),  # Σ wᵢwⱼ
+    "square": Term(2, PRODUCT_BITS),  # Σ (wᵢwⱼ)²
+    "offset": Term(0, SHARED.constant("FRACTION_BITS")),  # Σ (distance − centre) / the bin's width
+    "weighted_offset": Term(1, PRODUCT_BITS),  # Σ wᵢwⱼ × that
+}
 
 
 @dataclass(frozen=True)
 class Channel:
-    """A sum that takes `words` 64-bit words in each cell, as in kernels/pairs/policies/sums.h."""
+    """In each cell, a whole number of `words` 64-bit words, times 2^exponent."""
 
     name: str
     words: int = 1
-
-    def add(self, total: np.ndarray, part: np.ndarray) -> None:
-        total += part
+    exponent: int | None = None  # None for a count
 
     def values(self, words: np.ndarray) -> np.ndarray:
-        return words[0]
+        if self.exponent is None:
+            return words[0]
+        values = np.empty(words.shape[1:])
+        call("words_to_doubles", words, self.words, values.size, self.exponent, values)
+        return values
+
+    def store(self, values: np.ndarray, words: np.ndarray) -> None:
+        """The reverse of `values`, for sums that were made in another way."""
+        if self.exponent is None:
+            words[0] = values
+        else:
+            values = np.ascontiguousarray(values, float).reshape(words.shape[1:])
+            call("doubles_to_words", values, self.words, values.size, self.exponent, words)
 
 
-class Compensated(Channel):
-    """A float64 sum, and what rounding has taken from it."""
-
-    def add(self, total: np.ndarray, part: np.ndarray) -> None:
-        total, part = total.view(float), part.view(float)
-        added = total[0] + part[0]  # Knuth's two-sum
-        taken = added - total[0]
-        total[1] += part[1] + (total[0] - (added - taken)) + (part[0] - taken)
-        total[0] = added
-
-    def values(self, words: np.ndarray) -> np.ndarray:
-        return words.view(float).sum(axis=0)
-
-
-CHANNELS = {
-    "count": Channel("count"),
-    "weight": Compensated("weight", 2),  # Σ wᵢwⱼ
-    "offset": Compensated("offset", 2),  # Σ (distance − the bin's centre) / its width
-}
+COUNT = Channel("count")
 
 
 class Sums:
-    """Every channel's words, as [word, row, bin, …], and the pairs in no bin, in one buffer."""
+    """The pairs in no bin, and then each channel's words as [word, row, bin, …], in one buffer."""
 
     def __init__(
         self,
@@ -60,26 +73,28 @@ class Sums:
     def size(channels: tuple[Channel, ...], shape: tuple[int, ...]) -> int:
         return 1 + math.prod(shape) * sum(channel.words for channel in channels)
 
+    def __iter__(self) -> Iterator[tuple[Channel, np.ndarray]]:
+        start = 1
+        for channel in self.channels:
+            stop = start + channel.words * math.prod(self.shape)
+            yield channel, self.buffer[start:stop].reshape(channel.words, *self.shape)
+            start = stop
+
     @property
     def outside(self) -> np.ndarray:
         return self.buffer[:1]
 
     @property
-    def words(self) -> Mapping[str, np.ndarray]:
-        rest, words = self.buffer[1:].reshape(sum(c.words for c in self.channels), *self.shape), {}
-        for channel in self.channels:
-            words[channel.name], rest = rest[: channel.words], rest[channel.words :]
-        return words
+    def counts(self) -> np.ndarray:
+        return self.buffer[1 : 1 + math.prod(self.shape)].reshape(self.shape)
 
     def copy(self) -> "Sums":
         return Sums(self.channels, self.shape, self.buffer.copy())
 
     def add(self, other: "Sums") -> None:
         self.buffer[0] += other.buffer[0]
-        for channel, *words in zip(
-            self.channels, self.words.values(), other.words.values(), strict=True
-        ):
-            channel.add(*words)
+        for (channel, total), (_, part) in zip(self, other, strict=True):
+            call("add_words", total, part, channel.words, math.prod(self.shape))
 
     def values(self) -> Table:
-        return {channel.name: channel.values(self.words[channel.name]) for channel in self.channels}
+        return {channel.name: channel.values(words) for channel, words in self}

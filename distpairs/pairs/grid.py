@@ -6,7 +6,8 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.index import Index, wrap
+from distpairs.pairs.box import wrapped
+from distpairs.pairs.index import Index
 from distpairs.pairs.query import Query
 
 LARGEST = 2**16 - 1
@@ -21,20 +22,19 @@ def as_counted(query: Query) -> Query:
     """
     if query.precision != "u16":
         return query
-    width = query.bins.width
+    width, sides = query.bins.width, query.index.box
+    triclinic = sides is not None and sides.ndim == 2
+    if query.second_axis or query.pair_weights or query.index.own_boxes or triclinic:
+        raise InputError(
+            "precision u16 takes no second axis, no pair weights, and no triclinic or changing box"
+        )
     if not query.bins.unevenness <= TOLERANCE:
         raise InputError("precision u16 needs equal bins, and these are unequal")
     first = _in_steps(query.bins.edges[:1], width, "the first edge")
-    box = (
-        None
-        if query.index.box is None
-        else _in_steps(query.index.box, width, "each side of the box")
-    )
+    box = None if sides is None else _in_steps(sides, width, "each side of the box")
 
-    positions = [points.positions.copy() for points in query.index.sets]
-    if query.index.box is not None:
-        for xyz in positions:
-            wrap(xyz, query.index.box)
+    sets = [*query.index.sets, *(query.other.sets if query.other else ())]
+    positions = [s.positions if sides is None else wrapped(s.positions, sides) for s in sets]
     origin = np.min([xyz.min(axis=0, initial=np.inf) for xyz in positions], axis=0)
     with np.errstate(over="ignore"):
         positions = [np.rint((xyz - origin) / width) for xyz in positions]
@@ -44,8 +44,10 @@ def as_counted(query: Query) -> Query:
             f"the points span {span:,.0f} bin widths, too many for the 16 bits of precision u16 "
             f"({LARGEST:,}): widen the bins, or use exact"
         )
-    sets = [replace(s, positions=xyz) for s, xyz in zip(query.index.sets, positions, strict=True)]
-    return replace(query, index=Index(sets, box), bins=Bins(first + np.arange(len(query.bins) + 1)))
+    sets = [replace(s, positions=xyz) for s, xyz in zip(sets, positions, strict=True)]
+    own, bins = len(query.index.sets), Bins(first + np.arange(len(query.bins) + 1))
+    other = query.other and Index(sets[own:], box)
+    return replace(query, index=Index(sets[:own], box), bins=bins, other=other)
 
 
 def _in_steps(lengths: np.ndarray, width: float, what: str) -> np.ndarray:

@@ -3,19 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from distpairs.base.errors import InputError
-from distpairs.base.kernels import Header
-from distpairs.pairs.points import PointSet, real_array
+from distpairs.base.kernels import address
+from distpairs.pairs.box import BOX
+from distpairs.pairs.points import SHARED, PointSet
 
-SHARED = Header("pairs/tiles.h")
-LEAF, BLOCK, PLAN = SHARED.constant("LEAF"), np.dtype(SHARED.struct("Block")), SHARED.struct("Plan")
+LEAF, WEIGHT_BITS = SHARED.constant("LEAF"), SHARED.constant("WEIGHT_BITS")
 SMALLEST_BLOCK, LARGEST_BLOCK = 256, LEAF * SHARED.constant("BLOCK_LEAVES")
+BLOCK, POINTS = np.dtype(SHARED.struct("Block")), SHARED.struct("Points")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,121 +23,77 @@ class Index:
 
     sets: Sequence[PointSet]
     box: np.ndarray | None = None  # from `periodic_box`
+    own_boxes: Sequence[np.ndarray] = ()  # in its place, for frames, which pair only within
+
+    @property
+    def boxes(self) -> Sequence[np.ndarray]:
+        """All that there are."""
+        return self.own_boxes if self.box is None else [self.box]
 
     @property
     def weighted(self) -> bool:
         return any(points.weights is not None for points in self.sets)
 
-    @cached_property
+    @property
+    def bit_words(self) -> int:
+        return max((0 if s.bits is None else s.bits.shape[1] for s in self.sets), default=0)
+
+    @property
     def block_size(self) -> int:
         """Large blocks suit the kernels, but there must be enough tiles to share out."""
         points = sum(map(len, self.sets))
         return min(max(1 << (points // 128).bit_length(), SMALLEST_BLOCK), LARGEST_BLOCK)
 
-    @cached_property
-    def blocks(self) -> np.ndarray:
-        """Full blocks for each label of each set, then one for its remainder."""
-        by_set = [_label_sizes(points) for points in self.sets]
-        sizes, labels = np.concatenate(by_set), np.concatenate([np.arange(len(s)) for s in by_set])
-        counts = -(-sizes // self.block_size)
-        groups = np.repeat(np.arange(len(sizes)), counts)
-        before = (np.arange(len(groups)) - running_total(counts)[groups]) * self.block_size
-        return blocks_of(np.minimum(sizes[groups] - before, self.block_size), labels[groups])
 
+class Sizes(NamedTuple):
+    """All that a rank needs to make sense of a shard's buffer."""
 
-@dataclass(frozen=True)
-class Layout:
-    """All that a rank needs to make sense of the buffer of a shard."""
-
-    points: int
+    points: int  # with a leaf of padding: kernels load whole leaves, and ignore what lies past one
     leaves: int
     blocks: int
+    sets: int
     weighted: bool
-
-    @classmethod
-    def of(cls, blocks: np.ndarray, weighted: bool) -> "Layout":
-        sizes = blocks["size"].astype(np.int64)
-        # Kernels load whole leaves, and then ignore what lies past a short one.
-        return cls(int(sizes.sum()) + LEAF, int((-(-sizes // LEAF)).sum()), len(blocks), weighted)
-
-    @cached_property
-    def arrays(self) -> dict[str, tuple[slice, tuple[int, ...], np.dtype]]:
-        """Each array's bytes, shape and type. They start on cache lines."""
-        arrays: dict[str, tuple[slice, tuple[int, ...], np.dtype]] = {}
-        start = 0
-        for name, shape, dtype in (
-            ("xyz", (3, self.points), np.dtype(float)),
-            ("weights", (self.points * self.weighted,), np.dtype(float)),
-            ("leaves", (8, self.leaves), np.dtype(float)),
-            ("blocks", (self.blocks,), BLOCK),
-        ):
-            stop = start + math.prod(shape) * dtype.itemsize
-            arrays[name], start = (slice(start, stop), shape, dtype), -(-stop // 64) * 64
-        return arrays
+    bit_words: int
 
     @property
     def nbytes(self) -> int:
-        return self.arrays["blocks"][0].stop
+        return _places(self)["boxes"][0].stop
+
+
+@lru_cache(maxsize=64)
+def _places(sizes: Sizes) -> dict[str, tuple[slice, tuple[int, ...], np.dtype]]:
+    """Each array's bytes, shape and type, in the order of `Points`. They start on cache lines."""
+    places: dict[str, tuple[slice, tuple[int, ...], np.dtype]] = {}
+    start = 0
+    for name, shape, dtype in (
+        ("xyz", (3, sizes.points), np.dtype(float)),
+        ("weights", (sizes.points * sizes.weighted,), np.dtype(float)),
+        ("bits", (sizes.points, sizes.bit_words), np.dtype(np.uint64)),
+        ("leaves", (8, sizes.leaves), np.dtype(float)),
+        ("blocks", (sizes.blocks,), BLOCK),
+        ("boxes", (sizes.sets,), np.dtype(BOX)),
+    ):
+        stop = start + math.prod(shape) * dtype.itemsize
+        places[name], start = (slice(start, stop), shape, dtype), -(-stop // 64) * 64
+    return places
 
 
 class Shard:
     """An index's sorted points and their boxes, in one buffer that is copied whole to each node."""
 
-    def __init__(self, layout: Layout, buffer: np.ndarray) -> None:
-        self.layout, self.buffer = layout, buffer
-        self.arrays = {
-            name: buffer[span].view(dtype).reshape(shape)
-            for name, (span, shape, dtype) in layout.arrays.items()
-        }
-
-    def as_struct(self, settings: bytes = b"", **more: np.ndarray) -> Any:
-        """A `Plan` for the C kernels, which keeps its arrays alive."""
-        plan = PLAN.from_buffer_copy(settings.ljust(len(bytes(PLAN())), b"\0"))
-        plan.settings.point_stride, plan.settings.leaf_stride = (
-            self.layout.points,
-            self.layout.leaves,
+    def __init__(self, sizes: Sizes, buffer: np.ndarray | None = None) -> None:
+        self.sizes, self._places = sizes, _places(sizes)
+        self.buffer = np.empty(sizes.nbytes, np.uint8) if buffer is None else buffer
+        start = address(self.buffer)
+        self.struct: Any = POINTS(
+            sizes, *(start + span.start for span, _, _ in self._places.values())
         )
-        plan.settings.strip_count = len(more.get("strips", "_")) - 1
-        plan.arrays = self.arrays | more
-        for name, array in plan.arrays.items():
-            setattr(plan, name, array.ctypes.data)
-        return plan
+        self.struct.buffer = self.buffer
 
+    def __getitem__(self, name: str) -> np.ndarray:
+        span, shape, dtype = self._places[name]
+        return np.ndarray(shape, dtype, self.buffer, span.start if span.stop > span.start else 0)
 
-def blocks_of(sizes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Without their boxes and weights, which the sort fills in."""
-    blocks = np.zeros(len(sizes), BLOCK)
-    blocks["size"], blocks["label"] = sizes, labels
-    blocks["start"] = running_total(sizes)[:-1]
-    blocks["first_leaf"] = running_total(-(-sizes // LEAF))[:-1]
-    return blocks
-
-
-def running_total(values: ArrayLike) -> np.ndarray:
-    """Starts with 0, so that it is one longer."""
-    return np.concatenate([[0], np.cumsum(values, dtype=np.int64)])
-
-
-def periodic_box(box: ArrayLike | None) -> np.ndarray | None:
-    """The three sides of a box that is given as one length or three."""
-    if box is None:
-        return None
-    sides = real_array(box, "box")
-    if sides.shape not in ((), (1,), (3,)) or not (np.isfinite(sides) & (sides > 0)).all():
-        raise InputError(f"box must be one or three finite lengths above 0, not {sides.tolist()}")
-    return np.broadcast_to(sides, 3).copy()
-
-
-def wrap(coordinates: np.ndarray, side: float | np.ndarray) -> None:
-    """Move coordinates into [0, side), in place."""
-    np.mod(coordinates, side, out=coordinates)
-    coordinates[coordinates >= side] = 0  # a tiny negative value rounds up to the side
-
-
-def _label_sizes(points: PointSet) -> np.ndarray:
-    if points.labels is None:
-        return np.array([len(points)])
-    sizes = np.zeros(points.label_count, np.int64)
-    for start in range(0, len(points), 1 << 22):  # bincount widens what it is given to 64 bits
-        sizes += np.bincount(points.labels[start : start + (1 << 22)], minlength=len(sizes))
-    return sizes
+    def pieces(self) -> dict[str, np.ndarray]:
+        """The bytes of each array."""
+        return {name: self.buffer[span] for name, (span, _, _) in self._places.items()}

@@ -2,53 +2,75 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from distpairs.pairs.bins import Bins
-from distpairs.pairs.channels import Channel, Sums
-from distpairs.pairs.index import SHARED
+from distpairs.base.errors import InputError
+from distpairs.pairs.axes import describe
+from distpairs.pairs.bins import LineOfSight
+from distpairs.pairs.box import heights
+from distpairs.pairs.channels import COUNT, PRODUCT_BITS, TERMS, Channel, Sums
+from distpairs.pairs.index import WEIGHT_BITS
+from distpairs.pairs.points import SHARED
 from distpairs.pairs.query import Query
 
-SETTINGS, COARSE_BINS = np.dtype(SHARED.struct("Settings")), SHARED.constant("COARSE_BINS")
+Family = Literal["coarse", "dense", "pruned"]
+
+SETTINGS, COARSE_BINS = SHARED.struct("Settings"), SHARED.constant("COARSE_BINS")
+_AXES = {"mu": SHARED.constant("WITH_MU"), "pi": SHARED.constant("WITH_PI")}
+_SIGHTS = {name: SHARED.constant(f"SIGHT_{name.upper()}") for name in get_args(LineOfSight)}
+_TERM_NUMBERS = {name: SHARED.constant(name.upper()) for name in TERMS}
+
 # Past this many equal bins, few leaves lie within one, and visiting every pair is faster.
 COARSE_EQUAL_BINS = 48
+# With this share of the pairs in the bins, pruning and packing cost more than they save.
+DENSE_SHARE, DENSE_PAIRS, SAMPLED_POINTS = 0.75, 50_000, 32
+FACTOR_BITS = 16  # by which a pair's own weight may exceed 1, and its terms still fit a word
 
 
 @dataclass(frozen=True)
 class PairKernel:
-    family: Literal["fine", "coarse"]
-    settings: np.ndarray  # one SETTINGS
-    squared_edges: np.ndarray
+    family: Family
+    packed_settings: bytes
+    tables: np.ndarray  # float64; the first axis's squared edges come first
+    lookups: np.ndarray
     channels: tuple[Channel, ...]
-    shape: tuple[int, ...]  # of a channel: [row, bin]
+    shape: tuple[int, ...]  # of a channel: [row, bin] or [row, bin, second bin]
 
     @classmethod
-    def of(cls, query: Query) -> "PairKernel":
-        settings, box, bins = np.zeros((), SETTINGS), query.index.box, query.bins
-        for name, value in {
-            **_describe_bins(bins, "offset" in query.also),
-            "box": 0 if box is None else box,
-            "rows": query.rows,
-            "single": query.precision == "single",
-            "u16": query.precision == "u16",
-            "weighted": query.index.weighted,
-            "offsets": "offset" in query.also,
-            "periodic": box is not None,
-        }.items():
-            settings[name] = value
-        few = len(bins) <= (COARSE_EQUAL_BINS if settings["per_width"] else COARSE_BINS)
-        family: Literal["fine", "coarse"] = "coarse" if few and not query.also else "fine"
-        shape = query.row_count, len(bins)
-        return cls(family, settings, bins.squared_edges, query.channels, shape)
+    def of(cls, query: Query, first: range, second: range) -> "PairKernel":
+        """The ranges hold the exponents of the weights of the two sides' blocks."""
+        settings = SETTINGS(rows=query.rows, one_shard=query.other is None, along=math.inf)
+        settings.u16, settings.form.single = query.precision == "u16", query.precision == "single"
+        settings.form.periodic = bool(query.index.boxes)
+        tables = [query.bins.squared_edges]
+        _set_pair_weights(settings, query, tables)
+        lookups = _set_axes(settings, query, tables)
+        family, shape = _family(query, settings), (query.row_count, *query.cell_shape)
+        settings.cells, settings.lowest_exponent = math.prod(shape), first[0] + second[0]
+        channels = _set_channels(settings, query, family, len(first) + len(second) - 2)
+        joined = np.concatenate(tables) if len(tables) > 1 else tables[0]
+        return cls(family, bytes(settings), joined, lookups, channels, shape)
+
+    @property
+    def settings(self) -> Any:
+        """A copy."""
+        return SETTINGS.from_buffer_copy(self.packed_settings)
+
+    @property
+    def defines(self) -> dict[str, int]:
+        form = self.settings.form
+        return {f"FORM_{name.upper()}": getattr(form, name) for name, _ in form._fields_}
 
     @property
     def bins(self) -> int:
         return self.shape[1]
 
-    def has(self, setting: str) -> bool:
-        return bool(self.settings[setting])
+    def has(self, feature: str) -> bool:
+        """A channel, or a field of the Form."""
+        names = [channel.name for channel in self.channels]
+        return feature in names if feature in TERMS else bool(getattr(self.settings.form, feature))
 
     def empty_sums(self) -> Sums:
         return Sums(self.channels, self.shape)
@@ -57,28 +79,120 @@ class PairKernel:
     def sums_nbytes(self) -> int:
         return 8 * Sums.size(self.channels, self.shape)
 
-    @property
-    def sums_arrays(self) -> list[slice]:
-        """Where the arrays of the kernels' `Sums` lie in the buffer of ours."""
-        cells, spans, start = math.prod(self.shape), {}, 1
-        for channel in self.channels:
-            for word in range(channel.words):
-                spans[channel.name, word], start = slice(start, start + cells), start + cells
-        wanted = ("count", 0), ("weight", 0), ("weight", 1), ("offset", 0)
-        return [*(spans.get(key, slice(0)) for key in wanted), slice(0, 1)]
+    def within(self, window: range) -> Any:
+        """The settings, with no reach beyond these bins of the first axis."""
+        settings = self.settings
+        _set_reach(settings, self.tables, window)
+        return settings
 
 
-def _describe_bins(bins: Bins, offsets: bool) -> dict[str, float]:
-    """What the kernels may assume. At extreme scales, where squares under- or overflow, nothing."""
-    first, last = bins.edges[[0, -1]]
-    description = {"bins": len(bins), "first_edge": first}
+def _add_table(tables: list[np.ndarray], table: np.ndarray) -> int:
+    """Returns where it starts."""
+    tables.append(table.ravel())
+    return sum(map(len, tables[:-1]))
+
+
+def _set_pair_weights(settings: Any, query: Query, tables: list[np.ndarray]) -> None:
+    if (factors := query.pair_weights) is None:
+        return
+    if not factors.greatest <= 2**FACTOR_BITS:
+        raise InputError(
+            f"bitwise and angular weights together reach {factors.greatest:g}, and may be "
+            f"{2**FACTOR_BITS:,} at most"
+        )
+    if factors.by_shared_bits is not None:
+        settings.form.bit_words = query.index.bit_words
+        settings.bit_factors = _add_table(tables, factors.by_shared_bits)
+    if factors.by_angle is not None:
+        cosines, weights = factors.by_angle
+        slopes = np.append(np.diff(weights) / np.diff(cosines), 0)
+        settings.angle_rows = len(cosines)
+        settings.angle_table = _add_table(tables, np.array([cosines, weights, slopes]))
+    if (cosine := factors.least_cosine) <= 1:
+        settings.form.angles, settings.cut_cosine = True, factors.cut_cosine
+        settings.widest_sine = math.sqrt(1 - cosine**2) + 1e-7 if cosine > 0 else math.inf
+
+
+def _set_axes(settings: Any, query: Query, tables: list[np.ndarray]) -> np.ndarray:
+    """Returns the lookups."""
+    bins, axis, form = query.bins, query.second_axis, settings.form
+    form.surveyed = axis is not None and axis.surveyed
     # Not the last edge, which may stand for infinity, and so leave the points no digits in float32.
-    middle = bins.edges[(len(bins) + (first == 0)) // 2]
-    if 1e-100 < middle < 1e100:
-        description["scale"] = 2.0 ** -math.frexp(middle)[1]
-    if 1e-100 < last < 1e100:
-        # With the rounding of a float64 distance, and of the unevenness itself.
-        unevenness = bins.unevenness + 2.0**-48 * last / bins.width
-        if unevenness < (2.0**-23 if offsets else 0.01):  # offsets are taken from the ideal grid
-            description |= {"per_width": 1 / bins.width, "unevenness": unevenness}
-    return description
+    middle = bins.edges[(len(bins) + (bins.edges[0] == 0)) // 2]
+    safe = 1e60 if form.surveyed or form.angles else 1e100  # those multiply four lengths
+    settings.scale = 2.0 ** -math.frexp(middle)[1] if 1 / safe < middle < safe else 0
+    has_offsets = "offset" in query.also or "weighted_offset" in query.also
+    # The dense kernel takes offsets from the ideal grid.
+    settings.first, form.equal, lookups = describe(
+        bins, settings.scale, 2**-23 if has_offsets else 0.01
+    )
+    if has_offsets:
+        with np.errstate(over="ignore"):
+            places = np.column_stack([bins.centres, 1 / np.diff(bins.edges)])
+        settings.bin_places = _add_table(tables, places)
+    if axis is not None:
+        scale = settings.scale if axis.measure == "pi" else 1
+        settings.second, form.second_equal, lookup = describe(axis, scale, 0.01)
+        settings.second.edges = _add_table(tables, axis.squared_edges)
+        settings.second.lookup += len(lookups)
+        lookups = np.concatenate([lookups, lookup])
+        form.axes, settings.sight = _AXES[axis.measure], _SIGHTS[axis.line_of_sight]
+        if axis.measure == "pi":
+            settings.cylinder = not axis.surveyed
+            settings.along = float(np.abs(axis.edges).max()) * (1 + 1e-12) + 1e-150
+    _set_reach(settings, tables[0], range(len(bins)))
+    return lookups
+
+
+def _set_reach(settings: Any, squared_edges: np.ndarray, window: range) -> None:
+    settings.inner, settings.outer = squared_edges[window.start], squared_edges[window.stop]
+    if settings.form.axes == _AXES["pi"] and not settings.cylinder:
+        settings.outer = (settings.outer + settings.along * settings.along) * (1 + 1e-12)
+
+
+def _family(query: Query, settings: Any) -> Family:
+    """Never by the device, since families round weighted sums differently."""
+    form, terms = settings.form, set(query.terms)
+    if form.axes or query.pair_weights:
+        return "pruned"
+    few = len(query.bins) <= (COARSE_EQUAL_BINS if form.equal else COARSE_BINS)
+    # At half a triclinic box, only a recheck can tell which image is the nearest.
+    halves = [heights(box).min() / 2 for box in query.index.boxes if box.ndim == 2]
+    if (
+        few
+        and terms <= {"weight", "square"}
+        and all(query.longest < h * (1 - 1e-9) for h in halves)
+    ):
+        return "coarse"
+    suits = (
+        form.equal and not form.periodic and terms <= {"offset"} and query.pair_count > DENSE_PAIRS
+    )
+    return "dense" if suits and _share_in_bins(query) >= DENSE_SHARE else "pruned"
+
+
+def _share_in_bins(query: Query) -> float:
+    """Of a sample of the pairs of the largest product."""
+    sets = max(map(query.sets_of, query.products), key=lambda sets: len(sets[0]) * len(sets[1]))
+    a, b = (points.positions[:: 1 + len(points) // SAMPLED_POINTS] for points in sets)
+    with np.errstate(over="ignore"):
+        squares = np.square(a[:, None] - b).sum(axis=2)
+    inner, outer = query.bins.squared_edges[[0, -1]]
+    return float(((squares >= inner) & (squares < outer)).mean())
+
+
+def _set_channels(settings: Any, query: Query, family: Family, spread: int) -> tuple[Channel, ...]:
+    """Each has words enough for all the pairs, with tiles' exponents `spread` apart."""
+    factor_bits = math.ceil(math.log2(query.pair_weights.greatest)) if query.pair_weights else 0
+    excess = max(2 * factor_bits - FACTOR_BITS, 0)
+    settings.square_scale = 2.0 ** -(PRODUCT_BITS + excess)
+    channels, start = [COUNT], 1 + settings.cells
+    for name in query.terms:
+        power, bits = TERMS[name]
+        bits = 2 * WEIGHT_BITS if family == "coarse" else bits - excess * (name == "square")
+        needed = bits + power * (spread + factor_bits) + query.pair_count.bit_length() + 1
+        exponent = power * (settings.lowest_exponent + 2 * WEIGHT_BITS) - bits
+        channels.append(Channel(name, -(-needed // 64), exponent))
+        settings.form.terms |= 1 << _TERM_NUMBERS[name]
+        settings.channels[_TERM_NUMBERS[name]] = start, channels[-1].words, power
+        start += settings.cells * channels[-1].words
+    return tuple(channels)

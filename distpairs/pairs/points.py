@@ -1,12 +1,16 @@
 """A checked set of points, with its weights and labels."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from distpairs.base.errors import InputError
+from distpairs.base.kernels import Header, address
 
+SHARED = Header("pairs/shared.h")
+SOURCE = SHARED.struct("Source")
 MAX_POINTS = 2**31 - 1
 
 
@@ -18,9 +22,23 @@ class PointSet:
     weights: np.ndarray | None = None  # float64 (N,)
     labels: np.ndarray | None = None  # int32 (N,), each in range(label_count)
     label_count: int = 1
+    bits: np.ndarray | None = None  # uint64 (N, words), contiguous: of bitwise weights
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    def as_struct(self) -> Any:
+        """A `Source` for the C code, which keeps its arrays alive."""
+        source = SOURCE(address(self.positions), rows=len(self), class_count=1)
+        source.row_stride, source.axis_stride = self.positions.strides
+        source.arrays = [self]
+        if self.weights is not None:
+            source.weights, source.weight_stride = address(self.weights), self.weights.strides[0]
+        for name, dtype in (("labels", np.int32), ("bits", np.uint64)):
+            if (values := getattr(self, name)) is not None:
+                source.arrays.append(np.ascontiguousarray(values, dtype))
+                setattr(source, name, address(source.arrays[-1]))
+        return source
 
 
 def point_set(
@@ -69,6 +87,8 @@ def index_labels(labels: ArrayLike, name: str = "labels") -> tuple[np.ndarray, n
 
 def real_array(values: ArrayLike, name: str) -> np.ndarray:
     """`values` as native float64, copied only if they are something else."""
+    if type(values) is np.ndarray and values.dtype == np.float64 and values.flags.aligned:
+        return values
     _refuse_masked(values, name)
     try:
         if np.iscomplexobj(values):

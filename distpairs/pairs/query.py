@@ -10,11 +10,14 @@ from typing import Literal, get_args
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.pairs.bins import Bins
-from distpairs.pairs.channels import CHANNELS, Channel, Table
+from distpairs.pairs.bins import Bins, SecondAxis, require_bin_count
+from distpairs.pairs.box import heights
+from distpairs.pairs.channels import TERMS, Table
 from distpairs.pairs.index import Index
+from distpairs.pairs.points import PointSet
 
 Precision = Literal["exact", "single", "u16"]  # docs/conventions.md defines them
+_PRECISIONS = get_args(Precision)
 
 
 class Rows(IntEnum):
@@ -30,7 +33,7 @@ class Product:
     """The pairs between two of an index's sets, or within one if `second` is None.
 
     Products that name one table add up in it. Within one set, the first point of a pair is the
-    one with the lower label.
+    one with the lower label, unless the query counts both orders.
     """
 
     first: int
@@ -38,45 +41,90 @@ class Product:
     table: str = "pairs"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class PairWeights:
+    """Factors of a pair's weight that its two points do not have apart."""
+
+    by_shared_bits: np.ndarray | None = None  # for each number of bits set in both points
+    by_angle: np.ndarray | None = None  # [cosine, factor], rising; linear between, and 1 outside
+    cut_cosine: float = math.inf  # pairs at a smaller angle are in no bin
+
+    @property
+    def greatest(self) -> float:
+        angular = None if self.by_angle is None else self.by_angle[1]
+        tables = [table for table in (self.by_shared_bits, angular) if table is not None]
+        return math.prod(max(float(np.abs(table).max()), 1) for table in tables)
+
+    @property
+    def least_cosine(self) -> float:
+        """Pairs at a wider angle are as they would be."""
+        return min(self.cut_cosine, math.inf if self.by_angle is None else self.by_angle[0, 0])
+
+
+@dataclass(frozen=True, eq=False)
 class Query:
-    """Pairs are always counted, and their weights summed if the index has any."""
+    """Pairs are always counted, and their weights summed if there are any."""
 
     index: Index
     products: Sequence[Product]
     bins: Bins
     rows: Rows = Rows.TOTAL
     precision: Precision = "exact"
-    also: tuple[str, ...] = ()  # further channels, for which every pair in the bins is visited
+    also: tuple[str, ...] = ()  # further channels, of those in TERMS
+    second_axis: SecondAxis | None = None
+    pair_weights: PairWeights | None = None
+    other: Index | None = None  # in the same box; the products' second sets are then its
 
     def __post_init__(self) -> None:
-        if self.precision not in get_args(Precision):
-            choices = ", ".join(get_args(Precision))
+        if self.precision not in _PRECISIONS:
+            choices = ", ".join(_PRECISIONS)
             raise InputError(f"precision must be one of {choices}, not {self.precision!r}")
-        if (box := self.index.box) is not None and self.bins.edges[-1] > box.min() / 2:
-            raise InputError(
-                f"the last edge, {self.bins.edges[-1]}, is above half the shortest side of the "
-                f"periodic box, {box.min() / 2}"
-            )
+        if self.second_axis:
+            require_bin_count(len(self.bins) * len(self.second_axis))
+        for box in self.index.boxes:
+            self._require_one_image(box)
 
     @property
-    def channels(self) -> tuple[Channel, ...]:
-        return tuple(CHANNELS[n] for n in ("count", *["weight"] * self.index.weighted, *self.also))
+    def weighted(self) -> bool:
+        factors = self.pair_weights
+        if factors and not (factors.by_shared_bits is None and factors.by_angle is None):
+            return True
+        return self.index.weighted or (self.other is not None and self.other.weighted)
+
+    @property
+    def terms(self) -> list[str]:
+        """The channels beside the count."""
+        wanted = {"weight", *self.also}
+        return [n for n, term in TERMS.items() if n in wanted and (not term.power or self.weighted)]
+
+    @property
+    def ordered(self) -> bool:
+        return self.second_axis is not None and self.second_axis.ordered
+
+    @property
+    def cell_shape(self) -> tuple[int, ...]:
+        return (len(self.bins), len(self.second_axis)) if self.second_axis else (len(self.bins),)
+
+    @property
+    def longest(self) -> float:
+        """No pair in the bins is farther apart."""
+        with_pi = self.second_axis is not None and self.second_axis.measure == "pi"
+        along = np.abs(self.second_axis.edges).max() if self.second_axis and with_pi else 0
+        return math.hypot(self.bins.edges[-1], along)
+
+    def sets_of(self, product: Product) -> tuple[PointSet, PointSet]:
+        first = self.index.sets[product.first]
+        return first, first if product.second is None else (self.other or self.index).sets[
+            product.second
+        ]
 
     @cached_property
     def table_shapes(self) -> dict[str, tuple[int, ...]]:
-        """Each table's shape, less the bin axis."""
+        """Each table's shape, less the axes of bins."""
         shapes: dict[str, tuple[int, ...]] = {}
         for product in self.products:
-            first = self.index.sets[product.first].label_count
-            second = (
-                first if product.second is None else self.index.sets[product.second].label_count
-            )
-            shape = {
-                Rows.TOTAL: (),
-                Rows.BY_LABEL: (first, second),
-                Rows.BY_REGION: (3, max(first, second)),
-            }[self.rows]
+            first, second = (points.label_count for points in self.sets_of(product))
+            shape = [(), (first, second), (3, max(first, second))][self.rows]
             if shapes.setdefault(product.table, shape) != shape:
                 raise ValueError(f"the products of {product.table!r} differ in their labels")
         return shapes
@@ -94,19 +142,16 @@ class Query:
     def row_count(self) -> int:
         return sum(math.prod(shape) for shape in self.table_shapes.values())
 
-    @property
+    @cached_property
     def pair_count(self) -> int:
-        sizes = [len(points) for points in self.index.sets]
-        return sum(
-            math.comb(sizes[p.first], 2) if p.second is None else sizes[p.first] * sizes[p.second]
-            for p in self.products
-        )
+        sizes = [(*map(len, self.sets_of(p)), p.second is None) for p in self.products]
+        return sum(a * (a - 1) // (2 - self.ordered) if one else a * b for a, b, one in sizes)
 
     def binned_pairs(self, counts: np.ndarray) -> int:
         """The number of pairs in [row, bin] counts, where a pair of two regions is in two rows."""
-        totals = counts.sum(axis=1)
         if self.rows is not Rows.BY_REGION:
-            return int(totals.sum())
+            return int(counts.sum())
+        totals = counts.sum(axis=tuple(range(1, counts.ndim)))
         return sum(int(totals[rows].reshape(3, -1)[:2].sum()) for rows in self.table_rows.values())
 
     def tables(self, rows: Table) -> dict[str, Table]:
@@ -118,3 +163,35 @@ class Query:
             }
             for name, shape in self.table_shapes.items()
         }
+
+    def _require_one_image(self, box: np.ndarray) -> None:
+        """No pair may be in the bins by two of its images."""
+        axis, last, sides = self.second_axis, self.bins.edges[-1], heights(box)
+        if (axis and axis.surveyed) or (self.pair_weights and self.pair_weights.least_cosine <= 1):
+            raise InputError("a periodic box has no observer: its line of sight is x, y or z")
+        limits = [("the last edge", last, "shortest side", sides.min())]
+        if box.ndim == 2:
+            what = "the last edge" if self.longest == last else "the longest separation in the bins"
+            limits = [(what, self.longest, "least height", sides.min() * (1 + 1e-12))]
+        elif axis and axis.measure == "pi":
+            along = "xyz".index(axis.line_of_sight)
+            limits = [
+                (
+                    "the last edge",
+                    last,
+                    "shortest side across the line of sight",
+                    np.delete(sides, along).min(),
+                ),
+                (
+                    "the farthest edge of pi",
+                    np.abs(axis.edges).max(),
+                    "side along the line of sight",
+                    sides[along],
+                ),
+            ]
+        for what, value, measure, length in limits:
+            if value > length / 2:
+                raise InputError(
+                    f"{what}, {value}, is above half the {measure} of the periodic box, "
+                    f"{length / 2:.12g}"
+                )

@@ -2,66 +2,122 @@
 
 import numpy as np
 
+from distpairs.pairs.box import inverse_of
 from distpairs.pairs.channels import Table
-from distpairs.pairs.index import wrap
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import Product, Query, Rows
 
 
+@np.errstate(all="ignore")
 def brute_force(query: Query) -> dict[str, Table]:
-    size = query.row_count * len(query.bins)
-    counts = np.zeros(size, np.int64)
-    weighted, offsets = np.zeros(size, np.longdouble), np.zeros(size, np.longdouble)
-    centres = query.bins.centres
+    shape = query.row_count, *query.cell_shape
+    sums: Table = {name: np.zeros(shape, np.longdouble) for name in query.terms}
+    sums["count"] = np.zeros(shape, np.int64)
     for product in query.products:
-        a, a_weights, a_labels = _arrays(query, query.index.sets[product.first])
-        second = product.first if product.second is None else product.second
-        b, b_weights, b_labels = _arrays(query, query.index.sets[second])
+        box = query.index.own_boxes[product.first] if query.index.own_boxes else query.index.box
+        a, b = (_completed(points, box) for points in query.sets_of(product))
         for i in range(len(a)):
-            start = i + 1 if product.second is None else 0
-            d2 = _squared_distances(a[i], b[start:], query.index.box)
-            bins = np.searchsorted(query.bins.squared_edges, d2, side="right") - 1
-            inside = np.flatnonzero((bins >= 0) & (bins < len(query.bins)))
-            d2, bins, j = d2[inside], bins[inside], start + inside
-            for chosen, rows in _rows(query, product, np.full(len(j), a_labels[i]), b_labels[j]):
-                slots = (rows * len(query.bins) + bins)[chosen]
-                np.add.at(counts, slots, 1)
-                if query.index.weighted:
-                    np.add.at(weighted, slots, np.longdouble(a_weights[i]) * b_weights[j][chosen])
-                if "offset" in query.also:
-                    offset = np.sqrt(d2.astype(np.longdouble)) - centres[bins]
-                    np.add.at(offsets, slots, (offset / np.diff(query.bins.edges)[bins])[chosen])
-    flat = {"count": counts, "weight": weighted.astype(float), "offset": offsets.astype(float)}
-    return query.tables(
-        {c.name: flat[c.name].reshape(query.row_count, len(query.bins)) for c in query.channels}
-    )
+            j = np.arange(len(b))
+            if product.second is None:
+                j = j[j != i] if query.ordered else j[i + 1 :]
+            first, second = a.positions[i], b.positions[j]
+            squares = _squares(query, first, second, box)
+            axes = zip((query.bins, query.second_axis), squares, strict=False)
+            cells = np.array(
+                [np.searchsorted(x.squared_edges, v, "right") - 1 for x, v in axes if x]
+            )
+            inside = ((cells.T >= 0) & (query.cell_shape > cells.T)).all(axis=1)
+            cosines = _dot(first, second) / np.sqrt(_dot(first, first) * _dot(second, second))
+            if query.pair_weights:
+                inside &= ~(cosines > query.pair_weights.cut_cosine)
+            j, cells = j[inside], cells[:, inside]
+            terms = _terms(query, a, b, i, j, cosines[inside], cells[0], squares[0][inside])
+            for chosen, rows in _rows(query, product, a, b, i, j):
+                for name, total in sums.items():
+                    np.add.at(total, (rows[chosen], *cells[:, chosen]), terms[name][chosen])
+    return query.tables({k: v if k == "count" else v.astype(float) for k, v in sums.items()})
 
 
-def _arrays(query: Query, points: PointSet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    positions = points.positions.copy()
-    if query.index.box is not None:
-        wrap(positions, query.index.box)
-    weights = np.ones(len(points)) if points.weights is None else points.weights
-    labels = np.zeros(len(points), int) if points.labels is None else points.labels.astype(int)
-    return positions, weights, labels
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1]) + a[..., 2] * b[..., 2]
 
 
-def _squared_distances(point: np.ndarray, others: np.ndarray, box: np.ndarray | None) -> np.ndarray:
-    with np.errstate(over="ignore", under="ignore"):
-        d = np.abs(point - others)
-        dx, dy, dz = (d if box is None else np.minimum(d, box - d)).T
-        return (dx * dx + dy * dy) + dz * dz
+def _times(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return _dot(rows[..., None, :], matrix.T)
+
+
+def _completed(points: PointSet, box: np.ndarray | None) -> PointSet:
+    """In the box, with weights and labels."""
+    xyz = points.positions
+    if box is not None and box.ndim == 1:
+        xyz = np.where(xyz % box < box, xyz % box, 0)  # a tiny negative value rounds up to the side
+    while box is not None and box.ndim == 2:
+        fractions = _times(xyz, inverse_of(box))
+        if not (outside := (np.abs(fractions - 0.5) >= 0.5001).any(axis=1)).any():
+            break
+        xyz = np.where(outside[:, None], xyz - _times(np.floor(fractions), box), xyz)
+    weights = np.ones(len(xyz)) if points.weights is None else points.weights
+    labels = np.zeros(len(xyz), int) if points.labels is None else points.labels.astype(int)
+    return PointSet(xyz, weights, labels, bits=points.bits)
+
+
+def _squares(
+    query: Query, a: np.ndarray, b: np.ndarray, box: np.ndarray | None
+) -> list[np.ndarray]:
+    """What each axis bins."""
+    d = b - a
+    if box is not None and box.ndim == 1:
+        d = np.where(box - np.abs(d) < np.abs(d), d - np.copysign(box, d), d)
+    elif box is not None:
+        d = d - _times(np.rint(_times(d, inverse_of(box))), box)
+    d2 = _dot(d, d)
+    if (axis := query.second_axis) is None:
+        return [d2]
+    if axis.surveyed:
+        line = {"midpoint": a + b, "first": a, "second": b}[axis.line_of_sight]
+        p, l2 = _dot(d, line), _dot(line, line)
+        pi2 = np.where(l2 == 0, 0, p * p / l2)
+        across = np.maximum(d2 - pi2, 0)
+    else:
+        p, u, v = np.roll(d, -"xyz".index(axis.line_of_sight), axis=1).T
+        pi2, across = p * p, u * u + v * v
+    first, second = (across, pi2) if axis.measure == "pi" else (d2, np.where(d2 == 0, 0, pi2 / d2))
+    return [first, np.where(axis.signed & (p < 0), -second, second)]
+
+
+def _terms(
+    query: Query, a: PointSet, b: PointSet, i: int, j: np.ndarray, *pairs: np.ndarray
+) -> Table:
+    (cosines, bins, squares), factors = pairs, query.pair_weights
+    assert a.weights is not None and b.weights is not None
+    weight = np.longdouble(a.weights[i]) * b.weights[j]
+    if factors and factors.by_shared_bits is not None and a.bits is not None and b.bits is not None:
+        weight *= factors.by_shared_bits[np.bitwise_count(a.bits[i] & b.bits[j]).sum(axis=1)]
+    if factors and factors.by_angle is not None:
+        knots, values = factors.by_angle
+        weight *= np.interp(np.nan_to_num(cosines, nan=2), knots, values, left=1, right=1)
+    offset = np.sqrt(squares.astype(np.longdouble)) - query.bins.centres[bins]
+    offset /= np.diff(query.bins.edges)[bins] if query.also else 1
+    terms = {
+        "weight": weight,
+        "square": weight**2,
+        "offset": offset,
+        "weighted_offset": weight * offset,
+    }
+    return terms | {"count": np.ones(len(j), int)}
 
 
 def _rows(
-    query: Query, product: Product, first: np.ndarray, second: np.ndarray
+    query: Query, product: Product, a: PointSet, b: PointSet, i: int, j: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each row that a pair can enter: which pairs enter one, and which row that is."""
-    if product.second is None:
+    assert a.labels is not None and b.labels is not None
+    first, second = np.full(len(j), a.labels[i]), b.labels[j]
+    if product.second is None and not query.ordered:
         first, second = np.minimum(first, second), np.maximum(first, second)
-    base, every = query.table_rows[product.table].start, np.ones(len(first), bool)
+    base, every = query.table_rows[product.table].start, np.ones(len(j), bool)
     if query.rows is Rows.TOTAL:
-        return [(every, np.full(len(first), base))]
+        return [(every, np.full(len(j), base))]
     width = query.table_shapes[product.table][1]
     if query.rows is Rows.BY_LABEL:
         return [(every, base + first * width + second)]

@@ -1,23 +1,98 @@
-"""Fills an index's shard: its points sorted by label and then by space, and their boxes."""
+"""Makes an index's shard: its points grouped by label and weight, and sorted by space."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
-from ctypes import byref, c_double, c_int64
+from ctypes import c_int64
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate, pairwise
 from threading import Event
 from typing import Any
 
 import numpy as np
 
 from distpairs.base.errors import Interrupted
-from distpairs.base.kernels import chosen_instruction_set, library, pointer
-from distpairs.pairs.index import LEAF, SHARED, Index, Shard
-from distpairs.pairs.kernel import PairKernel
-from distpairs.pairs.points import PointSet
+from distpairs.base.kernels import address, call
+from distpairs.pairs.box import box_struct
+from distpairs.pairs.index import BLOCK, LEAF, WEIGHT_BITS, Index, Shard, Sizes
+from distpairs.pairs.points import SHARED, PointSet
 
-RECORD, SOURCE = np.dtype(SHARED.struct("Record")), SHARED.struct("Source")
-TWIG = 16  # the fewest points that a kernel takes together: see kernels/pairs/cpu/coarse_leaves.h
+TWIG, CLASS_BITS, EXPONENTS, EXPONENT_BIAS = map(
+    SHARED.constant, ["TWIG", "CLASS_BITS", "EXPONENTS", "EXPONENT_BIAS"]
+)
+NEXT_BLOCK = SHARED.struct("Block")
+FEW_POINTS = 1 << 14  # to sort without threads
+_UNWEIGHTED = np.array([1 - WEIGHT_BITS], np.int32)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A set's points by label and class of weight. Blocks never mix either."""
+
+    source: Any
+    exponents: np.ndarray  # of each class's blocks
+    parts: list[range]  # of the rows, for the threads
+    sizes: np.ndarray  # [part, group]
+
+    def exponents_of(self, rows: np.ndarray) -> np.ndarray:
+        """Of the blocks that these points belong in."""
+        groups = np.empty(len(rows), np.int64)
+        call("find_groups", self.source, np.ascontiguousarray(rows, np.uint32), len(rows), groups)
+        return self.exponents[groups % len(self.exponents)]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """An index's blocks, before it is known which points each will have."""
+
+    index: Index
+    groups: list[Groups]  # of each set
+    blocks: np.ndarray
+    sizes: Sizes
+
+    @property
+    def exponents(self) -> range:
+        """From the lowest of any block to the highest."""
+        every = [e for groups in self.groups for e in groups.exponents.tolist()] or [0]
+        return range(min(every), max(every) + 1)
+
+    def with_blocks(self, columns: dict[str, np.ndarray]) -> "Cut":
+        """Other blocks, by their size, set, label and exponent."""
+        blocks = np.zeros(len(columns["size"]), BLOCK)
+        for name, values in columns.items():
+            blocks[name] = values
+        sizes = blocks["size"].astype(np.int64)
+        leaves = -(-sizes // LEAF)
+        blocks["start"], blocks["first_leaf"] = sizes.cumsum() - sizes, leaves.cumsum() - leaves
+        shard = self.sizes._replace(leaves=int(leaves.sum()), blocks=len(blocks))
+        return replace(self, blocks=blocks, sizes=shard)
+
+
+def classes_of(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From the number of weights with each binary exponent: the class of each exponent, and the
+    exponent of each class's blocks.
+
+    Pairs within a class count fastest, so the bounds go where they part the fewest weights, and the
+    fullest class comes first.
+    """
+    classes = np.zeros(EXPONENTS, np.int32)  # 0 stays in the first
+    present = (np.flatnonzero(counts[1:]) + 1).tolist() or [EXPONENT_BIAS]
+    weights = counts[present].tolist()
+
+    def filled(top: int) -> dict[int, int]:
+        members: dict[int, int] = {}
+        for exponent, count in zip(present, weights, strict=True):
+            own = exponent + (top - exponent) % CLASS_BITS
+            members[own] = members.get(own, 0) + count
+        return members
+
+    choices = (filled(present[-1] + step) for step in range(CLASS_BITS))
+    members = max(choices, key=lambda members: sum(n * n for n in members.values()))
+    tops = sorted(members, key=members.__getitem__, reverse=True)
+    for number, top in enumerate(tops):
+        classes[max(top + 1 - CLASS_BITS, 1) : top + 1] = number
+    return classes, np.array(tops, np.int32) + (1 - EXPONENT_BIAS - WEIGHT_BITS)
 
 
 class Sorter:
@@ -28,96 +103,122 @@ class Sorter:
     """
 
     def __init__(
-        self, executor: Executor, threads: int, for_cpu: bool = True, stop: Event | None = None
+        self,
+        executor: Executor | None = None,
+        threads: int = 1,
+        for_cpu: bool = True,
+        stop: Event | None = None,
     ) -> None:
-        self._kernels = library("pairs", chosen_instruction_set())
-        self._kernels.split_range.restype = c_int64
-        self._executor, self._threads, self._for_cpu = executor, threads, for_cpu
+        self._executor, self._threads, self._finest = executor, threads, TWIG if for_cpu else LEAF
         self._stop = stop or Event()
 
-    def fill(
-        self, shard: Shard, index: Index, blocks: np.ndarray, order: np.ndarray | None = None
-    ) -> np.ndarray:
+    def cut(self, index: Index, classes: Sequence[Any] = ()) -> Cut:
+        """`classes` are those of each set's weights, where the sets are parts of larger ones."""
+        groups = [
+            self._group(*given)
+            for given in zip(index.sets, classes or [None] * len(index.sets), strict=True)
+        ]
+        size, points = index.block_size, sum(map(len, index.sets))
+        room = points // size + sum(min(g.sizes.shape[1], g.source.rows) for g in groups)
+        blocks, following, count = np.empty(room, BLOCK), NEXT_BLOCK(), 0
+        for own in groups:
+            totals = own.sizes[0] if len(own.sizes) == 1 else own.sizes.sum(axis=0)
+            arguments = own.source, totals, len(totals), own.exponents, size, following
+            count += call("cut_blocks", *arguments, blocks[count:], returns=c_int64)
+        sizes = points + LEAF, following.first_leaf, count, len(groups)
+        return Cut(index, groups, blocks[:count], Sizes(*sizes, index.weighted, index.bit_words))
+
+    def fill(self, shard: Shard, cut: Cut, order: np.ndarray | None = None) -> np.ndarray:
         """Returns each sorted point's row in its set. Given such an order, it follows that."""
-        starts, plan = np.cumsum([0, *map(len, index.sets)]), shard.as_struct()
-        plan.settings.box[:] = (0, 0, 0) if index.box is None else index.box
-        plan.settings.weighted = index.weighted
+        index, pieces = cut.index, shard.pieces()
+        boxes = [box_struct(box) for box in index.own_boxes] or [box_struct(index.box)] * len(
+            index.sets
+        )
+        pieces["boxes"].data[:] = b"".join(map(bytes, boxes))
+        pieces["blocks"].data[:] = cut.blocks.tobytes()
         if order is None:
+            order = np.empty(cut.sizes.points - LEAF, np.uint32)
             # The records borrow the room of the coordinates, which are written last.
-            records = shard.arrays["xyz"].reshape(-1)[: 2 * starts[-1]].view(RECORD)
-            ranges: list[np.ndarray] = []
-            jobs: list[Callable] = []
-            for points, start in zip(index.sets, starts, strict=False):
-                ranges.append(start + self._record(plan, points, records[start:], jobs))
-            self._run(jobs)
-            finest = TWIG if self._for_cpu else LEAF
-            order = self._sort(records, np.concatenate(ranges), index.block_size, finest)
+            ranges = self._record(cut, boxes, pieces["xyz"])
+            self._sort(pieces["xyz"], ranges, index.block_size, order)
+        shard["xyz"][:, -LEAF:] = pieces["weights"][-8 * LEAF :] = 0
 
-        shard.arrays["blocks"][:] = blocks
-        shard.arrays["xyz"][:, -LEAF:] = shard.arrays["weights"][-LEAF:] = 0
-
-        def fill_blocks(points: PointSet, part: range) -> None:
-            sources = _source(points.positions), _source(points.weights)
-            self._kernels.fill_blocks(byref(plan), *sources, pointer(order), *_bounds(part))
-
-        first_blocks = np.searchsorted(blocks["start"], starts)
-        self._run(
+        firsts = cut.blocks["set"].searchsorted(range(len(index.sets) + 1)).tolist()
+        self.run(
             [
-                partial(fill_blocks, points, part)
-                for k, points in enumerate(index.sets)
-                for part in self._parts(range(*first_blocks[k : k + 2]), least=32)
-            ]
+                partial(call, "fill_blocks", shard.struct, own.source, order, part.start, part.stop)
+                for own, ends in zip(cut.groups, pairwise(firsts), strict=True)
+                for part in self.parts(range(*ends), least=32)
+            ],
+            threaded=len(order) > FEW_POINTS,
         )
         return order
 
-    def strip_costs(self, kernel: PairKernel, shard: Shard, strips: np.ndarray) -> np.ndarray:
-        """The estimated work in each strip, in pairs of the fine kernel."""
-        costs, coarse = np.empty(len(strips) - 1), c_int64(kernel.family == "coarse")
-        arrays = {"strips": strips, "squared_edges": kernel.squared_edges}
-        plan = shard.as_struct(kernel.settings.tobytes(), **arrays)
+    def parts(self, whole: range, least: int, per_thread: int = 1) -> list[range]:
+        """Few, since handing a job to a thread costs as much as sorting a thousand points."""
+        size = max(min(-(-len(whole) // (per_thread * self._threads)), 1 << 21), least)
+        return [whole[start : start + size] for start in range(0, len(whole), size)]
 
-        def estimate(part: range) -> None:
-            self._kernels.estimate_costs(byref(plan), coarse, pointer(costs), *_bounds(part))
+    def run(self, jobs: Sequence[Callable], threaded: bool = True) -> list:
+        each = self._executor.map if self._executor and threaded and len(jobs) > 1 else map
+        return list(each(self._do, jobs))
 
-        self._run([partial(estimate, part) for part in self._parts(range(len(costs)), 64)])
-        return costs
+    def count_exponents(self, points: PointSet) -> np.ndarray:
+        parts = self.parts(range(len(points)), least=1 << 16)
+        return self._tally("count_exponents", points.as_struct(), parts, EXPONENTS).sum(axis=0)
 
-    def _record(
-        self, plan: Any, points: PointSet, records: np.ndarray, jobs: list[Callable]
-    ) -> np.ndarray:
-        """Adds jobs that write a set's records label by label. Returns the labels' ranges."""
-        if not len(points):
-            return np.empty((0, 2), np.int64)
-        parts = self._parts(range(len(points)), least=max(1 << 16, 16 * points.label_count))
-        sizes = np.array([[len(part)] for part in parts])  # [part, label]
-        if (labels := points.labels) is not None:
-            count = partial(np.bincount, minlength=points.label_count)
-            sizes = np.array(self._run([partial(count, labels[p.start : p.stop]) for p in parts]))
-        stops = sizes.sum(axis=0).cumsum()
-        places = stops - sizes[::-1].cumsum(axis=0)[::-1]
-        ranges = np.column_stack([places[0], stops])
-        # Float32 keys must not lose a distant model's detail, whatever its outliers.
-        sample = np.sort(points.positions[:: 1 + len(points) // 32], axis=0)
-        origin = sample[len(sample) // 2] * (not plan.settings.box[0])
-        spread = np.median(np.abs(sample / 2 - sample[len(sample) // 2] / 2).max(axis=1))
-        scale = c_double(2.0 ** -np.clip(np.frexp(spread)[1], -900, 900).item())
+    def _group(self, points: PointSet, classes: Any) -> Groups:
+        source, exponents = points.as_struct(), _UNWEIGHTED
+        if points.weights is not None:
+            table, exponents = classes or classes_of(self.count_exponents(points))
+            source.arrays.append(table)
+            source.classes, source.class_count = address(table), len(exponents)
+        count = points.label_count * len(exponents)
+        parts = self.parts(range(len(points)), least=max(1 << 16, 16 * count))
+        if count == 1 and parts:
+            return Groups(source, exponents, parts, np.array([[len(part)] for part in parts]))
+        return Groups(source, exponents, parts, self._tally("count_groups", source, parts, count))
 
-        def record(part: range, places: np.ndarray) -> None:
-            self._kernels.make_records(
-                byref(plan),
-                _source(points.positions),
-                pointer(labels),
-                *_bounds(part),
-                scale,
-                *map(pointer, (origin, places, records)),
-            )
+    def _tally(self, function: str, source: Any, parts: list[range], size: int) -> np.ndarray:
+        counts = np.zeros((len(parts), size + 8), np.int64)  # no two threads share a cache line
+        rows = zip(parts, counts, strict=True)
+        self.run(
+            [partial(call, function, source, part.start, part.stop, row) for part, row in rows]
+        )
+        return counts[:, :size]
 
-        jobs += [partial(record, *job) for job in zip(parts, places, strict=True)]
-        return ranges
+    def _record(self, cut: Cut, boxes: list[Any], records: np.ndarray) -> np.ndarray:
+        """Writes the records group by group, and returns the groups' ranges."""
+        ranges, jobs = [], []
+        starts = accumulate(map(len, cut.index.sets), initial=0)
+        for own, box, start in zip(cut.groups, boxes, starts, strict=False):
+            if own.sizes.shape == (1, 1):  # the same, in a tenth of the time
+                places, bounds = [np.array([start])], np.array([[start, start + own.source.rows]])
+            elif own.parts:
+                stops = start + own.sizes.sum(axis=0).cumsum()
+                firsts = stops - own.sizes[::-1].cumsum(axis=0)[::-1]
+                bounds = np.column_stack([firsts[0], stops])
+                places = list(np.pad(firsts, [(0, 0), (0, 8)]) if len(firsts) > 1 else firsts)
+            else:
+                continue
+            ranges.append(bounds)
+            for part, place in zip(own.parts, places, strict=True):
+                jobs.append(
+                    partial(
+                        call, "make_records", own.source, box, part.start, part.stop, place, records
+                    )
+                )
+        self.run(jobs, threaded=cut.sizes.points > FEW_POINTS)
+        return ranges[0] if len(ranges) == 1 else np.concatenate([np.empty((0, 2), int), *ranges])
 
-    def _sort(self, records: np.ndarray, ranges: np.ndarray, block: int, finest: int) -> np.ndarray:
-        order = np.empty(len(records), np.uint32)
-        longest = min(max(len(records) // (2 * self._threads), 1 << 14), 1 << 20)
+    def _sort(self, records: np.ndarray, ranges: np.ndarray, block: int, order: np.ndarray) -> None:
+        longest = min(max(len(order) // (2 * self._threads), FEW_POINTS), 1 << 20)
+
+        def sort(some: np.ndarray) -> None:
+            call("sort_ranges", records, some, len(some), block, self._finest, order)
+
+        if len(order) <= FEW_POINTS or self._executor is None:
+            return self._do(partial(sort, ranges))
         abandoned = Event()
 
         def advance(some: np.ndarray) -> list[np.ndarray]:
@@ -126,50 +227,32 @@ class Sorter:
                 return []
             start, stop = some[0]
             if stop - start > longest:
-                sizes = map(c_int64, (start, stop, block))
-                middle = self._kernels.split_range(pointer(records), *sizes)
+                middle = call("split_range", records, start, stop, block, returns=c_int64)
                 return [np.array([[start, middle]]), np.array([[middle, stop]])]
-            sizes = map(c_int64, (len(some), block, finest))
-            self._kernels.sort_ranges(pointer(records), pointer(some), *sizes, pointer(order))
+            sort(some)
             return []
 
         is_long = ranges[:, 1] - ranges[:, 0] > longest
         short = ranges[~is_long]
-        parts = self._parts(range(len(short)), 1 + len(short) * 4096 // (len(records) + 1), 4)
+        parts = self.parts(range(len(short)), 1 + len(short) * 4096 // (len(order) + 1), 4)
         left = [*ranges[is_long, None], *(short[part.start : part.stop] for part in parts)]
         halves: deque[Future] = deque()
         try:
-            self._run([partial(self._see_through, advance, some, halves) for some in left])
+            self.run([partial(self._see_through, advance, some, halves) for some in left])
             while halves:
                 halves.popleft().result()
         finally:
             abandoned.set()  # after Ctrl-C, nothing more may start
-        return order
 
     def _see_through(self, advance: Callable, some: np.ndarray, halves: deque[Future]) -> None:
         """Keeps one half of each split, and hands out the other without waiting for the caller."""
+        assert self._executor
         while left := advance(some):
             some, other = left
             job = partial(self._see_through, advance, other, halves)
             halves.append(self._executor.submit(self._do, job))
 
-    def _parts(self, whole: range, least: int, per_thread: int = 1) -> list[range]:
-        """Few, since handing a job to a thread costs as much as sorting a thousand points."""
-        size = max(min(-(-len(whole) // (per_thread * self._threads)), 1 << 21), least)
-        return [whole[start : start + size] for start in range(0, len(whole), size)]
-
-    def _run(self, jobs: Sequence[Callable]) -> list:
-        return list((self._executor.map if len(jobs) > 1 else map)(self._do, jobs))
-
     def _do(self, job: Callable) -> Any:
         if self._stop.is_set():
             raise Interrupted("stopped before counting began")
         return job()
-
-
-def _bounds(part: range) -> tuple[c_int64, c_int64]:
-    return c_int64(part.start), c_int64(part.stop)
-
-
-def _source(array: np.ndarray | None) -> Any:
-    return byref(SOURCE() if array is None else SOURCE(array.ctypes.data, *array.strides))

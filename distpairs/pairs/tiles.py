@@ -1,88 +1,167 @@
-"""Numbers the pairs of blocks that a query counts: its tiles."""
+"""Numbers the pairs of blocks that can reach a query's bins: its tiles."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from distpairs.pairs.index import SHARED, running_total
-from distpairs.pairs.query import Product, Query, Rows
+from distpairs.base.kernels import address, call
+from distpairs.pairs.index import Shard
+from distpairs.pairs.kernel import PairKernel
+from distpairs.pairs.points import SHARED
+from distpairs.pairs.query import Product, Query
+from distpairs.pairs.sorting import Sorter
 
-STRIP = np.dtype(SHARED.struct("Strip"))
+QUERY, LISTING, STRIP = (
+    SHARED.struct("Query"),
+    SHARED.struct("Listing"),
+    np.dtype(SHARED.struct("Strip")),
+)
+A_FIRST, A_SECOND, MIRRORED = map(SHARED.constant, ["A_FIRST", "A_SECOND", "MIRRORED"])
+
+# While there are no more strips than this, the tiles of a pair of labels are numbered together, so
+# that a device seldom changes rows.
+MOST_GROUPED_STRIPS = 1 << 21
 
 
-# Up to this many labels, the tiles of a pair of labels are numbered together, so that a device
-# seldom changes rows. With more, there would be nearly as many strips as tiles.
-FEW_LABELS = 32
-
-
-@dataclass(frozen=True)
 class Tiling:
-    """Tile `strip.first_tile + k` pairs block `strip.a` with block `strip.first_b + k`."""
+    """Tile `strip.first_tile + k` pairs block `strip.a` of a with `strip.first_b + k` of b.
 
-    blocks: np.ndarray
-    strips: np.ndarray  # of STRIP; an extra last one holds the number of tiles
+    An extra last strip holds the numbers of tiles and of their pairs.
+    """
 
-    @property
-    def tile_count(self) -> int:
-        return int(self.strips["first_tile"][-1])
+    def __init__(self, kernel: PairKernel, a: Shard, b: Shard, strips: np.ndarray) -> None:
+        self.kernel, self.a, self.b, self.strips = kernel, a, b, strips
+        self.tile_count, self.pair_count = strips[-1].item()[:2]
+
+    def as_struct(self) -> Any:
+        """A `Query` for the C kernels, which keeps its arrays alive."""
+        return _struct(self.kernel, self.a, self.b, self.strips)
 
     def pairs_in(self, tiles: range) -> int:
-        ends = np.array([tiles.start, tiles.stop])
-        strips = np.searchsorted(self._first_tiles, ends, side="right") - 1
-        within = self._pairs_in_strips(strips, ends - self._first_tiles[strips])
-        before = self._pairs_before_strips[strips] + within
-        return int(before[1] - before[0])
+        return self._pairs_before(tiles.stop) - self._pairs_before(tiles.start)
+
+    def strip_costs(self, sorter: Sorter) -> np.ndarray:
+        """The estimated work in each strip, in pairs of the dense kernel."""
+        costs, coarse = np.empty(len(self.strips) - 1), self.kernel.family == "coarse"
+        estimate = partial(call, "estimate_costs", self.as_struct(), coarse, costs)
+        parts = sorter.parts(range(len(costs)), 256)
+        sorter.run([partial(estimate, part.start, part.stop) for part in parts])
+        return costs
 
     @cached_property
-    def _first_tiles(self) -> np.ndarray:
-        return self.strips["first_tile"].copy()
+    def _columns(self) -> tuple[Any, ...]:
+        # Memory views, because NumPy's own look-ups take ten times as long for one value.
+        columns = self.strips["first_tile"], self.a["blocks"]["size"], self.b["blocks"]["start"]
+        return tuple(column.copy().data for column in columns)
 
-    @cached_property
-    def _points_before_blocks(self) -> np.ndarray:
-        return running_total(self.blocks["size"])
-
-    @cached_property
-    def _pairs_before_strips(self) -> np.ndarray:
-        lengths = np.diff(self._first_tiles)
-        return running_total(self._pairs_in_strips(np.arange(len(lengths)), lengths))
-
-    def _pairs_in_strips(self, strips: np.ndarray, tiles: np.ndarray) -> np.ndarray:
-        """The pairs in the first `tiles` tiles of each of `strips`."""
-        a, b = self.strips["a"][strips], self.strips["first_b"][strips]
-        before = self._points_before_blocks
-        size = before[np.minimum(a + 1, len(self.blocks))] - before[a]
-        on_diagonal = (a == b) & (tiles > 0)
-        return size * (before[b + tiles] - before[b]) - on_diagonal * (size * (size + 1) // 2)
+    def _pairs_before(self, tile: int) -> int:
+        if tile in (0, self.tile_count):
+            return self.pair_count if tile else 0
+        first_tiles, sizes, starts = self._columns
+        strip = self.strips[bisect_right(first_tiles, tile) - 1].item()
+        first_tile, first_pair, _, a, first_b, _, order = strip
+        pairs = sizes[a] * (starts[first_b + tile - first_tile] - starts[first_b])
+        if self.a is self.b and a == first_b and tile > first_tile:
+            pairs -= sizes[a] * (sizes[a] + 1) // 2
+        return first_pair + pairs * (1 + (order == MIRRORED))
 
 
-def number_tiles(query: Query) -> Tiling:
-    blocks = query.index.blocks
-    bounds = np.searchsorted(blocks["start"], running_total(list(map(len, query.index.sets))))
-    pieces = [_strips(query, product, blocks, bounds) for product in query.products]
-    strips = np.concatenate([*(strips for strips, _ in pieces), np.zeros(1, STRIP)], dtype=STRIP)
-    strips["first_tile"] = running_total(np.concatenate([lengths for _, lengths in pieces]))
-    return Tiling(blocks, strips)
+def numbered(strips: np.ndarray) -> np.ndarray:
+    """From strips that hold how many tiles and pairs they have, and a last one with none."""
+    counts = strips.view(np.int64).reshape(len(strips), -1)[:, :2]
+    counts[1:] = counts[:-1].cumsum(axis=0)
+    counts[0] = 0
+    return strips
 
 
-def _strips(
-    query: Query, product: Product, blocks: np.ndarray, bounds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A product's strips, and their lengths. `bounds` are the sets' first blocks."""
-    second = product.first if product.second is None else product.second
-    cuts = bounds[second : second + 2]
-    if query.rows is Rows.BY_LABEL and query.index.sets[second].label_count <= FEW_LABELS:
-        labels = np.arange(query.index.sets[second].label_count + 1)
-        cuts = cuts[0] + np.searchsorted(blocks["label"][cuts[0] : cuts[1]], labels)
-    firsts = np.arange(bounds[product.first], bounds[product.first + 1])
-    a = np.tile(firsts, len(cuts) - 1)
-    first_b, stop_b = np.repeat(cuts[:-1], len(firsts)), np.repeat(cuts[1:], len(firsts))
-    if product.second is None:
-        first_b = np.maximum(first_b, a)
-    kept = first_b < stop_b
+def list_tiles(
+    query: Query, kernel: PairKernel, first: Shard, second: Shard, sorter: Sorter
+) -> tuple[Tiling, int]:
+    """Also returns the pairs that are in no tile, which a tree of the blocks dismisses."""
+    swapped = first is not second and _holds_second(query, kernel, query.products[0])
+    a, b = (second, first) if swapped else (first, second)
+    struct, nodes = _struct(kernel, a, b, np.empty(0, STRIP)), np.empty((b.sizes.blocks, 6))
+    call("grow_trees", b.struct, nodes)
+    # Labels and classes of weights; a tile's rows change only with those.
+    keys_a, keys_b = (_groups(shard) for shard in (a, b)) if b.sizes.blocks > 2 else (None, None)
+    groups = 1 if keys_b is None else int(keys_b[-1]) + 1
+    by_group = groups > b.sizes.sets and groups * a.sizes.blocks <= MOST_GROUPED_STRIPS
 
-    strips = np.zeros(kept.sum(), STRIP)
-    strips["a"], strips["first_b"] = a[kept], first_b[kept]
-    strips["first_row"] = query.table_rows[product.table].start
-    strips["row_width"] = (1, *query.table_shapes[product.table])[-1]
-    return strips, (stop_b - first_b)[kept]
+    def listed(listing: Any) -> tuple[np.ndarray, int]:
+        listing.by_group, listing.count = by_group, 24 * (listing.stop_a - listing.first_a)
+        while listing.count > listing.room:
+            strips = np.empty(listing.count + 1, STRIP)
+            listing.room, listing.count, listing.dismissed = listing.count, 0, 0
+            call("list_strips", struct, nodes, listing, strips)
+        strips = strips[: listing.count]
+        if by_group and keys_a is not None and keys_b is not None:
+            strips = strips[
+                np.argsort(keys_a[strips["a"]] * groups + keys_b[strips["first_b"]], kind="stable")
+            ]
+        return strips, listing.dismissed
+
+    listings = _listings(query, kernel, a, b, sorter)
+    found = sorter.run(
+        [partial(listed, listing) for listing in listings], threaded=a.sizes.blocks > 256
+    )
+    joined = bytearray().join([*(strips.tobytes() for strips, _ in found), bytes(STRIP.itemsize)])
+    return Tiling(kernel, a, b, numbered(np.frombuffer(joined, STRIP))), sum(n for _, n in found)
+
+
+def _holds_second(query: Query, kernel: PairKernel, product: Product) -> bool:
+    """The pruned kernel holds leaves of `a`, which are smaller in the denser set."""
+    first, second = query.sets_of(product)
+    return kernel.family == "pruned" and len(second) > len(first)
+
+
+def _listings(
+    query: Query, kernel: PairKernel, a: Shard, b: Shard, sorter: Sorter
+) -> Iterator[Any]:
+    starts_a = a["blocks"]["set"].searchsorted(range(a.sizes.sets + 1)).tolist()
+    starts_b = (
+        starts_a if a is b else b["blocks"]["set"].searchsorted(range(b.sizes.sets + 1)).tolist()
+    )
+    for product in query.products:
+        held, met, orders = product.first, product.second, [A_FIRST]
+        if met is None:
+            met = held
+            if query.second_axis and query.second_axis.ordered:
+                orders = [MIRRORED] if query.second_axis.mirrors else [A_FIRST, A_SECOND]
+        elif _holds_second(query, kernel, product if a is b else query.products[0]):
+            held, met, orders = met, held, [A_SECOND]
+        row, width = (
+            query.table_rows[product.table].start,
+            (1, *query.table_shapes[product.table])[-1],
+        )
+        blocks_b = starts_b[met : met + 2]
+        for order in orders if blocks_b[0] < blocks_b[1] else ():
+            for part in sorter.parts(range(*starts_a[held : held + 2]), least=1024):
+                like = 0, 0, row, 0, 0, width, order
+                yield LISTING(like, part.start, part.stop, *blocks_b, product.second is None)
+
+
+def _groups(shard: Shard) -> np.ndarray:
+    blocks = shard["blocks"]
+    columns = blocks["set"], blocks["label"], blocks["exponent"]
+    changes = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return np.concatenate([[0], changes.cumsum()])
+
+
+def _struct(kernel: PairKernel, a: Shard, b: Shard, strips: np.ndarray) -> Any:
+    arrays = strips, kernel.tables, kernel.lookups
+    struct = QUERY(kernel.settings, a.struct, b.struct, *map(address, arrays))
+    struct.settings.strip_count, struct.arrays = len(strips) - 1, (a, b, *arrays)
+    return struct
+
+
+def tiling_of(query: Query, sorter: Sorter) -> Tiling:
+    """For a count that stays in this process."""
+    cuts = [sorter.cut(index) for index in (query.index, query.other) if index]
+    shards = [Shard(cut.sizes) for cut in cuts]
+    for shard, cut in zip(shards, cuts, strict=True):
+        sorter.fill(shard, cut)
+    kernel = PairKernel.of(query, cuts[0].exponents, cuts[-1].exponents)
+    return list_tiles(query, kernel, shards[0], shards[-1], sorter)[0]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from distpairs.base.errors import InputError
 from distpairs.io.paths import open_text, require_text
-from distpairs.pairs.index import periodic_box
+from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import point_set
 from distpairs.scattering.factors import parse_species
 from distpairs.scattering.scatterers import Group, Scatterers
@@ -23,7 +23,7 @@ class Atoms:
     """One structure, or one frame of a simulation.
 
     `positions` is (N, 3), in Å. `species` is one name, or one for each atom: "Fe", "Fe3+", "57Fe"
-    or "D". With `box`, one or three lengths, the frame is periodic.
+    or "D". With `box`, one or three lengths or three vectors, the frame is periodic.
     """
 
     def __init__(
@@ -59,17 +59,6 @@ def atomic_model(frames: Sequence[Atoms]) -> Scatterers:
     if 0 < len(boxes) < len(frames):
         raise InputError(f"only {len(boxes)} of the {len(frames)} frames have a periodic box")
     return Scatterers("atoms", clouds, boxes=boxes)
-
-
-def orthorhombic_sides(vectors: np.ndarray, where: str) -> np.ndarray:
-    """The sides of a cell whose rows lie along x, y and z."""
-    sides = np.abs(np.diag(vectors))
-    if np.abs(vectors - np.diag(np.diag(vectors))).max() > 1e-6 * sides.max():
-        raise InputError(
-            f"{where}: the cell is triclinic, or does not lie along the axes, and a periodic box "
-            "must be orthorhombic. --boundary free takes the atoms as one particle"
-        )
-    return sides
 
 
 def standard_name(name: str) -> str:
@@ -183,4 +172,14 @@ def _box(keys: dict[str, str], periodic: bool | None, where: str) -> np.ndarray 
         vectors = np.array(re.findall(r"[^\s,\[\]]+", keys["lattice"]), float).reshape(3, 3)
     except (KeyError, ValueError):
         raise InputError(f'{where}: expected Lattice="…" with nine numbers, or --box') from None
-    return orthorhombic_sides(vectors, where)
+    return cell_as_box(vectors, where)
+
+
+def cell_as_box(vectors: np.ndarray, where: str) -> np.ndarray | None:
+    """A file's cell, with its vectors as rows. Right angles leave 1e-17 in place of 0."""
+    try:
+        return periodic_box(np.where(np.abs(vectors) > 1e-9 * np.abs(vectors).max(), vectors, 0))
+    except InputError as error:
+        raise InputError(
+            f"{where}: {error}. --boundary free takes the atoms as one particle"
+        ) from None

@@ -11,6 +11,7 @@ import numpy as np
 from distpairs.base.errors import InputError
 from distpairs.engine.coordinator import Coordinator
 from distpairs.pairs.bins import MAX_BINS, Bins
+from distpairs.pairs.box import volume
 from distpairs.pairs.channels import Table
 from distpairs.pairs.index import Index
 from distpairs.pairs.query import Precision, Product, Query, Rows
@@ -146,7 +147,7 @@ def _of_frames(model: Scatterers) -> dict[str, Any]:
         a, b = np.triu_indices(len(model.labels))
         pairs = populations[:, a] * populations[:, b]
         pairs = np.where(a == b, (pairs - squares[:, a]) / 2, pairs)
-        volumes = np.prod(model.boxes, axis=1)
+        volumes = np.array([volume(box) for box in model.boxes])
         fields |= {"pair_densities": (1 / volumes) @ pairs, "volume": float(volumes.mean())}
     return fields
 

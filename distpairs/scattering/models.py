@@ -8,7 +8,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError, import_extra
 from distpairs.io.paths import reading
-from distpairs.pairs.index import periodic_box
+from distpairs.pairs.box import periodic_box
 from distpairs.scattering import factors
 from distpairs.scattering.atoms import Atoms, atomic_model, read_xyz, standard_name
 from distpairs.scattering.distances import Distances

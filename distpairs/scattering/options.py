@@ -19,7 +19,7 @@ from pydantic import (
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Several
-from distpairs.jobs.options import InputPath, PairJobOptions, QValues
+from distpairs.jobs.options import Box, InputPath, PairJobOptions, QValues
 from distpairs.jobs.result import Result
 from distpairs.pairs.points import real_array
 from distpairs.scattering.atoms import Atoms
@@ -156,8 +156,9 @@ class ScatterOptions(ShapeJobOptions):
         coerce_numbers_to_str=True,
         description="models or frames to average, from 1 (default: all if periodic, else 1)",
     )
-    box: Annotated[Several[float] | None, Flag("SIDE")] = Field(
-        None, description="one or three sides of a periodic box"
+    box: Box = Field(
+        None,
+        description="a periodic box: one side, three sides, or the nine numbers of three vectors",
     )
     boundary: Literal["auto", "periodic", "free"] = Field(
         "auto", description="whether the file's cell is a periodic box; auto: in extended XYZ"

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from distpairs.pairs.box import heights
 from distpairs.pairs.points import PointSet
 
 ModelKind = Literal["atoms", "shapes"]
@@ -82,7 +83,7 @@ class Scatterers:
     def reach(self) -> float:
         """No pair that counts is farther apart than this."""
         if self.boxes:
-            return float(np.min(self.boxes)) / 2
+            return min(float(heights(box).min()) for box in self.boxes) / 2
         positions = [points.positions for points in self.point_sets]
         together = [positions] if self.kind == "shapes" else [[frame] for frame in positions]
         return max(_diameter(arrays) for arrays in together)

@@ -14,7 +14,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.io.paths import open_text, require_text
-from distpairs.scattering.atoms import Atoms, orthorhombic_sides
+from distpairs.scattering.atoms import Atoms, cell_as_box
 from distpairs.scattering.factors import Species
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.shapes import Shape
@@ -143,10 +143,10 @@ def _check_atom_lines(path: Path, text: str) -> None:
             raise fault(atom, f"{rule}, not {atom[0][30:54]!r}") from None
 
 
-def _box(path: Path, cell: gemmi.UnitCell) -> np.ndarray:
+def _box(path: Path, cell: gemmi.UnitCell) -> np.ndarray | None:
     if not cell.is_crystal():
         raise InputError(f"{path} has no cell to be periodic in: give --box")
-    return orthorhombic_sides(np.array(cell.orth.mat.tolist()), str(path))
+    return cell_as_box(np.array(cell.orth.mat.tolist()).T, str(path))
 
 
 def _looks_simulated(structure: gemmi.Structure) -> bool:

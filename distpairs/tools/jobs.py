@@ -40,7 +40,7 @@ from distpairs.tools.workload import Workload, measured_seconds, workloads_of
 
 SAMPLED_TASKS = 1 << 18
 PIPELINE_DEPTH = 200  # cycles from the start of a loop to its first result; an assumption
-SETTINGS = {"weights": "weighted", "offsets": "offsets", "periodic": "periodic"}  # by build option
+SETTINGS = {"weights": "weight", "offsets": "offset", "periodic": "periodic"}  # by build option
 UNITS, UNROLLS = (1, 2, 3, 4, 6, 8, 12, 16), (1, 2, 4, 8, 12, 16, 24, 32, 40, 48, 64)
 
 SAMPLE_SECONDS = 0.5
@@ -80,8 +80,8 @@ class PairJob:
 
     def build(self, board: Board, changes: Mapping[str, Any]) -> PairDesign:
         """The board's build, less all that this job does not need, and then with these changes."""
-        kernels = [workload.kernel for workload in self.workloads]
-        equal = all(kernel.has("per_width") for kernel in kernels)
+        kernels = [workload.tiling.kernel for workload in self.workloads]
+        equal = all(kernel.has("equal") for kernel in kernels)
         kind = next(kind for kind in designs_for(kernels[0]) if equal or not kind.needs_equal_bins)
         bins = min(board.design(kind).bins, max(kernel.bins for kernel in kernels))
         if kind.needs_equal_bins:  # enough for one pass over any tile
@@ -94,7 +94,7 @@ class PairJob:
         for kernel, workload in zip(kernels, self.workloads, strict=True):
             if objection := design.objection(kernel):
                 raise InputError(f"the {design.name} design {objection}")
-            in_bits(kernel, workload.shard, design.coordinate_bits)  # refuses what will not fit
+            in_bits(workload.tiling, design.coordinate_bits)  # refuses what will not fit
         return design
 
     def sweep(self, board: Board, design: Any) -> list[Candidate]:
@@ -119,7 +119,7 @@ def interval(design: PairDesign, board: Board) -> int:
 
 
 def _work_of_one_unit(workload: Workload, board: Board, design: PairDesign) -> Work:
-    kernel, (tasks, share) = workload.kernel, _sample(workload, design)
+    kernel, (tasks, share) = workload.tiling.kernel, _sample(workload, design)
     a, b, bins = (tasks[name].astype(float) for name in ("size_a", "size_b", "bins"))
 
     def total(values: np.ndarray) -> float:
@@ -137,7 +137,7 @@ def _work_of_one_unit(workload: Workload, board: Board, design: PairDesign) -> W
     cell_bytes = kernel.sums_nbytes / (kernel.shape[0] * kernel.bins)
     moved = loaded * design.point_bits / 8 + bins * (8 * design.holds_edges + design.tally_bytes)
     moved += added * (design.tally_bytes + 2 * cell_bytes)
-    points_bytes = workload.shard.layout.points * design.point_bits / 8
+    points_bytes = workload.tiling.a.sizes.points * design.point_bits / 8
     return Work(
         {"distance units": total(cycles), "aggregator": total(added / AGGREGATED + PIPELINE_DEPTH)},
         memory_bytes=total(moved),
@@ -148,11 +148,11 @@ def _work_of_one_unit(workload: Workload, board: Board, design: PairDesign) -> W
 
 def _sample(workload: Workload, design: PairDesign) -> tuple[np.ndarray, float]:
     """The tasks of some tiles, and the share of all tiles that those are."""
-    count = workload.tile_count
-    size = min(count, 1 + SAMPLED_TASKS // design.most_tasks(workload.kernel))
+    count = workload.tiling.tile_count
+    size = min(count, 1 + SAMPLED_TASKS // design.most_tasks(workload.tiling.kernel))
     numbers = np.random.default_rng(0).choice(count, size, replace=False)
-    listed = list_tasks(workload.kernel, workload.shard, workload.strips, numbers, design)
-    return listed.tasks, size / count
+    listed = list_tasks(workload.tiling, numbers, design)
+    return listed.tasks, size / count if count else 1
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from distpairs.backends.discovery import bind_device
 from distpairs.base.errors import InputError, warn
-from distpairs.count.api import count_on
+from distpairs.count.api import Labelled, Request
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.engine.record import Record
@@ -169,7 +169,7 @@ class Study:
 
     def _time(self, ranks: Sequence[int], pairs: float) -> Run:
         def work(pool: Coordinator) -> Record:
-            count_on(pool, ball(pairs), edges=EDGES)
+            Request(Labelled.of(ball(pairs), None, None), None, edges=EDGES).count_on(pool)
             return pool.record
 
         record, bind = None, ",".join(self._names[rank] for rank in ranks)

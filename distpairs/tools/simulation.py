@@ -21,11 +21,11 @@ from distpairs.engine.scheduler import Scheduler, partial_seconds
 from distpairs.mpi.messages import Messenger
 from distpairs.mpi.world import World
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.channels import Sums
 from distpairs.pairs.index import LARGEST_BLOCK, Index
 from distpairs.pairs.points import point_set
 from distpairs.pairs.query import Product, Query
-from distpairs.pairs.tiles import number_tiles
+from distpairs.pairs.sorting import Sorter
+from distpairs.pairs.tiles import tiling_of
 
 BINS = 21_600
 MESSAGES, RANGES_A_PARTIAL = 100, 3
@@ -53,13 +53,13 @@ def measure_overheads(world: World) -> Overheads:
     if world.size == 1:
         return Overheads()
     query = Query(Index([point_set(np.zeros((8192, 3)))]), [Product(0)], Bins(np.arange(BINS + 1)))
-    tiling = number_tiles(query)
+    tiling = tiling_of(query, Sorter())
     missing = TileSet([range(tiling.tile_count)])
-    ledger = Ledger(query, tiling, Sums(query.channels, (1, BINS)), missing)
+    ledger = Ledger(query, tiling, tiling.kernel.empty_sums(), missing)
     partials = []
     for first in range(0, MESSAGES * RANGES_A_PARTIAL, RANGES_A_PARTIAL):
         ranges = [range(tile, tile + 1) for tile in range(first, first + RANGES_A_PARTIAL)]
-        partials.append(Partial(ranges, Sums(query.channels, (1, BINS))))
+        partials.append(Partial(ranges, tiling.kernel.empty_sums()))
         partials[-1].sums.outside[0] = sum(map(tiling.pairs_in, ranges))
 
     messenger, seconds = Messenger(world), []

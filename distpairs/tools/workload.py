@@ -3,31 +3,23 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
 from distpairs.backends.device import Device
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import InputError
-from distpairs.count.job import count
-from distpairs.count.options import CountOptions
-from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.ledger import Costs
 from distpairs.engine.pool import Pool
 from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.options import PairJobOptions
 from distpairs.pairs.grid import as_counted
-from distpairs.pairs.index import Layout, Shard
-from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.query import Query
 from distpairs.pairs.sorting import Sorter
-from distpairs.pairs.tiles import number_tiles
+from distpairs.pairs.tiles import Tiling, tiling_of
 
 TIMED_RANGES, TIMED_SECONDS = 12, 1.0
 
@@ -38,14 +30,8 @@ class Workload:
 
     query: Query
     repeats: float  # the pairs of them all, over its own
-    kernel: PairKernel
-    shard: Shard
-    strips: np.ndarray
-    tile_count: int
+    tiling: Tiling
     costs: Costs
-    span: float  # of the points, along their longest axis
-    # Loads it on a device. Gives what counts a tile range there, and a guess at the rate.
-    load: Callable[[Device], tuple[Callable[[range], None], float]]
 
     @property
     def pairs(self) -> float:
@@ -54,7 +40,9 @@ class Workload:
     @property
     def coordinate_bits(self) -> int:
         """Of a fixed-point coordinate whose step is the narrowest bin."""
-        return _bits(self.span, np.diff(self.query.bins.edges).min())
+        bounds = self.tiling.a["blocks"]["bounds"]
+        span = (bounds["high"].max(axis=0) - bounds["low"].min(axis=0)).max()
+        return _bits(span, np.diff(self.query.bins.edges).min())
 
     @property
     def edge_bits(self) -> int:
@@ -83,54 +71,30 @@ def workloads_of(kind: str, options: PairJobOptions) -> tuple[list[Workload], fl
     return sorted(workloads, key=lambda workload: -workload.pairs), seconds
 
 
-def count_queries(options: CountOptions, pool: Coordinator) -> list[Query]:
-    """The one query of a `count` job, taken down on its way to the pool."""
-    queries: list[Query] = []
-
-    def note(query: Query) -> Any:
-        queries.append(query)
-        return query.tables(PairKernel.of(query).empty_sums().values())
-
-    context: Any = SimpleNamespace(pool=SimpleNamespace(record=pool.record, count=note))
-    count(options, context)
-    return queries
-
-
 def _sorted(query: Query, repeats: float, threads: int) -> Workload:
-    """What the coordinator and a worker do before they count."""
-    tiling = number_tiles(query)
-    kernel, layout = PairKernel.of(query), Layout.of(tiling.blocks, query.index.weighted)
-    shard, strips = Shard(layout, np.empty(layout.nbytes, np.uint8)), tiling.strips
     with ThreadPoolExecutor(threads) as executor:
-        sorter = Sorter(executor, threads)
-        sorter.fill(shard, query.index, tiling.blocks)
-        costs = Costs(strips["first_tile"], sorter.strip_costs(kernel, shard, strips))
-    bounds = shard.arrays["blocks"]["bounds"]
-    span = (bounds["high"].max(axis=0) - bounds["low"].min(axis=0)).max()
-
-    def load(device: Device) -> tuple[Callable[[range], None], float]:
-        driver = driver_for(device)
-        driver.check(kernel)
-        driver.load(shard, strips)
-        return driver.count, driver.guessed_rate
-
-    return Workload(query, repeats, kernel, shard, strips, tiling.tile_count, costs, span, load)
+        tiling = tiling_of(query, sorter := Sorter(executor, threads))
+        costs = Costs(tiling.strips["first_tile"], tiling.strip_costs(sorter))
+    return Workload(query, repeats, tiling, costs)
 
 
 def measured_seconds(workload: Workload, device: Device) -> float:
     """Counts tile ranges from all over, ever longer until they take a second, and scales up."""
-    (count_tiles, guessed_rate), costs = workload.load(device), workload.costs
-    everything = range(workload.tile_count)
+    driver, costs = driver_for(device), workload.costs
+    driver.check(workload.tiling.kernel)
+    driver.load(workload.tiling)
+    if not (everything := range(workload.tiling.tile_count)):
+        return 1e-9  # no tile reaches the bins
     total = costs.of([everything])
     cuts = [costs.head(everything, total * k / TIMED_RANGES).stop for k in range(1, TIMED_RANGES)]
     strata = [range(*ends) for ends in pairwise([0, *cuts, everything.stop])]
-    count_tiles(everything[:1])  # some drivers compile at the first launch
-    cost = 0.002 * guessed_rate
+    driver.count(everything[:1])  # some drivers compile at the first launch
+    cost = 0.002 * driver.guessed_rate
     while True:
         ranges = [costs.head(stratum, cost) for stratum in strata if stratum]
         started = time.perf_counter()
         for tiles in ranges:
-            count_tiles(tiles)
+            driver.count(tiles)
         seconds = time.perf_counter() - started
         if seconds > TIMED_SECONDS or sum(map(len, ranges)) == len(everything):
             return workload.repeats * seconds * total / costs.of(ranges)

@@ -26,20 +26,14 @@ INLINE u64 double_bits(double value) {
   return bits;
 }
 
-INLINE void global_add_count(i64 *sum, i64 value) {
-  __atomic_fetch_add(sum, value, __ATOMIC_RELAXED);
-}
-
 // Returns the sum as it was before.
-INLINE double global_add_double(double *sum, double value) {
-  double before, after;
-  __atomic_load(sum, &before, __ATOMIC_RELAXED);
-  do after = before + value;
-  while (
-      !__atomic_compare_exchange(sum, &before, &after, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
-  return before;
+INLINE u64 global_add(u64 *sum, u64 value) {
+  return __atomic_fetch_add(sum, value, __ATOMIC_RELAXED);
 }
 
 #define QUICK_SQRT_ERROR 0x1p-24
 #define quick_sqrt sqrtf
 #define lowest_bit __builtin_ctzll
+#define count_bits __builtin_popcount
+#define count_bits64 __builtin_popcountll
+#define nearest_whole llrint

@@ -6,6 +6,7 @@ typedef long long i64;
 typedef unsigned u32;
 typedef unsigned long long u64;
 
+#define ON_GPU
 #define GLOBAL
 #define LOCAL              // qualifies a pointer to on-chip memory
 #define SHARED __shared__  // declares on-chip memory, in a kernel's outermost scope
@@ -24,8 +25,13 @@ typedef unsigned long long u64;
 #define group_barrier() __syncthreads()
 
 #define float_bits __float_as_uint
+#define bits_float __uint_as_float
 #define double_bits (u64) __double_as_longlong
 #define count_bits __popc
+#define count_bits64 __popcll
+#define nearest_whole __double2ll_rn
+#define high_product __mul64hi
+#define INFINITY __int_as_float(0x7f800000)
 #define lowest_bit(mask) (__ffsll(mask) - 1)
 
 // Within 2^-23 of the root, relatively.
@@ -34,6 +40,12 @@ INLINE float quick_sqrt(float value) {
   float root;
   asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(value));
   return root;
+}
+
+INLINE float quick_rsqrt(float value) {
+  float inverse;
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(value));
+  return inverse;
 }
 
 // Within 2^-19, relatively, for normal numbers.
@@ -48,8 +60,4 @@ INLINE double rough_rsqrt(double value) {
 // These return the sum as it was before.
 #define local_add_u32 atomicAdd
 #define local_add_double atomicAdd
-#define global_add_double atomicAdd
-INLINE double local_take_double(double *sum) {
-  return __longlong_as_double(atomicExch((u64 *)sum, 0ull));
-}
-INLINE void global_add_count(i64 *sum, i64 value) { atomicAdd((u64 *)sum, (u64)value); }
+#define global_add atomicAdd

@@ -8,6 +8,7 @@ typedef long i64;
 typedef uint u32;
 typedef ulong u64;
 
+#define ON_GPU
 #define GLOBAL __global
 #define LOCAL __local
 #define SHARED __local
@@ -31,8 +32,12 @@ typedef ulong u64;
 #define group_barrier() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
 #define float_bits as_uint
+#define bits_float as_float
 #define double_bits as_ulong
 #define count_bits popcount
+#define count_bits64 (int)popcount
+#define nearest_whole convert_long_rte
+#define high_product mul_hi
 INLINE int lowest_bit(u64 mask) { return 63 - (int)clz(mask & -mask); }
 
 #define local_address(pointer) ((u32)(size_t)(pointer))
@@ -45,10 +50,16 @@ INLINE float quick_sqrt(float value) {
   __asm__("sqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(value));
   return root;
 }
+INLINE float quick_rsqrt(float value) {
+  float inverse;
+  __asm__("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(value));
+  return inverse;
+}
 #else
 // The standard allows `sqrt` 3 ulp, and puts no bound on `native_sqrt`.
 #define QUICK_SQRT_ERROR 0x3p-23
 INLINE float quick_sqrt(float value) { return sqrt(value); }
+INLINE float quick_rsqrt(float value) { return rsqrt(value); }
 #endif
 
 // Kernels that use none of what follows run on devices that lack these extensions.
@@ -68,33 +79,15 @@ INLINE double rough_rsqrt(double value) {
 #if defined(cl_khr_fp64) && defined(cl_khr_int64_base_atomics)
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 
-// The first guess at the sum is 0, since a plain read of it would be a race.
-#define DEFINE_ADD_DOUBLE(name, SPACE)                                                  \
-  INLINE double name(SPACE double *sum, double value) {                                 \
-    u64 guess, seen = 0;                                                                \
-    do {                                                                                \
-      guess = seen;                                                                     \
-      seen = atom_cmpxchg((SPACE u64 *)sum, guess, as_ulong(as_double(guess) + value)); \
-    } while (seen != guess);                                                            \
-    return as_double(seen);                                                             \
-  }
+// These return the sum as it was before.
+INLINE u64 global_add(GLOBAL u64 *sum, u64 value) { return atom_add(sum, value); }
 
-DEFINE_ADD_DOUBLE(local_add_double, LOCAL)
-INLINE double local_take_double(LOCAL double *sum) {
-  return as_double(atom_xchg((LOCAL u64 *)sum, 0ul));
+INLINE double local_add_double(LOCAL double *sum, double value) {
+  u64 guess, seen = 0;  // a plain read would be a race
+  do {
+    guess = seen;
+    seen = atom_cmpxchg((LOCAL u64 *)sum, guess, as_ulong(as_double(guess) + value));
+  } while (seen != guess);
+  return as_double(seen);
 }
-INLINE void global_add_count(GLOBAL i64 *sum, i64 value) { atom_add(sum, value); }
-
-#ifdef NVIDIA_PTX
-INLINE double global_add_double(GLOBAL double *sum, double value) {
-  double before;
-  __asm__ volatile("atom.global.add.f64 %0, [%1], %2;"
-                   : "=d"(before)
-                   : "l"((u64)sum), "d"(value)
-                   : "memory");
-  return before;
-}
-#else
-DEFINE_ADD_DOUBLE(global_add_double, GLOBAL)
-#endif
 #endif

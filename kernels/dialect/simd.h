@@ -31,7 +31,6 @@ typedef __m256i x86_int;
 INLINE u32 sign_bits(vint v) { return _mm256_movemask_ps((vfloat)v); }
 #endif
 INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return X86(fmadd_ps)(a, b, c); }
-#define multiply_add fma
 INLINE vfloat vsqrt(vfloat v) { return X86(sqrt_ps)(v); }
 INLINE vfloat vmin(vfloat a, vfloat b) { return X86(min_ps)(a, b); }
 INLINE vfloat vmax(vfloat a, vfloat b) { return X86(max_ps)(a, b); }
@@ -44,7 +43,6 @@ INLINE u32 sign_bits(vint v) {
   return bits[0] | bits[1] | bits[2] | bits[3];
 }
 INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return a * b + c; }
-INLINE double multiply_add(double a, double b, double c) { return a * b + c; }
 INLINE vfloat vsqrt(vfloat v) {
   return (vfloat){sqrtf(v[0]), sqrtf(v[1]), sqrtf(v[2]), sqrtf(v[3])};
 }
@@ -90,5 +88,73 @@ INLINE float greatest(vfloat v) {
   return MAX(half[0], half[1]);
 #else
   return MAX(MAX(v[0], v[1]), MAX(v[2], v[3]));
+#endif
+}
+
+// A comparison of every lane.
+#if LANES == 16
+typedef __mmask16 vmask;
+INLINE vmask vbelow(vfloat a, vfloat b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
+INLINE vmask vis_index(vuint index, u32 size) {
+  return _mm512_cmplt_epu32_mask((x86_int)index, _mm512_set1_epi32((i32)size));
+}
+INLINE u32 mask_bits(vmask mask) { return mask; }
+#else
+typedef vint vmask;  // only its signs count
+INLINE vmask vbelow(vfloat a, vfloat b) { return a < b; }
+INLINE vmask vis_index(vuint index, u32 size) { return (vint)(~index & (index - size)); }
+INLINE u32 mask_bits(vmask mask) { return sign_bits(mask); }
+#endif
+
+// Within 2^-21 of the inverse root, relatively, for normal numbers.
+INLINE vfloat vrsqrt(vfloat v) {
+#if LANES > 4
+#if LANES == 16
+  const vfloat rough = _mm512_rsqrt14_ps(v);
+#else
+  const vfloat rough = _mm256_rsqrt_ps(v);
+#endif
+  return vfma(vfma(v * rough, -rough, splat(1)), 0.5f * rough, rough);
+#else
+  return 1 / vsqrt(v);
+#endif
+}
+
+INLINE vuint vgather(const i32 *table, vuint index) {
+#if LANES == 16
+  return (vuint)_mm512_i32gather_epi32((x86_int)index, table, 4);
+#elif LANES == 8
+  return (vuint)_mm256_i32gather_epi32(table, (x86_int)index, 4);
+#else
+  return (vuint)(vint){table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
+#endif
+}
+
+#if LANES == 8
+// For each mask, the numbers of its set bits, a byte each.
+#define PLACED(mask, bit) \
+  ((u64)((mask) >> bit & 1) * bit << 8 * __builtin_popcount((mask) & ((1 << bit) - 1)))
+#define PACKING(m)                                                                          \
+  PLACED(m, 1) | PLACED(m, 2) | PLACED(m, 3) | PLACED(m, 4) | PLACED(m, 5) | PLACED(m, 6) | \
+      PLACED(m, 7)
+#define FOUR(of, m, step) of(m), of(m + step), of(m + 2 * step), of(m + 3 * step)
+#define PACKINGS_4(m) PACKING(m), PACKING(m + 1), PACKING(m + 2), PACKING(m + 3)
+#define PACKINGS_16(m) PACKINGS_4(m), PACKINGS_4(m + 4), PACKINGS_4(m + 8), PACKINGS_4(m + 12)
+static const u64 PACKINGS[256] = {FOUR(PACKINGS_16, 0, 16), FOUR(PACKINGS_16, 64, 16),
+                                  FOUR(PACKINGS_16, 128, 16), FOUR(PACKINGS_16, 192, 16)};
+#endif
+
+// Writes the lanes whose bits are set side by side, and anything after them, up to a whole vector.
+INLINE void pack(void *to, vuint v, u32 bits) {
+#if LANES == 16
+  _mm512_storeu_si512(to, _mm512_mask_compress_epi32((x86_int)v, (vmask)bits, (x86_int)v));
+#elif LANES == 8
+  const x86_int order = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)(PACKINGS + bits)));
+  _mm256_storeu_si256(to, _mm256_permutevar8x32_epi32((x86_int)v, order));
+#else
+  for (int k = 0, place = 0; k < LANES; place += bits >> k++ & 1) {
+    const u32 value = v[k];
+    memcpy((u32 *)to + place, &value, sizeof value);
+  }
 #endif
 }

@@ -1,5 +1,6 @@
 // What the 32 threads of an NVIDIA warp can do together. PTX serves CUDA and OpenCL alike.
 #pragma once
+#include "dialect/dialect.h"
 
 #if defined(__CUDACC__) || defined(NVIDIA_PTX)
 #define TEAMS_ARE_WARPS
@@ -23,6 +24,11 @@ INLINE int votes_before(u32 votes) {
   u32 before;
   PTX("mov.u32 %0, %%lanemask_lt;" : "=r"(before));
   return count_bits(votes & before);
+}
+
+INLINE u32 team_first(u32 value) {
+  PTX("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
+  return value;
 }
 
 INLINE float team_greatest(float value) {

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
-from distpairs import InputError, count_pairs
+from distpairs import DistpairsError, InputError, PairCounter, count_pairs
+from distpairs.pairs.sorting import Sorter
 
 
 def on_a_line(*x):
@@ -180,3 +181,92 @@ def test_one_threads_error_leaves_another_threads_count_alone():
             with pytest.raises(InputError, match="rising"):
                 count(edges=[1, 0])
     np.testing.assert_array_equal(counted.result().counts, expected)
+
+
+@pytest.mark.parametrize("box", [None, [[9, 0, 0], [3, 10, 0], [-2, 1, 11]]])
+def test_a_counter_gives_what_separate_calls_do_and_sorts_its_points_once(device, box, monkeypatch):
+    if device == "fpga" and box:
+        pytest.skip("an FPGA takes no triclinic box")
+    rng, sorted_sizes = np.random.default_rng(0), []
+    points, few, many = (rng.uniform(0, 9, (size, 3)) for size in (900, 50, 1500))
+    own = {"labels": rng.choice(["a", "b"], 900), "box": box, "devices": device}
+    calls = [
+        {"edges": np.linspace(0, 4, 101)},
+        {"edges": [1, 2, 3], "other": few},
+        {"edges": np.linspace(0, 4, 101), "other": many, "other_weights": rng.random(1500)},
+    ]
+    expected = [count_pairs(points, **own, **call) for call in calls]
+    fill = Sorter.fill
+    monkeypatch.setattr(
+        Sorter, "fill", lambda *a: sorted_sizes.append(len(order := fill(*a))) or order
+    )
+    with PairCounter(points, **own) as counter:
+        for call, alone in zip(calls, expected, strict=True):
+            counted = counter.count(**call)
+            np.testing.assert_array_equal(counted.by_label, alone.by_label)
+            if alone.weighted is not None:
+                np.testing.assert_allclose(
+                    counted.weighted, alone.weighted, rtol=1e-10 * (device == "fpga")
+                )
+        with pytest.raises(InputError, match="rising"):
+            counter.count(edges=[2, 1])
+        assert counter.count(edges=[0, 4]).counts == expected[0].counts.sum()
+    assert sorted_sizes == [900, 50, 1500]
+    with pytest.raises(DistpairsError, match="closed"):
+        counter.count(edges=[0, 1])
+
+
+@pytest.mark.mpi(min_size=2)
+def test_a_counter_is_collective():
+    from mpi4py import MPI
+
+    comm, points = MPI.COMM_WORLD, np.random.default_rng(0).random((2000, 3))
+    with PairCounter(points if comm.rank == 0 else None, devices="cpu", comm=comm) as counter:
+        for other in (None, points[:70] + 0.01, None):
+            expected = count_pairs(points, other, edges=np.arange(60) / 99, devices="cpu").counts
+            np.testing.assert_array_equal(
+                counter.count(other, edges=np.arange(60) / 99).counts, expected
+            )
+            with pytest.raises(InputError, match="rising"):
+                counter.count(edges=[2, 1])
+
+
+@pytest.mark.parametrize("mean", [True, "weighted"])
+def test_mean_separations(mean):
+    rng, edges = np.random.default_rng(0), np.array([0, 0.2, 0.3, 0.7, 5, 6])
+    points, weights = rng.random((300, 3)), rng.random(300)
+    distances, products = pdist(points), np.outer(weights, weights)[np.triu_indices(300, 1)]
+    products = products if mean == "weighted" else np.ones(len(products))
+    above, below = (
+        np.histogram(distances, edges, weights=w)[0] for w in (products * distances, products)
+    )
+    found = count_pairs(points, edges=edges, weights=weights, mean_separation=mean).mean_separation
+    np.testing.assert_allclose(found, [*(above[:-1] / below[:-1]), np.nan], rtol=1e-6)
+
+
+def test_a_triclinic_box_gives_the_shortest_of_all_images():
+    rng, box = np.random.default_rng(0), np.array([[10, 0, 0], [7, 9, 0], [-12, 4, 8.0]])
+    points, edges = rng.uniform(-20, 20, (300, 3)), np.linspace(0, 2.19, 60)
+    inside = (points @ np.linalg.inv(box)) % 1 @ box
+    shifts = (np.indices((5, 5, 5)).reshape(3, -1).T - 2) @ box
+    shortest = np.min([cdist(inside, inside + shift) for shift in shifts], axis=0)
+    expected = np.histogram(shortest[np.triu_indices(300, 1)], edges)[0]
+    np.testing.assert_array_equal(count_pairs(points, edges=edges, box=box).counts, expected)
+    upright = [
+        count_pairs(points, edges=edges, box=b).counts for b in (np.diag([9, 8, 7]), [9, 8, 7])
+    ]
+    np.testing.assert_array_equal(*upright)
+    with pytest.raises(InputError, match="half the least height"):
+        count_pairs(points, edges=[0, 3], box=box)
+    with pytest.raises(InputError, match="no volume"):
+        count_pairs(points, edges=[0, 1], box=[[1, 1, 0], [2, 2, 0], [0, 0, 1]])
+
+
+def test_a_weighted_cell_of_more_pairs_than_any_narrow_sum_holds(device):
+    if device == "fpga":
+        pytest.skip("an FPGA sums float64")
+    weights = np.resize([-1.999, 1.999, 1.999], 3000)
+    found = count_pairs(np.zeros((3000, 3)), edges=np.arange(200), weights=weights, devices=device)
+    assert found.weighted[0] == pytest.approx(
+        (weights.sum() ** 2 - weights @ weights) / 2, rel=1e-9
+    )

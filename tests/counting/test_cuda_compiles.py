@@ -4,7 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from counting.test_policies import drawn
 from queries import query_of
+from ranks.workloads import cloud
 
 from distpairs.backends.cuda.device import COMPILE_OPTIONS
 from distpairs.backends.gpu import GpuDriver
@@ -29,18 +31,23 @@ def compile_for(architecture, path, defines):
     return binary
 
 
+def dense(**options):
+    return query_of([point_set(cloud(400))], [Product(0)], Bins(np.arange(100) / 50), **options)
+
+
 @pytest.mark.parametrize(
-    ("architecture", "edges", "weights", "options"),
+    ("architecture", "query"),
     [
-        ("sm_90", np.arange(100), None, {}),
-        ("sm_75", np.arange(100), None, {"precision": "single", "box": np.full(3, 200.0)}),
-        ("sm_80", np.arange(200) ** 2, [1], {"offsets": True}),
-        ("sm_90", np.arange(10), None, {}),
-        ("sm_75", np.arange(10), [1], {"box": np.full(3, 200.0)}),
+        ("sm_90", dense()),
+        ("sm_75", dense(precision="single")),
+        ("sm_80", dense(offsets=True)),
+        ("sm_90", drawn("few weights square", 0)),
+        ("sm_75", drawn("few box", 0)),
+        ("sm_75", drawn("unequal pi box weights offset", 0)),
+        ("sm_90", drawn("equal mu survey weights square bits angles", 0)),
     ],
 )
-def test_kernels_compile(architecture, edges, weights, options):
-    query = query_of([point_set([[0, 0, 0]], weights)], [Product(0)], Bins(edges), **options)
+def test_kernels_compile(architecture, query):
     asked = []
     gpu = SimpleNamespace(
         info=SimpleNamespace(by_default=True),
@@ -48,8 +55,9 @@ def test_kernels_compile(architecture, edges, weights, options):
         max_group_size=1024,
         on_chip_bytes=64 << 10,
         free_bytes=1 << 30,
+        upload=lambda array: None,
         kernel=lambda *request: asked.append(request),
     )
-    GpuDriver(gpu).check(PairKernel.of(query))
+    GpuDriver(gpu).check(PairKernel.of(query, range(1), range(1)))
     ((path, name, defines),) = asked
     assert name.encode() in compile_for(architecture, path, defines)

@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 import pytest
-from queries import on_pool, query_of
+from queries import answers, assert_agrees, on_pool, query_of
 
 from distpairs.backends.discovery import find_all
 from distpairs.base.errors import InputError
-from distpairs.pairs import index
+from distpairs.pairs import index, kernel
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.index import periodic_box
+from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import point_set
 from distpairs.pairs.query import Product, Rows
 from distpairs.pairs.reference import brute_force
@@ -149,40 +149,39 @@ def count(query, devices, threads=2):
     return on_pool(lambda pool: pool.count(query), devices, threads)
 
 
-def answers(query):
-    """Brute force, and the same with absolute weights, which sets the tolerance."""
-    if not query.index.weighted:
-        return brute_force(query), None
-    sets = [replace(points, weights=np.abs(points.weights)) for points in query.index.sets]
-    return brute_force(query), brute_force(replace(query, index=replace(query.index, sets=sets)))
-
-
 @cache
 def solved(name):
     query = QUERIES[name]()
     return query, *answers(query)
 
 
-def assert_agrees(tables, query, expected, absolute):
-    assert tables.keys() == expected.keys()
-    for name, table in tables.items():
-        np.testing.assert_array_equal(table["count"], expected[name]["count"])
-        if query.index.weighted:
-            error = np.abs(table["weight"] - expected[name]["weight"])
-            assert (error <= 1e-10 * absolute[name]["weight"]).all()
-        if query.also:
-            error = np.abs(table["offset"] - expected[name]["offset"])
-            assert (error <= 2.0**-21 * table["count"]).all()
-
-
 @pytest.mark.parametrize("name", QUERIES)
-def test_equals_brute_force(target, name):
+def test_equals_brute_force(target, name, monkeypatch):
+    monkeypatch.setattr(kernel, "DENSE_PAIRS", 0)  # the dense kernel takes all that it can
+    monkeypatch.setattr(kernel, "DENSE_SHARE", 0)
     query, *expected = solved(name)
     if refusal := REFUSALS.get((target, name)):
         with pytest.raises(InputError, match=refusal):
             count(query, target)
     else:
         assert_agrees(count(query, target), query, *expected)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "lattice-tenths",
+        "far-away",
+        "outlier",
+        "wider-than-the-chip",
+        "beads-apart",
+        "one-mean-distance",
+    ],
+)
+def test_the_pruned_kernel_takes_what_the_dense_one_does(target, name, monkeypatch):
+    monkeypatch.setattr(kernel, "DENSE_SHARE", 2)
+    query, *expected = solved(name)
+    assert_agrees(count(query, target), query, *expected)
 
 
 @pytest.fixture(scope="module")
@@ -201,7 +200,7 @@ def saved_binaries(tmp_path_factory):
 @pytest.mark.parametrize("name", QUERIES)
 def test_a_saved_fpga_binary_equals_brute_force(saved_binaries, name, monkeypatch):
     monkeypatch.setenv("DISTPAIRS_FPGA_BINARIES", str(saved_binaries))
-    test_equals_brute_force("fpga", name)
+    test_equals_brute_force("fpga", name, monkeypatch)
 
 
 @cache

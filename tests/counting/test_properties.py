@@ -7,7 +7,7 @@ from queries import query_of
 
 from distpairs import count_pairs
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.index import periodic_box
+from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import point_set
 from distpairs.pairs.query import Product
 from distpairs.pairs.reference import brute_force

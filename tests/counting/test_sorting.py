@@ -9,17 +9,16 @@ import numpy as np
 import pytest
 
 from distpairs.base.errors import Interrupted
-from distpairs.pairs.index import Index, Layout, Shard
+from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.points import point_set
 from distpairs.pairs.sorting import TWIG, Sorter
 
 
 def sorted_shard(points, **options):
-    index = Index([point_set(points)])
-    layout = Layout.of(index.blocks, weighted=False)
-    shard = Shard(layout, np.zeros(layout.nbytes, np.uint8))
     with ThreadPoolExecutor(2) as executor:
-        return shard, Sorter(executor, 2, **options).fill(shard, index, index.blocks)
+        sorter = Sorter(executor, 2, **options)
+        cut = sorter.cut(Index([point_set(points)]))
+        return (shard := Shard(cut.sizes)), sorter.fill(shard, cut)
 
 
 @pytest.mark.parametrize("scale", [1e-150, 1, 1e90])
@@ -28,14 +27,14 @@ def test_leaves_do_not_overlap(scale, shift):
     points = np.random.default_rng(0).random((5000, 3)) + shift
     shard, order = sorted_shard(points * scale)
     np.testing.assert_array_equal(np.sort(order), np.arange(len(points)))
-    leaves = shard.arrays["leaves"] / scale
+    leaves = shard["leaves"] / scale
     assert (leaves[3:6] - leaves[:3]).prod(axis=0).sum() <= 1
 
 
 def test_a_leaf_is_sorted_into_twigs():
     points = np.outer(np.random.default_rng(0).permutation(40_000), [1, 0, 0])
     shard, _ = sorted_shard(points)
-    twigs = shard.arrays["xyz"][0, : len(points)].reshape(-1, TWIG)
+    twigs = shard["xyz"][0, : len(points)].reshape(-1, TWIG)
     assert (np.ptp(twigs, axis=1) == TWIG - 1).all()
 
 

@@ -114,7 +114,7 @@ def test_a_timed_device_is_scaled_by_the_share_that_it_counted(monkeypatch):
     monkeypatch.setattr(timing, "driver_for", lambda device: Steady())
     monkeypatch.setattr(timing.time, "perf_counter", lambda: clock[0])
     seconds = measured_seconds(replace(workload, repeats=3), open_device(find_all()[0], 1))
-    assert seconds == pytest.approx(3 * 100_000**2 / 2 / 1e7, rel=0.01)
+    assert seconds == pytest.approx(3 * workload.costs.total / 1e7, rel=1e-6)
     assert clock[0] < seconds / 20
 
 

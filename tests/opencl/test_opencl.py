@@ -54,5 +54,5 @@ def test_oclgrind_finds_no_race_and_no_bad_access(tmp_path, monkeypatch):
     oclgrind = ["oclgrind", "--data-races", "--max-wgsize", "128", *no_inlining, "--log", log]
     done = subprocess.run([*oclgrind, sys.executable, script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Oclgrind") == 9
+    assert done.stdout.count("Oclgrind") == 11
     assert not log.read_text()[:3000]

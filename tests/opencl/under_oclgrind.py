@@ -3,10 +3,12 @@
 import numpy as np
 from queries import on_pool, query_of
 
+from distpairs.backends import gpu
 from distpairs.backends.fpga import device as fpga
 from distpairs.backends.fpga.design import Design
 from distpairs.backends.opencl import device as opencl
 from distpairs.backends.opencl import runtime as opencl_runtime
+from distpairs.pairs import kernel
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.points import point_set
 from distpairs.pairs.query import Product, Rows
@@ -25,15 +27,19 @@ def check(kind, n, edges, weighted=False, **options):
     print(kind, "Oclgrind" if kind == "fpga" else device)
 
 
+kernel.DENSE_PAIRS = 0
 check("opencl", 150, FINE)
+check("opencl", 80, FINE / 4, weighted=True, box=np.ones(3))
 check("opencl", 80, FINE, weighted=True, offsets=True)
 check("opencl", 40, np.linspace(0, 1.8, 20_001), weighted=True)  # straight into the rows
 check("opencl", 150, LOG, weighted=True)
 check("opencl", 80, LOG, box=np.ones(3))
 
-# With no units to fill, one group takes every tile in turn, and reuses its on-chip memory.
-opencl.OpenCl.units = property(lambda self: 0, lambda self, value: None)
+# With one unit, a group takes many tiles in turn, and reuses its on-chip memory.
+opencl.OpenCl.units = property(lambda self: 1, lambda self, value: None)
+gpu.GROUPS_A_UNIT = 1
 check("opencl", 60, FINE)
+check("opencl", 60, FINE / 4)
 check("opencl", 60, LOG, weighted=True)
 
 # The designs are OpenCL C too, so Oclgrind can stand in for the emulator and check their indices.

@@ -46,13 +46,13 @@ def count_in_part(queries, path, tiles=5):
 def test_a_job_resumes_on_any_device_with_other_blocks_as_default(path, device, edges, monkeypatch):
     count_in_part([one_set(cloud(1500), edges)], path)
     monkeypatch.setattr(index, "SMALLEST_BLOCK", 512)
-    query = one_set(cloud(1500), edges)  # an index keeps its size of block
+    query = one_set(cloud(1500), edges)
     assert query.index.block_size == 512
-    (saved,) = checkpoint.read(path)
-    assert (saved.tiling.blocks["size"].max(), saved.arrays["missing"].tolist()) == (256, [[5, 21]])
+    _, [(_, saved)] = checkpoint.read(path)
+    assert (saved["block_size"].max(), saved["missing"].tolist()) == (256, [[5, 21]])
     (table,), pairs = count([query], path, device)
     np.testing.assert_array_equal(table["count"], true_counts(query))
-    assert pairs == saved.tiling.pairs_in(range(5, 21))
+    assert pairs == query.pair_count - 256 * 255 // 2 - 4 * 256 * 256
 
 
 def test_the_first_version_of_the_format_still_resumes(path):
@@ -116,18 +116,18 @@ def test_the_checkpoint_of_another_job_is_refused_and_kept(path):
 
 
 def test_damage_anywhere_is_refused_or_harmless(path):
-    whole, (expected,) = SAMPLE.read_bytes(), checkpoint.read(SAMPLE)
+    whole, expected = SAMPLE.read_bytes(), checkpoint.read(SAMPLE)
     rng, refused = np.random.default_rng(0), 0
     for place in rng.choice(len(whole), 300, replace=False):
         flipped = whole[:place] + bytes([whole[place] ^ 1 << rng.integers(8)]) + whole[place + 1 :]
         path.write_bytes(flipped if place % 8 else whole[:place])
         try:
-            (saved,) = checkpoint.read(path)
+            saved = checkpoint.read(path)
         except InputError as error:
             assert "damaged" in str(error)
             refused += 1
         else:  # such as a date in the archive's directory
-            np.testing.assert_equal(vars(saved), vars(expected))
+            np.testing.assert_equal(saved, expected)
     assert refused > 200
 
 
@@ -155,3 +155,15 @@ def test_a_full_disk_costs_neither_the_checkpoint_nor_the_job(path, monkeypatch)
     assert np.array_equal(tables[0]["count"], true_counts(query))
     assert path.read_bytes() == saved
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("edges", [FINE, COARSE], ids=["fine", "coarse"])
+def test_weighted_sums_after_a_resume_are_the_same_to_the_bit(path, device, edges):
+    if device == "fpga":
+        pytest.skip("an FPGA sums float64")
+    weights = np.random.default_rng(0).lognormal(0, 4, 1500) * np.resize([1, -1], 1500)
+    query = one_set(cloud(1500), edges, weights)
+    count_in_part([query], path)
+    (resumed,), pairs = count([query], path, device)
+    assert pairs < query.pair_count
+    np.testing.assert_equal(resumed, on_pool(lambda pool: pool.count(query)["pairs"], "cpu"))

@@ -12,13 +12,13 @@ from ranks.workloads import cloud, one_set
 from distpairs.base.errors import DeviceError
 from distpairs.engine.ledger import Costs, Ledger, Partial, TileSet
 from distpairs.engine.scheduler import QUEUED, Scheduler
-from distpairs.pairs.channels import Sums
-from distpairs.pairs.tiles import number_tiles
+from distpairs.pairs.sorting import Sorter
+from distpairs.pairs.tiles import tiling_of
 
 POINTS = cloud(2900)
-TILES = number_tiles(one_set(POINTS)).tile_count
+TILES = tiling_of(one_set(POINTS), Sorter()).tile_count
 QUERY = one_set(POINTS, np.arange(TILES + 1))
-TILING = number_tiles(QUERY)
+TILING = tiling_of(QUERY, Sorter())
 TILE_PAIRS = np.array([TILING.pairs_in(range(k, k + 1)) for k in range(TILES)])
 
 ranges = st.builds(range, st.integers(0, 40), st.integers(0, 40))
@@ -26,9 +26,9 @@ ranges = st.builds(range, st.integers(0, 40), st.integers(0, 40))
 
 def partial_of(ranges):
     """Tile k puts all its pairs in bin k, so the sums show how often each was entered."""
-    sums = Sums(QUERY.channels, (1, TILES))
+    sums = TILING.kernel.empty_sums()
     for tiles in ranges:
-        sums.words["count"][0][0, tiles] += TILE_PAIRS[tiles]
+        sums.counts[0, tiles] += TILE_PAIRS[tiles]
     return Partial(list(ranges), sums)
 
 
@@ -107,7 +107,7 @@ def test_each_tile_is_entered_once_under_any_order_of_events(seed, ranks, steps)
         else:
             break
     assert not cluster.ledger.missing
-    assert np.array_equal(cluster.ledger.sums.words["count"][0][0], TILE_PAIRS)
+    assert np.array_equal(cluster.ledger.sums.counts[0], TILE_PAIRS)
     cluster.ledger.check()
 
 
@@ -117,16 +117,16 @@ def test_a_partial_that_overlaps_the_ledger_or_itself_is_dropped_whole(ranges):
     assert ledger.enter(partial_of([range(3)])) == TILE_PAIRS[:3].sum()
     assert ledger.enter(partial_of(ranges)) is None
     assert list(ledger.missing) == [range(3, TILES)]
-    assert not ledger.sums.words["count"][0][0, 3:].any()
+    assert not ledger.sums.counts[0, 3:].any()
 
 
 def test_a_partial_with_a_pair_too_few_changes_nothing():
     ledger, partial = new_ledger(), partial_of([range(3)])
-    partial.sums.words["count"][0][0, 0] -= 1
+    partial.sums.counts[0, 0] -= 1
     with pytest.raises(DeviceError, match="self-check"):
         ledger.enter(partial)
     assert list(ledger.missing) == [range(TILES)]
-    assert not ledger.sums.words["count"][0].any()
+    assert not ledger.sums.counts.any()
 
 
 @given(st.lists(st.tuples(st.booleans(), ranges)), ranges)

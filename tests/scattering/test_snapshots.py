@@ -84,14 +84,30 @@ def test_a_box_comes_from_a_flag_or_a_file(tmp_path):
     assert "gr" not in scatter(tmp_path / "b.xyz", q=Q)
 
 
-def test_cells_that_are_no_box_are_refused(tmp_path):
-    frames = [gas(0, atoms=5)]
-    (tmp_path / "a.xyz").write_text(extended_xyz(frames).replace("0.0 0.0 0.0", "0.0 0.0 3.0", 1))
-    (tmp_path / "a.pdb").write_text(pdb(frames, angle=120))
-    (tmp_path / "slab.xyz").write_text(extended_xyz(frames, 'pbc="T T F"'))
-    for name in ("a.xyz", "a.pdb"):
-        with pytest.raises(InputError, match="triclinic"):
-            scatter(tmp_path / name, boundary="periodic")
+@pytest.mark.parametrize("name", ["a.xyz", "a.pdb"])
+def test_a_triclinic_cell_gives_what_the_same_lattice_does_as_a_rectangle(tmp_path, name):
+    # Two hexagonal cells make a rectangular one.
+    cell = np.array([[30, 0, 0], [-15, 15 * 3**0.5, 0], [0, 0, 28]])
+    frame = Atoms((np.random.default_rng(0).random((400, 3)) @ cell).round(3), "Ar")
+    lattice = " ".join(map(repr, cell.ravel().tolist()))
+    rows = [f"Ar {x} {y} {z}" for x, y, z in frame.positions]
+    (tmp_path / "a.xyz").write_text("\n".join(["400", f'Lattice="{lattice}"', *rows]))
+    atoms = [
+        f"HETATM{k:5} AR    AR A{k:4}    {x:8.3f}{y:8.3f}{z:8.3f}  1.00  0.00          AR"
+        for k, (x, y, z) in enumerate(frame.positions)
+    ]
+    crystal = "CRYST1   30.000   30.000   28.000  90.00  90.00 120.00 P 1           1"
+    (tmp_path / "a.pdb").write_text("\n".join([crystal, *atoms]))
+    options = {"q": Q, "r_max": 12, "bin_width": 0.01}
+    skewed = scatter(tmp_path / name, boundary="periodic", **options)
+    doubled = np.vstack([frame.positions, frame.positions + cell[1]])
+    upright = scatter(Atoms(doubled, "Ar", box=[30, 30 * 3**0.5, 28]), **options)
+    np.testing.assert_array_equal(2 * skewed["distances/counts"], upright["distances/counts"])
+    np.testing.assert_allclose(skewed["gr"], upright["gr"], rtol=2e-3)
+
+
+def test_a_cell_that_is_periodic_along_some_axes_is_refused(tmp_path):
+    (tmp_path / "slab.xyz").write_text(extended_xyz([gas(0, atoms=5)], 'pbc="T T F"'))
     with pytest.raises(InputError, match="some axes only"):
         scatter(tmp_path / "slab.xyz")
-    assert "gr" not in scatter(tmp_path / "a.xyz", boundary="free", q=Q)
+    assert "gr" not in scatter(tmp_path / "slab.xyz", boundary="free", q=Q)

@@ -33,9 +33,12 @@ class Cpu(Device):
         """The C kernels of `kernels/<name>`. Calls into them release the GIL."""
         return library(name, self.instruction_set)
 
-    def on_every_thread(self, work: Callable[[int], object]) -> None:
-        """Call `work(thread)` for every thread at once, and wait for them all."""
-        others = [self._executor.submit(work, thread) for thread in range(1, self.threads)]
+    def on_every_thread(self, work: Callable[[int], object], threads: int = 0) -> None:
+        """Call `work(thread)` for every thread at once, or so many, and wait for them all."""
+        if (threads := threads or self.threads) == 1:
+            work(0)
+            return
+        others = [self._executor.submit(work, thread) for thread in range(1, threads)]
         try:
             work(0)
         finally:

@@ -1,55 +1,59 @@
 """Drives the C kernels, on every thread of a CPU rank."""
 
-import ctypes
+from ctypes import c_int64
 
 import numpy as np
 
 from distpairs.backends.cpu.device import Cpu
 from distpairs.backends.device import Driver
-from distpairs.base.kernels import aligned_zeros, pointer
+from distpairs.base.kernels import address, aligned_zeros, call
 from distpairs.pairs.channels import Sums
-from distpairs.pairs.index import SHARED, Shard
 from distpairs.pairs.kernel import PairKernel
+from distpairs.pairs.points import SHARED
+from distpairs.pairs.tiles import Tiling
 
 RANGE = SHARED.struct("Range")
+PAIRS_A_THREAD = 200_000  # at least, or waking it takes longer than they do
 
 
 class CpuDriver(Driver):
     def __init__(self, device: Cpu) -> None:
-        self._device, self._library = device, device.library("pairs")
-        self._range = RANGE(threads=device.threads)
+        self._device, self._range = device, RANGE()
+        self._workspaces: list[np.ndarray] = []  # which hold some of the sums
         self.guessed_rate = 1e9 * device.threads
 
     def check(self, kernel: PairKernel) -> None:
-        self._kernel = kernel  # a CPU takes every query
+        self._kernel, self._family = kernel, kernel.family  # a CPU takes every query
+        self._sums: Sums | None = None
 
-    def load(self, shard: Shard, strips: np.ndarray) -> None:
-        settings, edges = self._kernel.settings.tobytes(), self._kernel.squared_edges
-        self._plan = ctypes.byref(shard.as_struct(settings, strips=strips, squared_edges=edges))
-        size = getattr(self._library, f"{self._kernel.family}_workspace_bytes")
-        size.restype = ctypes.c_int64
-        shape = (size(self._plan),)
-        self._workspaces = [aligned_zeros(shape, np.uint8) for _ in range(self._device.threads)]
-        self._sums = self._kernel.empty_sums()
+    def load(self, tiling: Tiling) -> None:
+        self._query = tiling.as_struct()
+        shape = (call(f"{self._family}_workspace_bytes", self._query, returns=c_int64),)
+        threads = min(self._device.threads, 1 + tiling.pair_count // PAIRS_A_THREAD)
+        self._workspaces += [
+            aligned_zeros(shape, np.uint8) for _ in range(len(self._workspaces), threads)
+        ]
+        self._range.threads = len(self._workspaces)
 
     def count(self, tiles: range) -> None:
         self._range.next, self._range.stop = tiles.start, tiles.stop
-        self._on_every_thread(f"count_{self._kernel.family}", ctypes.byref(self._range))
+        self._on_every_thread(f"count_{self._family}", self._range)
 
     def take_sums(self) -> Sums:
-        if self._kernel.family == "fine":
-            self._on_every_thread("flush_fine")
-        sums, self._sums = self._sums, self._kernel.empty_sums()
-        return sums
+        if self._family != "coarse" and self._sums:
+            self._on_every_thread(f"flush_{self._family}")
+        sums, self._sums = self._sums, None
+        return sums or self._kernel.empty_sums()
 
     def cancel(self) -> None:
         self._range.cancelled = 1
 
     def _on_every_thread(self, name: str, *arguments: object) -> None:
-        function, arrays = getattr(self._library, name), self._kernel.sums_arrays
-        sums = (ctypes.c_void_p * 5)(*(pointer(self._sums.buffer[span]) for span in arrays))
+        self._sums = self._sums or self._kernel.empty_sums()
+        self._query.sums = address(self._sums.buffer)
         self._device.on_every_thread(
-            lambda thread: function(self._plan, sums, pointer(self._workspaces[thread]), *arguments)
+            lambda thread: call(name, self._query, self._workspaces[thread], *arguments),
+            len(self._workspaces),
         )
 
 

@@ -17,6 +17,13 @@ FLOAT_TERMS = 2**16  # the most in one plain float64 sum, which keeps its error 
 # Estimates, in multipliers of 18 × 18 bits: a product by the width of its factors, and a root.
 PRODUCT, FLOAT_ROOT = {16: 1, 32: 4, 64: 9}, 12
 
+BEYOND = {
+    "axes": "second axis of bins",
+    "bit_words": "bitwise weights",
+    "angles": "angular weights or cut",
+    "weighted_offset": "weighted mean distances",
+}
+
 
 class PairDesign(Design):
     units: Count = Field(2, ge=1, le=64, description="distance units, which work side by side")
@@ -75,7 +82,7 @@ class PairDesign(Design):
     def most_steps(self, kernel: PairKernel) -> int:
         """Of one task: a lane may put every pair in one bin."""
         most = 2**self.counter_bits - 1
-        return min(most, FLOAT_TERMS * self.banks) if kernel.has("weighted") else most
+        return min(most, FLOAT_TERMS * self.banks) if kernel.has("weight") else most
 
     def most_tasks(self, kernel: PairKernel) -> int:
         """Of one tile."""
@@ -84,9 +91,12 @@ class PairDesign(Design):
 
     def objection(self, kernel: PairKernel) -> str | None:
         """Why this build cannot take a query, if it cannot."""
+        for feature, what in BEYOND.items():
+            if kernel.has(feature):
+                return f"takes no {what}"
         bits = least_bits(kernel)
         precision = {16: "u16", 32: "single", 64: "exact"}[bits]
-        if self.needs_equal_bins and not kernel.has("per_width"):
+        if self.needs_equal_bins and not kernel.has("equal"):
             return "takes only equal bins; the angles design takes any"
         if self.coordinate_bits < bits:
             return (
@@ -94,8 +104,8 @@ class PairDesign(Design):
                 f"--coordinate-bits {bits}"
             )
         for option, setting, what in (
-            ("weights", "weighted", "has weights"),
-            ("offsets", "offsets", "needs mean distances"),
+            ("weights", "weight", "has weights"),
+            ("offsets", "offset", "needs mean distances"),
             ("periodic", "periodic", "has a periodic box"),
         ):
             if kernel.has(setting) and not getattr(self, option):
@@ -135,10 +145,10 @@ class Angles(PairDesign):
 
 def least_bits(kernel: PairKernel) -> int:
     """The narrowest coordinates that give the query's precision."""
-    return 16 if kernel.has("u16") else 32 if kernel.has("single") else 64
+    return 16 if kernel.settings.u16 else 32 if kernel.has("single") else 64
 
 
 def designs_for(kernel: PairKernel) -> list[type[PairDesign]]:
     """The better suited first."""
-    few_or_unequal = kernel.family == "coarse" or not kernel.has("per_width")
+    few_or_unequal = kernel.family == "coarse" or not kernel.has("equal")
     return [Angles, Distances] if few_or_unequal else [Distances, Angles]

@@ -11,6 +11,7 @@ from distpairs.base.kernels import Header
 from distpairs.pairs.index import Shard
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.query import Rows
+from distpairs.pairs.tiles import A_SECOND, Tiling
 
 _SHARED = Header("pairs/fpga/tasks.h")
 TASK, GEOMETRY = np.dtype(_SHARED.struct("Task")), np.dtype(_SHARED.struct("Geometry"))
@@ -27,23 +28,20 @@ class Listing:
 
 
 def list_tasks(
-    kernel: PairKernel,
-    shard: Shard,
-    strips: np.ndarray,
-    numbers: np.ndarray,
-    design: PairDesign,
-    slack: float = 0,
+    tiling: Tiling, numbers: np.ndarray, design: PairDesign, slack: float = 0
 ) -> Listing:
     """The tasks of these tiles. `slack` is how far the build's arithmetic may move a distance."""
-    blocks = shard.arrays["blocks"]
+    kernel, strips = tiling.kernel, tiling.strips
     strip = strips[np.searchsorted(strips["first_tile"], numbers, side="right") - 1]
-    a, b = blocks[strip["a"]], blocks[strip["first_b"] + (numbers - strip["first_tile"])]
+    a = tiling.a["blocks"][strip["a"]]
+    b = tiling.b["blocks"][strip["first_b"] + (numbers - strip["first_tile"])]
+    b["start"] += 0 if tiling.a is tiling.b else tiling.a.sizes.points
     diagonal = a["start"] == b["start"]
 
-    near, far = _reach(kernel, a, b)
+    near, far = _reach(_box(tiling), a, b)
     if slack:
         near, far = np.maximum(np.sqrt(near) - slack, 0) ** 2, (np.sqrt(far) + slack) ** 2
-    first_slot, last_slot = np.searchsorted(kernel.squared_edges, [near, far], "right")
+    first_slot, last_slot = np.searchsorted(kernel.tables[: kernel.bins + 1], [near, far], "right")
     bins = kernel.bins
     missed = (first_slot > bins) | (last_slot == 0)
     size = a["size"].astype(np.int64)
@@ -61,17 +59,15 @@ def list_tasks(
     return Listing(tasks, int(pairs[missed].sum()))
 
 
-def _reach(kernel: PairKernel, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least and greatest squared distances, step for step as in kernels/pairs/tiles.h."""
+def _reach(box: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest squared distances, step for step as a unit finds them."""
     with np.errstate(over="ignore"):
         ahead, behind = (
             a["bounds"]["low"] - b["bounds"]["high"],
             b["bounds"]["low"] - a["bounds"]["high"],
         )
         near, far = np.maximum(np.maximum(ahead, behind), 0), -np.minimum(ahead, behind)
-        if kernel.has("periodic"):
-            box = kernel.settings["box"]
-            near, far = np.minimum(near, box - far), np.minimum(far, box - near)
+        near, far = np.fmin(near, box - far), np.fmin(far, box - near)
         near, far = (near * near).T, (far * far).T
         return (near[0] + near[1]) + near[2], (far[0] + far[1]) + far[2]
 
@@ -79,7 +75,8 @@ def _reach(kernel: PairKernel, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray
 def _rows(kernel: PairKernel, strip: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Each tile's two rows, from its labels. The second is -1 if there is only one."""
     first, width, none = strip["first_row"], strip["row_width"], np.full(len(strip), -1)
-    match Rows(int(kernel.settings["rows"])):
+    a, b = np.where(strip["order"] == A_SECOND, (b, a), (a, b))
+    match Rows(kernel.settings.rows):
         case Rows.TOTAL:
             rows = first, none
         case Rows.BY_LABEL:
@@ -106,38 +103,54 @@ class Numbers:
     slack: float  # the most by which a distance moves
 
 
-def in_bits(kernel: PairKernel, shard: Shard, bits: int) -> Numbers:
-    settings = kernel.settings
-    xyz, squares = shard.arrays["xyz"], kernel.squared_edges
+def in_bits(tiling: Tiling, bits: int) -> Numbers:
+    kernel, axis = tiling.kernel, tiling.kernel.settings.first
+    shards = dict.fromkeys([tiling.a, tiling.b])
+    xyz, squares = np.hstack([shard["xyz"] for shard in shards]), kernel.tables[: kernel.bins + 1]
     geometry = np.zeros(1, GEOMETRY)
-    for name in ("box", "first_edge", "per_width", "weighted"):
-        geometry[name] = settings[name]
-    geometry["point_stride"] = shard.layout.points
-    if not kernel.has("periodic"):
-        geometry["box"] = np.inf
+    geometry["box"], geometry["point_stride"] = _box(tiling), xyz.shape[1]
+    geometry["first_edge"], geometry["weighted"] = axis.first_edge, kernel.has("weight")
+    geometry["per_width"] = kernel.has("equal") * axis.per_width
     edges, slack = np.sqrt(squares), 0.0
 
     if bits < 64:
         origin, step = np.zeros(3), 1.0
-        if not kernel.has("u16"):
-            origin, step, geometry["shift"] = _grid(kernel, shard, edges)
-            slack = ERROR_STEPS * step + settings["unevenness"] * (edges[1] - edges[0])
+        if not kernel.settings.u16:
+            origin, step, geometry["shift"] = _grid(tiling, edges)
+            slack = ERROR_STEPS * step + kernel.has("equal") * axis.unevenness * (
+                edges[1] - edges[0]
+            )
             edges = edges / step
             squares = np.minimum(np.ceil(edges * edges), 3.5 * 2.0**62)  # past any pair's
-        points = shard.arrays["blocks"]["size"].sum()  # what follows them is padding
-        grid = np.zeros(xyz.shape, f"u{bits // 8}")
-        grid[:, :points] = np.rint((xyz[:, :points] - origin[:, None]) / step)
-        xyz, squares = grid, squares.astype(np.uint64)
+        grid = np.rint((xyz - origin[:, None]) / step).clip(0, 2**bits - 1)  # which moves padding
+        xyz, squares = grid.astype(f"u{bits // 8}"), squares.astype(np.uint64)
         geometry["box"] = np.minimum(np.rint(geometry["box"] / step), 2.0 ** (bits + 1))
         geometry["first_edge"] = np.rint(geometry["first_edge"] / step)
         geometry["per_width"] *= step
-    arrays = [geometry, xyz, shard.arrays["weights"], squares, np.append(edges, np.inf)]
-    return Numbers(arrays, slack)
+    weights = np.concatenate(list(map(_weights, shards))) if kernel.has("weight") else np.empty(0)
+    return Numbers([geometry, xyz, weights, squares, np.append(edges, np.inf)], slack)
 
 
-def _grid(kernel: PairKernel, shard: Shard, edges: np.ndarray) -> tuple[np.ndarray, float, int]:
+def _box(tiling: Tiling) -> np.ndarray:
+    """In open space, so large that no way around is shorter."""
+    boxes = tiling.a["boxes"]
+    if boxes["triclinic"].any() or (boxes["vectors"] != boxes["vectors"][0]).any():
+        raise InputError("the FPGA designs take no triclinic box, and none that changes")
+    return np.diagonal(boxes["vectors"][0]) if boxes["periodic"][0] else np.full(3, np.inf)
+
+
+def _weights(shard: Shard) -> np.ndarray:
+    """The designs sum float64, so they get the weights at their true sizes."""
+    if not shard.sizes.weighted:
+        return np.ones(shard.sizes.points)
+    exponents = np.repeat(shard["blocks"]["exponent"], shard["blocks"]["size"])
+    return np.ldexp(shard["weights"], np.resize(exponents, shard.sizes.points))
+
+
+def _grid(tiling: Tiling, edges: np.ndarray) -> tuple[np.ndarray, float, int]:
     """The origin and step of the finest grid on which a bin's mean width is 2^shift steps."""
-    blocks, per_width = shard.arrays["blocks"], float(kernel.settings["per_width"])
+    blocks, kernel = np.concatenate([tiling.a["blocks"], tiling.b["blocks"]]), tiling.kernel
+    per_width = kernel.has("equal") * kernel.settings.first.per_width
     origin = blocks["bounds"]["low"].min(axis=0)
     span = float((blocks["bounds"]["high"].max(axis=0) - origin).max())
     width = 1 / per_width if per_width else (edges[-1] - edges[0]) / (len(edges) - 1)

@@ -16,7 +16,7 @@ from distpairs.mpi.binding import DeviceInfo
 # Each optional extension, its plain name, and the words by which a kernel needs it.
 EXTENSIONS = {
     "cl_khr_fp64": ("float64", r"\bdouble\b"),
-    "cl_khr_int64_base_atomics": ("64-bit atomics", r"_(add|take)_double\b|global_add_count"),
+    "cl_khr_int64_base_atomics": ("64-bit atomics", r"local_add_double|global_add\b"),
 }
 NVIDIA_REGISTERS = 65536  # of a multiprocessor
 

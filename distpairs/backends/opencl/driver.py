@@ -1,18 +1,17 @@
 """The GPU driver, on OpenCL."""
 
-import numpy as np
-
 from distpairs.backends.gpu import GpuDriver
-from distpairs.pairs.index import Shard
+from distpairs.pairs.tiles import Tiling
 
 
 class OpenClDriver(GpuDriver):
-    def load(self, shard: Shard, strips: np.ndarray) -> None:
-        super().load(shard, strips)
+    def load(self, tiling: Tiling) -> None:
+        super().load(tiling)
         # PoCL compiles at the first launch, for so long that its tiles would be dealt to others.
         if not self._device.info.by_default:
-            self.count(range(min(strips["first_tile"][-1], 1)))
-            self.take_sums()
+            kept, self._sums = self._sums, None
+            self.count(range(min(tiling.tile_count, 1)))
+            self._sums = kept
 
 
 make_driver = OpenClDriver

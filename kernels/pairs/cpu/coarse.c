@@ -6,106 +6,128 @@
 typedef struct {
   Leaf a, b[BLOCK_LEAVES];
   u64 loaded;
-  SubsetSums subsets;
-  i64 counts[MAX_SLOTS];
-  double weighted[MAX_SLOTS];
+  SubsetSums subsets[WEIGHINGS];
+  Under slots[MAX_SLOTS];
 } Workspace;
 
-i64 coarse_workspace_bytes(const Plan *plan) { return (void)plan, sizeof(Workspace); }
+// A tile, with one image of its second block.
+typedef struct {
+  const Block *a, *b;
+  Point shift;
+  bool triangular;
+} View;
 
-// A slot's sums are the difference of those under its two edges.
-INLINE void count_leaf_pair(const Plan *plan, Workspace *work, const Leaf *b, Slots slots,
-                            bool weighted) {
+i64 coarse_workspace_bytes(const Query *query) { return (void)query, sizeof(Workspace); }
+
+INLINE void count_leaf_pair(const Query *query, Workspace *work, const View *view, const Leaf *b,
+                            Slots slots, int weighings) {
   const Leaf *a = &work->a;
-  const double *edges = plan->squared_edges;
   LeafPair pair;
-  pair.a = a, pair.b = b, pair.subsets = &work->subsets;
-  pair_leaves(plan, &pair);
+  pair.a = a, pair.b = b, pair.subsets = work->subsets, pair.shift = view->shift;
+  pair.same = view->triangular && a->start == b->start;
+  pair_leaves(query, &pair);
 
-  Tally upper = {pair_count(a->size, b->size, is_one_leaf(&pair)), a->weight * b->weight, 0};
-  if (weighted && is_one_leaf(&pair)) upper.weighted = weight_within(plan, a);
+  Under upper = {pair_count(a->size, b->size, pair.same), {0}};
+  for (int term = 0; term < weighings; term++)
+    upper.weights[term] = pair.same ? weight_within(a->weights[term].each)
+                                    : (Wide)a->weights[term].total * b->weights[term].total;
   for (int slot = slots.last; upper.count; slot--) {
-    Tally lower =
-        slot > slots.first ? pairs_under(plan, &pair, edges[slot - 1], weighted) : (Tally){0};
-    work->counts[slot] += upper.count - lower.count;
-    if (weighted && upper.count > lower.count && is_bin(plan, slot)) {
-      double sum = upper.weighted - lower.weighted;
-      const double drawn_on = a->signs_differ || b->signs_differ
-                                  ? a->absolute_weight * b->absolute_weight
-                                  : fabs(upper.weighted);
-      if (lower.count && fabs(sum) < CANCELLATION * drawn_on)
-        sum = pairs_between(plan, &pair, edges[slot - 1], edges[slot]).weighted;
-      work->weighted[slot] += sum;
-    }
+    const Under lower = slot > slots.first
+                            ? pairs_under(query, &pair, query->tables[slot - 1], weighings)
+                            : (Under){0};
+    work->slots[slot].count += upper.count - lower.count;
+    for (int term = 0; term < weighings; term++)
+      work->slots[slot].weights[term] += upper.weights[term] - lower.weights[term];
     upper = lower;
   }
 }
 
-INLINE void count_leaf(const Plan *plan, Workspace *work, Tile tile, int index, Slots range,
-                       bool weighted) {
-  const Block *a = plan->blocks + tile.a, *b = plan->blocks + tile.b;
-  const bool periodic = plan->settings.periodic;
-  const int first = a == b ? index : 0, leaves = CEIL_DIV(b->size, LEAF);
+INLINE void count_leaf(const Query *query, Workspace *work, const View *view, int index,
+                       Slots range, int weighings) {
+  const Block *a = view->a, *b = view->b;
+  const int first = view->triangular ? index : 0, leaves = CEIL_DIV(b->size, LEAF);
   const int size = MIN(LEAF, a->size - index * LEAF);
-  const double weight = leaf_weight(plan, a->first_leaf + index);
-  const Bounds bounds = leaf_bounds(plan, a->first_leaf + index);
+  const Bounds bounds = leaf_bounds(&query->a, a->first_leaf + index);
+  i64 weights[WEIGHINGS];
+  for (int term = 0; term < weighings; term++)
+    weights[term] = (i64)leaf_weight(&query->a, a->first_leaf + index, term);
 
-  range = slots_reached(plan, range, reach(plan, bounds, b->bounds, periodic));
-  if (range.first == range.last && a != b) {
-    work->counts[range.first] += size * b->size;
-    work->weighted[range.first] += weight * b->weight;
+  range = slots_reached(query, range, reach(bounds, b->bounds, view->shift));
+  if (range.first == range.last && !view->triangular) {
+    work->slots[range.first].count += size * b->size;
+    for (int term = 0; term < weighings; term++)
+      work->slots[range.first].weights[term] += (Wide)weights[term] * b->weights[term];
     return;
   }
 
   double near[BLOCK_LEAVES], far[BLOCK_LEAVES];
   i64 lowest[BLOCK_LEAVES], highest[BLOCK_LEAVES];
   for (int k = first; k < leaves; k++) {
-    Reach span = reach(plan, bounds, leaf_bounds(plan, b->first_leaf + k), periodic);
+    Reach span = reach(bounds, leaf_bounds(&query->b, b->first_leaf + k), view->shift);
     near[k] = span.near, far[k] = span.far;
     lowest[k] = highest[k] = range.first;
   }
   for (int edge = range.first; edge < range.last; edge++)
     for (int k = first; k < leaves; k++) {
-      lowest[k] += plan->squared_edges[edge] <= near[k];
-      highest[k] += plan->squared_edges[edge] <= far[k];
+      lowest[k] += query->tables[edge] <= near[k];
+      highest[k] += query->tables[edge] <= far[k];
     }
 
   u64 straddling = 0;
   for (int k = first; k < leaves; k++) {
-    bool whole = lowest[k] == highest[k] && !(a == b && k == index);
+    const i64 whole = lowest[k] == highest[k] && !(view->triangular && k == index);
     straddling |= (u64)!whole << k;
-    work->counts[lowest[k]] += whole * size * MIN(LEAF, b->size - k * LEAF);
-    if (weighted)
-      work->weighted[lowest[k]] += whole * weight * leaf_weight(plan, b->first_leaf + k);
+    work->slots[lowest[k]].count += whole * size * MIN(LEAF, b->size - k * LEAF);
+    for (int term = 0; term < weighings; term++)
+      work->slots[lowest[k]].weights[term] +=
+          (Wide)(weights[term] & -whole) * (i64)leaf_weight(&query->b, b->first_leaf + k, term);
   }
   if (!straddling) return;
 
-  load_leaf(plan, a, index, &work->a);
-  if (weighted) tabulate_subsets(plan, &work->a, &work->subsets);
+  load_leaf(query, &query->a, a, index, &work->a);
+  for (int term = 0; term < weighings; term++)
+    tabulate_subsets(work->a.weights[term].each, work->subsets + term);
   for (u64 left = straddling & ~work->loaded; left; left &= left - 1)
-    load_leaf(plan, b, lowest_bit(left), work->b + lowest_bit(left));
+    load_leaf(query, &query->b, b, lowest_bit(left), work->b + lowest_bit(left));
   work->loaded |= straddling;
   for (u64 left = straddling; left; left &= left - 1) {
     int k = lowest_bit(left);
-    count_leaf_pair(plan, work, work->b + k, (Slots){lowest[k], highest[k]}, weighted);
+    count_leaf_pair(query, work, view, work->b + k, (Slots){lowest[k], highest[k]}, weighings);
   }
 }
 
-void count_coarse(const Plan *plan, const Sums *sums, Workspace *work, Range *range) {
-  Cursor cursor = {.range = range};
-  Tile tile;
-  Reach span;
-  while (next_tile(plan, sums, &cursor, &tile, &span)) {
-    Slots slots = slots_reached(plan, every_slot(plan), span);
-    work->loaded = 0;
-    for (int leaf = 0; leaf < CEIL_DIV(plan->blocks[tile.a].size, LEAF); leaf++)
-      if (plan->settings.weighted) count_leaf(plan, work, tile, leaf, slots, true);
-      else count_leaf(plan, work, tile, leaf, slots, false);
+// Returns the pairs that it leaves out of the bins, less all that it looked at.
+static i64 count_view(const Query *query, Workspace *work, Target target, const View *view) {
+  const Slots slots =
+      slots_reached(query, every_slot(query), reach(view->a->bounds, view->b->bounds, view->shift));
+  const Form form = query->settings.form;
+  for (int leaf = 0; leaf * LEAF < view->a->size; leaf++)
+    if (has_term(form, SQUARE)) count_leaf(query, work, view, leaf, slots, 2);
+    else if (has_term(form, WEIGHT)) count_leaf(query, work, view, leaf, slots, 1);
+    else count_leaf(query, work, view, leaf, slots, 0);
 
-    for (int slot = slots.first; slot <= slots.last; slot++) {
-      Tally tally = {work->counts[slot], work->weighted[slot], 0};
-      if (tally.count) deposit(plan, sums, tile.rows, slot, tally);
-      work->counts[slot] = 0, work->weighted[slot] = 0;
+  i64 outside = -pair_count(view->a->size, view->b->size, view->triangular);
+  for (int slot = slots.first; slot <= slots.last; slot++) {
+    const Under sums = work->slots[slot];
+    if (!is_bin(query, slot)) outside += sums.count;
+    else if (sums.count)
+      deposit(query, target, slot - 1, (Tally){sums.count, {sums.weights[0], sums.weights[1]}});
+    work->slots[slot] = (Under){0};
+  }
+  return outside;
+}
+
+void count_coarse(const Query *query, Workspace *work, Range *range) {
+  Cursor cursor = {.range = range};
+  i64 outside = 0;
+  for (Tile tile; next_tile(query, &cursor, &tile);) {
+    work->loaded = 0, outside += tile_pairs(query, tile);
+    for (u32 images = images_of(query, tile); images; images &= images - 1) {
+      const View view = {query->a.blocks + tile.a, query->b.blocks + tile.b,
+                         tile_shift(query, tile, lowest_bit(images)),
+                         tile.same && lowest_bit(images) == NO_IMAGE};
+      outside += count_view(query, work, tile.target, &view);
     }
   }
+  add_outside(query, outside);
 }

@@ -1,49 +1,48 @@
-// How the groups of a GPU share out a run of tiles. The driver defines GROUP_SIZE, and WEIGHTED,
-// OFFSETS, PERIODIC, SINGLE and EQUAL as 0 or 1.
+// How the groups of a GPU take a query and share out a range of its tiles. The driver defines
+// GROUP_SIZE, and FORM_PERIODIC and so on for each field of a Form.
 #pragma once
-#include "pairs/policies/sums.h"
 #include "dialect/warps.h"
+#include "pairs/policies/sums.h"
 
 // Threads work in teams of 32, which are warps where there are any. Only code under
 // TEAMS_ARE_WARPS depends on that.
 #define TEAM 32
 #define TEAMS (GROUP_SIZE / TEAM)
 
-#define RUN_PARAMETERS                                                                            \
-  Settings settings, GLOBAL const double *xyz, GLOBAL const double *weights,                      \
-      GLOBAL const double *leaves, GLOBAL const Block *blocks, GLOBAL const Strip *strips,        \
-      GLOBAL const double *squared_edges, GLOBAL i64 *counts, GLOBAL double *weighted,            \
-      GLOBAL double *weighted_error, GLOBAL double *offsets, GLOBAL i64 *outside, i64 first_tile, \
+// OpenCL takes no pointer inside a struct.
+#define POINTS_PARAMETERS(p)                                                                    \
+  Sizes p##sizes, GLOBAL const double *p##xyz, GLOBAL const double *p##weights,                 \
+      GLOBAL const u64 *p##bits, GLOBAL const double *p##leaves, GLOBAL const Block *p##blocks, \
+      GLOBAL const Box *p##boxes
+#define POINTS_FROM(p) {p##sizes, p##xyz, p##weights, p##bits, p##leaves, p##blocks, p##boxes}
+
+#define QUERY_PARAMETERS                                                                        \
+  Settings settings, POINTS_PARAMETERS(a_), POINTS_PARAMETERS(b_), GLOBAL const Strip *strips,  \
+      GLOBAL const double *tables, GLOBAL const i32 *lookups, GLOBAL u64 *sums, i64 first_tile, \
       i64 stop_tile
 
-#define DECLARE_PLAN_AND_SUMS                                                  \
-  Plan plan = {settings, xyz, weights, leaves, blocks, strips, squared_edges}; \
-  plan.settings.weighted = WEIGHTED, plan.settings.offsets = OFFSETS;          \
-  plan.settings.periodic = PERIODIC, plan.settings.single = SINGLE;            \
-  const Sums sums = {counts, weighted, weighted_error, offsets, outside}
+#define DECLARE_QUERY                                                                        \
+  Query query = {settings, POINTS_FROM(a_), POINTS_FROM(b_), strips, tables, lookups, sums}; \
+  query.settings.form = compiled_form()
 
-// A group's tiles lie GROUPS apart, so that every group gets a like mix of near and far ones.
-#define BATCH 64
+INLINE Form compiled_form(void) {
+  const Form form = {FORM_PERIODIC, FORM_AXES,      FORM_SURVEYED, FORM_EQUAL, FORM_SECOND_EQUAL,
+                     FORM_TERMS,    FORM_BIT_WORDS, FORM_ANGLES,   FORM_SINGLE};
+  return form;
+}
+
+#define BATCH 32  // the most tiles that a group takes at a time
 
 typedef struct {
   Tile tiles[BATCH];
-  u32 count, dismissed;
 } Batch;
 
-// Lists the group's tiles that reach the bins. One thread looks at each.
-INLINE void select_tiles(const Plan *plan, const Sums *sums, i64 first, i64 stop,
-                         LOCAL Batch *batch) {
-  if (THREAD == 0) batch->count = batch->dismissed = 0;
+// A group's tiles lie GROUPS apart, so that every group gets a like mix of near and far ones.
+// Returns their number.
+INLINE int select_tiles(const Query *query, i64 first, i64 stop, LOCAL Batch *batch) {
+  const int tiles = (int)CEIL_DIV(stop - first - GROUP, GROUPS);
+  const i64 number = first + GROUP + (i64)THREAD * GROUPS;
+  if (THREAD < tiles) batch->tiles[THREAD] = tile_in(query, strip_of(query, number), number);
   group_barrier();
-  i64 number = first + GROUP + (i64)THREAD * GROUPS;
-  if (THREAD < BATCH && number < stop) {
-    Tile tile = tile_in(plan, strip_of(plan, number), number);
-    if (misses_bins(plan, tile_reach(plan, tile, PERIODIC))) {
-      local_add_u32(&batch->dismissed, (u32)tile_pairs(plan, tile));
-    } else {
-      batch->tiles[local_add_u32(&batch->count, 1u)] = tile;
-    }
-  }
-  group_barrier();
-  if (THREAD == 0 && batch->dismissed) global_add_count(sums->outside, batch->dismissed);
+  return tiles;
 }

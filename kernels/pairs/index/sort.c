@@ -3,31 +3,57 @@
 #include <float.h>
 
 #include "dialect/simd.h"
-#include "pairs/tiles.h"
+#include "pairs/index/source.h"
 
-INLINE double value_at(const Source *source, i64 row, int axis) {
-  return *(const double *)(source->data + row * source->row_stride + axis * source->axis_stride);
+// A point while it is sorted. Any order gives the same sums, so float32 is good enough, and one
+// vector move swaps it.
+typedef struct {
+  float xyz[3];
+  u32 row;  // in its set
+} Record;
+
+// Float32 keys must not lose a distant model's detail, whatever its outliers. So they are taken
+// about the median of a sample, and scaled by the median distance from that.
+static double median(double *values, int count) {
+  for (int k = 1; k < count; k++)
+    for (int place = k; place && values[place] < values[place - 1]; place--) {
+      const double held = values[place];
+      values[place] = values[place - 1], values[place - 1] = held;
+    }
+  return values[count / 2];
 }
 
-// As distpairs.pairs.plan.wrap. A side of 0 is open space.
-INLINE double wrapped(double x, double side) {
-  if (side == 0 || (x >= 0 && x < side)) return x;
-  x = fmod(x, side);
-  if (x < 0) x += side;
-  return x < side ? x : 0;
+static double find_origin(const Source *source, const Box *box, Point *origin) {
+  enum { SAMPLE = 15 };
+  Point sample[SAMPLE];
+  double values[SAMPLE];
+  for (int k = 0; k < SAMPLE; k++) sample[k] = point_in_box(source, box, source->rows * k / SAMPLE);
+  for (int axis = 0; axis < 3; axis++) {
+    for (int k = 0; k < SAMPLE; k++) values[k] = sample[k].at[axis];
+    origin->at[axis] = median(values, SAMPLE);
+  }
+  for (int k = 0; k < SAMPLE; k++) {
+    values[k] = 0;
+    for (int axis = 0; axis < 3; axis++)
+      values[k] += fabs(sample[k].at[axis] / 8 - origin->at[axis] / 8);
+  }
+  const double spread = median(values, SAMPLE);
+  return spread > 1e-290 ? ldexp(1, -ilogb(spread)) : 1;
 }
 
-// Records rows `start` to `stop`, label by label. `next` holds the place of each label's next.
-void make_records(const Plan *plan, const Source *points, const i32 *labels, i64 start, i64 stop,
-                  double scale, const double *origin, i64 *next, Record *records) {
+// Records rows `start` to `stop`, group by group. `next` holds the place of each group's next.
+void make_records(const Source *source, const Box *box, i64 start, i64 stop, i64 *next,
+                  Record *records) {
+  Point origin;
+  const double scale = find_origin(source, box, &origin);
   for (i64 row = start; row < stop; row++) {
+    const Point point = point_in_box(source, box, row);
     Record record = {.row = (u32)row};
     for (int axis = 0; axis < 3; axis++) {
-      double x =
-          (wrapped(value_at(points, row, axis), plan->settings.box[axis]) - origin[axis]) * scale;
+      const double x = (point.at[axis] - origin.at[axis]) * scale;
       record.xyz[axis] = (float)MIN(MAX(x, -FLT_MAX / 2), FLT_MAX / 2);
     }
-    records[labels ? next[labels[row]]++ : row] = record;
+    records[next[group_of(source, row)]++] = record;
   }
 }
 
@@ -144,53 +170,5 @@ void sort_ranges(Record *records, const i64 (*ranges)[2], i64 count, i64 block, 
   for (i64 k = 0; k < count; k++) {
     sort_range(records, ranges[k][0], ranges[k][1], block, finest);
     for (i64 place = ranges[k][0]; place < ranges[k][1]; place++) order[place] = records[place].row;
-  }
-}
-
-static void extent(const double *values, i64 start, i64 stop, double *low, double *high) {
-  double least = values[start], most = least;
-  for (i64 k = start; k < stop; k++) least = MIN(least, values[k]), most = MAX(most, values[k]);
-  *low = least, *high = most;
-}
-
-static void measure_block(const Plan *plan, Block *block, double *leaves) {
-  const i64 stride = plan->settings.leaf_stride, end = block->start + block->size;
-  double *leaf = leaves + block->first_leaf, unused;
-  block->weight = 0;
-  for (i64 start = block->start; start < end; start += LEAF, leaf++) {
-    i64 stop = MIN(start + LEAF, end);
-    for (int axis = 0; axis < 3; axis++)
-      extent(plan->xyz + axis * plan->settings.point_stride, start, stop, leaf + axis * stride,
-             leaf + (3 + axis) * stride);
-    double sum = 0, absolute = 0;
-    if (plan->settings.weighted)
-      for (i64 k = start; k < stop; k++)
-        sum += plan->weights[k], absolute += fabs(plan->weights[k]);
-    leaf[6 * stride] = sum, leaf[7 * stride] = absolute;
-    block->weight += sum;
-  }
-  for (int axis = 0; axis < 3; axis++) {
-    extent(leaves + axis * stride, block->first_leaf, leaf - leaves, block->bounds.low + axis,
-           &unused);
-    extent(leaves + (3 + axis) * stride, block->first_leaf, leaf - leaves, &unused,
-           block->bounds.high + axis);
-  }
-}
-
-// Writes some blocks of one set into the plan's own arrays: their points, weights and boxes.
-void fill_blocks(const Plan *plan, const Source *points, const Source *weights, const u32 *order,
-                 i64 first, i64 stop) {
-  for (Block *block = (Block *)plan->blocks + first; block < plan->blocks + stop; block++) {
-    const i64 end = block->start + block->size;
-    for (i64 k = block->start; k < end; k++) {
-      __builtin_prefetch(points->data + order[MIN(k + 16, end - 1)] * points->row_stride);
-      for (int axis = 0; axis < 3; axis++)
-        ((double *)plan->xyz)[axis * plan->settings.point_stride + k] =
-            wrapped(value_at(points, order[k], axis), plan->settings.box[axis]);
-    }
-    if (plan->settings.weighted)
-      for (i64 k = block->start; k < end; k++)
-        ((double *)plan->weights)[k] = weights->data ? value_at(weights, order[k], 0) : 1;
-    measure_block(plan, block, (double *)plan->leaves);
   }
 }

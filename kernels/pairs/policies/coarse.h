@@ -3,19 +3,18 @@
 // With D between the leaves' centres, and u and v two points about those centres,
 //   d2 - edge = (D.D - edge) + (u.u + 2 D.u) + (v.v - 2 D.v) - 2 u.v.
 // The brackets are found once for each point, which leaves an add and three multiply-adds a pair.
-// All four terms are small where an edge is near, so that float32 leaves few pairs in doubt.
+// All four terms are small where an edge is near, so that float32 leaves few pairs to recheck.
 #pragma once
 #include "pairs/policies/sums.h"
 
 #define MAX_SLOTS (COARSE_BINS + 2)
 
-// A slot's weighted sum is the difference of the sums under its two edges. Each is good to 128
-// roundings of all the absolute weights that it draws on. Below this share of those, the difference
-// is not yet good to 1e-10, and the slot is summed by itself.
-#define CANCELLATION 2.9e-4
+// Weights are whole numbers, so their sums and the products of those are exact. A slot's sums are
+// then simply the difference of those under its two edges.
+#define WEIGHINGS (SQUARE + 1)  // the terms that these kernels can sum
 
 typedef struct {
-  double centre[3], half_side[3];
+  double centre[3];
   double radius;  // scaled, and no less than any point's distance from the centre
 } Extent;
 
@@ -28,41 +27,37 @@ typedef struct {
   double float64_error;
 } Geometry;
 
-// With `raised` as its first term, a negative sum is surely under the edge, and one past `doubt`
+// With `raised` as its first term, a negative sum is surely under the edge, and one past `margin`
 // surely is not.
 typedef struct {
-  float raised, doubt;
+  float raised, margin;
 } Threshold;
 
-INLINE Extent extent_of(const Plan *plan, Bounds bounds) {
+INLINE Extent extent_of(const Query *query, Bounds bounds) {
   Extent extent;
   float diagonal = 0;
   for (int axis = 0; axis < 3; axis++) {
     extent.centre[axis] = centre(bounds, axis);
-    extent.half_side[axis] = half_side(bounds, axis);
-    float side = (float)(extent.half_side[axis] * plan->settings.scale);
+    float side = (float)(half_side(bounds, axis) * query->settings.scale);
     diagonal += side * side;
   }
   extent.radius = quick_sqrt(diagonal) * 1.0001f + 0x1p-60f;  // squares of less than that underflow
   return extent;
 }
 
-INLINE float about_centre(const Plan *plan, const Extent *extent, int axis, i64 point) {
-  return (float)((coordinate(plan, axis, point) - extent->centre[axis]) * plan->settings.scale);
+INLINE float about_centre(const Query *query, const Points *points, const Extent *extent, int axis,
+                          i64 point) {
+  const double x = points->xyz[axis * points->sizes.points + point];
+  return (float)((x - extent->centre[axis]) * query->settings.scale);
 }
 
-INLINE Geometry geometry_of(const Plan *plan, const Extent *a, const Extent *b) {
-  const double scale = plan->settings.scale;
+INLINE Geometry geometry_of(const Query *query, const Extent *a, const Extent *b, Point shift) {
+  const double scale = query->settings.scale;
   Geometry geometry = {scale > 0, {0, 0, 0}, 0, 0, 0};
   double sides = 0;
   for (int axis = 0; axis < 3; axis++) {
-    double d = a->centre[axis] - b->centre[axis], side = plan->settings.box[axis];
-    if (plan->settings.periodic) {
-      d += d > 0.5 * side ? -side : d < -0.5 * side ? side : 0;
-      // The filter needs one image of b to be the nearest for all the pairs.
-      geometry.filtered &= fabs(d) + a->half_side[axis] + b->half_side[axis] < 0.4999 * side;
-      sides += side * scale;
-    }
+    const double d = (a->centre[axis] - b->centre[axis]) + shift.at[axis];
+    sides += fabs(shift.at[axis]) * scale;
     geometry.centres_d2 += (d * scale) * (d * scale);
     geometry.twice_apart[axis] = (float)(2 * (d * scale));
   }
@@ -74,8 +69,9 @@ INLINE Geometry geometry_of(const Plan *plan, const Extent *a, const Extent *b) 
   return geometry;
 }
 
-INLINE Threshold threshold_of(const Plan *plan, const Geometry *geometry, double squared_edge) {
-  double excess = geometry->centres_d2 - squared_edge * plan->settings.scale * plan->settings.scale;
+INLINE Threshold threshold_of(const Query *query, const Geometry *geometry, double squared_edge) {
+  double excess =
+      geometry->centres_d2 - squared_edge * query->settings.scale * query->settings.scale;
   // No term goes through more than 14 roundings of half an ulp, even without fused multiply-adds.
   double error = 16 * 0x1p-24 * (geometry->magnitude + fabs(excess)) + geometry->float64_error;
   Threshold threshold = {(float)(excess + error), (float)(2 * error)};

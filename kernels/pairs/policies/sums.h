@@ -1,42 +1,74 @@
-// A device's 64-bit sums, which all its threads add to.
+// The last accumulator: a device's sums, which all its threads add to. They are whole numbers of as
+// many words as they need, so the order of additions leaves no trace.
 #pragma once
-#include "pairs/tiles.h"
+#include "dialect/wide.h"
+#include "pairs/policies/payload.h"
 
-typedef struct {
-  GLOBAL i64 *counts;  // [row][bin], like the next three
-  GLOBAL double *weighted, *weighted_error, *offsets;
-  GLOBAL i64 *outside;  // pairs in no bin
-} Sums;
-
-// Sums over some pairs of one slot.
+// Sums over some pairs of one cell.
 typedef struct {
   i64 count;
-  double weighted, offset;
+  Wide of[TERMS];
 } Tally;
 
-// A plain float64 sum takes this many terms at most, which keeps its error under 1e-11.
-#define MOST_TERMS 0x10000u
+INLINE Tally no_pairs(void) {
+  Tally tally;
+  tally.count = 0;
+  for (int term = 0; term < TERMS; term++) tally.of[term] = widened(0);
+  return tally;
+}
 
-INLINE void add_to_cell(const Plan *plan, const Sums *sums, i64 cell, Tally tally) {
-  if (tally.count) global_add_count(sums->counts + cell, tally.count);
-  if (plan->settings.offsets) global_add_double(sums->offsets + cell, tally.offset);
-  if (plan->settings.weighted) {
-    // Knuth's two-sum recovers what the addition rounded away, however many stages arrive.
-    double before = global_add_double(sums->weighted + cell, tally.weighted);
-    double after = before + tally.weighted, taken = after - before;
-    double lost = (before - (after - taken)) + (tally.weighted - taken);
-    if (lost != 0) global_add_double(sums->weighted_error + cell, lost);
+INLINE Tally one_pair(Terms terms) {
+  Tally tally;
+  tally.count = 1;
+  for (int term = 0; term < TERMS; term++) tally.of[term] = widened(terms.of[term]);
+  return tally;
+}
+
+INLINE void add_outside(const Query *query, i64 pairs) {
+  if (pairs) global_add(query->sums, (u64)pairs);
+}
+
+// Adds value * 2^shift. Each thread passes on the carries that its own additions cause.
+INLINE void add_to_channel(const Query *query, Channel channel, i64 cell, Wide value, int shift) {
+  const bool negative = (i64)high_word(value) < 0;
+  u64 low = low_word(value), high = high_word(value), carry = 0, spilled = 0;
+  if (negative) low = -low, high = ~high + !low;
+  for (int word = shift / 64; word < channel.words && (low | high | spilled | carry); word++) {
+    const u64 part = low << shift % 64 | spilled, amount = part + carry;
+    spilled = low >> 1 >> (63 - shift % 64), low = high, high = 0, carry = amount < part;
+    if (!amount) continue;
+    GLOBAL u64 *sum = query->sums + channel.start + word * query->settings.cells + cell;
+    const u64 before = global_add(sum, negative ? -amount : amount);
+    carry += negative ? before < amount : before + amount < amount;
   }
 }
 
-INLINE bool is_bin(const Plan *plan, int slot) { return slot > 0 && slot <= plan->settings.bins; }
-
-INLINE void deposit(const Plan *plan, const Sums *sums, Rows rows, int slot, Tally tally) {
-  if (!is_bin(plan, slot)) {
-    global_add_count(sums->outside, tally.count);
-    return;
+// Into the rows of a target's pairs as they are (side 0), or of their mirror images.
+INLINE void deposit_side(const Query *query, Target target, int side, int cell, Tally tally) {
+  for (int k = 0; k < 2; k++) {
+    const i64 row = side ? (k ? target.rows[1][1] : target.rows[1][0])
+                         : (k ? target.rows[0][1] : target.rows[0][0]);
+    if (row < 0) return;
+    const i64 place = row * row_cells(query) + cell;
+    if (tally.count) global_add(query->sums + 1 + place, (u64)tally.count);
+    UNROLLED for (int term = 0; term < TERMS; term++) {
+      const Channel channel = query->settings.channels[term];
+      if (has_term(query->settings.form, term))
+        add_to_channel(query, channel, place, tally.of[term], channel.power * target.exponent);
+    }
   }
-  add_to_cell(plan, sums, rows.first * plan->settings.bins + slot - 1, tally);
-  if (rows.second >= 0)
-    add_to_cell(plan, sums, rows.second * plan->settings.bins + slot - 1, tally);
+}
+
+INLINE bool is_mirrored(const Query *query, Target target) {
+  return query->settings.form.axes != ONE_AXIS && target.rows[1][0] >= 0;
+}
+
+INLINE void deposit(const Query *query, Target target, int cell, Tally tally) {
+  deposit_side(query, target, 0, cell, tally);
+  if (is_mirrored(query, target)) deposit_side(query, target, 1, mirrored_cell(query, cell), tally);
+}
+
+INLINE void deposit_slot(const Query *query, Target target, int slot, Tally tally) {
+  if (is_bin(query, slot)) deposit(query, target, slot - 1, tally);
+  else add_outside(query, tally.count);
 }

@@ -1,25 +1,26 @@
 // The slots that a group of a GPU keeps on chip, and the pairs that a team adds to them at a time.
 #pragma once
-#include "pairs/policies/fine.h"
+#include "pairs/policies/dense.h"
 #include "pairs/gpu/range.cuh"
 
+#define OFFSETS (FORM_TERMS >> OFFSET & 1)
+#define SINGLE FORM_SINGLE
 #define BAND (HELD * TEAM)  // the driver defines HELD, the points in a thread's registers
 
 // The pairs of one thread's step that the filter left near an edge.
 typedef struct __attribute__((aligned(8))) {
   u32 bits;   // [staged point][held point], from the top bit down
   u32 first;  // the top bit's places in the two blocks, as i << 16 | j
-} Doubts;
+} Rechecks;
 
 // Threads of a warp that add to one bank of on-chip memory wait for each other: 3.5 turns for
 // random slots. So a window has as many copies of each slot as fit, side by side, and threads with
 // different copies never meet in a bank. Eight copies take 3 turns, sixteen 2, and thirty-two 1.
 typedef struct {
   LOCAL u32 *counts, *fractions;  // [slot][copy]
-  LOCAL double *weighted;
-  int first, size;      // slots
-  int copies;           // a power of two
-  LOCAL Doubts *queue;  // this team's pairs in doubt
+  int first, size;                // slots
+  int copies;                     // a power of two
+  LOCAL Rechecks *queue;          // this team's pairs to recheck
 } Window;
 
 INLINE int place_of(Window window, int slot) {
@@ -30,6 +31,7 @@ INLINE int place_of(Window window, int slot) {
 typedef struct {
   GLOBAL const Block *a, *b;
   int band, first_j, stop_j;
+  bool same;
 } Patch;
 
 // Finds this thread's copy of a slot from a number that is `origin` at slot 0, with one
@@ -61,12 +63,11 @@ INLINE u32 add_to_slot(Addressing at, u32 number, u32 value) {
 
 // With offsets, the low bits of a count take the carries out of its sum of fractions.
 #define ONE_PAIR (OFFSETS ? 1u << 11 : 1u)
-#if OFFSETS && STAGED * BLOCK_LEAVES * LEAF > 1 << 20
+#if FORM_TERMS && STAGED * BLOCK_LEAVES * LEAF > 1 << 20
 #error "a stage has too many pairs for these counts"
 #endif
 
-INLINE void add_to_window(const Plan *plan, const Sums *sums, Rows rows, Window window, Binned pair,
-                          double weight) {
+INLINE void add_to_window(Window window, Binned pair) {
   const u32 number = (u32)(pair >> FRACTION_BITS), origin = (u32)(start_of(0) >> FRACTION_BITS);
   u32 added = ONE_PAIR;
   if (OFFSETS) {
@@ -75,33 +76,22 @@ INLINE void add_to_window(const Plan *plan, const Sums *sums, Rows rows, Window 
     added = (((u64)ONE_PAIR << 32 | before) + fraction_of(pair)) >> 32;
   }
   const Addressing counts = address_slots(window, window.counts, origin);
-  const u32 count = add_to_slot(counts, number, added) / ONE_PAIR + 1;
-  if (WEIGHTED && is_bin(plan, slot_of(pair))) {
-    const int place = place_of(window, slot_of(pair));
-    local_add_double(window.weighted + place, weight);
-    if (count % MOST_TERMS == 0) {
-      Tally stage = {0, local_take_double(window.weighted + place), 0};
-      deposit(plan, sums, rows, slot_of(pair), stage);
-    }
-  }
+  add_to_slot(counts, number, added);
 }
 
 // Leaves the window zeroed for its next use.
-INLINE void flush(const Plan *plan, const Sums *sums, Rows rows, Window window) {
+INLINE void flush(const Query *query, Target target, Window window) {
   const int copies = window.copies;
   for (int slot = THREAD; slot < window.size; slot += GROUP_SIZE) {
-    u32 count = 0;  // wraps, since a pair in doubt may be taken from a copy that never had it
+    u32 count = 0;  // wraps, since a pair to recheck may be taken from a copy that never had it
     u64 fractions = 0;
-    double weighted = 0;
     for (int turn = 0; turn < copies; turn++) {
       // Neighbouring threads start at different copies, and so in different banks.
       const int place = slot * copies + ((turn + slot * copies / TEAM) & (copies - 1));
       count += window.counts[place], window.counts[place] = 0;
-      if (WEIGHTED) weighted += window.weighted[place], window.weighted[place] = 0;
       if (OFFSETS) fractions += window.fractions[place], window.fractions[place] = 0;
     }
     fractions += (u64)(count % ONE_PAIR) << 32, count /= ONE_PAIR;
-    const Tally tally = {count, weighted, offset_of(fractions, count)};
-    if (count) deposit(plan, sums, rows, window.first + slot, tally);
+    if (count) deposit_slot(query, target, window.first + slot, tally_of(count, fractions));
   }
 }

@@ -1,0 +1,39 @@
+// Float32 arithmetic that is written once for the lanes of a CPU's vector and the thread of a GPU.
+// `greater` and `lesser` give their second argument where the first is NaN.
+#pragma once
+#include "dialect/dialect.h"
+
+#ifdef ON_GPU
+typedef float Real;
+typedef u32 Whole;
+typedef bool Mask;
+
+#define NOT(mask) (!(mask))
+#define fused fma
+#define greater fmax
+#define lesser fmin
+#define magnitude fabs
+#define inverse_root quick_rsqrt
+INLINE Real splat(float value) { return value; }
+INLINE Whole whole_bits(Real value) { return float_bits(value); }
+INLINE Mask below(Real a, Real b) { return a < b; }
+INLINE Mask is_index(Whole index, u32 size) { return index < size; }
+INLINE Whole looked_up(GLOBAL const i32 *table, Whole index) { return table[index]; }
+#else
+#include "dialect/simd.h"
+
+typedef vfloat Real;
+typedef vuint Whole;
+typedef vmask Mask;
+
+#define NOT(mask) ((Mask) ~(mask))
+#define fused vfma
+#define greater vmax
+#define lesser vmin
+#define magnitude vabs
+#define inverse_root vrsqrt
+#define below vbelow
+#define is_index vis_index
+#define looked_up vgather
+INLINE Whole whole_bits(Real value) { return (Whole)value; }
+#endif

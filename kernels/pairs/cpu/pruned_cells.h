@@ -1,0 +1,77 @@
+// The pruned kernel's accumulator on a CPU: a thread's private cells for the rows that it is on.
+#pragma once
+#include "pairs/policies/filter.h"
+
+// With more cells than this, a thread keeps none, and settles every pair by the definition.
+#define CELL_BITS 22
+
+// One addition serves a count and a weighted sum: the count stands above the sum in one word, whose
+// sign bit is set once it has some 256 pairs, before the sum can outgrow its bits.
+#define ONE_PAIR ((i64)1 << (PRODUCT_BITS + 10))
+
+// How the pairs that the filter is sure of are added.
+enum { COUNTS, PRODUCTS, PRODUCTS_AND_SQUARES, ANY_TERMS };
+
+typedef struct {
+  union {
+    u32 *counts;
+    i64 *words;  // [cell], or with squares [cell][2]
+  };
+  Wide *spilled;  // [cell][the count, and each term that is summed]
+  int size, width, adder;
+  Target target;
+  i64 pairs;  // the most that can have been added since the last flush
+} Cells;
+
+INLINE int adder_of(Form form) {
+  return needs_points(form)       ? ANY_TERMS
+         : has_term(form, SQUARE) ? PRODUCTS_AND_SQUARES
+         : has_term(form, WEIGHT) ? PRODUCTS
+                                  : COUNTS;
+}
+
+// Finds the arrays their places in zeroed memory, and returns the bytes that they take.
+static i64 place_cells(const Query *query, Cells *cells, char *memory) {
+  const int size = row_cells(query) <= 1 << CELL_BITS ? row_cells(query) : 0;
+  cells->size = size, cells->width = 1 + count_bits(query->settings.form.terms);
+  cells->adder = adder_of(query->settings.form);
+  const i64 quick = (i64[]){4, 8, 16, 0}[cells->adder] * (size + 15) / 64 * 64;
+  if (memory) cells->words = (i64 *)memory, cells->spilled = (Wide *)(memory + quick);
+  return quick + (cells->adder != COUNTS) * (i64)sizeof(Wide) * cells->width * size;
+}
+
+INLINE void add_terms(Cells *cells, Form form, u32 cell, Terms terms) {
+  Wide *sums = cells->spilled + (u64)cell * (1 + count_bits(form.terms));
+  sums[0]++;
+  UNROLLED for (int term = 0; term < TERMS; term++) if (has_term(form, term))
+      sums[1 + place_of_term(form, term)] += terms.of[term];
+}
+
+INLINE void spill(Cells *cells, u32 cell, int words) {
+  i64 *word = cells->words + (u64)cell * words;
+  Wide *sums = cells->spilled + (u64)cell * (1 + words);
+  const u64 count = ((u64)word[0] + ONE_PAIR / 2) / ONE_PAIR;
+  sums[0] += count, sums[1] += (i64)((u64)word[0] - count * ONE_PAIR), word[0] = 0;
+  if (words == 2) sums[2] += word[1], word[1] = 0;
+}
+
+static void flush_cells(const Query *query, Cells *cells) {
+  const Form form = query->settings.form;
+  for (int cell = 0; cells->pairs && cell < cells->size; cell++) {
+    Tally tally = no_pairs();
+    if (cells->adder == COUNTS) {
+      if (!(tally.count = cells->counts[cell])) continue;
+      cells->counts[cell] = 0;
+    } else {
+      if (cells->adder != ANY_TERMS && cells->words[cell * cells->adder])
+        spill(cells, cell, cells->adder);
+      Wide *sums = cells->spilled + (i64)cell * cells->width;
+      if (!(tally.count = (i64)sums[0])) continue;
+      for (int term = 0; term < TERMS; term++)
+        if (has_term(form, term)) tally.of[term] = sums[1 + place_of_term(form, term)];
+      memset(sums, 0, cells->width * sizeof(Wide));
+    }
+    deposit(query, cells->target, cell, tally);
+  }
+  cells->pairs = 0;
+}

@@ -1,0 +1,185 @@
+// The pruned kernel's inner loop on a CPU. A vector of held points meets its partners, the pairs in
+// the bins are packed side by side, and each is then one addition.
+#pragma once
+#include "pairs/cpu/pruned_cells.h"
+
+// A packed pair has its cell above its place in the batch, which is [partner][lane].
+#define PLACE_BITS (32 - CELL_BITS)
+#define BATCH_PLACES (1 << PLACE_BITS)
+#define BATCH (BATCH_PLACES / LANES)
+#define LISTED 512
+
+// Points of the second shard that are near a leaf, in its frame.
+typedef struct {
+  float at[3][LISTED + LEAF + LANES];
+  u32 rows[LISTED + LEAF + LANES];  // after `base`
+  u32 images[LISTED + LEAF + LANES];
+  i64 base;
+  int count;
+} Partners;
+
+// Points of the first shard, one to a lane.
+typedef struct {
+  Held held;
+  vdouble weights[2];  // times PRODUCT_SCALE
+  i64 start;
+} Lanes;
+
+typedef struct {
+  const Query *query;
+  Cells *cells;
+  Tile tile;  // any of those being counted, which differ only in their second block
+  Frame frame;
+  Partners partners;
+  i64 inside;  // pairs that have been added, in one order
+  int deposited;
+} Meeting;
+
+static void recheck_pairs(Meeting *meeting, i64 start, const u32 *listed, int count) {
+  const Query *query = meeting->query;
+  const Form form = query->settings.form;
+  const Window window = {0, query->settings.first.bins};
+  for (int k = 0; k < count; k++) {
+    const u32 partner = listed[k] & 0xffff, image = meeting->partners.images[partner];
+    const i64 j = meeting->partners.base + meeting->partners.rows[partner];
+    for (u32 lanes = listed[k] >> 16; lanes; lanes &= lanes - 1) {
+      Terms terms;
+      const int cell = recheck(query, form, meeting->tile, image, window, start + lowest_bit(lanes),
+                               j, &terms, &meeting->deposited);
+      if (cell < 0) continue;
+      meeting->inside++;
+      if (!meeting->cells->size) deposit(query, meeting->tile.target, cell, one_pair(terms));
+      else if (!form.terms) meeting->cells->counts[cell]++;
+      else add_terms(meeting->cells, form, cell, terms);
+    }
+  }
+}
+
+INLINE void add_any_terms(Meeting *meeting, Form form, i64 start, const u32 *near,
+                          const u32 *packed, int count) {
+  const Query query = *meeting->query;  // which the compiler knows that no store changes
+  const Partners *partners = &meeting->partners;
+  Cells cells = *meeting->cells;
+  i64 rows[BATCH];
+  Point shifts[BATCH];
+  for (int k = 0; k <= (int)(packed[count - 1] % BATCH_PLACES / LANES); k++) {
+    rows[k] = partners->base + partners->rows[near[k] & 0xffff];
+    shifts[k] = tile_shift(&query, meeting->tile, partners->images[near[k] & 0xffff]);
+  }
+  for (int k = 0; k < count; k++) {
+    const u32 cell = packed[k] >> PLACE_BITS, partner = packed[k] % BATCH_PLACES / LANES;
+    const Terms terms = terms_in_cell(&query, form, meeting->tile, start + packed[k] % LANES,
+                                      rows[partner], shifts[partner], cell);
+    add_terms(&cells, form, cell, terms);
+  }
+}
+
+static void add_packed_terms(Meeting *meeting, i64 start, const u32 *near, const u32 *packed,
+                             int count) {
+  Form form = meeting->query->settings.form;
+  // Constants give the common cases loops of their own.
+#define CASE(its_terms, words)                              \
+  if (form.terms == (its_terms) && form.bit_words == words) \
+  return form.terms = (its_terms), form.bit_words = words,  \
+         add_any_terms(meeting, form, start, near, packed, count)
+  CASE(1 << OFFSET, 0);
+  CASE(1 << WEIGHT, 1);
+  CASE(1 << WEIGHT, 2);
+  add_any_terms(meeting, form, start, near, packed, count);
+#undef CASE
+}
+
+// `near` lists partners, each with a mask of the lanes that it meets above its place in the list.
+INLINE void meet(Meeting *meeting, Form form, int adder, const Lanes *lanes, const u32 *near,
+                 int count) {
+  const Query copy = *meeting->query,
+              *query = &copy;  // which the compiler knows that no store changes
+  const Partners *partners = &meeting->partners;
+  const Window window = {0, query->settings.first.bins};
+  const Frame frame = meeting->frame;
+  const Held held = lanes->held;
+  Cells *cells = meeting->cells;
+  u32 packed[BATCH_PLACES + LANES], unsure[BATCH];
+  union {
+    vlong vectors[BATCH][2];
+    i64 each[BATCH_PLACES];
+  } words, squares;
+
+  for (; count > 0; near += BATCH, count -= BATCH) {
+    int pairs = 0, rechecks = 0;
+    vuint places = (vuint)lane_numbers();
+    for (int k = 0; k < MIN(count, BATCH); k++, places += LANES) {
+      const u32 place = near[k] & 0xffff, present = near[k] >> 16;
+      const Real partner[3] = {splat(partners->at[0][place]), splat(partners->at[1][place]),
+                               splat(partners->at[2][place])};
+      const Guess guess = guess_cell(query, form, &frame, window, &held, partner);
+      const u32 inside = mask_bits(guess.inside) & present,
+                near_edge = mask_bits(guess.unsure) & present;
+      pack(packed + pairs, adder == COUNTS ? guess.cell : guess.cell << PLACE_BITS | places,
+           inside);
+      pairs += count_bits(inside);
+      if (__builtin_expect(near_edge != 0, 0)) unsure[rechecks++] = near_edge << 16 | place;
+      if (adder != PRODUCTS && adder != PRODUCTS_AND_SQUARES) continue;
+
+      // As `terms_of_product`.
+      const double weight = weight_at(&query->b, partners->base + partners->rows[place]);
+      for (int half = 0; half < 2; half++) {
+        const vdouble product = lanes->weights[half] * weight;
+        words.vectors[k][half] =
+            (vlong)(product + ROUNDER) + (ONE_PAIR - (i64)double_bits(ROUNDER));
+        if (adder == PRODUCTS_AND_SQUARES)
+          squares.vectors[k][half] =
+              (vlong)(product * product * query->settings.square_scale + ROUNDER) -
+              (i64)double_bits(ROUNDER);
+      }
+    }
+
+    if (adder == COUNTS) {
+      u32 *counts = cells->counts;
+#pragma GCC unroll 8
+      for (int k = 0; k < pairs; k++) counts[packed[k]]++;
+    } else if (adder != ANY_TERMS) {
+      u64 *sums = (u64 *)cells->words;
+#pragma GCC unroll 8
+      for (int k = 0; k < pairs; k++) {
+        const u64 cell = packed[k] >> PLACE_BITS, place = packed[k] % BATCH_PLACES;
+        if (adder == PRODUCTS_AND_SQUARES) sums[2 * cell + 1] += squares.each[place];
+        if (__builtin_expect((i64)(sums[adder * cell] += words.each[place]) < 0, 0))
+          spill(cells, cell, adder);
+      }
+    } else if (pairs) {
+      add_packed_terms(meeting, lanes->start, near, packed, pairs);
+    }
+    meeting->inside += pairs;
+    if (rechecks) recheck_pairs(meeting, lanes->start, unsure, rechecks);
+  }
+}
+
+// A loop of its own for each shape of bins and each adder.
+typedef void (*Loop)(Meeting *, const Lanes *, const u32 *, int);
+
+#define LOOP(name, its_axes, is_surveyed, adder)                                                 \
+  static void name##_##adder(Meeting *meeting, const Lanes *lanes, const u32 *near, int count) { \
+    Form form = meeting->query->settings.form;                                                   \
+    form.axes = its_axes, form.surveyed = is_surveyed;                                           \
+    meet(meeting, form, adder, lanes, near, count);                                              \
+  }
+#define LOOPS(name, ...)                                                                   \
+  LOOP(name, __VA_ARGS__, COUNTS)                                                          \
+  LOOP(name, __VA_ARGS__, PRODUCTS)                                                        \
+  LOOP(name, __VA_ARGS__, PRODUCTS_AND_SQUARES)                                            \
+  LOOP(name, __VA_ARGS__, ANY_TERMS)                                                       \
+  static const Loop name[] = {name##_COUNTS, name##_PRODUCTS, name##_PRODUCTS_AND_SQUARES, \
+                              name##_ANY_TERMS};
+
+LOOPS(distances, ONE_AXIS, false)
+LOOPS(mu_along_axis, WITH_MU, false)
+LOOPS(mu_surveyed, WITH_MU, true)
+LOOPS(pi_along_axis, WITH_PI, false)
+LOOPS(pi_surveyed, WITH_PI, true)
+
+INLINE Loop loop_for(Form form) {
+  const Loop *loops[][2] = {
+      {distances, distances}, {mu_along_axis, mu_surveyed}, {pi_along_axis, pi_surveyed}};
+  return loops[form.axes][form.surveyed][adder_of(form)];
+}

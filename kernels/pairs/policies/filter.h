@@ -1,0 +1,268 @@
+// The float32 filter of the pruned kernels. It finds a pair's cell together with a bound on its own
+// error, and leaves the pairs within that bound of an edge to `recheck`.
+//
+// Each lane holds a point of block a, and all meet one partner from block b at a time. Points are
+// taken about an origin among the held ones, in scaled lengths, with a line of sight along an axis
+// turned to z. Errors below are in HALF_ULP, which is u.
+#pragma once
+#include "dialect/lanes.h"
+#include "pairs/policies/sums.h"
+
+#define HALF_ULP 0x1p-24f
+#define FLOAT_ROUNDER 0x1.8p23f
+#define TINY_SQUARE 0x1p-100f  // keeps an inverse root finite
+
+// A held point at |h| and a partner at most d + |h| away are each rounded, and so is their
+// difference: 2u (d + |h|). The sum of squares adds 1.5u d, the root 9u d, and the scaling 3u d.
+#define DISTANCE_ERROR (16 * HALF_ULP)
+// As a share of the distance. The line of sight's direction adds 4u + 4u (d + |h|) / |line|, the
+// products 5.5u, the inverse root 8u, the difference 2u and the scaling 3u.
+#define SIGHT_ERROR (23 * HALF_ULP)
+
+typedef struct {
+  Point origin;
+  int axes[3];  // of the points, that x, y and z are here
+  double scale;
+  float slack;  // what float64 and underflow may add to an error, or infinity
+  float own_share, partner_share, sign;  // of the line of sight, and of the separation along it
+} Frame;
+
+typedef struct {
+  float at[3];
+} Local;
+
+// One point, to be put in a lane.
+typedef struct {
+  Local point, sight, direction;
+  float error, aligned;
+} Holding;
+
+typedef struct {
+  Real at[3], error;           // `error` is the part that does not grow with the distance
+  Real sight[3];               // the line of sight, less the partner's share
+  Real direction[3], aligned;  // from the observer, and how near to that line an angle matters
+} Held;
+
+// Some bins of the first axis.
+typedef struct {
+  int first, bins;
+} Window;
+
+typedef struct {
+  Whole cell;  // within the window
+  Mask inside, unsure;
+} Guess;
+
+// A box about some held points, and how far beyond it their partners can be.
+typedef struct {
+  Local low, high;
+  float outer, inner, along, across_z;
+} Surroundings;
+
+INLINE Frame frame_at(const Query *query, Tile tile, Point origin) {
+  const Settings *settings = &query->settings;
+  const bool along_axis = settings->form.axes != ONE_AXIS && !settings->form.surveyed;
+  const int z = along_axis ? settings->sight : 2,
+            own = tile.order == A_SECOND ? SIGHT_SECOND : SIGHT_FIRST;
+  Frame frame = {origin, {(z + 1) % 3, (z + 2) % 3, z}, settings->scale, 0x1p-49f, 1, 1, 1};
+  if (settings->sight > SIGHT_MIDPOINT)
+    frame.own_share = settings->sight == own, frame.partner_share = settings->sight != own;
+  if (tile.order == A_SECOND) frame.sign = -1;
+  double extent = 0;  // an image's separation is rounded at the size of the box
+  for (int k = 0; k < 9 * settings->form.periodic; k++)
+    extent += fabs(box_of(query, tile)->vectors[k / 3][k % 3]);
+  frame.slack += (float)(0x1p-50 * extent * frame.scale);
+  const bool from_observer = settings->form.surveyed || settings->form.angles;
+  if (!frame.scale ||
+      (from_observer && !(dot(origin, origin) * frame.scale * frame.scale < 0x1p100)))
+    frame.slack = INFINITY;
+  return frame;
+}
+
+INLINE Local in_frame(const Frame *frame, Point vector, double scale) {
+  Local moved;
+  for (int k = 0; k < 3; k++) moved.at[k] = (float)(component(vector, frame->axes[k]) * scale);
+  return moved;
+}
+
+INLINE Local local_point(const Frame *frame, Point point, Point shift) {
+  return in_frame(frame, difference(frame->origin, point, shift), frame->scale);
+}
+
+INLINE Holding holding_of(const Query *query, Form form, const Frame *frame, Point point) {
+  Holding held = {local_point(frame, point, no_shift()), {{0, 0, 0}}, {{0, 0, 0}}, 0, 0};
+  const float length = fabs(held.point.at[0]) + fabs(held.point.at[1]) + fabs(held.point.at[2]);
+  held.error = length < 0x1p50f ? 2.01f * HALF_ULP * length + frame->slack : INFINITY;
+  if (form.surveyed) {
+    Point line;
+    for (int axis = 0; axis < 3; axis++)
+      line.at[axis] =
+          frame->own_share * point.at[axis] + frame->partner_share * frame->origin.at[axis];
+    held.sight = in_frame(frame, line, frame->scale);
+  }
+  if (form.angles) {
+    const double length = sqrt(dot(point, point));
+    held.direction = in_frame(frame, point, 1 / length);
+    held.aligned = (float)(query->settings.widest_sine * length * frame->scale) + held.error;
+  }
+  return held;
+}
+
+// `low` and `high` are the corners of the held points. Widening them covers the partners' rounding.
+INLINE Surroundings surroundings_of(const Query *query, const Frame *frame, Local low, Local high) {
+  const Settings *settings = &query->settings;
+  const float wider = 1 + 16 * HALF_ULP;
+  Surroundings around = {low, high, INFINITY, 0, INFINITY, !settings->cylinder};
+  if (frame->slack == INFINITY) return around;
+  for (int k = 0; k < 3; k++) {
+    around.low.at[k] = MIN(low.at[k], 0x1p100f), around.high.at[k] = MAX(high.at[k], -0x1p100f);
+    around.low.at[k] -= 4 * HALF_ULP * fabs(around.low.at[k]) + frame->slack;
+    around.high.at[k] += 4 * HALF_ULP * fabs(around.high.at[k]) + frame->slack;
+  }
+  around.outer = (float)(settings->outer * frame->scale * frame->scale) * wider;
+  around.inner =
+      (float)MIN(settings->inner * frame->scale * frame->scale, 0x1p100) / wider - TINY_SQUARE;
+  if (settings->cylinder) around.along = (float)(settings->along * frame->scale) * wider;
+  return around;
+}
+
+// Whether a partner is surely in no bin with any point of the box.
+INLINE Mask is_beyond(const Surroundings *around, const Real *partner, bool hollow) {
+  Real gaps[3], far = splat(0);
+  for (int k = 0; k < 3; k++) {
+    const Real before = around->low.at[k] - partner[k], after = partner[k] - around->high.at[k];
+    gaps[k] = greater(greater(before, after), splat(0));
+    if (hollow) far = fused(lesser(before, after), lesser(before, after), far);
+  }
+  const Real near =
+      fused(gaps[2] * around->across_z, gaps[2], fused(gaps[1], gaps[1], gaps[0] * gaps[0]));
+  const Mask beyond = below(splat(around->outer), near) | below(splat(around->along), gaps[2]);
+  return hollow ? beyond | below(far, splat(around->inner)) : beyond;
+}
+
+// The bin of a value that is good to `error`, and whether it is sure to be that one.
+INLINE Mask place_on(const Query *query, const Axis *axis, bool equal, Real value, Real error,
+                     Whole *bin) {
+  if (equal) {
+    const Real place = fused(value, splat(axis->scale), splat(axis->offset - 0.5f));
+    const Real rounded = place + FLOAT_ROUNDER;
+    *bin = whole_bits(rounded) - float_bits(FLOAT_ROUNDER);
+    return below(magnitude(place - (rounded - FLOAT_ROUNDER)),
+                 fused(error, splat(-axis->scale), splat(0.5f - axis->error)));
+  }
+  // A float's bits rise with it. The lookup adds what turns the bits of the highest possible value
+  // into its slot, above how far it lies past that slot's edge. Among crowded edges, that is
+  // negative.
+  const Real place = fused(value, splat(axis->scale), splat(axis->offset));
+  const Real margin = fused(error, splat(axis->scale), splat(axis->error));
+  const Real lowest = splat(axis->lowest), highest = splat(axis->highest);
+  const Whole top = whole_bits(lesser(greater(place + margin, lowest), highest));
+  const Whole bottom = whole_bits(lesser(greater(place - margin, lowest), highest));
+  const Whole found = top + looked_up(query->lookups, (top >> axis->shift) + (u32)axis->lookup);
+  const Whole past = found & ((4u << axis->shift) - 1), spread = top - bottom;
+  *bin = (found >> (axis->shift + 2)) - 1;
+  return below(place + margin, splat(INFINITY)) &
+         is_index(found | (past - spread) | ((1u << axis->shift) - spread), 1u << 31);
+}
+
+INLINE Guess guess_cell(const Query *query, Form form, const Frame *frame, Window window,
+                        const Held *held, const Real *partner) {
+  const Settings *settings = &query->settings;
+  const Real dx = partner[0] - held->at[0], dy = partner[1] - held->at[1],
+             dz = partner[2] - held->at[2];
+  const Real across = fused(dy, dy, fused(dx, dx, splat(TINY_SQUARE))), d2 = fused(dz, dz, across);
+  const bool cylinder = form.axes == WITH_PI && !form.surveyed;
+  const Real inverse = inverse_root(cylinder ? across : d2);
+  Real value = (cylinder ? across : d2) * inverse;
+  const Real distance = cylinder ? value + magnitude(dz) : value;  // or more
+  Real error = fused(distance, splat(DISTANCE_ERROR), held->error);
+  Real second = dz, second_error = error, share = splat(DISTANCE_ERROR);
+
+  if (form.surveyed) {
+    Real line[3];
+    for (int k = 0; k < 3; k++)
+      line[k] = fused(partner[k], splat(frame->partner_share), held->sight[k]);
+    const Real per_line = inverse_root(fused(
+        line[2], line[2], fused(line[1], line[1], fused(line[0], line[0], splat(TINY_SQUARE)))));
+    second = fused(dz, line[2], fused(dy, line[1], dx * line[0])) * per_line;
+    share = fused(fused(distance, splat(4 * HALF_ULP), held->error + held->error), per_line,
+                  splat(SIGHT_ERROR));
+    second_error = fused(distance, share, held->error);
+  }
+  if (form.axes == WITH_MU) {  // the separation's direction adds 15u + 2 held error / d
+    second = second * inverse;
+    second_error = fused(held->error + held->error, inverse, share + 15 * HALF_ULP);
+  } else if (form.axes == WITH_PI && form.surveyed) {
+    const Real square = greater(fused(-second, second, d2), splat(TINY_SQUARE));
+    const Real both = error + second_error, per_value = inverse_root(square);
+    value = square * per_value;
+    error = fused((distance + both) * both * 2.2f, per_value, error);
+  }
+
+  Guess guess;
+  Mask sure = place_on(query, &settings->first, form.equal, value, error, &guess.cell);
+  guess.cell -= (u32)window.first;
+  guess.inside = sure & is_index(guess.cell, window.bins);
+  guess.unsure = NOT(sure);
+  if (form.axes != ONE_AXIS) {
+    Whole bin;
+    second = settings->second.is_signed ? second * frame->sign : magnitude(second);
+    sure = place_on(query, &settings->second, form.second_equal, second, second_error, &bin);
+    guess.unsure |= guess.inside & NOT(sure);
+    guess.inside &= sure & is_index(bin, settings->second.bins);
+    guess.cell = guess.cell * (u32)settings->second.bins + bin;
+  }
+  if (form.angles) {  // few pairs lie so near to the line from the observer that their angle
+                      // matters
+    const Real radial =
+        fused(dz, held->direction[2], fused(dy, held->direction[1], dx * held->direction[0]));
+    const Real near =
+        fused(distance, splat((float)settings->widest_sine + DISTANCE_ERROR), held->aligned);
+    sure = below(fused(radial, radial, near * near), d2 * (1 - 32 * HALF_ULP));
+    guess.unsure |= guess.inside & NOT(sure);
+    guess.inside &= sure;
+  }
+  return guess;
+}
+
+// The terms of a pair that the filter is sure of.
+INLINE Terms terms_in_cell(const Query *query, Form form, Tile tile, i64 i, i64 j, Point shift,
+                           int cell) {
+  Squares squares = {0, 0};
+  if (form.terms >> (SQUARE + 1)) {
+    Point first = point_at(&query->a, i), second = point_at(&query->b, j);
+    if (form.surveyed && tile.order == A_SECOND) first = second, second = point_at(&query->a, i);
+    squares = squares_of(query, form, first, second, shift);
+  }
+  return terms_of(query, form, i, j, cell / second_bins(query, form), squares.first, 1);
+}
+
+// Settles points i of a and j of b by the definition. Returns their cell within the window, for the
+// caller to add `terms` to, or -1. A pair on an edge, whose two orders are not mirror images, is
+// deposited here, and the orders that are in a bin are added to `deposited`.
+INLINE int recheck(const Query *query, Form form, Tile tile, int image, Window window, i64 i, i64 j,
+                   Terms *terms, int *deposited) {
+  const Point a = point_at(&query->a, i), b = point_at(&query->b, j);
+  if (form.periodic && nearest_image(box_of(query, tile), a, b) != image) return -1;
+  const double cosine = form.angles ? cosine_between(a, b) : 0;
+  if (form.angles && cosine > query->settings.cut_cosine) return -1;
+
+  const bool swapped = tile.order == A_SECOND;
+  const Point shift = tile_shift(query, tile, swapped ? 2 * NO_IMAGE - image : image);
+  Squares squares = squares_of(query, form, swapped ? b : a, swapped ? a : b, shift);
+  const int cell = cell_of(query, form, squares);
+  int mirror = -1;
+  if (is_mirrored(query, tile.target))
+    squares.second = -squares.second, mirror = cell_of(query, form, squares);
+  const int bin = MAX(cell, mirror) / second_bins(query, form);
+  if (MAX(cell, mirror) < 0 || (u32)(bin - window.first) >= (u32)window.bins) return -1;
+
+  *terms = terms_of(query, form, i, j, bin, squares.first,
+                    form.angles ? angular_weight(query, cosine) : 1);
+  if (!is_mirrored(query, tile.target) || (cell >= 0 && mirror == mirrored_cell(query, cell)))
+    return cell - window.first * second_bins(query, form);
+  for (int side = 0; side < 2; side++)
+    if ((side ? mirror : cell) >= 0)
+      deposit_side(query, tile.target, side, side ? mirror : cell, one_pair(*terms)), ++*deposited;
+  return -1;
+}

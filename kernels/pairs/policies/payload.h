@@ -1,0 +1,74 @@
+// The payload: what a pair adds to each channel. Terms are whole numbers, rounded by the same
+// operations on every device, so that their sums do not depend on the order.
+#pragma once
+#include "pairs/policies/binner.h"
+
+typedef struct {
+  i64 of[TERMS];
+} Terms;
+
+INLINE bool has_term(Form form, int term) { return form.terms >> term & 1; }
+
+// Where a term stands among those that are summed.
+INLINE int place_of_term(Form form, int term) { return count_bits(form.terms & ((1 << term) - 1)); }
+
+// Whether pairs add more than their two weights can tell.
+INLINE bool needs_points(Form form) { return form.bit_words || form.terms >> (SQUARE + 1); }
+
+// One weight of each pair is scaled by this, which leaves PRODUCT_BITS bits in the product.
+#define PRODUCT_SCALE (1.0 / ((i64)1 << (2 * WEIGHT_BITS - PRODUCT_BITS)))
+
+// Adding this to a number below 2^51 leaves the nearest whole number in the low bits.
+#define ROUNDER 0x1.8p52
+
+INLINE double square_term(const Query *query, double product) {
+  return product * product * query->settings.square_scale;
+}
+
+// The terms of a pair that `needs_points` has no say in.
+INLINE Terms terms_of_product(const Query *query, double product) {
+  Terms terms = {{0}};
+  terms.of[WEIGHT] = double_bits(product + ROUNDER) - double_bits(ROUNDER);
+  terms.of[SQUARE] = double_bits(square_term(query, product) + ROUNDER) - double_bits(ROUNDER);
+  return terms;
+}
+
+INLINE double cosine_between(Point a, Point b) { return dot(a, b) / sqrt(dot(a, a) * dot(b, b)); }
+
+// Linear in the cosine between the table's rows, and 1 outside them.
+INLINE double angular_weight(const Query *query, double cosine) {
+  const int rows = query->settings.angle_rows;
+  GLOBAL const double *cosines = query->tables + query->settings.angle_table;
+  if (!rows || !(cosine >= cosines[0] && cosine <= cosines[rows - 1])) return 1;
+  const Slots range = {1, rows};
+  const int row = search_slot(cosines, range, cosine) - 1;
+  return cosines[rows + row] + cosines[2 * rows + row] * (cosine - cosines[row]);
+}
+
+INLINE double bitwise_weight(const Query *query, Form form, i64 i, i64 j) {
+  int shared = 0;
+  for (int word = 0; word < form.bit_words; word++)
+    shared += count_bits64(query->a.bits[i * form.bit_words + word] &
+                           query->b.bits[j * form.bit_words + word]);
+  return query->tables[query->settings.bit_factors + shared];
+}
+
+// Of points i of a and j of b, in `bin` of the first axis, whose value there is the root of
+// `square`. `angular` is their angular weight.
+INLINE Terms terms_of(const Query *query, Form form, i64 i, i64 j, int bin, double square,
+                      double angular) {
+  double product = weight_at(&query->a, i) * PRODUCT_SCALE * weight_at(&query->b, j);
+  if (form.bit_words) product *= bitwise_weight(query, form, i, j);
+  product *= angular;
+  GLOBAL const double *place = query->tables + query->settings.bin_places + 2 * bin;
+  const bool placed = has_term(form, OFFSET) || has_term(form, WEIGHTED_OFFSET);
+  const double offset = placed ? (sqrt(square) - place[0]) * place[1] : 0;  // from the centre
+  const double within = offset > -0.5 ? MIN(offset, 0.5) : -0.5;
+
+  Terms terms = {{0}};
+  if (has_term(form, WEIGHT)) terms.of[WEIGHT] = nearest_whole(product);
+  if (has_term(form, SQUARE)) terms.of[SQUARE] = nearest_whole(square_term(query, product));
+  if (has_term(form, OFFSET)) terms.of[OFFSET] = nearest_whole(within * (1 << FRACTION_BITS));
+  if (has_term(form, WEIGHTED_OFFSET)) terms.of[WEIGHTED_OFFSET] = nearest_whole(within * product);
+  return terms;
+}

@@ -1,0 +1,154 @@
+"""Every metric, binner and payload, on awkward points, against brute force and between devices."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from queries import answers, assert_agrees, on_pool
+
+from distpairs.base.errors import InputError
+from distpairs.pairs.bins import Bins, SecondAxis
+from distpairs.pairs.box import heights, periodic_box
+from distpairs.pairs.index import Index
+from distpairs.pairs.points import PointSet
+from distpairs.pairs.query import PairWeights, Product, Query, Rows
+
+# Each is one compilation on a GPU. What it leaves open is drawn afresh for each seed.
+FORMS = [
+    "equal",
+    "equal weights",
+    "unequal weights square",
+    "equal box weights",
+    "unequal box offset",
+    "equal box weights weighted_offset",
+    "few weights square",
+    "few box weights",
+    "few box",
+    "equal mu survey weights",
+    "unequal mu uneven box",
+    "unequal pi box weights offset",
+    "equal pi uneven survey",
+    "equal mu survey weights square bits angles",
+    "unequal weights angles",
+]
+
+
+def positions(rng, size, lattice):
+    if lattice:  # pairs on edges, along and across the line of sight, coincident, and at the origin
+        return rng.integers(-6, 6, (size, 3)) + rng.choice([0, 1e-15, 1e-7]) * rng.normal(
+            size=(size, 3)
+        )
+    clumps = rng.uniform(-6, 6, (5, 3))[rng.integers(5, size=size)]
+    return clumps + rng.normal(size=(size, 3)) * rng.lognormal(-1, 1.5, (size, 1))
+
+
+def weights(rng, size):
+    return [
+        rng.random(size),
+        rng.normal(size=size) * (rng.random(size) > 0.1),
+        1 / (1 + 30 * rng.random(size)),
+        10 ** rng.uniform(-15, 15, size) * rng.choice([-1, 1], size),
+        np.full(size, 1e-70),
+    ][rng.integers(5)]
+
+
+def edges(rng, first, last, count, equal):
+    if equal:
+        return np.linspace(first, last, count + 1)
+    inner = [
+        np.geomspace(1e-3, 1, count),
+        np.sqrt(np.arange(1, count + 1) / count),
+        rng.random(count),
+    ]
+    return first + (last - first) * np.unique([0, *inner[rng.integers(3)]])
+
+
+def drawn(form, seed):
+    has, rng = form.split().__contains__, np.random.default_rng([seed, *form.encode()])
+    scale, lattice = rng.choice([1, 1, 1, 0.1, 1e-30, 1e40, 1e-160, 1e150]), rng.random() < 0.5
+    box, last = None, rng.choice([3, 6, 24])
+    if has("box"):
+        skew = np.tril(rng.choice([0, 1, -5, 13.7], (3, 3)), -1) * rng.integers(2)
+        box = periodic_box((np.diag([12, 12, 14]) + skew) * scale)
+        last = (
+            heights(box).min()
+            / scale
+            / rng.choice([2, 4])
+            / (1.5 if has("pi") and skew.any() else 1)
+        )
+        last *= 1 - 1e-15 * (scale != 1)
+    shift = rng.choice([0, 0, 30, 1e7]) * np.array([0, 0.6, 0.8])
+
+    def points(size):
+        xyz = (positions(rng, size, lattice) + shift) * scale
+        xyz[0] *= rng.choice([1, 1e12])  # a stray point
+        bits = rng.integers(2**64, size=(size, 2), dtype=np.uint64) if has("bits") else None
+        labels = rng.integers(3, size=size, dtype=np.int32)
+        return PointSet(xyz, weights(rng, size) if has("weights") else None, labels, 3, bits)
+
+    sets = [points(rng.integers(1, 700)), points(rng.integers(1, 400))]
+    count = rng.choice([1, 6, 24]) if has("few") else 24 if has("mu") or has("pi") else 144
+    first = edges(rng, rng.choice([0, 1 / 3]) * last, last, count, not has("unequal"))
+    axis = factors = None
+    if has("mu") or has("pi"):
+        sight = rng.choice(["midpoint", "first", "second"] if has("survey") else [*"xyz"])
+        top = 1 if has("mu") else last * scale
+        second = edges(rng, rng.choice([0, -1, -1, -0.5]) * top, top, 12, not has("uneven"))
+        axis = SecondAxis("mu" if has("mu") else "pi", second, sight)
+    if has("angles"):
+        widest = rng.choice([1e-6, 0.1, 2])
+        by_angle = np.array([np.cos(widest * np.array([1, 0.5, 0.1, 0])), [1, 1.5, 3, 4]])
+        by_bits = 129 / (1 + np.arange(129)) if has("bits") else None
+        factors = PairWeights(by_bits, by_angle, rng.choice([np.inf, np.cos(widest / 5)]))
+    products, index, other = [Product(0, None, "dd"), Product(1, 0, "dr")], Index(sets, box), None
+    if rng.random() < 0.25:
+        products, index, other = [Product(0, 0)], Index(sets[:1], box), Index(sets[1:], box)
+    also = tuple(filter(has, ["square", "offset", "weighted_offset"]))
+    rows = Rows(rng.integers(3))
+    return Query(index, products, Bins(first * scale), rows, "exact", also, axis, factors, other)
+
+
+@cache
+def solved(form, seed):
+    query = drawn(form, seed)
+    return query, *answers(query), on_pool(lambda pool: pool.count(query), "cpu", 1)
+
+
+def check(form, seed, pool, same_bits=True):
+    query, expected, absolute, on_one_thread = solved(form, seed)
+    tables = pool.count(query)
+    if "offset" in form and not 1e-100 < query.bins.edges[-1] < 1e100:  # squares lose their digits
+        tables = {
+            name: {**table, **{k: expected[name][k] for k in query.also}}
+            for name, table in tables.items()
+        }
+    elif same_bits:
+        np.testing.assert_equal(tables, on_one_thread)
+    assert_agrees(tables, query, expected, absolute)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_sums_are_those_of_brute_force_and_the_same_to_the_bit(target, form):
+    if target == "fpga":
+        pytest.skip("the designs have their own tests")
+    on_pool(lambda pool: [check(form, seed, pool) for seed in range(6)], target, 2)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_fpga_is_right_or_declines_by_name(device, form):
+    if device != "fpga":
+        pytest.skip("for an FPGA")
+    try:
+        on_pool(lambda pool: check(form, 1, pool, same_bits=False), device)
+    except InputError as error:
+        assert any(
+            word in str(error) for word in ("second axis", "triclinic", "angular", "weighted mean")
+        )
+
+
+@pytest.mark.mpi(min_size=2)
+@pytest.mark.parametrize("form", FORMS)
+def test_ranks_give_the_same_bits(form):
+    from mpi4py import MPI
+
+    on_pool(lambda pool: check(form, 0, pool), "cpu", 1, comm=MPI.COMM_WORLD)
