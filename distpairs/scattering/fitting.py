@@ -96,6 +96,8 @@ def _chosen_rows(options: FitOptions) -> Measured:
         at = ", ".join(f"{q:g}" for q in data.q[~usable][:5])
         warn(f"left out {(~usable).sum()} rows with no I, or no σ above 0, such as at q = {at}")
     data = data.rows(usable)
+    if data.slit.any():
+        warn("the curve was measured with a slit, and that smearing is not applied")
     return replace(data, dq=0 * data.dq) if options.smearing == "none" else data
 
 

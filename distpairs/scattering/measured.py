@@ -1,170 +1,342 @@
-"""Measured curves: columns of text, canSAS XML and NXcanSAS."""
+"""Measured I(q), S(q) and G(r): which column of a file is which, on the evidence that it gives."""
 
 import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.io.paths import reason
-from distpairs.io.tables import open_table
+from distpairs.io.tables import Table
+from distpairs.scattering import cansas
+from distpairs.scattering.curve_text import open_curve
 
-T = TypeVar("T")
-_Columns = tuple[list[np.ndarray], str]  # q, I, then perhaps σ and dq; the unit of q
-
-_NAMES = (
-    ("q", "x"),
-    ("i", "intensity", "i(q)", "iq", "y"),
-    ("sigma", "σ", "di", "idev", "error", "err", "e", "dy", "sigma_i", "sd", "uncertainty"),
-    ("dq", "qdev", "sigma_q", "dx", "resolution"),
+_Q, _R = ("q", "x"), ("r", "x")
+_INTENSITY = ("i", "intensity", "i(q)", "iq", "y", "i_exp", "exp_intensity", "i_obs")
+_SIGMA = ("sigma", "σ", "di", "idev", "error", "err", "e", "dy", "sigma_i", "sd", "uncertainty")
+_DQ = re.compile(
+    r"(d|δ|Δ|delta|σ|sig|sigma|err|error)[\s_.-]*[qsx]\b.*|[qsx][\s_.-]*(dev|err|sig|sd|std|res).*"
+    r"|(res|resol|resolution|width|dql)\b.*|.*fwhm.*",
+    re.IGNORECASE,
 )
+_CALCULATED = re.compile(r"fit|calc|model|theor|resid|(\b|_)(reg|diff)", re.IGNORECASE)
 _LENGTHS = {"a": 1.0, "å": 1.0, "ang": 1.0, "angstrom": 1.0, "nm": 10.0, "cm": 1e8, "m": 1e10}
 # A name with its unit in no brackets, such as pyFAI's q_nm^-1.
 _Q_WITH_UNIT = re.compile(r"[qs][\s_/]*(?:1/)?(nm|a|å|angstroms?)(?:\W*1|⁻¹)?", re.IGNORECASE)
-_PER_NM = re.compile(r"1 ?/ ?nm|nm(?:\^?[({]?-1|⁻¹)|inverse nanomet\w+", re.IGNORECASE)
-_NOT_Q = re.compile(r"theta|θ|angle|tth|2th|^r_m|pixel", re.IGNORECASE)
+_PER_NM = re.compile(r"1 ?/ ?nm|n_?m(?:\^?[({]?-1|⁻¹)|inverse nanomet\w+", re.IGNORECASE)
+_ANGLE = re.compile(r"theta|θ|angle|tth|2th|^r_m|pixel", re.IGNORECASE)
+_NOT_Q = re.compile(r"(d|d.spacing|time|tof|channel|energy|wavelength|lambda|λ)\b", re.IGNORECASE)
+_SETTING = re.compile(r"(?im)\b(outputtype|mode|qmin|qmax) *= *([\w.+-]+)")
+
+HIGHEST_Q = 75  # 1/Å: no I(q) goes further, but angles in degrees do
+StructureForm = Literal["S", "S-1", "F"]  # F is q (S − 1)
 
 
 @dataclass(frozen=True)
 class Measured:
-    """In the file's order, with q and dq in 1/Å. What the file lacks is NaN, but dq is then 0."""
+    """In the file's order, with q, dq and the slit in 1/Å. A missing I or σ is NaN."""
 
     q: np.ndarray
     intensity: np.ndarray
     sigma: np.ndarray
-    dq: np.ndarray  # the standard deviation of a Gaussian
+    dq: np.ndarray  # the standard deviation of a Gaussian, or 0
+    slit: np.ndarray  # its length, or 0
 
     def rows(self, chosen: np.ndarray) -> "Measured":
         return Measured(*(column[chosen] for column in vars(self).values()))
 
 
+class MeasuredPdf(NamedTuple):
+    """G(r) = 4πrρ (g − 1), with r in Å. A missing G or σ is NaN."""
+
+    r: np.ndarray
+    values: np.ndarray
+    sigma: np.ndarray
+    q_range: tuple[float, float] | None = None  # of the transform that made it, if the file says
+    radiation: str | None = None
+
+
+class MeasuredStructureFactor(NamedTuple):
+    """S(q), which tends to 1, with q in 1/Å. A missing S or σ is NaN."""
+
+    q: np.ndarray
+    values: np.ndarray
+    sigma: np.ndarray
+
+
+class NotIntensityError(InputError):
+    """The file holds a function of r."""
+
+
 def read_curve(path: Path, q_unit: str | None = None, entry: int | None = None) -> Measured:
     """`q_unit` overrides the file's; with neither, q is in 1/Å."""
-    try:
+    with _naming(path):
         found = None
         if path.suffix.lower() == ".xml":
-            found = _cansas_xml(path, entry)
+            found = cansas.read_xml(path, entry)
         elif path.suffix.lower() in (".h5", ".hdf5", ".hdf", ".nxs"):
-            found = _nxcansas(path, entry)
-        columns, unit = found or _table(path, unit_given=q_unit is not None)
-        return measured_curve(columns, q_unit or unit)
-    except InputError as error:
-        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
-    except (OSError, ValueError, KeyError, ElementTree.ParseError) as error:
-        raise InputError(f"cannot read {path} as a curve: {reason(error)}") from None
+            found = cansas.read_hdf5(path, entry)
+        return _from_cansas(found, q_unit) if found else _from_table(path, q_unit)
 
 
 def measured_curve(columns: list[np.ndarray], unit: str) -> Measured:
+    """Of q, I, and perhaps σ and dq. As in NIST's files, a dq below 0 is the length of a slit."""
     if not 2 <= len(columns) <= 4 or any(
         c.ndim != 1 or c.shape != columns[0].shape for c in columns
     ):
         shapes = ", ".join(str(column.shape) for column in columns)
         raise InputError(f"a curve is q, I, and perhaps σ and dq, all of one length, not {shapes}")
     q, intensity, sigma, dq = columns + [np.full(len(columns[0]), np.nan)] * (4 - len(columns))
-    if not len(q):
-        raise InputError("the curve has no rows")
-    if not (valid := np.isfinite(q) & (q >= 0)).all():
-        raise InputError(f"q in row {np.argmin(valid) + 1} of the curve is {q[np.argmin(valid)]}")
+    _require_abscissa("q", q)
     dq = np.nan_to_num(dq)
-    if dq.any() and ((dq < 0).any() or np.median(dq - q) > 0 or (dq % 1 == 0).all()):
+    if dq.any() and (len(set(dq[dq < 0])) > 1 or np.median(dq - q) > 0 or (dq % 1 == 0).all()):
         warn("the curve's fourth column cannot be a resolution dq, and is not used")
         dq = np.zeros(len(q))
     length = _length(unit)
-    return Measured(q / length, intensity, sigma, dq / length)
+    return Measured(q / length, intensity, sigma, dq.clip(0) / length, (-dq).clip(0) / length)
 
 
-def _length(unit: str) -> float:
-    """The length in Å whose inverse is the unit: 1/nm, nm^-1 and nm⁻¹ all give 10."""
-    words = re.findall(r"[a-zå]+", unit.lower().replace("inverse", ""))
+def read_pdf(path: Path) -> MeasuredPdf:
+    """Columns r, G and perhaps σ; or r, G, dr and dG, as PDFgetX2 and PDFgetN write them."""
+    with _naming(path), open_curve(path) as (table, remarks):
+        settings = _settings(remarks)
+        columns = _Columns(table)
+        r, name = columns.abscissa(table.find(*_R), "r")
+        if settings.get("outputtype", "gr") != "gr" or re.match(r"(?i)[qs](\b|_)", name):
+            raise InputError("it holds a function of q, and not G(r)")
+        values = columns.take(table.find("g", "g(r)", "gr", "g_obs", "y"))[0]
+        if not len(values):
+            raise InputError(f"{path} must have columns of r and G. {table.describe()}")
+        sigma, name = columns.take(table.find("dg", "dg(r)", *_SIGMA))
+        if name.lower().startswith("dr") or (not name and len(table.numeric) > 3):
+            sigma = columns.take(None)[0]
+        length = _length(table.unit(columns.taken[0]), "r")
+    tail = values[r >= 0.7 * r.max()]
+    if np.nanmin(values) > -0.5 and np.nanmean(tail) > max(3 * np.nanstd(tail), 0.5):
+        raise InputError(f"{path} tends to 1, as g(r) does: give G(r) = 4πrρ (g − 1)")
+    try:
+        q_range = float(settings.get("qmin", 0)), float(settings["qmax"])
+    except (KeyError, ValueError):
+        q_range = None
+    sigma = sigma if np.nan_to_num(sigma).any() else np.full(len(r), np.nan)
+    mode = settings.get("mode")
+    return MeasuredPdf(r * length, values / length**2, sigma / length**2, q_range, mode)
+
+
+def read_structure_factor(
+    path: Path, q_unit: str | None = None, form: StructureForm | None = None
+) -> MeasuredStructureFactor:
+    """Columns q, S and perhaps σ. Headers confuse the three forms, so the values decide."""
+    with _naming(path), open_curve(path) as (table, remarks):
+        curve = _curve_of(path, table, remarks, q_unit, ("s", "s(q)", "sq", "f", "f(q)", "fq"))
+    q, values, sigma = curve.q, curve.intensity, curve.sigma
+    if form is None:
+        is_stated = _settings(remarks).get("outputtype") == "fq"
+        form = "F" if is_stated else _structure_form(path, q, values)
+    divisor = np.where(q > 0, q, np.nan) if form == "F" else 1
+    return MeasuredStructureFactor(q, values / divisor + (form != "S"), sigma / divisor)
+
+
+def _structure_form(path: Path, q: np.ndarray, values: np.ndarray) -> StructureForm:
+    """Below the first peak S is near 0, so S − 1 starts level there, while F falls as −q."""
+    order = np.argsort(q)
+    values = values[order][np.isfinite(values[order])]
+    if np.mean(values[len(values) * 2 // 3 :]) > 0.5:
+        return "S"
+    below_peak = values[: max(int(np.argmax(values > 0.1 * values.max())), 1)]
+    form: StructureForm = "F" if below_peak.min() < 1.15 * below_peak[0] - 0.05 else "S-1"
+    spelled = "F(q) = q (S − 1)" if form == "F" else "S(q) − 1"
+    warn(f"{path} tends to 0, and is taken as {spelled} by the way that it starts")
+    return form
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+    except (OSError, ValueError, KeyError, ElementTree.ParseError) as error:
+        raise InputError(f"cannot read {path} as a curve: {reason(error)}") from None
+
+
+def _require_abscissa(name: str, values: np.ndarray) -> None:
+    if not len(values):
+        raise InputError("the curve has no rows")
+    if not (valid := np.isfinite(values) & (values >= 0)).all():
+        row = int(np.argmin(valid))
+        raise InputError(f"{name} in row {row + 1} of the curve is {values[row]}")
+
+
+def _length(unit: str, of: str = "q") -> float:
+    """The length in Å that the unit is, or whose inverse it is: nm, 1/nm and nm⁻¹ all give 10."""
+    words = re.findall(r"[a-zå]+", unit.lower().replace("inverse", "").replace(r"\aa", "å"))
     name = words[0].removesuffix("s") if words else "a"
     if name not in _LENGTHS:
-        raise InputError(f"q is in {unit!r}, which is neither 1/Å nor 1/nm: give --q-unit")
+        known = "1/Å nor 1/nm: give --q-unit" if of == "q" else "Å nor nm"
+        raise InputError(f"{of} is in {unit!r}, which is neither {known}")
     return _LENGTHS[name]
 
 
-def _table(path: Path, unit_given: bool) -> _Columns:
-    """A column that no name finds is the next after the one before it."""
-    with open_table(path) as table:
-        named = [table.find(*names) for names in _NAMES]
-        units = {
-            k: m[1] for k, name in enumerate(table.names) if (m := _Q_WITH_UNIT.fullmatch(name))
-        }
-        named[0] = next(iter(units), None) if named[0] is None else named[0]
-        chosen: list[int | None] = []
-        for column in named:
-            after = chosen[-1] if chosen else -1
-            spare = (k for k in table.numeric if after is not None and k > after and k not in named)
-            chosen.append(next(spare, None) if column is None else column)
-        if chosen[0] is None or chosen[1] is None:
-            raise InputError(f"{path} must have columns of q and I. {table.describe()}")
-        if _NOT_Q.search(name := table.names[chosen[0]]):
-            raise InputError(f"{path} gives {name}, not q: convert angles by q = 4π sin(θ)/λ")
-        unit = units.get(chosen[0]) or table.unit(chosen[0])
-        if not unit and not unit_given:
-            _warn_of_other_units(path, "".join(table.preamble))
-        present = [column for column in chosen if column is not None]
-        loaded = dict(zip(present, table.numbers(present, missing=True).T, strict=True))
-        absent = np.full(len(loaded[chosen[0]]), np.nan)
-        return [absent if k is None else loaded[k] for k in chosen], unit
+def _settings(remarks: str) -> dict[str, str]:
+    """Those of PDFgetX3's header that matter here."""
+    return {key.lower(): value.lower() for key, value in _SETTING.findall(remarks)}
 
 
-def _warn_of_other_units(path: Path, title: str) -> None:
-    if found := _PER_NM.search(title) or re.search(r"2\W?(?:theta|θ)", title, re.IGNORECASE):
+def _from_cansas(columns: cansas.Columns, q_unit: str | None) -> Measured:
+    q, dq, slit, width = (
+        columns[tag][0] / _length(q_unit or columns[tag][1] or columns["Q"][1])
+        for tag in ("Q", "Qdev", "dQl", "dQw")
+    )
+    curve = measured_curve([q, columns["I"][0], columns["Idev"][0], dq], "")
+    # A slit's half-width acts as a Gaussian of the same variance.
+    dq = np.hypot(curve.dq, np.nan_to_num(width) / np.sqrt(3))
+    slit = np.maximum(curve.slit, np.abs(np.nan_to_num(slit)))
+    return Measured(q, curve.intensity, curve.sigma, dq, slit)
+
+
+def _from_table(path: Path, q_unit: str | None) -> Measured:
+    with open_curve(path) as (table, remarks):
+        curve = _curve_of(path, table, remarks, q_unit, _INTENSITY)
+    if _kind(path, remarks) in ("sq", "fq"):
+        raise InputError("it holds a structure factor, S(q) or F(q), and not I(q)")
+    q, intensity = curve.q, np.nan_to_num(curve.intensity)
+    # Noise takes an intensity below 0 too, but not by so much, nor for row after row.
+    sunk = intensity < -0.05 * np.abs(intensity).max()
+    if q.max() > 4 and (sunk[1:] & sunk[:-1]).sum() > 0.15 * len(q):
+        raise NotIntensityError("it swings about 0, as a G(r) does, and is not I(q)")
+    if q.max() > HIGHEST_Q:
+        raise InputError(
+            f"its first column reaches {q.max():g}, too high for q in 1/Å. Give --q-unit, or "
+            "convert angles by q = 4π sin(θ)/λ"
+        )
+    return curve
+
+
+def _kind(path: Path, remarks: str) -> str:
+    """As PDFgetX3 names it, in its header or by its suffix: iq, sq, fq or gr."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    return _settings(remarks).get("outputtype", suffix[1:])
+
+
+def _curve_of(
+    path: Path, table: Table, remarks: str, q_unit: str | None, ordinates: tuple[str, ...]
+) -> Measured:
+    if _kind(path, remarks) == "gr" or (table.find(*_Q) is None and table.find("r") is not None):
+        raise NotIntensityError("it holds G(r), or another function of r, and not I(q)")
+    units = {k: m[1] for k, name in enumerate(table.names) if (m := _Q_WITH_UNIT.fullmatch(name))}
+    resolutions = [k for k in table.numeric if _DQ.fullmatch(table.names[k])]
+    named = [table.find(*names) for names in (_Q, ordinates, _SIGMA)]
+    named[0] = next(iter(units), None) if named[0] is None else named[0]
+    columns = _Columns(table, reserved={*named, *resolutions})
+
+    q, name = columns.abscissa(named[0], "q", whole=q_unit is not None)
+    if _ANGLE.search(name):
+        raise InputError(f"{path} gives {name}, not q: convert angles by q = 4π sin(θ)/λ")
+    if _NOT_Q.match(name):
+        raise InputError(f"{path} gives {name}, not q")
+    intensity = columns.take(named[1])[0]
+    if not len(intensity):
+        raise InputError(f"{path} must have columns of q and I. {table.describe()}")
+    sigma = columns.take(named[2])[0]
+    if named[2] is None and path.suffix.lower() != ".pdh" and _follows(sigma, intensity):
+        warn(f"{path}: the column after I follows it, as a fitted curve does, and is not used as σ")
+        sigma = columns.take(None)[0]
+    dq, name = columns.take(next(iter(resolutions), None))
+    if "fwhm" in name.lower():
+        dq = dq / np.sqrt(8 * np.log(2))
+    elif name.lower().startswith("dql"):
+        dq = -np.abs(dq)
+    other = f", {name}," if name and any(column is not None for column in named) else ""
+    is_unnamed = not resolutions and np.nan_to_num(dq).any()
+    if is_unnamed and (other or not _may_be_resolution(dq, q, intensity)):
+        warn(f"{path}: the fourth column{other} is no resolution dq, and is not used")
+        dq = dq[:0]
+    unit = q_unit or units.get(columns.taken[0]) or table.unit(columns.taken[0])
+    present = [column if len(column) else np.full(len(q), np.nan) for column in (sigma, dq)]
+    return measured_curve([q, intensity, *present], unit or _unstated_unit(path, remarks))
+
+
+class _Columns:
+    """Hands out a table's columns. One that no name finds is the next after the one before it."""
+
+    def __init__(self, table: Table, reserved: Collection[int | None] = ()) -> None:
+        self._table, self.taken = table, list[int]()
+        calculated = {k for k in table.numeric if _CALCULATED.search(table.names[k])}
+        is_headed = any(column is not None for column in reserved)
+        self._spare = [
+            k for k in table.numeric if k not in reserved and not (is_headed and k in calculated)
+        ]
+
+    def take(self, column: int | None) -> tuple[np.ndarray, str]:
+        """Its values, of which there are none if there is no such column, and its name."""
+        if column is None:
+            column = next((k for k in self._spare if not self.taken or k > self.taken[-1]), None)
+        if column is None:
+            return np.empty(0), ""
+        self.taken.append(column)
+        return self._table.numbers([column], missing=True)[:, 0], self._table.names[column]
+
+    def abscissa(self, column: int | None, of: str, whole: bool = False) -> tuple[np.ndarray, str]:
+        """With `whole`, 1, 2, 3, … may be its values, and not the numbers of the rows."""
+        values, name = self.take(column)
+        if column is None and len(values) > 2 and len(self._spare) > 1:
+            following = self._table.numbers(self._spare[1:2], missing=True)[:, 0]
+            rises = np.mean(np.diff(following) > 0) > 0.9
+            if (values % 1 == 0).all() and rises:
+                if name:
+                    warn(f"{self._table.source}: the column {name} is taken for row numbers")
+                values, name = self.take(None)
+                del self.taken[0]
+            elif (np.diff(values) == 1).all() and not whole:
+                raise InputError(f"its first column numbers the rows or channels, and is not {of}")
+            elif _evenly_rising(following) and not _evenly_rising(np.sort(values)):
+                raise InputError(f"its second column looks like {of}: name the columns in a header")
+        if len(self._table.numeric) > 1:
+            _require_abscissa(of, values)
+        return values, name
+
+
+def _evenly_rising(values: np.ndarray) -> bool:
+    """In equal steps, or by equal factors."""
+    steps = np.diff(values)
+    if len(steps) < 5 or not (steps > 0).all():
+        return False
+    return any(
+        np.ptp(s) < 0.05 * s.mean() for s in (steps, steps / np.abs(values[1:]).clip(1e-300))
+    )
+
+
+def _follows(column: np.ndarray, intensity: np.ndarray) -> bool:
+    """Whether a column is I again, as a fit is: close to it over the stronger half of the curve."""
+    if not len(column) or not (known := np.isfinite(column + intensity) & (intensity > 0)).any():
+        return False
+    strong = known & (intensity >= np.median(intensity[known]))
+    return bool(np.quantile(np.abs(column[strong] / intensity[strong] - 1), 0.75) < 0.2)
+
+
+def _may_be_resolution(dq: np.ndarray, q: np.ndarray, intensity: np.ndarray) -> bool:
+    """A resolution is well below q, and does not fall with q as I and its error do."""
+    dq = np.nan_to_num(dq)[np.argsort(q)]
+    if (dq % 1 == 0).all() or _follows(dq, intensity[np.argsort(q)]):
+        return False
+    if (dq < 0).any():
+        return len(set(dq[dq < 0])) == 1
+    low, _, high = np.split(np.repeat(dq[dq > 0], 3), 3)
+    return bool(np.median(dq - np.sort(q) / 2) < 0 and np.median(high) > 0.8 * np.median(low))
+
+
+def _unstated_unit(path: Path, remarks: str) -> str:
+    found = _PER_NM.search(remarks) or re.search(r"2\W?(?:theta|θ)", remarks, re.IGNORECASE)
+    if path.suffix.lower() == ".pdh":
+        if not found:
+            warn(f"{path} is read as q in 1/nm, as is usual in PDH: --q-unit says which it is")
+        return "1/nm"
+    if found:
         warn(f"{path} mentions {found[0]}, but is read as q in 1/Å: --q-unit says which it is")
-
-
-def _cansas_xml(path: Path, entry: int | None) -> _Columns:
-    data = _one(ElementTree.parse(path).findall(".//{*}SASdata"), entry)
-    rows = data.findall("{*}Idata")
-    columns = [
-        np.array([(row.findtext(f"{{*}}{tag}") or "").strip() or "nan" for row in rows], float)
-        for tag in ("Q", "I", "Idev", "Qdev")
-    ]
-    if data.find(".//{*}dQl") is not None:
-        _warn_of_slit(path)
-    units = {q.get("unit", "") for q in data.iterfind(".//{*}Q")}
-    if len(units) > 1:
-        raise InputError(f"its rows give Q in different units: {', '.join(sorted(units))}")
-    return columns, "".join(units)
-
-
-def _nxcansas(path: Path, entry: int | None) -> _Columns | None:
-    """None for an HDF5 file that is a plain table."""
-    import h5py
-
-    def text(item: Any, *keys: str, default: str = "") -> str:
-        value = next((item.attrs[key] for key in keys if key in item.attrs), default)
-        first = np.ravel(value)[0]
-        return first.decode() if isinstance(first, bytes) else str(first)
-
-    with h5py.File(path, "r") as file:
-        names: list[str] = []
-        file.visit(names.append)
-        classes = "canSAS_class", "SAS_class", "NX_class"
-        groups = [file[name] for name in names if text(file[name], *classes) == "SASdata"]
-        if not groups:
-            return None
-        data = _one(groups, entry)
-        q, intensity = data["Q"], data[text(data, "signal", default="I")]
-        if "dQl" in data:
-            _warn_of_slit(path)
-        sigma = text(intensity, "uncertainties", "uncertainty", default="Idev")
-        dq = text(q, "resolutions", default="Qdev") if "dQl" not in data else "Qdev"
-        absent = np.full(intensity.shape, np.nan)
-        columns = [q, intensity, data.get(sigma, absent), data.get(dq, absent)]
-        return [np.asarray(column, float) for column in columns], text(q, "units", "unit")
-
-
-def _one(curves: list[T], entry: int | None) -> T:
-    if not curves:
-        raise InputError("it holds no canSAS curve")
-    if (entry is None and len(curves) > 1) or (entry or 1) > len(curves):
-        raise InputError(f"choose one of its curves with --entry, from 1 to {len(curves)}")
-    return curves[(entry or 1) - 1]
-
-
-def _warn_of_slit(path: Path) -> None:
-    warn(f"{path} was measured with a slit (dQl), and that smearing is not applied")
+    return ""

@@ -1,12 +1,21 @@
+from contextlib import nullcontext
+
 import h5py
 import numpy as np
 import pytest
 
 from distpairs import DistpairsWarning, InputError
-from distpairs.scattering.measured import read_curve
+from distpairs.scattering.measured import read_curve, read_pdf, read_structure_factor
 
 ROWS = np.array([[0.01, 9.5, 0.5, 0.001], [0.02, 7.0, 0.25, 0.0], [0.03, -1.0, 0.75, 0.003]])
 IN_NM = ROWS * [10, 1, 1, 10]
+Q = np.arange(1, 13) / 100
+CURVE = np.column_stack([Q, 0.04 * np.exp(-200 * Q**2), 0.001 * np.exp(-150 * Q**2), 0 * Q]).round(
+    6
+)
+PLAIN = CURVE[:, :3]
+
+pytestmark = pytest.mark.filterwarnings("error::distpairs.DistpairsWarning")
 
 
 def columns(curve):
@@ -15,6 +24,15 @@ def columns(curve):
 
 def text(rows, separator=" "):
     return "".join(separator.join(f"{value:g}" for value in row) + "\n" for row in rows)
+
+
+def written(tmp_path, content, name="curve.dat"):
+    (tmp_path / name).write_text(content)
+    return tmp_path / name
+
+
+def beside(*more):
+    return text(np.column_stack([PLAIN, *more]))
 
 
 def cansas(*curves):
@@ -44,6 +62,109 @@ def cansas(*curves):
 def test_text_gives_all_rows_and_only_rows(tmp_path, content):
     (tmp_path / "curve.txt").write_text(content)
     np.testing.assert_allclose(columns(read_curve(tmp_path / "curve.txt")), ROWS)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.fit", "# q I_exp error I_fit\n" + beside(1.01 * PLAIN[:, 1])),
+        ("a.dat", "# q exp_intensity model_intensity error\n" + text(CURVE[:, [0, 1, 1, 2]])),
+        ("a.dat", "q I calc sd\n" + text(CURVE[:, [0, 1, 1, 2]])),
+        ("a.dat", "# q(A-1) I(q) Sig(q)\n" + text(PLAIN)),
+        ("a.dat", text(np.column_stack([range(1, 13), PLAIN]))),
+        ("a.csv", ",s,Iexp,Err\n" + text(np.column_stack([range(0, 24, 2), PLAIN]), ",")),
+        ("a.dat", "Sample: c= 2.0 mg/ml\n" + text(PLAIN) + "creator: me\nframes:\n20\n"),
+        ("a.dat", text(PLAIN) + "Concentration = 2.0\nTemperature = 20.0\n"),
+        ("a.dat", text(PLAIN) + "20 frames were averaged\n"),
+        ("a.dat", text(PLAIN, ";").replace(".", ",") + "Operator;me;\n"),
+        ("a.dat", text(PLAIN).replace("\n", "\r\n").rstrip() + "\x1a"),
+        ("a.dat", "q I sigma\n" + text(PLAIN[:5]) + "q I sigma\n" + text(PLAIN[5:])),
+        (
+            "a.pdh",
+            "title\nSAXS BOX\n 12 0 0 0 0 0 0 0\n 0. 267. 0. 1. 0.1542\n 0. 0. 0. 0. 0.\n"
+            + text(PLAIN * [10, 1, 1])
+            + '<fileinfo>\n <value key="unit">n_m^-1</value>\n</fileinfo>\n',
+        ),
+    ],
+)
+def test_what_stands_around_a_curve_is_not_part_of_it(tmp_path, name, content):
+    np.testing.assert_allclose(columns(read_curve(written(tmp_path, content, name))), CURVE)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (beside(0.99 * PLAIN[:, 1]), "fourth column is no resolution"),
+        (beside(2 * PLAIN[:, 2]), "fourth column is no resolution"),
+        ("q I sigma thickness\n" + beside(0 * Q + 0.002), "fourth column, thickness,"),
+        (text(CURVE[:, [0, 1, 1, 2]]), "follows it, as a fitted curve"),
+        (text(PLAIN[:6]) + "second distance\n" + text(PLAIN[6:]), "line 7 left out"),
+        (text(PLAIN[:1]) + "hot pixel\n" + text(PLAIN[1:]), "line 2 left out"),
+        (text(PLAIN) + "Exposures:\n0.05 0.05 0.05\n", "line 14 left out"),
+    ],
+)
+def test_what_is_left_out_is_named(tmp_path, content, message):
+    with pytest.warns(DistpairsWarning, match=message):
+        np.testing.assert_allclose(columns(read_curve(written(tmp_path, content))), CURVE)
+
+
+def test_a_resolution_is_a_deviation_or_a_slit(tmp_path):
+    wide = read_curve(written(tmp_path, "q I sigma dq_FWHM\n" + beside(0.1 * Q)))
+    np.testing.assert_allclose(wide.dq, 0.1 * Q / 2.35482, rtol=1e-5)
+    joined = read_curve(written(tmp_path, beside(np.where(Q < 0.045, -0.117, 0.1 * Q))))
+    np.testing.assert_allclose(joined.slit, 0.117 * (Q < 0.045))
+    np.testing.assert_allclose(joined.dq, 0.1 * Q * (Q > 0.045))
+    slit = cansas(IN_NM).replace("Qdev", "dQl")
+    np.testing.assert_allclose(read_curve(written(tmp_path, slit, "a.xml")).slit, ROWS[:, 3])
+
+
+R = np.arange(1, 200) / 10
+PDF = np.column_stack([R, np.sin(5 * R) * np.exp(-R / 9)]).round(5)
+PDFGETX3 = "[DEFAULT]\noutputtype = gr\nmode = xray\nqmaxinst = 30\nqmin = 0.5\nqmax = 22\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", PDFGETX3 + "#### start data\n#L r($\\AA$)  G($\\AA^{-2}$)\n" + text(PDF)),
+        ("a.gr", text(PDF)),
+        ("a.csv", "r (nm),G\n" + text(PDF * [0.1, 100], ",")),
+        ("a.dat", text(PDF)),
+    ],
+)
+def test_a_pdf_is_read_as_one_and_never_as_an_intensity(tmp_path, name, content):
+    pdf = read_pdf(path := written(tmp_path, content, name))
+    np.testing.assert_allclose(np.column_stack([pdf.r, pdf.values]), PDF)
+    assert pdf.q_range == ((0.5, 22) if name == "a.txt" else None)
+    with pytest.raises(InputError, match=r"G\(r\)"):
+        read_curve(path)
+
+
+def test_the_columns_of_a_pdf(tmp_path):
+    for more in ([0 * R + 0.03], [0 * R + 0.1, 0 * R + 0.03]):
+        pdf = read_pdf(written(tmp_path, text(np.column_stack([PDF, *more]))))
+        np.testing.assert_allclose(pdf.sigma, 0.03)
+    with pytest.raises(InputError, match="tends to 1"):
+        read_pdf(written(tmp_path, text(PDF * [1, 0.5] + [0, 1])))
+    with pytest.raises(InputError, match="function of q"):
+        read_pdf(written(tmp_path, "q I\n" + text(PLAIN[:, :2])))
+
+
+def test_a_structure_factor_is_read_in_each_form(tmp_path):
+    q = np.linspace(0.3, 20, 300)
+    s = np.where(q > 2, 1 + 2 * np.cos(2.2 * (q - 3)) * np.exp(-q / 3), 0.03)
+    for values in (s, s - 1, q * (s - 1)):
+        with nullcontext() if values is s else pytest.warns(DistpairsWarning, match="tends to 0"):
+            found = read_structure_factor(written(tmp_path, text(np.column_stack([q, values]))))
+        np.testing.assert_allclose(found.values, s, atol=1e-4)
+
+
+def test_public_functions_of_r_and_q(shared_data):
+    assert read_pdf(shared_data / "pdf" / "Ni.gr")[3:] == ((0.5, 25), "xray")
+    assert len(read_pdf(shared_data / "rmc" / "experimental.gr").r) == 1999
+    with pytest.warns(DistpairsWarning, match=r"taken as S\(q\) − 1"):
+        found = read_structure_factor(shared_data / "rmc" / "experimental.fq")
+    assert found.values[0] == pytest.approx(1 - 0.94746)
 
 
 def test_a_unit_in_the_title_is_pointed_out(tmp_path):
@@ -104,6 +225,13 @@ def test_a_column_of_flags_is_not_a_resolution(shared_data):
         ("a.txt", "q(degrees) I\n0.1 1\n", "neither 1/Å nor 1/nm"),
         ("a.txt", "2theta I\n10 1\n20 1\n", "angles"),
         ("a.txt", "# 2th_deg I sigma\n10 1 1\n20 1 1\n", "2th_deg, not q"),
+        ("a.txt", "d (A),I\n3.1,1\n2.9,1\n", r"gives d \(A\), not q"),
+        ("a.txt", "10.5 1\n90.5 1\n", "too high for q"),
+        ("a.txt", text(np.column_stack([range(12), PLAIN[:, 1]])), "numbers the rows"),
+        ("a.txt", text(PLAIN[:, [1, 0, 2]]), "second column looks like q"),
+        ("a.txt", text(PLAIN) + "buffer\n" + text(PLAIN), "line 14: a second curve"),
+        ("a.txt", text(PLAIN) + "0.13 ***** 1\nend\n", r"a.txt, line 13"),
+        ("a.sq", text(PLAIN), "structure factor"),
         ("a.xml", "<SASroot>", "cannot read"),
         ("a.xml", "<other/>", "no canSAS curve"),
     ],

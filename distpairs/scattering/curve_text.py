@@ -1,0 +1,112 @@
+"""Text files of curves, as instruments write them: rows among titles, settings and remarks."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from distpairs.base.errors import InputError, warn
+from distpairs.io.paths import open_text, reading, require_file, split_member
+from distpairs.io.tables import Table, open_table
+
+_NUMBER = re.compile(r"[-+−]?([.,]?\d.*|nan|inf(inity)?)", re.IGNORECASE)
+_COMMENT = re.compile(r'[\s",;|]*(#|%|!|//|$)')
+_UNDEFINED = re.compile(r"-?(1\.#(IND|QNAN)0*|nan\(ind\))")  # NaN, as Microsoft's C prints it
+LEAST_ROWS = 3  # fewer lines of numbers, below words, are settings
+
+
+@contextmanager
+def open_curve(path: Path) -> Iterator[tuple[Table, str]]:
+    """The table, and all the text that stands around its rows."""
+    file = split_member(path)[0]
+    with reading(file):
+        require_file(file)
+        with open_text(file) as stream:
+            start = stream.read(4096)
+            is_text = "\0" not in start and not start.startswith("SIMPLE  =")  # as FITS does
+            lines = (start + stream.read()).split("\n") if is_text else []
+    mended = _without_remarks(path, lines)
+    remarks = "\n".join(line for line in lines if not _cells(line))
+    name = re.sub(r"(?i)(\.fits?)?(\.gz)?$", "", file.name, count=1)
+    if not is_text or (mended == lines and name == file.name):
+        with open_table(path) as table:
+            yield table, remarks
+        return
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, f"_{name}")
+        copy.write_text("\n".join(mended), encoding="utf-8")
+        try:
+            with open_table(copy) as table:
+                table.source = str(path)
+                yield table, remarks
+        except InputError as error:
+            raise InputError(str(error).replace(str(copy), str(path))) from None
+
+
+def _cells(line: str) -> list[str]:
+    """Those of a line that may be a row: it starts with a number, and is not mostly words."""
+    line = line.partition(" #")[0].replace('"', "")
+    cells = re.split(r",?[\s;|]+,?", line.strip().strip(",;|"))
+    if len(cells) == 1 or any(cell.count(",") > 1 for cell in cells):
+        cells = re.split(r"[\s,]+", line.strip().strip(","))
+    words = sum(cell[:1].isalpha() and not _NUMBER.fullmatch(cell) for cell in cells)
+    return cells if _NUMBER.fullmatch(cells[0]) and 2 * words <= len(cells) else []
+
+
+def _without_remarks(path: Path, lines: list[str]) -> list[str]:
+    """Words between the rows, and all below them, become empty lines, which keeps the numbering."""
+    lines = [_UNDEFINED.sub("nan", line.replace("\x1a", "")) for line in lines]  # DOS's last byte
+    cells = {k: _cells(line) for k, line in enumerate(lines) if not _COMMENT.match(line)}
+    runs = [list(run) for is_row, run in groupby(cells, lambda k: bool(cells[k])) if is_row]
+    longest = max(runs, key=len, default=[])
+    if len(longest) < 2:  # such as rows that start with a name
+        return lines
+    width = len(cells[longest[len(longest) // 2]])
+
+    def rises(above: int, below: int) -> bool:
+        return _number(cells[below][0]) > _number(cells[above][0])
+
+    first, direction = longest, rises(longest[0], longest[-1])
+    for run in (run for run in reversed(runs) if run < longest and len(cells[run[-1]]) == width):
+        if len(run) >= LEAST_ROWS or rises(run[0], longest[0]) == direction:
+            first = run
+    header = max((k for k in cells if k < first[0]), default=None)
+
+    rows = list(first)
+    for run in (run for run in runs if run[0] > first[-1] and len(cells[run[0]]) == width):
+        above = max(k for k in cells if k < run[0])
+        is_joined = header is not None and lines[above] == lines[header]
+        follows = all(not cells[k] for k in cells if rows[-1] < k < run[0])
+        if follows and (is_joined or rises(rows[-1], run[0]) == direction):
+            rows += run
+        elif len(run) >= LEAST_ROWS:
+            raise InputError(
+                f"{path}, line {run[0] + 1}: a second curve seems to start below "
+                f"{lines[above].strip()!r:.60}. Give it a file of its own or, if it is part of the "
+                "first, start the lines of words with #"
+            )
+
+    remarks = sorted({k for k in cells if k > rows[0]} - set(rows))
+    # Settings such as "creator: almerge" close a file as a title opens it. Others may be rows.
+    doubtful = [
+        k
+        for k in remarks
+        if (k < rows[-1] and (header is None or lines[k] != lines[header]))
+        or (len(re.findall(r"(?<![^\s,;|])[-+]?\.?\d", lines[k])) > 1 and ":" not in lines[k])
+    ]
+    if doubtful:
+        k, more = doubtful[0], f" and {len(doubtful) - 1} more" * (len(doubtful) > 1)
+        warn(f"{path}: line {k + 1}{more} left out, as no row: {lines[k].strip()!r:.60}")
+    for k in remarks:
+        lines[k] = ""
+    return lines
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan
