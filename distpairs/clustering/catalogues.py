@@ -1,28 +1,22 @@
 """Reads a catalogue: which columns hold what, then positions, weights, regions and slices."""
 
 from dataclasses import dataclass
-from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
+from distpairs.base.units import require_one_length
 from distpairs.clustering.chunks import Threads
 from distpairs.clustering.options import CorrelationOptions, Slices, WthetaOptions
-from distpairs.clustering.positions import SEXAGESIMAL, cartesian_positions, sky_positions
+from distpairs.clustering.positions import cartesian_positions, sky_positions
 from distpairs.clustering.sources import Origin, open_source
-from distpairs.io.points import find_axes, require_room
+from distpairs.io.points import find_axes, require_room, stated_lengths
+from distpairs.io.sky import find_sky_columns
 from distpairs.io.tables import Table
 from distpairs.pairs.points import MAX_POINTS
 
 Role = Literal["data", "other", "randoms", "other_randoms"]
-
-# Letter case, spaces and underscores do not matter.
-RA_NAMES = "ra raj2000 radeg raicrs rightascension alphaj2000 targetra coordra alpha"
-DEC_NAMES = (
-    "dec decj2000 dej2000 decdeg dedeg decicrs deicrs declination decl de deltaj2000 targetdec "
-    "coorddec delta"
-)
 
 
 class Columns(NamedTuple):
@@ -58,7 +52,7 @@ def _choose_columns(
     if given.count(None) > named.count(None):  # all or none, lest a number fall on the wrong one
         given = [None] * len(named)
     if isinstance(options, WthetaOptions):
-        coordinates = _sky_columns(table, given)
+        coordinates = find_sky_columns(table, given)
     else:
         coordinates = _cartesian_columns(table, given, [*extras, regions])
 
@@ -85,34 +79,6 @@ def _cartesian_columns(table: Table, given: list[int | None], taken: list[int | 
     return find_axes(table, [k for k in taken if k is not None and len(table.numeric) > 3])
 
 
-def _sky_columns(table: Table, given: list[int | None]) -> list[int]:
-    found = [
-        table.find(*usual.split()) if column is None else column
-        for column, usual in zip(given, (RA_NAMES, DEC_NAMES), strict=True)
-    ]
-    if found == [None, None] and len(set(table.names)) == 1:  # no header, or one (N, 2) array
-        found = list(_first_angles(table))
-    columns = [column for column in found if column is not None]
-    if len(set(columns)) < 2:
-        raise InputError(
-            f"cannot tell which two columns of {table.source} are RA and Dec: name them with --ra "
-            f"and --dec. {table.describe()}"
-        )
-    return columns
-
-
-def _first_angles(table: Table) -> list[int]:
-    def is_angle(column: int) -> bool:
-        return column in table.numeric or any(map(SEXAGESIMAL.fullmatch, table.text(column)[:100]))
-
-    columns = list(islice(filter(is_angle, range(len(table.names))), 2))
-    if len(table.names) > 2 and columns and columns[0] in table.numeric:
-        first = table.numbers(columns[:1], missing=True)[:1000]
-        if len(first) > 10 and (first % 1 == 0).all():  # identifiers, or hours with parts to come
-            return []
-    return columns
-
-
 @dataclass
 class Catalogue:
     name: str
@@ -133,12 +99,15 @@ def read_catalogues(options: CorrelationOptions, threads: Threads) -> list[Catal
         "other_randoms": options.other_randoms,
     }
     catalogues: list[Catalogue] = []
+    lengths: dict[str, str] = {}
     for role, group in origins.items():
         for index, origin in enumerate(group):
             with open_source(origin, f"{role}[{index}]" if len(group) > 1 else role) as table:
                 if role == "data":
                     data_header = table.names
                 chosen = _choose_columns(table, role, options, data_header)
+                lengths |= stated_lengths(table, chosen.coordinates)
+                require_one_length(lengths)
                 loaded = sum(len(catalogue.positions) for catalogue in catalogues)
                 require_room(loaded + table.rows(chosen.coordinates[0]), table.source)
                 catalogues.append(_read(table, chosen, role, options, threads))

@@ -89,6 +89,23 @@ def check_pairs_exist(
             )
 
 
+def check_spread(catalogues: Sequence[Catalogue], regions: int) -> None:
+    """Finds a catalogue that lies in a few regions, whose samples are then nearly all alike."""
+    for role in dict.fromkeys(catalogue.role for catalogue in catalogues):
+        own = [c for c in catalogues if c.role == role and regions > 1]
+        if not (labels := [c.regions for c in own if c.regions is not None]):
+            continue
+        step = max(1, sum(map(len, labels)) // (PROBES * regions)) | 1
+        sizes = sum(np.bincount(part[::step], minlength=regions) for part in labels)
+        shares, most = sizes / np.sum(sizes), min(regions, np.sum(sizes))
+        # 1 / Σ share² is the number of regions, if they are equal.
+        if 1 / np.square(shares).sum() < max(most / 10, 2 * most / (most + 1)):
+            warn(
+                f"{own[0].name}: one of the {regions} regions holds {shares.max():.0%} of the "
+                "points. They lie in too few regions for the jackknife's errors to mean anything"
+            )
+
+
 def check_regions(names: np.ndarray, normalisations: Mapping[str, np.ndarray], bins: int) -> None:
     term = "rr" if "rr" in normalisations else "dd"
     sizes = np.abs(normalisations[term]).sum(axis=(0, 1, 3))

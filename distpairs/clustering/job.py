@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 
 from distpairs.base.errors import InputError
+from distpairs.base.units import short_unit
 from distpairs.clustering import checks, results
 from distpairs.clustering.catalogues import read_catalogues
 from distpairs.clustering.chunks import Threads
@@ -15,7 +16,6 @@ from distpairs.clustering.options import (
     CorrelationOptions,
     WthetaOptions,
     XiOptions,
-    short_unit,
 )
 from distpairs.clustering.regions import assign_regions
 from distpairs.clustering.separations import Angles, Distances
@@ -58,6 +58,7 @@ def _prepared(
         with phase("regions"):
             regions = assign_regions(catalogues, options, centres, box, threads)
             region_count = 1 if regions is None else len(regions.names)
+            checks.check_spread(catalogues, region_count)
         with phase("prepare"):
             hashes = results.rr_hashes(catalogues, separations, region_count, options, threads)
             result.attributes |= {f"hash_{name}": value for name, value in hashes.items()}

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, mo
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Several
+from distpairs.base.units import short_unit
 from distpairs.clustering.sources import Source, Sources
 from distpairs.jobs.options import BinEdges, Box, Column, InputPath, PairJobOptions
 
@@ -18,22 +19,6 @@ CoordinateUnit = Literal["deg", "rad", "hour"]
 
 MAX_REGIONS = 100_000
 VALUES = {"wtheta": "w", "xi": "xi"}  # the main dataset of each kind of job
-
-_SPELLINGS = {
-    "deg": "degree degrees °",
-    "rad": "radian radians",
-    "hour": "h hr hours hourangle",
-    "arcmin": "arcminute arcminutes",
-    "arcsec": "arcsecond arcseconds",
-}
-
-
-def short_unit(spelled: Any) -> Any:
-    """Our name for a unit of angle; anything else as it is."""
-    word = str(spelled).lower()
-    return next(
-        (unit for unit, rest in _SPELLINGS.items() if word in [unit, *rest.split()]), spelled
-    )
 
 
 class Slices(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distpairs.base.errors import InputError, import_extra
-from distpairs.io.columns import Table
+from distpairs.io.columns import Block, Table, cut
 
 BLOCK_ROWS = 1 << 16
 MAX_COLUMNS = 10_000
@@ -33,10 +33,10 @@ class ArrayTable(Table):
         super().__init__(source, [c.name for c in columns], numeric, [c.unit for c in columns])
         self._columns = columns
 
-    def rows(self, column: int) -> int:
+    def _length(self, column: int) -> int:
         return len(self._columns[column].array)
 
-    def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[list[np.ndarray]]:
+    def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
         _require_numeric(self, [] if text else columns)
         chosen = [self._columns[k] for k in columns]
         if len(lengths := {len(column.array) for column in chosen}) > 1:
@@ -44,8 +44,9 @@ class ArrayTable(Table):
             raise InputError(f"{self.source}: the columns differ in length: {sizes}")
         arrays = {id(column.array): column.array for column in chosen}
         step = max(BLOCK_ROWS, *((getattr(a, "chunks", None) or [0])[0] for a in arrays.values()))
-        for start in range(0, lengths.pop(), step):
-            rows = {key: array[start : start + step] for key, array in arrays.items()}
+        stop = min(lengths.pop(), self._rows.stop)
+        for start in range(self._rows.start, stop, step):
+            rows = {key: array[start : min(start + step, stop)] for key, array in arrays.items()}
             yield [_cells(rows[id(column.array)], column) for column in chosen]
 
 
@@ -60,14 +61,21 @@ class ParquetTable(Table):
         super().__init__(source, [field.name for field in fields], numeric)
         self._file = file
 
-    def rows(self, column: int) -> int:
+    def _length(self, column: int) -> int:
         return self._file.metadata.num_rows
 
-    def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[list[np.ndarray]]:
+    def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
         _require_numeric(self, [] if text else columns)
         names = [self.names[k] for k in columns]
-        for batch in self._file.iter_batches(BLOCK_ROWS, columns=list(dict.fromkeys(names))):
-            yield [batch[name].to_numpy(zero_copy_only=False) for name in names]
+        sizes = [
+            self._file.metadata.row_group(k).num_rows for k in range(self._file.num_row_groups)
+        ]
+        starts, rows = np.cumsum([0, *sizes]), self._rows
+        groups = np.flatnonzero((starts[1:] > rows.start) & (starts[:-1] < rows.stop)).tolist()
+        if groups:
+            batches = self._file.iter_batches(BLOCK_ROWS, groups, list(dict.fromkeys(names)))
+            blocks = ([b[name].to_numpy(zero_copy_only=False) for name in names] for b in batches)
+            yield from cut(blocks, rows, int(starts[groups[0]]))
 
 
 def open_npy(file: Path, member: str | None, resources: ExitStack) -> Table:

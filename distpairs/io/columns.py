@@ -1,14 +1,19 @@
 """What every table offers, whatever its format: finding columns, and loading them."""
 
 import re
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
+from typing import Self
 
 import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.host import require_memory
+
+Block = Sequence[np.ndarray]  # some rows of each column
 
 _UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
 
@@ -24,11 +29,21 @@ class Table(ABC):
         self.numeric = list(numeric)  # the columns that hold plain numbers
         self.preamble: list[str] = []  # a text file's title and comments, above its first row
         self._units = list(units) or [""] * len(names)
+        self._rows = range(sys.maxsize)
+
+    def part(self, start: int, stop: int) -> Self:
+        """Rows `start` to `stop` alone, which `where` still names by their place in the file.
+
+        Of a binary table, the other rows are not loaded.
+        """
+        part = copy(self)
+        part._rows = self._rows[start:stop]
+        return part
 
     def matches(self, name: str) -> list[int]:
         """The columns of that very name, or else of one that differs in case, spacing or unit."""
-        for spell in (str, _plain, lambda text: _plain(_without_unit(text))):
-            wanted = name if spell is str else _plain(name)
+        for spell in (str, str.casefold, _squeezed, plain_name):
+            wanted = _squeezed(name) if spell is plain_name else spell(name)
             if found := [k for k, own in enumerate(self.names) if own and spell(own) == wanted]:
                 return found
         return []
@@ -65,7 +80,7 @@ class Table(ABC):
 
     def where(self, row: int, column: int | None = None) -> str:
         """The place of a loaded row, for a message: "a.csv, line 12, column dec"."""
-        place = f"{self.source}, {self._place(row)}"
+        place = f"{self.source}, {self._place(self._rows[row])}"
         return place if column is None else f"{place}, column {self.names[column] or column + 1}"
 
     def numbers(self, columns: Sequence[int], *, missing: bool = False) -> np.ndarray:
@@ -106,24 +121,37 @@ class Table(ABC):
             raise InputError(f"{self.where(int(empty.argmax()), column)}: the label is missing")
         return cells
 
-    @abstractmethod
     def rows(self, column: int) -> int:
         """A column's length, without reading it. For text, it is an estimate on the low side."""
+        return len(range(self._length(column))[self._rows.start : self._rows.stop])
 
     @abstractmethod
-    def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Sequence[np.ndarray]]:
-        """The columns' cells, some rows at a time; numbers unless `text`."""
+    def _length(self, column: int) -> int:
+        """As `rows`, of the whole file."""
+
+    @abstractmethod
+    def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
+        """The columns' cells within `_rows`, some rows at a time; numbers unless `text`."""
 
     def _place(self, row: int) -> str:
         return f"row {row} (from 0)"
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
+    """In lower case, without spaces, underscores or a unit in brackets."""
+    return _squeezed(match[1] if (match := _UNIT.fullmatch(name)) else name)
+
+
+def _squeezed(name: str) -> str:
     return re.sub(r"[\s_.-]+", "", name).casefold()
 
 
-def _without_unit(name: str) -> str:
-    return match[1] if (match := _UNIT.fullmatch(name)) else name
+def cut(blocks: Iterable[Block], rows: range, first: int = 0) -> Iterator[Block]:
+    """Those `rows` of blocks that start with row `first`. No block is read beyond them."""
+    for block in blocks:
+        yield [cells[max(rows.start - first, 0) : rows.stop - first] for cells in block]
+        if (first := first + len(block[0])) >= rows.stop:
+            return
 
 
 def _strings(cells: np.ndarray) -> np.ndarray:

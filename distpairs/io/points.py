@@ -8,10 +8,14 @@ import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.base.host import require_memory
+from distpairs.base.units import DEGREES, short_unit
+from distpairs.io.columns import plain_name
+from distpairs.io.sky import named_sky_columns
 from distpairs.io.tables import Table, open_table
 
 BYTES_PER_POINT = 52  # the least that a job holds: its position, a sorted copy, and the order
 _VECTORS = ("xyz", "pos", "position", "positions", "coordinates", "coords", "points")
+_ANGLES = ("glon", "glat", "lon", "lat", "long", "longitude", "latitude", "theta", "phi", "l", "b")
 
 
 class PointColumns(NamedTuple):
@@ -59,8 +63,30 @@ def find_axes(table: Table, taken: list[int]) -> list[int]:
     others = [k for k in table.numeric if k not in taken]
     for axes in (named, *vectors, [] if named else others):
         if len(axes) == 3:
+            if axes is others:
+                _require_cartesian(table, axes)
             return axes
     raise InputError(
         f"cannot tell which three columns of {table.source} are x, y and z, as {len(others)} hold "
         f"numbers. {table.describe()}. Choose with --columns; two will do for points in a plane"
     )
+
+
+def _require_cartesian(table: Table, axes: list[int]) -> None:
+    angles = [
+        table.names[k] or str(k + 1)
+        for k in axes
+        if short_unit(table.unit(k)) in DEGREES or plain_name(table.names[k]) in _ANGLES
+    ]
+    if set(sky := named_sky_columns(table, [None, None])) <= set(axes):
+        angles = [table.names[k] for k in axes if k in sky]
+    if len(angles) > 1:
+        raise InputError(
+            f"{table.source}: {' and '.join(angles)} are angles, not Cartesian coordinates. For "
+            "the sky there is wtheta; to take them as lengths, name them with --columns"
+        )
+
+
+def stated_lengths(table: Table, axes: Sequence[int]) -> dict[str, str]:
+    """For `require_one_length`."""
+    return {f"column {table.names[k] or k + 1} of {table.source}": table.unit(k) for k in axes}

@@ -9,7 +9,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.io.cells import SWAP_MARKS, is_value
-from distpairs.io.columns import Table
+from distpairs.io.columns import Block, Table, cut
 from distpairs.io.layout import NOT_A_ROW, find_layout, is_row
 from distpairs.io.paths import open_text, require_text
 
@@ -27,9 +27,9 @@ class TextTable(Table):
         super().__init__(str(path), layout.names, layout.numeric, layout.units)
         self.preamble = sample[: layout.start]
         self._longest = max(len(line.encode()) for line in sample)
-        self._warned = False
+        self._said: set[str] = set()  # shared with its parts
 
-    def rows(self, column: int) -> int:
+    def _length(self, column: int) -> int:
         return self._path.stat().st_size // (self._longest + 2)
 
     def _sample(self) -> list[str]:
@@ -55,7 +55,10 @@ class TextTable(Table):
                 yield number, stretch.removesuffix("\n")
                 number += stretch.count("\n")
 
-    def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Sequence[np.ndarray]]:
+    def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
+        return cut(self._parse(columns, text), self._rows)
+
+    def _parse(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
         footer: list[tuple[int, str]] = []
         last = ""
         for number, stretch in self._stretches():
@@ -64,14 +67,14 @@ class TextTable(Table):
             if block is None:
                 rows = [
                     [cells[k] if text else self._number(cells[k], line, k) for k in columns]
-                    for line, cells in self._rows(number, stretch, footer)
+                    for line, cells in self._cells(number, stretch, footer)
                 ]
                 block = list(np.array(rows, str if text else float).reshape(-1, len(columns)).T)
             yield block
         if not footer and any(map(_TOTAL.fullmatch, self._layout.dialect.split(last))):
             raise InputError(f"{self.source}: {last!r:.60} looks like a row of totals; remove it")
-        if footer and not self._warned:
-            self._warned = True
+        if footer and not self._said:
+            self._said.add("footer")
             message = f"{self.source}: left out the text from line {footer[0][0]} to the end"
             warn(f"{message}: {footer[0][1]!r:.60}")
 
@@ -105,7 +108,7 @@ class TextTable(Table):
             return None
         return [rows[str(k)].astype(str) if text else rows[str(k)] for k in columns]
 
-    def _rows(
+    def _cells(
         self, first: int, stretch: str, footer: list[tuple[int, str]]
     ) -> Iterator[tuple[int, list[str]]]:
         """Each row's line and cells. Lines of words gather in `footer`, and no row may follow."""
@@ -148,5 +151,5 @@ class TextTable(Table):
         return value
 
     def _place(self, row: int) -> str:
-        rows = (found for start in self._stretches() for found in self._rows(*start, []))
+        rows = (found for start in self._stretches() for found in self._cells(*start, []))
         return f"line {next(islice(rows, row, None))[0]}"

@@ -79,7 +79,7 @@ def test_text(tmp_path, header, line, options):
     ("header", "line", "cause"),
     [
         ("", lambda k, ra, dec: f"{k} {ra} {dec}", "name them with --ra"),
-        ("", lambda k, ra, dec: f"{colons(ra / 15)} {colons(dec)}".replace(":", " "), "--ra"),
+        ("", lambda k, ra, dec: f"{colons(ra / 15)} {dec}".replace(":", " "), "--ra"),
         ("glon,glat", lambda k, ra, dec: f"{ra},{dec}", "Its columns are glon, glat"),
         ("RA,Dec", lambda k, ra, dec: f"{colons(ra)},{dec}", "give --coordinate-units deg"),
         ("RA,Dec", lambda k, ra, dec: f"{ra},{95 if k == 7 else dec}", "line 9, column Dec"),
