@@ -21,6 +21,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from pydantic.fields import FieldInfo
 
 from distpairs.base.errors import InputError
+from distpairs.base.units import in_unit
 
 T = TypeVar("T")
 
@@ -43,7 +44,13 @@ class Accepts:
     type: str
 
 
+def converted_to(unit: str) -> BeforeValidator:
+    """Marks a field that takes an astropy quantity too."""
+    return BeforeValidator(lambda value: in_unit(value, unit, "the value"))
+
+
 def _listed(value: Any) -> Any:
+    value = in_unit(value, None, "the value")
     value = value.tolist() if hasattr(value, "tolist") else value
     return value if isinstance(value, list | tuple) else [value]
 

@@ -29,7 +29,7 @@ _ANGLES = {
     "uas": "μas uarcsec microarcsec microarcsecond microarcseconds",
 }
 _SHORT = {word: unit for unit, rest in _ANGLES.items() for word in [unit, *rest.split()]}
-_LENGTH = re.compile(r"(?<![^\W\d])(?:[kmg]?pc|[kcmμunp]?m|å|a|angstroms?|bohr)(?![^\W\d])")
+_LENGTH = re.compile(r"(?<![^\W\d])(?:[kmg]?pc|[kcmμunp]?m|å|a|angstroms?|bohr|au|lyr)(?![^\W\d])")
 _SAME_LENGTH = {"a": "å", "angstrom": "å", "angstroms": "å", "um": "μm"}
 
 
@@ -69,11 +69,17 @@ def in_unit(value: Any, unit: Any, name: str) -> Any:
         return [in_unit(item, unit, name) for item in value]
     if unit is None:
         raise InputError(
-            f"{name} is in {own}, but no unit is known to convert it to: give plain numbers in "
-            "the unit of the points, as .to_value(unit) makes them"
+            f"{name} is in {own}, but there is no unit to convert it to, as for points that have "
+            "none. Give plain numbers, with .to_value(unit)"
         )
     try:
         scale = own.to(unit)
     except ValueError:
         raise InputError(f"{name} is in {own}, which cannot be converted to {unit}") from None
     return value.value if scale == 1 else value.value.astype(float) * scale
+
+
+def in_units(values: Mapping[str, Any], unit: Any, *names: str) -> dict[str, Any]:
+    """`in_unit` for those of a job's options that are given."""
+    converted = {name: in_unit(values[name], unit, name) for name in names if name in values}
+    return {**values, **converted}

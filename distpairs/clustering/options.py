@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from itertools import pairwise
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
+import numpy as np
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Several
-from distpairs.base.units import short_unit
+from distpairs.base.units import in_units, short_unit, unit_of
 from distpairs.clustering.sources import Source, Sources
 from distpairs.jobs.options import BinEdges, Box, Column, InputPath, PairJobOptions
 
@@ -145,6 +146,15 @@ class WthetaOptions(CorrelationOptions):
     def coordinate_columns(self) -> list[str | None]:
         return [self.ra, self.dec]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _convert_quantities(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if (own := unit_of(values.get("bins"))) is None:
+            return values
+        units = short_unit(values.get("units", own))
+        values = {"units": units if units in get_args(AngleUnit) else "deg"} | values
+        return in_units(values, short_unit(values["units"]), "bins")
+
 
 class XiOptions(CorrelationOptions):
     """A catalogue is a file, a table with named columns, a tuple (x, y, z) or an (N, 3) array.
@@ -171,3 +181,15 @@ class XiOptions(CorrelationOptions):
 
     def coordinate_columns(self) -> list[str | None]:
         return [*(self.columns or ())]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _convert_quantities(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """To the unit of the data's x. A rank that has no data has no use for lengths."""
+        data, lengths = values.get("data"), ("bins", "pi_bins", "box")
+        if data is None:
+            data = next((values[k] for k in lengths if unit_of(values.get(k))), None)
+        elif hasattr(data, "keys"):
+            first = str(np.ravel(values.get("columns") or "x")[0]).lower()
+            data = [data[key] for key in data.keys() if str(key).lower() == first]  # noqa: SIM118
+        return in_units(values, unit_of(data), *lengths)

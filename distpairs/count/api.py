@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from distpairs.base.errors import DistpairsError, InputError
+from distpairs.base.units import in_unit, unit_of
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.jobs.progress import ProgressDisplay
@@ -50,15 +51,17 @@ class PairCounts:
 class Labelled(NamedTuple):
     points: PointSet
     labels: np.ndarray | None  # the distinct ones
+    unit: Any = None  # astropy's, to which every other length is converted
 
     @classmethod
     def of(cls, points: Any, weights: Any, labels: Any, name: str = "points") -> "Labelled":
         if points is None:
             raise InputError("points and edges must be given; with comm, on rank 0 at least")
+        unit = unit_of(points)
         if labels is None:
-            return cls(point_set(points, weights, name=name), None)
+            return cls(point_set(points, weights, name=name, unit=unit), None, unit)
         distinct, indices = index_labels(labels, f"the labels of {name}")
-        return cls(point_set(points, weights, indices, len(distinct), name), distinct)
+        return cls(point_set(points, weights, indices, len(distinct), name, unit), distinct, unit)
 
 
 class Request:
@@ -84,7 +87,12 @@ class Request:
             raise InputError("points and edges must be given; with comm, on rank 0 at least")
         if other is None and not (other_weights is None and other_labels is None):
             raise InputError("other_weights and other_labels need the second set of points, other")
-        bins, axis = _bins(edges), second_axis(mu_edges, pi_edges, line_of_sight, box is not None)
+        other, pi_edges = (
+            in_unit(other, first.unit, "other"),
+            in_unit(pi_edges, first.unit, "pi_edges"),
+        )
+        bins = _bins(edges, first.unit)
+        axis = second_axis(mu_edges, pi_edges, line_of_sight, box is not None)
         second = (
             first if other is None else Labelled.of(other, other_weights, other_labels, "other")
         )
@@ -147,7 +155,7 @@ def count_pairs(
     """Count the pairs within `points`, or between `points` and `other`, by distance.
 
     points, other
-        Shape (N, 3).
+        Shape (N, 3). If `points` has an astropy unit, other lengths are converted to it.
     edges
         A pair is in bin k when `edges[k]**2 <= d2 < edges[k + 1]**2`.
     weights, other_weights
@@ -176,7 +184,7 @@ def count_pairs(
     def work(pool: Coordinator) -> PairCounts:
         return Request(
             Labelled.of(points, weights, labels),
-            periodic_box(box),
+            periodic_box(box, unit_of(points)),
             other,
             edges=edges,
             other_weights=other_weights,
@@ -216,7 +224,7 @@ class PairCounter:
     ) -> None:
         def hold(pool: Coordinator) -> None:
             self._first = Labelled.of(points, weights, labels)
-            self._index = Index([self._first.points], periodic_box(box))
+            self._index = Index([self._first.points], periodic_box(box, self._first.unit))
             pool.hold(self._index)
 
         self._progress = ProgressDisplay()
@@ -276,9 +284,9 @@ class PairCounter:
             return self._pool.run(work)
 
 
-def _bins(edges: ArrayLike) -> Bins:
+def _bins(edges: ArrayLike, unit: Any) -> Bins:
     """Calls in a loop tend to have the same edges, and checking them is much of a small one."""
-    values = real_array(edges, "edges")
+    values = real_array(edges, "edges", unit)
     remembered = values.ndim == 1 and len(values) <= REMEMBERED_EDGES
     return _remembered_bins(values.tobytes()) if remembered else Bins(values)
 

@@ -1,5 +1,6 @@
 """The `count` job: from tables of points to a histogram of their distances."""
 
+from distpairs.base.units import require_one_length
 from distpairs.count.api import Labelled, Request
 from distpairs.count.options import CountOptions
 from distpairs.engine.coordinator import Coordinator
@@ -32,20 +33,24 @@ def queries(options: CountOptions, pool: Coordinator) -> list[Query]:
 
 
 def _request(options: CountOptions, pool: Coordinator) -> Request:
-    bins, box = Bins(options.bins.values()), periodic_box(options.box)
+    units = {"--units": options.units or ""}
+    edges = options.bins.values(lambda unit: units.update({str(options.bins.spelling()): unit}))
+    bins, box = Bins(edges), periodic_box(options.box)
     Query(Index([], box), [], bins)  # refuses a box that is too small, before a long read
     with pool.record.phase("read"):
-        points, weights, labels = read_points(
+        points, weights, labels, own = read_points(
             options.points, options.columns, options.weights, options.labels
         )
+        require_one_length(units := units | own)
         other = other_weights = other_labels = None
         if options.other is not None:
-            other, other_weights, other_labels = read_points(
+            other, other_weights, other_labels, own = read_points(
                 options.other,
                 options.columns,
                 _for_other(options.other_weights, options.weights),
                 _for_other(options.other_labels, options.labels),
             )
+            require_one_length(units | own)
     return Request(
         Labelled.of(points, weights, labels),
         box,

@@ -37,7 +37,7 @@ class Grid:
                 return cls(given, edges)
         if isinstance(given, str | Path):
             return cls(Path(given), edges)
-        values = real_array(given, "the values")
+        values = real_array(given, "the list")
         if values.ndim != 1 or not len(values):
             raise InputError(f"expected {_form(edges)}, a file or a list, not {given!r:.80}")
         require_finite(values, "the value")

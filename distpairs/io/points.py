@@ -8,7 +8,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.base.host import require_memory
-from distpairs.base.units import DEGREES, short_unit
+from distpairs.base.units import DEGREES, require_one_length, short_unit
 from distpairs.io.columns import plain_name
 from distpairs.io.sky import named_sky_columns
 from distpairs.io.tables import Table, open_table
@@ -22,6 +22,7 @@ class PointColumns(NamedTuple):
     positions: np.ndarray
     weights: np.ndarray | None
     labels: np.ndarray | None
+    units: dict[str, str]  # for `require_one_length`
 
 
 def read_points(
@@ -37,6 +38,7 @@ def read_points(
         axes = [table.column(c) for c in columns] if columns else find_axes(table, weight + label)
         if len(set(axes)) < len(axes):
             raise InputError(f"{table.source}: one column is named for two coordinates")
+        require_one_length(units := stated_lengths(table, axes))
         require_room(table.rows(axes[0]), table.source)
         values = table.numbers(axes + weight)
         positions = values[:, : len(axes)]
@@ -47,7 +49,7 @@ def read_points(
         warn(f"{path} has no rows")
     if len(axes) < 3:
         positions = np.pad(positions, [(0, 0), (0, 3 - len(axes))])
-    return PointColumns(positions, values[:, -1] if weight else None, classes)
+    return PointColumns(positions, values[:, -1] if weight else None, classes, units)
 
 
 def require_room(points: int, source: str) -> None:

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from distpairs.base.options import Accepts, Flag, Options, Several
+from distpairs.base.units import in_unit
 from distpairs.io.grids import Grid
 from distpairs.io.paths import expand_home
 from distpairs.pairs.query import Precision
@@ -117,6 +118,7 @@ def _paths(value: Any) -> Iterator[Path]:
 
 
 def _flattened(value: Any) -> Any:
+    value = in_unit(value, None, "the value")
     value = value.tolist() if hasattr(value, "tolist") else value
     rows = isinstance(value, list | tuple) and [np.shape(row) for row in value] == [(3,)] * 3
     return [number for row in value for number in row] if rows else value

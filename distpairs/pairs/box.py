@@ -14,11 +14,11 @@ BOX = SHARED.struct("Box")
 FLATTEST = 1e-6  # of the least height to the longest vector; rounding grows with the inverse
 
 
-def periodic_box(box: ArrayLike | None) -> np.ndarray | None:
+def periodic_box(box: ArrayLike | None, unit: Any = None) -> np.ndarray | None:
     """Checks one side, three sides or three vectors. A diagonal matrix gives its sides."""
     if box is None:
         return None
-    given = real_array(box, "box")
+    given = real_array(box, "box", unit)
     if given.shape in ((3, 3), (9,)) and np.isfinite(given).all():
         vectors = given.reshape(3, 3).copy()
         given = np.abs(np.diagonal(vectors))

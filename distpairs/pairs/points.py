@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from distpairs.base.errors import InputError
 from distpairs.base.kernels import Header, address
+from distpairs.base.units import in_unit, unit_of
 
 SHARED = Header("pairs/shared.h")
 SOURCE = SHARED.struct("Source")
@@ -47,9 +48,10 @@ def point_set(
     labels: ArrayLike | None = None,
     label_count: int = 1,
     name: str = "points",
+    unit: Any = None,
 ) -> PointSet:
     """Check the arrays of a set. `labels` are indices below `label_count`: see `index_labels`."""
-    xyz = real_array(positions, name)
+    xyz = real_array(positions, name, unit)
     if xyz.shape == (0,):
         xyz = xyz.reshape(0, 3)
     if xyz.ndim != 2 or xyz.shape[1] != 3:
@@ -59,7 +61,7 @@ def point_set(
     require_finite(xyz, f"{name}: a coordinate")
 
     if weights is not None:
-        weights = real_array(weights, f"the weights of {name}")
+        weights = real_array(weights, f"the weights of {name}", unit_of(weights))
         _require_one_per_point(weights, len(xyz), "weights", name)
         require_finite(weights, f"{name}: the weight")
     if labels is not None:
@@ -79,17 +81,25 @@ def index_labels(labels: ArrayLike, name: str = "labels") -> tuple[np.ndarray, n
     if values.dtype.kind == "f":
         require_finite(values, f"{name}: the value")
     try:
+        if values.dtype.kind in "OMm" or (values.dtype.kind == "U" and values is not labels):
+            given = np.asarray(labels, object)  # among words, NaN has become the word "nan"
+            if (missing := (given != given) | np.equal(given, None)).any():  # type: ignore[call-overload]
+                raise InputError(f"{name}: row {missing.argmax()} (from 0) is NaN or None")
         distinct = np.unique(values)
     except TypeError as error:
         raise InputError(f"{name} cannot be sorted: {error}") from None
     return distinct, np.searchsorted(distinct, values).astype(np.int32)
 
 
-def real_array(values: ArrayLike, name: str) -> np.ndarray:
-    """`values` as native float64, copied only if they are something else."""
+def real_array(values: ArrayLike, name: str, unit: Any = None) -> np.ndarray:
+    """`values` as native float64, copied only if they are something else.
+
+    An astropy quantity is converted to `unit`, and refused if there is none.
+    """
     if type(values) is np.ndarray and values.dtype == np.float64 and values.flags.aligned:
         return values
     _refuse_masked(values, name)
+    values = in_unit(values, unit, name)
     try:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")

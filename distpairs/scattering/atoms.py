@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from distpairs.base.errors import InputError
+from distpairs.base.units import in_unit
 from distpairs.io.paths import open_text, require_text
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import point_set
@@ -33,13 +34,15 @@ class Atoms:
         occupancies: ArrayLike | None = None,
         box: ArrayLike | None = None,
     ) -> None:
-        points = point_set(positions, occupancies, name="atoms")
+        points = point_set(
+            positions, in_unit(occupancies, "", "occupancies"), name="atoms", unit="Angstrom"
+        )
         self.positions, self.occupancies = points.positions, points.weights
         names = np.asarray(species, str)
         if names.shape not in ((), (len(points),)):
             raise InputError(f"there are {len(points)} atoms, but species of shape {names.shape}")
         self.species = np.broadcast_to(names, len(points))
-        self.box = periodic_box(box)
+        self.box = periodic_box(box, "Angstrom")
         if self.occupancies is not None and (self.occupancies < 0).any():
             row = int(np.argmax(self.occupancies < 0))
             raise InputError(f"atoms: the occupancy in row {row} (from 0) is negative")

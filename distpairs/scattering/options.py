@@ -19,6 +19,7 @@ from pydantic import (
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Several
+from distpairs.base.units import in_unit, in_units, unit_of
 from distpairs.jobs.options import Box, InputPath, PairJobOptions, QValues
 from distpairs.jobs.result import Result
 from distpairs.pairs.points import real_array
@@ -32,6 +33,7 @@ Overlap = Literal["add", "replace"]
 R_STEP, R_MAX = 0.02, 50.0  # Å, by default
 MAX_R_STEPS = 1_000_000
 MAX_SPREAD = 0.6
+_ASTROPY_Q = {"1/nm": "1/nm", "2theta": "deg"}
 
 _SHAPES, _CRYSTALS = "points seed sampling overlap", "shape cells"
 _MACROMOLECULES, _ATOMS = "assembly waters", "frames box boundary"
@@ -174,6 +176,14 @@ class ScatterOptions(ShapeJobOptions):
     )
     q_damp: Annotated[float, Flag("1/Å")] = Field(0, ge=0, description="damps G(r)")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _convert_quantities(cls, values: dict[str, Any]) -> dict[str, Any]:
+        values = in_units(
+            values, _ASTROPY_Q.get(str(values.get("q_unit")).lower(), "1/Angstrom"), "q"
+        )
+        return in_units(values, "Angstrom", "box")
+
     @field_validator("cells")
     @classmethod
     def _three_counts(cls, cells: list[int] | None) -> list[int] | None:
@@ -257,6 +267,15 @@ class FitOptions(ShapeJobOptions):
     points: Annotated[int | None, Flag("N")] = Field(
         None, ge=8, le=100_000_000, description="pseudo-electrons (default: enough for the data)"
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _convert_quantities(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(curve := values.get("curve"), list | tuple) and 2 <= len(curve) <= 4:
+            q = _ASTROPY_Q.get(str(values.get("q_unit")).lower(), "1/Angstrom")
+            units = {"q": q, "I": unit_of(curve[1]), "σ": unit_of(curve[1]), "dq": q}
+            values = values | {"curve": list(map(in_unit, curve, units.values(), units))}
+        return in_units(values, "1/Angstrom", "q_range")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

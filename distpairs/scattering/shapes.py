@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from distpairs.base.errors import InputError
-from distpairs.base.options import Accepts, Options, Several
+from distpairs.base.options import Accepts, Options, Several, converted_to
 
-Length = Annotated[float, Field(gt=0)]
+Length = Annotated[float, Field(gt=0), converted_to("Angstrom")]
 Vector = tuple[float, float, float]
 
 

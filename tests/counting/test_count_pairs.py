@@ -131,7 +131,7 @@ def test_u16_is_integer_arithmetic(target, box, first):
         ({"weights": [1, 2, 3]}, "length 2, but its weights"),
         ({"weights": np.ma.array([1, 2], mask=[0, 1])}, "row 1 .* masked"),
         ({"labels": [1]}, "length 2, but its labels"),
-        ({"labels": [1, None]}, "cannot be sorted"),
+        ({"labels": np.array([1, "a"], object)}, "cannot be sorted"),
         ({"other_weights": [1, 2]}, "second set"),
         ({"points": np.zeros((3, 2))}, r"shape \(N, 3\)"),
         ({"points": np.zeros((2, 3), complex)}, "complex"),
