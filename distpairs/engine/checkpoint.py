@@ -138,12 +138,10 @@ class Checkpoint:
         if self._previous is not None:
             self._finished.append((self._identified(), _sums_arrays(self._previous)))
         self._query, self._previous, self._identity = query, None, None
-        if self._stored is None:
-            self._version, self._stored = read(self.path) if self.path.exists() else (0, [])
-        if not self._stored:
+        if not (stored := self._read()):
             return None
-        if self._stored[0][0] == self._identified():
-            arrays = self._stored.pop(0)[1]
+        if stored[0][0] == self._identified():
+            arrays = stored.pop(0)[1]
             return _restored(
                 from_version_1(arrays, cut) if self._version == 1 else arrays, kernel, cut
             )
@@ -154,6 +152,10 @@ class Checkpoint:
             )
         self._stored = []  # the job has taken another turn since
         return None
+
+    def goes_on_with(self, query: Query) -> bool:
+        stored = self._read()
+        return bool(stored) and stored[0][0] == identity(query)
 
     def finish(self, sums: Sums) -> None:
         self._previous = sums.copy()  # the job is free to change the tables that it is given
@@ -182,6 +184,11 @@ class Checkpoint:
         self._wait()
         self.path.unlink(missing_ok=True)
         remove_partials(self.path)
+
+    def _read(self) -> list[tuple[str, Arrays]]:
+        if self._stored is None:
+            self._version, self._stored = read(self.path) if self.path.exists() else (0, [])
+        return self._stored
 
     def _wait(self) -> bool:
         writing, self._writing = self._writing, None

@@ -99,6 +99,9 @@ class Coordinator:
             checkpoint.finish(sums)
         return query.tables(sums.values())
 
+    def would_resume(self, query: Query) -> bool:
+        return self._checkpoint is not None and self._checkpoint.goes_on_with(as_counted(query))
+
     def hold(self, index: Index) -> None:
         """Sort an index now, and keep it on every rank and device until the pool closes."""
         self._held[index] = self._sort(self._sorter.cut(index))

@@ -39,6 +39,9 @@ class Product:
     first: int
     second: int | None = None
     table: str = "pairs"
+    # Of two sets, by region, on an axis that `mirrors`: the other order comes of the same pass. The
+    # table is then [order, 3, region, …]. It is faster with the denser set first.
+    both_orders: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +127,8 @@ class Query:
         shapes: dict[str, tuple[int, ...]] = {}
         for product in self.products:
             first, second = (points.label_count for points in self.sets_of(product))
-            shape = [(), (first, second), (3, max(first, second))][self.rows]
+            by_region = (2,) * product.both_orders + (3, max(first, second))
+            shape = [(), (first, second), by_region][self.rows]
             if shapes.setdefault(product.table, shape) != shape:
                 raise ValueError(f"the products of {product.table!r} differ in their labels")
         return shapes
@@ -144,15 +148,19 @@ class Query:
 
     @cached_property
     def pair_count(self) -> int:
-        sizes = [(*map(len, self.sets_of(p)), p.second is None) for p in self.products]
-        return sum(a * (a - 1) // (2 - self.ordered) if one else a * b for a, b, one in sizes)
+        return sum(
+            a * (a - 1) // (2 - self.ordered) if p.second is None else a * b * (1 + p.both_orders)
+            for p in self.products
+            for a, b in [map(len, self.sets_of(p))]
+        )
 
     def binned_pairs(self, counts: np.ndarray) -> int:
         """The number of pairs in [row, bin] counts, where a pair of two regions is in two rows."""
         if self.rows is not Rows.BY_REGION:
             return int(counts.sum())
         totals = counts.sum(axis=tuple(range(1, counts.ndim)))
-        return sum(int(totals[rows].reshape(3, -1)[:2].sum()) for rows in self.table_rows.values())
+        tables = self.tables({"count": totals}).values()
+        return sum(int(table["count"][..., :2, :].sum()) for table in tables)
 
     def tables(self, rows: Table) -> dict[str, Table]:
         """Cut from a device's [row, bin] arrays."""

@@ -1,5 +1,7 @@
 """The contract as plain NumPy: every pair, one at a time. Kernels are tested against it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from distpairs.pairs.box import inverse_of
@@ -10,6 +12,8 @@ from distpairs.pairs.query import Product, Query, Rows
 
 @np.errstate(all="ignore")
 def brute_force(query: Query) -> dict[str, Table]:
+    if any(product.both_orders for product in query.products):
+        return _in_both_orders(query)
     shape = query.row_count, *query.cell_shape
     sums: Table = {name: np.zeros(shape, np.longdouble) for name in query.terms}
     sums["count"] = np.zeros(shape, np.int64)
@@ -36,6 +40,16 @@ def brute_force(query: Query) -> dict[str, Table]:
                 for name, total in sums.items():
                     np.add.at(total, (rows[chosen], *cells[:, chosen]), terms[name][chosen])
     return query.tables({k: v if k == "count" else v.astype(float) for k, v in sums.items()})
+
+
+def _in_both_orders(query: Query) -> dict[str, Table]:
+    both = [p for p in query.products if p.both_orders]
+    forth = [replace(product, both_orders=False) for product in query.products]
+    back = [Product(p.second or 0, p.first, p.table) for p in both]
+    tables, others = (brute_force(replace(query, products=products)) for products in (forth, back))
+    for name, other in others.items():
+        tables[name] = {k: np.array([tables[name][k], values]) for k, values in other.items()}
+    return tables
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:

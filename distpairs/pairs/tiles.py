@@ -130,6 +130,8 @@ def _listings(
             met = held
             if query.second_axis and query.second_axis.ordered:
                 orders = [MIRRORED] if query.second_axis.mirrors else [A_FIRST, A_SECOND]
+        elif product.both_orders:
+            orders = [MIRRORED]
         elif _holds_second(query, kernel, product if a is b else query.products[0]):
             held, met, orders = met, held, [A_SECOND]
         row, width = (

@@ -81,7 +81,7 @@ INLINE void find_rows(const Query *query, Strip strip, i64 first, i64 second, i6
 }
 
 INLINE Tile tile_in(const Query *query, i64 strip_index, i64 number) {
-  const Strip strip = query->strips[strip_index];
+  Strip strip = query->strips[strip_index];
   Tile tile = {strip.a,
                strip.first_b + (i32)(number - strip.first_tile),
                strip.order,
@@ -92,8 +92,10 @@ INLINE Tile tile_in(const Query *query, i64 strip_index, i64 number) {
   tile.same = query->settings.one_shard && tile.a == tile.b;
   tile.target.exponent = a->exponent + b->exponent - query->settings.lowest_exponent;
   find_rows(query, strip, (swapped ? b : a)->label, (swapped ? a : b)->label, tile.target.rows[0]);
-  if (query->settings.form.axes != ONE_AXIS && strip.order == MIRRORED)
+  if (query->settings.form.axes != ONE_AXIS && strip.order == MIRRORED) {
+    if (a->set != b->set) strip.first_row += 3 * strip.row_width;  // see Product.both_orders
     find_rows(query, strip, b->label, a->label, tile.target.rows[1]);
+  }
   return tile;
 }
 

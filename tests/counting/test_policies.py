@@ -105,6 +105,8 @@ def drawn(form, seed):
         products, index, other = [Product(0, 0)], Index(sets[:1], box), Index(sets[1:], box)
     also = tuple(filter(has, ["square", "offset", "weighted_offset"]))
     rows = Rows(rng.integers(3))
+    if axis and axis.mirrors and not other:
+        products, rows = [*products, Product(1, 0, "dr and rd", both_orders=True)], Rows.BY_REGION
     return Query(index, products, Bins(first * scale), rows, "exact", also, axis, factors, other)
 
 
