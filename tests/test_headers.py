@@ -24,7 +24,7 @@ REALS |= {"with_sign_of": "copysign", "real_of": "(float)"}
 FORM = {f"FORM_{name.upper()}": 1 for name, _ in SHARED.struct("Form")._fields_}
 DEFINES = {
     "dialect/fpga.h": {"XILINX": 0},
-    "pairs/gpu/": FORM | {"GROUP_SIZE": 256, "HELD": 2, "STAGED": 256, "DIRECT": 0},
+    "pairs/gpu/": FORM | {"GROUP_SIZE": 256, "HELD": 2, "STAGED": 256, "COPIES": 4},
     "pairs/fpga/": Distances().defines() | {"XILINX": 0},
     "companions/fpga_channels.h": {"XILINX": 0},
     "companions/fdtd/yee.h": {"real": "float"},

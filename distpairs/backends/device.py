@@ -57,6 +57,7 @@ class Accelerator(Device, ABC):
     Copies and launches go in order through one queue, and may be called from any one thread.
     """
 
+    can_sort = False
     units: int  # multiprocessors, or compute units
     max_group_size: int
     on_chip_bytes: int  # the most that one group can have
@@ -82,6 +83,10 @@ class Accelerator(Device, ABC):
 
     @abstractmethod
     def download(self, array: DeviceArray) -> np.ndarray: ...
+
+    def sort(self, keys: DeviceArray) -> None:
+        """In place, if `can_sort`."""
+        raise NotImplementedError
 
     @abstractmethod
     def wait(self) -> None:

@@ -59,8 +59,8 @@ class GpuDriver(Driver):
         self._group_size = min(self._shape.group_size, most)
         defines = {"GROUP_SIZE": self._group_size, "GROUPS_PER_UNIT": self._shape.groups_per_unit}
         if family == "pruned":
-            self._windows = self._split_bins()
-            defines["DIRECT"] = not self._windows[0][1]
+            self._windows, self._copies = self._split_bins()
+            defines["COPIES"] = self._copies
         else:  # with offsets, a count has too few bits for a longer stage
             self._staged = 1024 if roomy and not form.terms else 256
             defines |= {"HELD": self._shape.held, "STAGED": self._staged}
@@ -112,23 +112,24 @@ class GpuDriver(Driver):
 
     def _count_by_windows(self, tiles: range) -> None:
         groups = min(len(tiles), self._device.units * self._shape.groups_per_unit)
-        for window, copies in self._windows if tiles else ():
+        for window in self._windows if tiles else ():
             progress = self._device.zeros((1,), np.dtype(np.int64))
-            cells = map(np.int32, (window.start, len(window), copies))
+            cells = map(np.int32, (window.start, len(window)))
             self._start(
                 groups,
                 window,
                 tiles,
                 progress,
                 *cells,
-                scratch=len(window) * copies * self._bin_bytes,
+                scratch=len(window) * self._copies * self._bin_bytes
+                + 4 * TEAM * (2 * len(self._kernel.channels) - 1),
             )
 
     def _start(self, groups: int, window: range, tiles: range, *more: Any, scratch: int) -> None:
         settings = self._kernel.within(window)
         settings.strip_count = len(self._tiling.strips) - 1
         arguments = (
-            _by_value(settings),
+            by_value(settings),
             *self._query,
             self._sums,
             np.int64(tiles.start),
@@ -140,22 +141,22 @@ class GpuDriver(Driver):
         return self._device.upload(array.reshape(-1).view(np.uint8))
 
     def _points(self, shard: Shard) -> list[Any]:
-        return [_by_value(shard.struct.sizes), *self._device.resident[shard]]
+        return [by_value(shard.struct.sizes), *self._device.resident[shard]]
 
     @property
     def _bin_bytes(self) -> int:
         """On chip, in the pruned kernel, for a bin of the first axis."""
         return 4 * (2 * len(self._kernel.channels) - 1) * math.prod(self._kernel.shape[2:])
 
-    def _split_bins(self) -> list[tuple[range, int]]:
-        """Windows that fit on chip, and the copies of each. The outermost has the most pairs."""
-        fixed_bytes = (16 + 8 * (len(self._kernel.channels) > 1)) * self._group_size + 3072
+    def _split_bins(self) -> tuple[list[range], int]:
+        """Windows that fit on chip, from the outermost, and the copies of each cell."""
+        fixed_bytes = (22 + 8 * (len(self._kernel.channels) > 1)) * self._group_size + 3072
         room = self._device.on_chip_bytes // self._shape.groups_per_unit - fixed_bytes
         bins, most = self._kernel.bins, max(room, 0) // self._bin_bytes
         if most * MOST_WINDOWS < bins:
-            return [(range(bins), 0)]
+            return [range(bins)], 0
         windows = [range(max(stop - most, 0), stop) for stop in range(bins, 0, -most)]
-        return [(w, min(1 << (most // len(w)).bit_length() - 1, TEAM)) for w in windows]
+        return windows, min(1 << (most // len(windows[0])).bit_length() - 1, TEAM)
 
     def _dense_capacity(self) -> int:
         """Slots for the widest tile, and for its copies as far as there is room."""
@@ -172,5 +173,5 @@ class GpuDriver(Driver):
         return max(min(slots, room), min(TEAM * slots, own_room))
 
 
-def _by_value(struct: Any) -> np.void:
+def by_value(struct: Any) -> np.void:
     return np.frombuffer(bytes(struct), [("bytes", np.int64, len(bytes(struct)) // 8)])[0]

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from distpairs.backends import gpu_index
 from distpairs.base.errors import DeviceError, InputError, Interrupted, warn
 from distpairs.base.host import require_memory, thread_limit, usable_cores
 from distpairs.engine import messages
@@ -128,7 +129,12 @@ class Coordinator:
         key = next(self._keys)
         with self.record.phase("sort"):
             self._tell_all(messages.Allocate(key, cut.sizes))
-            order = self._sorter.fill(self._worker.shards[key], cut, order)
+            shard, device = self._worker.shards[key], self._worker.device
+            if self._ranks == 1 and order is None and gpu_index.suits(device, cut):
+                made = gpu_index.fill(device, shard, cut)
+                order = device.download(made if self._checkpoint else made[:0])
+            else:
+                order = self._sorter.fill(shard, cut, order)
         if self._ranks > 1:
             with self.record.phase("broadcast"):
                 self._tell_all(messages.Spread(key))

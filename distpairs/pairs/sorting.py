@@ -31,6 +31,7 @@ class Groups:
     """A set's points by label and class of weight. Blocks never mix either."""
 
     source: Any
+    classes: np.ndarray | None  # of weights, by their binary exponent
     exponents: np.ndarray  # of each class's blocks
     parts: list[range]  # of the rows, for the threads
     sizes: np.ndarray  # [part, group]
@@ -95,6 +96,15 @@ def classes_of(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return classes, np.array(tops, np.int32) + (1 - EXPONENT_BIAS - WEIGHT_BITS)
 
 
+def fill_tables(shard: Shard, cut: Cut) -> list[Any]:
+    """Writes the blocks, less what their points decide, and the boxes, which it returns."""
+    index, pieces = cut.index, shard.pieces()
+    boxes = list(map(box_struct, index.own_boxes)) or [box_struct(index.box)] * len(index.sets)
+    pieces["boxes"].data[:] = b"".join(map(bytes, boxes))
+    pieces["blocks"].data[:] = cut.blocks.tobytes()
+    return boxes
+
+
 class Sorter:
     """The C code does the work, and releases the GIL; this shares it out among threads.
 
@@ -130,12 +140,7 @@ class Sorter:
 
     def fill(self, shard: Shard, cut: Cut, order: np.ndarray | None = None) -> np.ndarray:
         """Returns each sorted point's row in its set. Given such an order, it follows that."""
-        index, pieces = cut.index, shard.pieces()
-        boxes = [box_struct(box) for box in index.own_boxes] or [box_struct(index.box)] * len(
-            index.sets
-        )
-        pieces["boxes"].data[:] = b"".join(map(bytes, boxes))
-        pieces["blocks"].data[:] = cut.blocks.tobytes()
+        index, pieces, boxes = cut.index, shard.pieces(), fill_tables(shard, cut)
         if order is None:
             order = np.empty(cut.sizes.points - LEAF, np.uint32)
             # The records borrow the room of the coordinates, which are written last.
@@ -168,7 +173,7 @@ class Sorter:
         return self._tally("count_exponents", points.as_struct(), parts, EXPONENTS).sum(axis=0)
 
     def _group(self, points: PointSet, classes: Any) -> Groups:
-        source, exponents = points.as_struct(), _UNWEIGHTED
+        source, table, exponents = points.as_struct(), None, _UNWEIGHTED
         if points.weights is not None:
             table, exponents = classes or classes_of(self.count_exponents(points))
             source.arrays.append(table)
@@ -176,8 +181,12 @@ class Sorter:
         count = points.label_count * len(exponents)
         parts = self.parts(range(len(points)), least=max(1 << 16, 16 * count))
         if count == 1 and parts:
-            return Groups(source, exponents, parts, np.array([[len(part)] for part in parts]))
-        return Groups(source, exponents, parts, self._tally("count_groups", source, parts, count))
+            return Groups(
+                source, table, exponents, parts, np.array([[len(part)] for part in parts])
+            )
+        return Groups(
+            source, table, exponents, parts, self._tally("count_groups", source, parts, count)
+        )
 
     def _tally(self, function: str, source: Any, parts: list[range], size: int) -> np.ndarray:
         counts = np.zeros((len(parts), size + 8), np.int64)  # no two threads share a cache line

@@ -10,6 +10,7 @@ typedef unsigned long long u64;
 #define GLOBAL
 #define LOCAL              // qualifies a pointer to on-chip memory
 #define SHARED __shared__  // declares on-chip memory, in a kernel's outermost scope
+#define ROLLED _Pragma("unroll 1")
 #define UNROLLED _Pragma("unroll")
 #define INLINE static __device__ __forceinline__
 #define KERNEL(group_size, groups_per_unit) \

@@ -12,6 +12,7 @@ typedef ulong u64;
 #define GLOBAL __global
 #define LOCAL __local
 #define SHARED __local
+#define ROLLED _Pragma("unroll 1")
 #define UNROLLED _Pragma("unroll")
 #define INLINE static inline __attribute__((always_inline))
 

@@ -26,6 +26,12 @@ INLINE int votes_before(u32 votes) {
   return count_bits(votes & before);
 }
 
+// The same value, from where the compiler cannot trace it.
+INLINE u32 opaque(u32 value) {
+  PTX("shfl.sync.bfly.b32 %0, %0, 0, 31, -1;" : "+r"(value));
+  return value;
+}
+
 INLINE u32 team_first(u32 value) {
   PTX("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
   return value;

@@ -57,6 +57,13 @@ typedef struct {
   GLOBAL const Box *boxes;  // of each set
 } Points;
 
+// As a kernel's parameters, since OpenCL takes no pointer inside a struct.
+#define POINTS_PARAMETERS(p)                                                                    \
+  Sizes p##sizes, GLOBAL const double *p##xyz, GLOBAL const double *p##weights,                 \
+      GLOBAL const u64 *p##bits, GLOBAL const double *p##leaves, GLOBAL const Block *p##blocks, \
+      GLOBAL const Box *p##boxes
+#define POINTS_FROM(p) {p##sizes, p##xyz, p##weights, p##bits, p##leaves, p##blocks, p##boxes}
+
 // The tiles that pair block `a` with consecutive blocks, up to the next strip's first tile.
 typedef struct {
   i64 first_tile, first_pair, first_row;

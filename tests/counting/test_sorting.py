@@ -7,8 +7,14 @@ from threading import Event
 
 import numpy as np
 import pytest
+from counting.test_policies import check, solved
+from queries import on_pool
 
+from distpairs.backends import gpu_index
+from distpairs.backends.discovery import bind_device
+from distpairs.backends.opencl.device import OpenCl
 from distpairs.base.errors import Interrupted
+from distpairs.mpi.world import World
 from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.points import point_set
 from distpairs.pairs.sorting import TWIG, Sorter
@@ -54,3 +60,44 @@ def test_the_sort_lets_go_of_the_buffer():
         assert buffer() is None
     finally:
         gc.enable()
+
+
+@pytest.fixture
+def sorting_gpu(device, monkeypatch):
+    """OpenCL has no sort, so there the host sorts the keys that the same kernels make."""
+    if device not in ("cuda", "opencl"):
+        pytest.skip("for a GPU")
+    monkeypatch.setattr(gpu_index, "FEWEST_POINTS", 0)
+    monkeypatch.setattr(Sorter, "fill", None)
+    if device == "opencl":
+        monkeypatch.setattr(OpenCl, "can_sort", True)
+        monkeypatch.setattr(OpenCl, "sort", lambda self, keys: keys.set(np.sort(keys.get())))
+    return device
+
+
+@pytest.mark.parametrize(
+    "form", ["equal box weights", "equal mu survey weights square bits angles"]
+)
+def test_an_index_made_on_a_gpu_gives_the_same_bits(form, request, device):
+    for seed in range(6):
+        solved(form, seed)
+    on_pool(
+        lambda pool: [check(form, seed, pool) for seed in range(6)],
+        request.getfixturevalue("sorting_gpu"),
+    )
+
+
+def test_leaves_made_on_a_gpu_hardly_overlap(sorting_gpu):
+    rng = np.random.default_rng(0)
+    labelled = point_set(
+        rng.random((30_011, 3)) + 1e9, labels=rng.integers(3, size=30_011), label_count=3
+    )
+    cut = Sorter().cut(Index([point_set(rng.random((5, 3))), labelled]))
+    shard, device = Shard(cut.sizes), bind_device(World(), sorting_gpu)
+    order = device.download(gpu_index.fill(device, shard, cut))[5:]
+    np.testing.assert_array_equal(np.sort(order), np.arange(30_011))
+    np.testing.assert_array_equal(labelled.labels[order], np.sort(labelled.labels))
+    leaves = device.download(device.resident[shard][3]).view(float).reshape(8, -1)[:, 1:]
+    sides = leaves[3:6] - leaves[:3]
+    assert sides.prod(axis=0).sum() < 3.01
+    assert np.median(sides.max(axis=0) / sides.min(axis=0)) < 2.5

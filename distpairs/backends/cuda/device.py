@@ -44,6 +44,8 @@ def find() -> list[DeviceInfo]:
 
 
 class Cuda(Accelerator):
+    can_sort = True
+
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         import cupy
 
@@ -86,6 +88,10 @@ class Cuda(Accelerator):
     def download(self, array: DeviceArray) -> np.ndarray:
         self.context.use()
         return array.get()
+
+    def sort(self, keys: DeviceArray) -> None:
+        self.context.use()
+        keys.sort()
 
     @contextmanager
     def pinning(self, memory: np.ndarray) -> Iterator[bool]:

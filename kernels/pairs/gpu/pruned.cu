@@ -1,141 +1,164 @@
 // The pruned kernel on a GPU. A group stays for the whole launch, and takes a few tiles at a time.
 // A team holds a leaf of a tile's first block, two points to a thread, and meets those points of
-// the second that are within its reach. The driver defines DIRECT, for cells that are not kept on
-// chip.
+// the second that are within its reach.
 #include "pairs/gpu/pruned_cells.cuh"
 
 #define HELD (LEAF / TEAM)
+
+// A leaf against one image of a block. A warp keeps this on chip, and its registers for its points.
+typedef struct {
+  Frame frame;
+  Surroundings around;
+  i64 start_a, start_b;    // of the leaf, and of the second block
+  int image, first, size;  // `first` is the leaf's place in its block
+} Meeting;
+
+#ifdef TEAMS_ARE_WARPS
+#define TEAM_SPACE LOCAL
+#else
+#define TEAM_SPACE
+#define team_barrier()
+#endif
 
 // A team's list of partners, in its leaf's frame. `w` is a partner's place in its block.
 typedef struct {
   float4 points[TEAM];
   double weights[FORM_TERMS ? TEAM : 1];
+  Meeting meeting;
 } Listed;
 
-// A leaf against one image of a block.
 typedef struct {
+  Cells cells;
   LOCAL const Tile *tile;
-  int image, first, size;  // `first` is the leaf's place in its block
-  i64 start_a, start_b;    // of this thread's first point, and of the second block
-  Frame frame;
+  LOCAL Listed *listed;
+  TEAM_SPACE Meeting *meeting;
   Held held[HELD];
   double weights[HELD];  // times PRODUCT_SCALE
-  Surroundings around;
-} Meeting;
+} Thread;
 
-INLINE void hold_leaf(const Query *query, Meeting *meeting, i64 start, Bounds bounds) {
-  const Frame frame = meeting->frame =
-      frame_at(query, *meeting->tile, point_at(&query->a, start + meeting->size / 2));
-  meeting->start_a = start + THREAD % TEAM;
+INLINE void hold_leaf(const Query *query, Thread *own, int index, int image, Bounds bounds) {
+  GLOBAL const Block *a = query->a.blocks + own->tile->a;
+  const i64 start = a->start + index * LEAF;
+  const int size = MIN(LEAF, a->size - index * LEAF);
+  const Frame frame = frame_at(query, *own->tile, point_at(&query->a, start + size / 2));
   UNROLLED for (int r = 0; r < HELD; r++) {
-    const i64 point = start + MIN(r * TEAM + THREAD % TEAM, meeting->size - 1);
+    const i64 point = start + MIN(r * TEAM + THREAD % TEAM, size - 1);
     const Holding one = holding_of(query, query->settings.form, &frame, point_at(&query->a, point));
-    Held *held = meeting->held + r;
+    Held *held = own->held + r;
     for (int k = 0; k < 3; k++)
       held->at[k] = one.point.at[k], held->sight[k] = one.sight.at[k],
       held->direction[k] = one.direction.at[k];
     held->error = one.error, held->aligned = one.aligned;
-    meeting->weights[r] = weight_at(&query->a, point) * PRODUCT_SCALE;
+    own->weights[r] = weight_at(&query->a, point) * PRODUCT_SCALE;
   }
   const Point low = {{bounds.low[0], bounds.low[1], bounds.low[2]}},
               high = {{bounds.high[0], bounds.high[1], bounds.high[2]}};
-  meeting->around = surroundings_of(query, &frame, local_point(&frame, low, no_shift()),
-                                    local_point(&frame, high, no_shift()));
+  const Meeting meeting = {frame,
+                           surroundings_of(query, &frame, local_point(&frame, low, no_shift()),
+                                           local_point(&frame, high, no_shift())),
+                           start,
+                           query->b.blocks[own->tile->b].start,
+                           image,
+                           index * LEAF,
+                           size};
+  team_barrier();
+#ifdef TEAMS_ARE_WARPS
+  if (THREAD % TEAM == 0)
+#endif
+    *own->meeting = meeting;
+  team_barrier();
 }
 
-// Adds this thread's pairs with a partner, and sets a bit of `unsure` for each that needs a
+// Adds this thread's pairs with a partner, and sets `bit` in `unsure` for each that needs a
 // recheck. Only the leaf's points before `met` pair with it. Returns the number added.
-INLINE int meet(const Query *query, Cells cells, const Meeting *meeting, float4 partner,
+INLINE int meet(const Query *query, const Thread *own, const Frame *frame, float4 partner,
                 double weight, int met, u32 bit, u32 *unsure) {
   const Form form = query->settings.form;
   const Real point[3] = {partner.x, partner.y, partner.z};
-  int added = 0;
+  Addition pairs[HELD];
   UNROLLED for (int r = 0; r < HELD; r++) {
-    const Guess guess =
-        guess_cell(query, form, &meeting->frame, cells.window, meeting->held + r, point);
+    const Guess guess = guess_cell(query, form, frame, own->cells.window, own->held + r, point);
     const bool exists = met >= LEAF || r * TEAM + THREAD % TEAM < met;
     if (guess.unsure && exists) unsure[r] |= bit;
-    if (!(guess.inside && exists)) continue;
-    const Terms terms =
-        !needs_points(form)
-            ? terms_of_product(query, meeting->weights[r] * weight)
-            : terms_in_cell(query, form, *meeting->tile, meeting->start_a + r * TEAM,
-                            meeting->start_b + float_bits(partner.w),
-                            tile_shift(query, *meeting->tile, meeting->image),
-                            first_cell(query, cells) + guess.cell);
-    add_pair(query, cells, &meeting->tile->target, guess.cell, terms), added++;
+    pairs[r].wanted = guess.inside && exists, pairs[r].cell = guess.cell;
+    pairs[r].terms = terms_of_product(query, own->weights[r] * weight);
+    if (needs_points(form) && pairs[r].wanted)
+      pairs[r].terms =
+          terms_in_cell(query, form, *own->tile, own->meeting->start_a + r * TEAM + THREAD % TEAM,
+                        own->meeting->start_b + float_bits(partner.w),
+                        tile_shift(query, *own->tile, own->meeting->image),
+                        first_cell(query, own->cells) + guess.cell);
   }
-  return added;
+  add_pairs(query, own->cells, &own->tile->target, pairs, HELD);
+  return pairs[0].wanted + pairs[1].wanted;
 }
 
 // Returns the pairs that it finds in the window, in either order.
-INLINE int recheck_pair(const Query *query, Cells cells, const Meeting *meeting, int r, int j) {
-  Terms terms;
+INLINE int recheck_pair(const Query *query, const Thread *own, int r, int j) {
+  Addition pair;
   int deposited = 0;
-  const int cell =
-      recheck(query, query->settings.form, *meeting->tile, meeting->image, cells.window,
-              meeting->start_a + r * TEAM, meeting->start_b + j, &terms, &deposited);
-  if (cell >= 0) add_pair(query, cells, &meeting->tile->target, cell, terms);
-  return cell < 0 ? deposited : 1 + is_mirrored(query, meeting->tile->target);
+  const int cell = recheck(query, query->settings.form, *own->tile, own->meeting->image,
+                           own->cells.window, own->meeting->start_a + r * TEAM + THREAD % TEAM,
+                           own->meeting->start_b + j, &pair.terms, &deposited);
+  if (cell < 0) return deposited;
+  pair.wanted = true, pair.cell = cell;
+  add_pairs(query, own->cells, &own->tile->target, &pair, 1);
+  return 1 + is_mirrored(query, own->tile->target);
 }
 
 // Returns whether point j of the second block is within reach.
-INLINE bool find_partner(const Query *query, const Meeting *meeting, Point shift, int j,
+INLINE bool find_partner(const Query *query, const Thread *own, const Frame *frame, int j,
                          float4 *partner) {
-  const Local moved =
-      local_point(&meeting->frame, point_at(&query->b, meeting->start_b + j), shift);
+  const Surroundings around = own->meeting->around;
+  const Local moved = local_point(frame, point_at(&query->b, own->meeting->start_b + j),
+                                  tile_shift(query, *own->tile, own->meeting->image));
   partner->x = moved.at[0], partner->y = moved.at[1], partner->z = moved.at[2],
   partner->w = bits_float(j);
-  return !is_beyond(&meeting->around, moved.at, true);
+  return !is_beyond(&around, moved.at, true);
 }
 
 // Meets the second block's points from `first` to `stop`, which are a team's worth at most. If
-// `own`, they are of the held leaf itself. Returns the pairs that this thread finds in the window.
-INLINE int meet_points(const Query *query, Cells cells, const Meeting *meeting,
-                       LOCAL Listed *listed, int first, int stop, bool own) {
-  const Point shift = tile_shift(query, *meeting->tile, meeting->image);
+// `itself`, they are of the held leaf. Returns the pairs that this thread finds in the window.
+INLINE int meet_points(const Query *query, const Thread *own, int first, int stop, bool itself) {
+  const Frame frame = own->meeting->frame;
   u32 unsure[HELD] = {0};
   int added = 0, rechecked = 0;
   float4 partner;
 #ifdef TEAMS_ARE_WARPS
+  LOCAL Listed *listed = own->listed;
   const int j = first + THREAD % TEAM;  // the arrays are padded for a short leaf
-  const bool near = find_partner(query, meeting, shift, j, &partner) && j < stop;
+  const double weight = FORM_TERMS ? weight_at(&query->b, own->meeting->start_b + j) : 0;
+  const bool near = find_partner(query, own, &frame, j, &partner) && j < stop;
   const u32 votes = team_ballot(near);
   if (!votes) return 0;
   if (near) listed->points[votes_before(votes)] = partner;
-  if (near && FORM_TERMS)
-    listed->weights[votes_before(votes)] = weight_at(&query->b, meeting->start_b + j);
+  if (near && FORM_TERMS) listed->weights[votes_before(votes)] = weight;
   team_barrier();
   const int count = count_bits(votes);
-  u32 bit = 1;
-  if (own || meeting->size < LEAF) {
-#pragma unroll 1
-    for (int k = 0; k < count; k++, bit += bit) {
-      const int met = own ? (int)float_bits(listed->points[k].w) - meeting->first : meeting->size;
-      added += meet(query, cells, meeting, listed->points[k], listed->weights[FORM_TERMS ? k : 0],
-                    met, bit, unsure);
-    }
+#define MEET(met)                                                                                \
+  added += meet(query, own, &frame, listed->points[k], listed->weights[FORM_TERMS ? k : 0], met, \
+                1u << k, unsure)
+#define PLACE_OF(k) (int)float_bits(listed->points[k].w)
+  if (itself || own->meeting->size < LEAF) {
+    ROLLED for (int k = 0; k < count; k++)
+        MEET(itself ? PLACE_OF(k) - own->meeting->first : own->meeting->size);
   } else {
 #pragma unroll 2
-    for (int k = 0; k < count; k++, bit += bit)
-      added += meet(query, cells, meeting, listed->points[k], listed->weights[FORM_TERMS ? k : 0],
-                    LEAF, bit, unsure);
+    for (int k = 0; k < count; k++) MEET(LEAF);
   }
-#define PLACE_OF(k) (int)float_bits(listed->points[k].w)
 #else
   for (int j = first; j < stop; j++)
-    if (find_partner(query, meeting, shift, j, &partner))
-      added += meet(query, cells, meeting, partner, weight_at(&query->b, meeting->start_b + j),
-                    own ? j - meeting->first : meeting->size, 1u << (j - first), unsure);
+    if (find_partner(query, own, &frame, j, &partner))
+      added +=
+          meet(query, own, &frame, partner, weight_at(&query->b, own->meeting->start_b + j),
+               itself ? j - own->meeting->first : own->meeting->size, 1u << (j - first), unsure);
 #define PLACE_OF(k) (first + (k))
 #endif
   for (u64 left = unsure[0] | (u64)unsure[1] << TEAM; left; left &= left - 1)
-    rechecked += recheck_pair(query, cells, meeting, lowest_bit(left) / TEAM,
-                              PLACE_OF(lowest_bit(left) % TEAM));
-#ifdef TEAMS_ARE_WARPS
+    rechecked +=
+        recheck_pair(query, own, lowest_bit(left) / TEAM, PLACE_OF(lowest_bit(left) % TEAM));
   team_barrier();
-#endif
-  return added * (1 + is_mirrored(query, meeting->tile->target)) + rechecked;
+  return added * (1 + is_mirrored(query, own->tile->target)) + rechecked;
 }
 
 INLINE u64 leaves_in_reach(const Query *query, Bounds bounds, GLOBAL const Block *b, Point shift) {
@@ -156,24 +179,28 @@ INLINE u64 leaves_in_reach(const Query *query, Bounds bounds, GLOBAL const Block
 // Returns the pairs that this thread finds in the window.
 INLINE int count_leaf(const Query *query, Cells cells, LOCAL const Tile *tile, u32 images,
                       int index, LOCAL Listed *listed) {
-  GLOBAL const Block *a = query->a.blocks + tile->a, *b = query->b.blocks + tile->b;
+  Thread own;
+  own.cells = cells, own.tile = tile, own.listed = listed;
+#ifdef TEAMS_ARE_WARPS
+  own.meeting = &listed->meeting;
+#else
   Meeting meeting;
-  meeting.tile = tile, meeting.first = index * LEAF, meeting.start_b = b->start;
-  meeting.size = MIN(LEAF, a->size - meeting.first);
+  own.meeting = &meeting;
+#endif
   int found = 0;
   for (; images; images &= images - 1) {
-    meeting.image = FORM_PERIODIC ? lowest_bit(images) : NO_IMAGE;
-    const bool triangular = tile->same && meeting.image == NO_IMAGE;
-    const Bounds bounds = leaf_bounds(&query->a, a->first_leaf + index);
-    u64 left = leaves_in_reach(query, bounds, b, tile_shift(query, *tile, meeting.image));
-    if (triangular) left = left >> index << index;
-    if (left) hold_leaf(query, &meeting, a->start + meeting.first, bounds);
+    const int image = FORM_PERIODIC ? lowest_bit(images) : NO_IMAGE;
+    const int itself = tile->same && image == NO_IMAGE ? index : -1,
+              size_b = query->b.blocks[tile->b].size;
+    const Bounds bounds = leaf_bounds(&query->a, query->a.blocks[tile->a].first_leaf + index);
+    u64 left =
+        leaves_in_reach(query, bounds, query->b.blocks + tile->b, tile_shift(query, *tile, image));
+    if (itself >= 0) left = left >> index << index;
+    if (left) hold_leaf(query, &own, index, image, bounds);
     for (; left; left &= left - 1) {
-      const int leaf = lowest_bit(left), stop = MIN((leaf + 1) * LEAF, b->size);
-#pragma unroll 1
-      for (int first = leaf * LEAF; first < stop; first += TEAM)
-        found += meet_points(query, cells, &meeting, listed, first, MIN(first + TEAM, stop),
-                             triangular && leaf == index);
+      const int leaf = lowest_bit(left);
+      ROLLED for (int first = leaf * LEAF; first < MIN((leaf + 1) * LEAF, size_b); first += TEAM)
+          found += meet_points(query, &own, first, MIN(first + TEAM, size_b), leaf == itself);
     }
   }
   return found;
@@ -217,20 +244,14 @@ INLINE int next_leaf(LOCAL Taken *taken, int last) {
 }
 
 KERNEL(GROUP_SIZE, GROUPS_PER_UNIT)
-count_pruned(QUERY_PARAMETERS, GLOBAL u64 *progress, int first_bin, int bins,
-             int copies SCRATCH_PARAMETER) {
+count_pruned(QUERY_PARAMETERS, GLOBAL u64 *progress, int first_bin, int bins SCRATCH_PARAMETER) {
   DECLARE_SCRATCH;
   DECLARE_QUERY;
   SHARED Taken taken;
   SHARED Listed listed[TEAMS];
 
-  const Cells cells = {(LOCAL u32 *)scratch,
-                       {first_bin, bins},
-                       copies,
-                       bins * second_bins(&query, query.settings.form) * copies};
-  for (int word = THREAD; word < cells.size * (1 + 2 * count_bits((u32)FORM_TERMS));
-       word += GROUP_SIZE)
-    cells.words[word] = 0;
+  const Window window = {first_bin, bins};
+  const Cells cells = open_cells(&query, (LOCAL u32 *)scratch, window);
   SHARED Target target;  // of the cells
   int unflushed = 0;     // tiles, of which 255 cannot overflow a count
   i64 found = 0;

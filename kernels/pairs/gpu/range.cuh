@@ -9,13 +9,6 @@
 #define TEAM 32
 #define TEAMS (GROUP_SIZE / TEAM)
 
-// OpenCL takes no pointer inside a struct.
-#define POINTS_PARAMETERS(p)                                                                    \
-  Sizes p##sizes, GLOBAL const double *p##xyz, GLOBAL const double *p##weights,                 \
-      GLOBAL const u64 *p##bits, GLOBAL const double *p##leaves, GLOBAL const Block *p##blocks, \
-      GLOBAL const Box *p##boxes
-#define POINTS_FROM(p) {p##sizes, p##xyz, p##weights, p##bits, p##leaves, p##blocks, p##boxes}
-
 #define QUERY_PARAMETERS                                                                        \
   Settings settings, POINTS_PARAMETERS(a_), POINTS_PARAMETERS(b_), GLOBAL const Strip *strips,  \
       GLOBAL const double *tables, GLOBAL const i32 *lookups, GLOBAL u64 *sums, i64 first_tile, \

@@ -134,12 +134,9 @@ static int longest_axis(const Record *records, i64 start, i64 stop) {
   return longest;
 }
 
-// Halves a range across its longest side, at a whole number of blocks or, within one, at a power of
-// two.
+// Halves a range across its longest side.
 i64 split_range(Record *records, i64 start, i64 stop, i64 block) {
-  i64 count = stop - start, unit = block;
-  while (unit >= count) unit /= 2;
-  const i64 target = start + CEIL_DIV(CEIL_DIV(count, unit), 2) * unit;
+  const i64 target = halfway(start, stop, block);
   const int axis = longest_axis(records, start, stop);
   while (start < target && target < stop) {
     float pivot = choose_pivot(records, axis, start, stop, target);

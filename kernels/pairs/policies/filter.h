@@ -261,8 +261,8 @@ INLINE int recheck(const Query *query, Form form, Tile tile, int image, Window w
                     form.angles ? angular_weight(query, cosine) : 1);
   if (!is_mirrored(query, tile.target) || (cell >= 0 && mirror == mirrored_cell(query, cell)))
     return cell - window.first * second_bins(query, form);
-  for (int side = 0; side < 2; side++)
-    if ((side ? mirror : cell) >= 0)
-      deposit_side(query, tile.target, side, side ? mirror : cell, one_pair(*terms)), ++*deposited;
+  ROLLED for (int side = 0; side < 2; side++) if ((side ? mirror : cell) >= 0)
+      deposit_side(query, tile.target, side, side ? mirror : cell, one_pair(*terms)),
+      ++*deposited;
   return -1;
 }

@@ -33,7 +33,8 @@ INLINE void add_to_channel(const Query *query, Channel channel, i64 cell, Wide v
   const bool negative = (i64)high_word(value) < 0;
   u64 low = low_word(value), high = high_word(value), carry = 0, spilled = 0;
   if (negative) low = -low, high = ~high + !low;
-  for (int word = shift / 64; word < channel.words && (low | high | spilled | carry); word++) {
+  ROLLED for (int word = shift / 64; word < channel.words && (low | high | spilled | carry);
+              word++) {
     const u64 part = low << shift % 64 | spilled, amount = part + carry;
     spilled = low >> 1 >> (63 - shift % 64), low = high, high = 0, carry = amount < part;
     if (!amount) continue;
@@ -45,7 +46,7 @@ INLINE void add_to_channel(const Query *query, Channel channel, i64 cell, Wide v
 
 // Into the rows of a target's pairs as they are (side 0), or of their mirror images.
 INLINE void deposit_side(const Query *query, Target target, int side, int cell, Tally tally) {
-  for (int k = 0; k < 2; k++) {
+  ROLLED for (int k = 0; k < 2; k++) {
     const i64 row = side ? (k ? target.rows[1][1] : target.rows[1][0])
                          : (k ? target.rows[0][1] : target.rows[0][0]);
     if (row < 0) return;
@@ -64,8 +65,8 @@ INLINE bool is_mirrored(const Query *query, Target target) {
 }
 
 INLINE void deposit(const Query *query, Target target, int cell, Tally tally) {
-  deposit_side(query, target, 0, cell, tally);
-  if (is_mirrored(query, target)) deposit_side(query, target, 1, mirrored_cell(query, cell), tally);
+  ROLLED for (int side = 0; side <= is_mirrored(query, target); side++)
+      deposit_side(query, target, side, side ? mirrored_cell(query, cell) : cell, tally);
 }
 
 INLINE void deposit_slot(const Query *query, Target target, int slot, Tally tally) {
