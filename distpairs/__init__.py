@@ -10,6 +10,7 @@ _HOMES = {
     "count_pairs": "count.api",
     "PairCounter": "count.api",
     "PairCounts": "count.api",
+    "LiveCounts": "count.live",
     "Atoms": "scattering.atoms",
     "RingReader": "companions.stream.ring",
     "RingWriter": "companions.stream.ring",

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from distpairs.count.api import count_pairs as count_pairs
 from distpairs.count.api import PairCounter as PairCounter
 from distpairs.count.api import PairCounts as PairCounts
+from distpairs.count.live import LiveCounts as LiveCounts
 from distpairs.scattering.atoms import Atoms as Atoms
 from distpairs.companions.stream.ring import RingReader as RingReader
 from distpairs.companions.stream.ring import RingWriter as RingWriter

@@ -31,6 +31,7 @@ typedef __m256i x86_int;
 INLINE u32 sign_bits(vint v) { return _mm256_movemask_ps((vfloat)v); }
 #endif
 INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return X86(fmadd_ps)(a, b, c); }
+INLINE vfloat vfloat_of(vint v) { return X86(cvtepi32_ps)((x86_int)v); }
 INLINE vfloat vsqrt(vfloat v) { return X86(sqrt_ps)(v); }
 INLINE vfloat vmin(vfloat a, vfloat b) { return X86(min_ps)(a, b); }
 INLINE vfloat vmax(vfloat a, vfloat b) { return X86(max_ps)(a, b); }
@@ -43,6 +44,7 @@ INLINE u32 sign_bits(vint v) {
   return bits[0] | bits[1] | bits[2] | bits[3];
 }
 INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return a * b + c; }
+INLINE vfloat vfloat_of(vint v) { return (vfloat){v[0], v[1], v[2], v[3]}; }
 INLINE vfloat vsqrt(vfloat v) {
   return (vfloat){sqrtf(v[0]), sqrtf(v[1]), sqrtf(v[2]), sqrtf(v[3])};
 }
