@@ -1,4 +1,4 @@
-"""`LiveCounts`: pair counts that follow points as they move. kernels/count/live.h has the method."""
+"""`LiveCounts`: counts that follow points as they move. kernels/count/live.h has the method."""
 
 import math
 from ctypes import byref, c_bool, c_int64, c_void_p
