@@ -34,6 +34,7 @@ class Flag:
     short: str | None = None
     positional: bool = False
     job_file_only: bool = False  # for nested tables
+    once: str = ""  # if a user might expect two values to add up: refuses that, with this advice
     leftover: bool = False  # a list of the words that no other field takes
 
 

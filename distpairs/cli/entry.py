@@ -61,7 +61,7 @@ def _dispatch(words: list[str], world: World) -> None:
     command = registry.load(name)
     if _wants_help(words):
         return say(help_text(name, command.options, registry.COMMANDS[name], command.example))
-    with world.together():
+    with world.together(), warnings.catch_warnings(action="ignore" if world.rank else None):
         values = read_flags(name, command.options, words[len(name.split()) :])
         options: Any = command.options.parse(values) if world.rank == 0 else None
     if not command.launches:

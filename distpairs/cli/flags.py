@@ -7,7 +7,7 @@ from typing import Any, NoReturn, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from distpairs.base.errors import InputError
+from distpairs.base.errors import InputError, warn
 from distpairs.base.options import Options, choices, flag_of
 from distpairs.jobs.options import JobOptions, PairJobOptions
 
@@ -27,17 +27,47 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
+class _Store(argparse.Action):
+    """Keeps one value, and loses no other in silence. `const` is a Flag's `once`."""
+
+    def __call__(self, parser: Any, found: Any, value: Any, flag: str | None = None) -> None:
+        if (earlier := getattr(found, self.dest, value)) != value:
+            twice = f"{flag} is given twice, as {earlier} and as {value}"
+            if self.const:
+                parser.error(f"{twice}: {self.const}")
+            warn(f"{twice}; the last is used")
+        setattr(found, self.dest, value)
+
+
 def read_flags(
     name: str, model: type[Options], words: Sequence[str], *, overriding: bool = False
 ) -> dict[str, Any]:
     """The values on a command line, by field. One that overrides a job file needs no value."""
     parser = _parser(name, model, overriding)
+    words = _with_choices_joined(model, words)
     leftover = [key for key, field in model.model_fields.items() if flag_of(field).leftover]
     if leftover:
         known, others = parser.parse_known_args(words)
         return vars(known) | {leftover[0]: others}
     parse = parser.parse_args if "--" in words else parser.parse_intermixed_args
     return {key: value for key, value in vars(parse(words)).items() if value not in (None, [])}
+
+
+def _with_choices_joined(model: type[Options], words: Sequence[str]) -> list[str]:
+    """A switch may have choices too, but takes no other word that follows it."""
+    known = {spelled for item in model.model_fields.items() for spelled in _switches(*item)}
+    joined: list[str] = []
+    for word in words:
+        if joined and (both := f"{joined[-1]}={word.lower()}") in known:
+            joined[-1] = both
+        else:
+            joined.append(word)
+    return joined
+
+
+def _switches(key: str, field: FieldInfo) -> dict[str, str]:
+    allowed = choices(field.annotation) if _includes(field.annotation, bool) else []
+    return {f"--{key.replace('_', '-')}={choice}": choice for choice in allowed}
 
 
 def help_text(name: str, model: type[Options], description: str, example: str) -> str:
@@ -68,12 +98,16 @@ def _parser(name: str, model: type[Options], overriding: bool) -> _Parser:
             settings = {"help": settings["help"], "action": switch}
         elif several:
             settings |= {"nargs": "+", "action": "extend"}
+        else:
+            settings |= {"action": _Store, "const": flag.once}
         (common if key in shared else parser).add_argument(
             *filter(None, [flag.short, f"--{key.replace('_', '-')}"]),
             dest=key,
             required=field.is_required() and not overriding,
             **settings,
         )
+        for spelled, choice in _switches(key, field).items():
+            parser.add_argument(spelled, dest=key, action="store_const", const=choice)
     return parser
 
 

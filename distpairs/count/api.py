@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from distpairs.base.errors import DistpairsError, InputError
+from distpairs.base.errors import DistpairsError, InputError, warn
 from distpairs.base.units import in_unit, unit_of
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.jobs.progress import ProgressDisplay
+from distpairs.jobs.shares import warn_of_own_rows
 from distpairs.mpi.world import Comm
 from distpairs.pairs.bins import Bins, LineOfSight, second_axis
 from distpairs.pairs.box import periodic_box
@@ -23,6 +24,10 @@ from distpairs.pairs.query import Precision, Product, Query, Rows
 
 T = TypeVar("T")
 REMEMBERED_EDGES = 1 << 16
+SAME_POINTS = (
+    "{} are the same points, so each point pairs with itself, and every other pair counts twice. "
+    "For the pairs within one set, leave the second out"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,6 +101,8 @@ class Request:
         second = (
             first if other is None else Labelled.of(other, other_weights, other_labels, "other")
         )
+        if other is not None and _same(first.points.positions, second.points.positions):
+            warn(SAME_POINTS.format("the two sets"))
         self._labels, self._mean = (first.labels, second.labels), mean_separation
         rows = Rows.TOTAL if first.labels is None and second.labels is None else Rows.BY_LABEL
         if other is None:
@@ -123,6 +130,10 @@ class Request:
 
     def count_on(self, pool: Coordinator) -> PairCounts:
         return self.counts(pool.count(self.query)["pairs"])
+
+
+def _same(a: np.ndarray, b: np.ndarray) -> bool:
+    return len(a) == len(b) > 0 and a[-1, 0] == b[-1, 0] and np.array_equal(a, b)
 
 
 def offset_channels(mean_separation: bool | str, weighted: bool) -> tuple[str, ...]:
@@ -197,6 +208,7 @@ def count_pairs(
         ).count_on(pool)
 
     with ProgressDisplay() as progress, Pool(devices, threads, None, comm, progress) as pool:
+        warn_of_own_rows(pool.world, points, other)
         return pool.run(work)
 
 
@@ -230,7 +242,7 @@ class PairCounter:
         self._progress = ProgressDisplay()
         self._pool: Pool | None = Pool(devices, threads, None, comm, self._progress)
         try:
-            self._run(hold)
+            self._run(hold, points)
         except BaseException:
             self.close()
             raise
@@ -263,7 +275,8 @@ class PairCounter:
                 mean_separation=mean_separation,
                 precision=precision,
                 held=self._index,
-            ).count_on(pool)
+            ).count_on(pool),
+            other,
         )
 
     def close(self) -> None:
@@ -277,9 +290,10 @@ class PairCounter:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, work: Callable[[Coordinator], T]) -> T:
+    def _run(self, work: Callable[[Coordinator], T], points: ArrayLike | None) -> T:
         if self._pool is None:
             raise DistpairsError("this PairCounter is closed")
+        warn_of_own_rows(self._pool.world, points)
         with self._progress:
             return self._pool.run(work)
 

@@ -7,25 +7,25 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.io.points import read_points
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
-from distpairs.pairs.bins import Bins
+from distpairs.pairs.bins import Bins, second_axis
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.index import Index
 from distpairs.pairs.query import Query
 
-DATASETS = ("edges", "counts", "weighted", "by_label", "labels", "other_labels")
+LENGTHS = ("edges", "pi_edges", "mean_separation")
 
 
 def count(options: CountOptions, context: Context) -> Result:
     request = _request(options, context.pool)
     counts, sizes = request.count_on(context.pool), map(len, request.query.index.sets)
-    return Result(
-        "count",
-        {name: values for name in DATASETS if (values := getattr(counts, name)) is not None},
-        units={"counts": "pairs"} | ({"edges": options.units} if options.units else {}),
-        attributes=dict(
-            zip(["points", "other_points"], sizes, strict=False), pairs=request.query.pair_count
-        ),
-    )
+    datasets = {name: values for name, values in vars(counts).items() if values is not None}
+    units = {name: options.units for name in LENGTHS if options.units and name in datasets}
+    result = Result("count", datasets, {"counts": "pairs"} | units)
+    result.attributes |= zip(["points", "other_points"], sizes, strict=False)
+    result.attributes["pairs"] = request.query.pair_count
+    if axis := request.query.second_axis:
+        result.attributes |= {"line_of_sight": axis.line_of_sight, "ordered": axis.ordered}
+    return result
 
 
 def queries(options: CountOptions, pool: Coordinator) -> list[Query]:
@@ -36,7 +36,9 @@ def _request(options: CountOptions, pool: Coordinator) -> Request:
     units = {"--units": options.units or ""}
     edges = options.bins.values(lambda unit: units.update({str(options.bins.spelling()): unit}))
     bins, box = Bins(edges), periodic_box(options.box)
-    Query(Index([], box), [], bins)  # refuses a box that is too small, before a long read
+    mu, pi = (grid.values() if grid else None for grid in (options.mu_bins, options.pi_bins))
+    axis = second_axis(mu, pi, options.line_of_sight, box is not None)
+    Query(Index([], box), [], bins, second_axis=axis)  # refuses a small box before a long read
     with pool.record.phase("read"):
         points, weights, labels, own = read_points(
             options.points, options.columns, options.weights, options.labels
@@ -58,6 +60,10 @@ def _request(options: CountOptions, pool: Coordinator) -> Request:
         edges=bins.edges,
         other_weights=other_weights,
         other_labels=other_labels,
+        mu_edges=mu,
+        pi_edges=pi,
+        line_of_sight=options.line_of_sight,
+        mean_separation=options.mean_separation,
         precision=options.precision,
     )
 

@@ -6,7 +6,19 @@ from pydantic import Field, model_validator
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Flag, Several
-from distpairs.jobs.options import BinEdges, Box, Column, InputPath, PairJobOptions
+from distpairs.jobs.options import (
+    BinEdges,
+    Box,
+    Column,
+    InputPath,
+    MeanSeparation,
+    MuBins,
+    PairJobOptions,
+    PiBins,
+    Sight,
+)
+
+_Weights = Annotated[Column | None, Flag("COL", once="there is one column of weights")]
 
 
 class CountOptions(PairJobOptions):
@@ -24,19 +36,23 @@ class CountOptions(PairJobOptions):
     bins: Annotated[BinEdges, Flag("KIND:FIRST:LAST:N")] = Field(
         description="N bins, spaced lin or log; or a file of edges"
     )
+    mu_bins: MuBins = None
+    pi_bins: PiBins = None
+    line_of_sight: Sight = None
+    mean_separation: MeanSeparation = Field(False, description="add each bin's mean distance")
     columns: Annotated[Several[Column] | None, Flag("COL")] = Field(
         None,
         min_length=1,
         max_length=3,
         description="the columns of the coordinates, by name or number from 1 (default: x y z)",
     )
-    weights: Annotated[Column | None, Flag("COL")] = Field(
+    weights: _Weights = Field(
         None, description="a column of weights, whose products are summed too"
     )
     labels: Annotated[Column | None, Flag("COL")] = Field(
         None, description="a column of labels, to count each pair of labels apart"
     )
-    other_weights: Annotated[Column | None, Flag("COL")] = Field(
+    other_weights: _Weights = Field(
         None, description="the weights of B, or none (default: as for A)"
     )
     other_labels: Annotated[Column | None, Flag("COL")] = Field(

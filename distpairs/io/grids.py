@@ -24,17 +24,18 @@ class Grid:
 
     source: str | Path | tuple[float, ...]
     edges: bool  # then N counts bins, and there are N + 1 values
+    signed: bool = False  # whether a spacing may start below 0
 
     @classmethod
-    def parse(cls, given: Any, *, edges: bool) -> Self:
+    def parse(cls, given: Any, *, edges: bool, signed: bool = False) -> Self:
         if isinstance(given, str) and "," in given:
             with suppress(ValueError):
                 given = [float(word) for word in given.strip("[]").split(",")]
         if isinstance(given, str):
             file = split_member(Path(given))[0]
             if ":" in file.name and not os.access(file, os.F_OK):
-                _spacing(given, edges)
-                return cls(given, edges)
+                _spacing(given, edges, signed)
+                return cls(given, edges, signed)
         if isinstance(given, str | Path):
             return cls(Path(given), edges)
         values = real_array(given, "the list")
@@ -52,7 +53,7 @@ class Grid:
             return np.array(self.source)
         if isinstance(self.source, Path):
             return _read(self.source, self.edges, check_unit)
-        kind, first, last, count = _spacing(self.source, self.edges)
+        kind, first, last, count = _spacing(self.source, self.edges, self.signed)
         return (np.linspace if kind == "lin" else np.geomspace)(first, last, count + self.edges)
 
 
@@ -60,7 +61,7 @@ def _form(edges: bool) -> str:
     return "lin:FIRST:LAST:N or log:FIRST:LAST:N" if edges else "FIRST:LAST:N or log:FIRST:LAST:N"
 
 
-def _spacing(text: str, edges: bool) -> tuple[str, float, float, int]:
+def _spacing(text: str, edges: bool, signed: bool) -> tuple[str, float, float, int]:
     parts = re.split(r"\s*:\s*", text.strip().lower())
     try:
         kind, *numbers = ["lin", *parts] if len(parts) == 3 and not edges else parts
@@ -71,9 +72,9 @@ def _spacing(text: str, edges: bool) -> tuple[str, float, float, int]:
         raise InputError(f"expected {_form(edges)}, with a whole number N, not {text!r}") from None
     if not 1 <= count <= MAX_BINS:
         raise InputError(f"N must be 1 to {MAX_BINS:,} in {text!r}")
-    if not (math.isfinite(first) and math.isfinite(last) and first >= 0):
+    if not (math.isfinite(first) and math.isfinite(last) and (signed or first >= 0)):
         raise InputError(f"FIRST and LAST must be finite and not negative in {text!r}")
-    if kind == "log" and first == 0:
+    if kind == "log" and first <= 0:
         raise InputError(f"a log spacing must start above 0, unlike {text!r}")
     if count == 1 and not edges:
         if first != last:

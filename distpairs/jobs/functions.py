@@ -17,6 +17,7 @@ from distpairs.jobs.options import JobOptions, PairJobOptions
 from distpairs.jobs.progress import ProgressDisplay
 from distpairs.jobs.result import Result
 from distpairs.jobs.run import run_job
+from distpairs.jobs.shares import warn_of_own_rows
 from distpairs.mpi.world import Comm
 
 _COMM = FieldInfo(annotation=object, default=None, description="mpi4py's, for a collective call")
@@ -34,6 +35,7 @@ def job_function(name: str) -> Callable[..., Result]:
     first = model.positional or [key for key in fields if flag_of(fields[key]).positional]
     rest = sorted(fields, key=lambda key: key in PairJobOptions.model_fields or key == "comm")
     fields = {key: fields[key] for key in (*first, *rest)}
+    inputs = [key for key in fields if key in first or flag_of(fields[key]).positional]
     empty = [key for key, field in fields.items() if _default(field) in ([], {})]
     parameters = [
         Parameter(
@@ -54,6 +56,8 @@ def job_function(name: str) -> Callable[..., Result]:
             context = Context(comm, progress)
             with context.world.together():
                 options = model.parse(given)
+            if isinstance(options, PairJobOptions):
+                warn_of_own_rows(context.world, *(given.get(key) for key in inputs))
             return run_job(kind.load("compute"), options, context)
 
     entries = "\n".join(f"    {one}\n        {_described(fields[one.name])}" for one in parameters)

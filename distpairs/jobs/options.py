@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator
+from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import (
@@ -21,6 +22,7 @@ from distpairs.base.options import Accepts, Flag, Options, Several
 from distpairs.base.units import in_unit
 from distpairs.io.grids import Grid
 from distpairs.io.paths import expand_home
+from distpairs.pairs.bins import LineOfSight
 from distpairs.pairs.query import Precision
 
 
@@ -31,9 +33,17 @@ def _located(path: Path, info: ValidationInfo) -> Path:
     return info.context["folder"] / expand_home(path)
 
 
-def _grid(value: Any, info: ValidationInfo, *, edges: bool) -> Grid:
-    grid = value if isinstance(value, Grid) else Grid.parse(value, edges=edges)
+def _grid(value: Any, info: ValidationInfo, *, edges: bool, signed: bool = False) -> Grid:
+    grid = value if isinstance(value, Grid) else Grid.parse(value, edges=edges, signed=signed)
     return Grid(_located(grid.source, info), edges) if isinstance(grid.source, Path) else grid
+
+
+def _second_bins(value: Any, info: ValidationInfo) -> Grid:
+    if isinstance(value, str | Real) and str(value).isdecimal():
+        if info.field_name != "mu_bins":
+            raise ValueError(f"a number alone could be a count or a limit: write lin:0:MAX:{value}")
+        value = f"lin:0:1:{value}"
+    return _grid(value, info, edges=True, signed=True)
 
 
 def _path_or_array(value: Any, as_path: Callable[[Any], Path]) -> Any:
@@ -66,6 +76,22 @@ _spelled = PlainSerializer(Grid.spelling)
 BinEdges = Annotated[_Grid, PlainValidator(lambda v, info: _grid(v, info, edges=True)), _spelled]
 # [KIND:]FIRST:LAST:N for N values with both ends, a file whose first column has them, or a list.
 QValues = Annotated[_Grid, PlainValidator(lambda v, info: _grid(v, info, edges=False)), _spelled]
+_SecondBins = Annotated[_Grid, PlainValidator(_second_bins), _spelled]
+MuBins = Annotated[
+    _SecondBins | None,
+    Flag("BINS"),
+    Accepts("int | str | Path | ArrayLike | None"),
+    Field(description="bins of μ beside those of s: N from 0 to 1, or such as lin:-1:1:200"),
+]
+PiBins = Annotated[
+    _SecondBins | None,
+    Flag("BINS"),
+    Field(description="bins of π beside those of r_p, such as lin:0:40:40 or lin:-40:40:80"),
+]
+Sight = Annotated[
+    LineOfSight | None, Field(description="of the second axis (default: midpoint, or z in a box)")
+]
+MeanSeparation = bool | Literal["weighted"]
 
 
 class JobOptions(Options):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from distpairs.base.kernels import shipped
-from distpairs.cli import registry
+from distpairs.cli import main, registry
 from distpairs.cli.exports import write_csv
 from distpairs.cli.flags import read_flags
 from distpairs.cli.report import print_summary
@@ -237,3 +237,31 @@ def test_many_ranks_are_summed_by_device(capsys):
     print_summary(Result("toy", {}, ranks=[rank | {"rank": k} for k in range(100)]))
     last = capsys.readouterr().out.splitlines()[-1]
     assert " ".join(last.split()) == "100 of them 1 of them cpu 100.0% 1.00 s 100.000"
+
+
+def test_count_on_two_axes(distpairs):
+    flags = "--pi-bins lin:-4:4:4 --line-of-sight X --weights w --labels k --units pc"
+    assert "4 from -4 to 4" in distpairs(f"{COUNT} {flags} --mean-separation weighted")
+    i, j = np.nonzero(1 - np.eye(len(A)))
+    d, weights, bins = A[j, :3] - A[i, :3], A[i, 3] * A[j, 3], (EDGES, [-4, -2, 0, 2, 4])
+    across, result = np.hypot(d[:, 1], d[:, 2]), read_result("out.h5")
+    counts, weighted, moments = (
+        np.histogram2d(across, d[:, 0], bins, weights=w)[0]
+        for w in (None, weights, weights * across)
+    )
+    np.testing.assert_array_equal(result["counts"], counts)
+    np.testing.assert_allclose(np.nan_to_num(result["mean_separation"]) * weighted, moments, 1e-6)
+    rows = list(csv.DictReader(distpairs("show out.h5 --csv - --plot p.svg").splitlines()))
+    assert [int(row["counts"]) for row in rows] == counts.ravel().tolist()
+    assert (rows[5]["lower"], rows[5]["pi_lower"], len(rows[5])) == ("0.5", "-2.0", 7 + 4)
+
+    distpairs("count --mean-separation a.csv --bins 1,2 --mu-bins 4 -o out.h5")
+    assert read_result("out.h5")["mu_edges"].tolist() == [0, 0.25, 0.5, 0.75, 1]
+    assert "write lin:0:MAX:40" in distpairs(f"{COUNT} --pi-bins 40", 2)
+
+
+def test_no_repeated_flag_or_table_passes_in_silence(distpairs, capsys):
+    assert "--weights is given twice" in distpairs(f"{COUNT} --weights w --weights x", 2)
+    for more, warning in ("--bins 1,2", "--bins is given twice"), ("a.csv", "pairs with itself"):
+        assert main(f"{COUNT} {more}".split()) == 0
+        assert warning in capsys.readouterr().err

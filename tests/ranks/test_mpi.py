@@ -11,6 +11,7 @@ from queries import on_pool
 from ranks import faults
 from ranks.workloads import COARSE, FINE, cloud, one_set, true_counts
 
+import distpairs
 from distpairs import count_pairs
 from distpairs.backends.cpu.driver import CpuDriver
 from distpairs.base.errors import DeviceError, InputError, Interrupted
@@ -234,3 +235,20 @@ def test_a_scaling_study_holds_the_pairs_or_the_load(comm):
     assert strong.pairs == alone.pairs
     assert weak.pairs == pytest.approx(comm.size * alone.pairs, rel=0.05)
     assert 0 < measure_overheads(World(comm)).request_seconds != Overheads().request_seconds
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda a: dict(zip("xyz", a.T, strict=True))])
+def test_ranks_that_pass_their_own_rows_are_warned(comm, form):
+    shares = np.random.default_rng(0).random((comm.size, 200, 3))
+    on_all = {"comm": comm, "devices": "cpu"}
+    calls = [
+        lambda rows: distpairs.count_pairs(rows, edges=[0, 0.2], **on_all),
+        lambda rows: distpairs.PairCounter(rows, **on_all).close(),
+        lambda rows: distpairs.xi(form(rows), bins=[0, 0.2], box=1, **on_all),
+    ]
+    for call in calls:
+        with warnings.catch_warnings(action="error", category=distpairs.DistpairsWarning):
+            with pytest.raises(distpairs.DistpairsWarning, match="only rank 0's points are used"):
+                call(shares[comm.rank])
+            call(shares[0])
+            call(shares[0][: 0 if comm.rank else None])
