@@ -30,6 +30,7 @@ class Table(ABC):
         self.preamble: list[str] = []  # a text file's title and comments, above its first row
         self._units = list(units) or [""] * len(names)
         self._rows = range(sys.maxsize)
+        self._kept: np.ndarray | None = None  # for each of `_rows`
 
     def part(self, start: int, stop: int) -> Self:
         """Rows `start` to `stop` alone, which `where` still names by their place in the file.
@@ -38,7 +39,14 @@ class Table(ABC):
         """
         part = copy(self)
         part._rows = self._rows[start:stop]
+        part._kept = None if self._kept is None else self._kept[start:stop]
         return part
+
+    def only(self, kept: np.ndarray) -> Self:
+        """The rows that a mask keeps. `part` and `rows` still go by all of them."""
+        chosen = copy(self)
+        chosen._kept = kept
+        return chosen
 
     def matches(self, name: str) -> list[int]:
         """The columns of that very name, or else of one that differs in case, spacing or unit."""
@@ -80,6 +88,7 @@ class Table(ABC):
 
     def where(self, row: int, column: int | None = None) -> str:
         """The place of a loaded row, for a message: "a.csv, line 12, column dec"."""
+        row = row if self._kept is None else np.flatnonzero(self._kept)[row]
         place = f"{self.source}, {self._place(self._rows[row])}"
         return place if column is None else f"{place}, column {self.names[column] or column + 1}"
 
@@ -91,7 +100,7 @@ class Table(ABC):
         if columns:
             require_memory(8 * len(columns) * self.rows(columns[0]), f"reading {self.source}")
         values = np.empty((0, len(columns)))
-        for block in self._blocks(columns, text=False):
+        for block in self._kept_blocks(columns, text=False):
             start = len(values)
             values.resize((start + len(block[0]), len(columns)), refcheck=False)  # no copy
             for k, cells in enumerate(block):
@@ -106,8 +115,12 @@ class Table(ABC):
 
     def text(self, column: int) -> np.ndarray:
         """A column's cells as strings, less the spaces around them. An empty cell is ""."""
-        blocks = [_strings(cells) for (cells,) in self._blocks([column], text=True)]
+        blocks = [_strings(cells) for (cells,) in self._kept_blocks([column], text=True)]
         return np.concatenate(blocks or [np.array([], str)])
+
+    def cells(self, column: int) -> np.ndarray:
+        """A column in the type that the file has for it, as integers beyond 2⁵³ need."""
+        return np.concatenate([c for (c,) in self._kept_blocks([column], text=True)] or [[]])
 
     def labels(self, column: int) -> np.ndarray:
         """A column of names or numbers that sort points into classes. None may be missing."""
@@ -132,6 +145,17 @@ class Table(ABC):
     @abstractmethod
     def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
         """The columns' cells within `_rows`, some rows at a time; numbers unless `text`."""
+
+    def _kept_blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
+        start = 0
+        for block in self._blocks(columns, text):
+            if self._kept is None:
+                yield block
+                continue
+            kept = self._kept[start : (start := start + len(block[0]))]
+            if len(kept) < len(block[0]):
+                raise InputError(f"{self.source}: the columns differ in length")
+            yield [cells[kept] for cells in block]
 
     def _place(self, row: int) -> str:
         return f"row {row} (from 0)"
