@@ -97,13 +97,15 @@ class Driver(ABC):
     """Serves one query on one device. One thread calls it, but for `cancel`."""
 
     guessed_rate: float  # pairs a second in the dense kernel, which sizes the first range
+    batch_points = 1  # of the frames that are best loaded together
 
     @abstractmethod
     def check(self, kernel: PairKernel) -> None:
         """Compile for a query, or raise InputError with what the device cannot do."""
 
     @abstractmethod
-    def load(self, tiling: Tiling) -> None: ...
+    def load(self, tiling: Tiling) -> None:
+        """Any number of times, with the kernel that was checked. The sums carry on."""
 
     @abstractmethod
     def count(self, tiles: range) -> None:

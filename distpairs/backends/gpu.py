@@ -36,6 +36,8 @@ SHAPES = {
 
 
 class GpuDriver(Driver):
+    batch_points = 1 << 19
+
     def __init__(self, device: Accelerator) -> None:
         self._device = device
         self.guessed_rate = 1e10 * device.units if device.info.by_default else 1e8

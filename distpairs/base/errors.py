@@ -27,6 +27,12 @@ class Interrupted(DistpairsError):
     exit_status = 75  # EX_TEMPFAIL
 
 
+class Unsaved(Interrupted):
+    """A signal stopped the job, and what it had counted is lost."""
+
+    exit_status = 1
+
+
 class DistpairsWarning(UserWarning):
     """The job goes on, but its result or its speed may not be what the user expects."""
 

@@ -1,6 +1,7 @@
 """From a command line to an exit status, alone or on every rank of an MPI job."""
 
 import io
+import math
 import os
 import sys
 import time
@@ -13,7 +14,8 @@ from distpairs.base.errors import DistpairsError, InputError, Interrupted
 from distpairs.cli import registry
 from distpairs.mpi.world import World, launched_comm
 
-PATIENCE_SECONDS = 10  # for the other ranks to meet the same error
+PATIENCE_SECONDS = 10  # for the other ranks to meet the same error, or to finish too
+FORWARDING_SECONDS = 0.5  # for the launcher to pass on what was printed, which an abort cuts off
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except (DistpairsError, MemoryError, KeyboardInterrupt) as error:
         status, message = _ending(error)
-        together = meeting is None or _all_arrive(meeting)
+        together = meeting is None or _all_arrive(meeting, PATIENCE_SECONDS)
         if world.rank == 0 or not together:
             print(f"distpairs: {message}", file=sys.stderr, flush=True)
         return status if together else _abort(world, status)
@@ -39,7 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
         return _abort(world, 1)
-    return 0
+    if meeting is None or _all_arrive(meeting, math.inf if world.rank else PATIENCE_SECONDS):
+        return 0
+    return _abort(world, 0)  # MPI would wait for a frozen rank as it finalises
 
 
 def _dispatch(words: list[str], world: World) -> None:
@@ -93,9 +97,9 @@ def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
     print(f"distpairs: warning: {message}", file=sys.stderr, flush=True)
 
 
-def _all_arrive(meeting: Any) -> bool:
-    """Whether every rank has failed too. If not, some may be waiting for this one for ever."""
-    request, deadline = meeting.Ibarrier(), time.monotonic() + PATIENCE_SECONDS
+def _all_arrive(meeting: Any, seconds: float) -> bool:
+    """Whether every rank has ended too. If not, some may be waiting for this one for ever."""
+    request, deadline = meeting.Ibarrier(), time.monotonic() + seconds
     while not request.Test():
         if time.monotonic() > deadline:
             return False
@@ -106,5 +110,6 @@ def _all_arrive(meeting: Any) -> bool:
 def _abort(world: World, status: int) -> int:
     if world.size > 1:
         sys.stderr.flush()
+        time.sleep(FORWARDING_SECONDS)
         world.abort(status)
     return status

@@ -1,4 +1,4 @@
-"""A checkpoint: the ledgers of a job's queries, with the order and blocks that their tiles mean.
+"""A checkpoint: the ledgers of a job's counts, with what the numbers of their units mean.
 
 It is an .npz archive, whose checksums cover every byte of every array. It holds plain arrays
 only, and none that depends on how the kernels lay out their memory.
@@ -6,40 +6,36 @@ only, and none that depends on how the kernels lay out their memory.
 
 import hashlib
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from distpairs.base.errors import DistpairsError, InputError, warn
-from distpairs.engine.ledger import Ledger, TileSet
-from distpairs.engine.migration import from_version_1
+from distpairs.engine.ledger import Ledger
+from distpairs.engine.migration import share_done
+from distpairs.engine.units import UnitSet
 from distpairs.io.paths import remove_partials, replacing
 from distpairs.pairs.channels import Channel, Sums
-from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.query import Query
-from distpairs.pairs.sorting import Cut
-from distpairs.pairs.tiles import STRIP
 
 FORMAT_VERSION = 2
-# A query has `outside`, and `sum_NAME` for each channel with its `exponent_NAME`. One that is not
-# finished also has `missing`, `order`, and these columns as `block_NAME` and `strip_NAME`.
-BLOCK_COLUMNS = ("size", "set", "label", "exponent")
-STRIP_COLUMNS = ("first_tile", "first_pair", "first_row", "a", "first_b", "row_width", "order")
+# A count has `outside`, `sum_NAME` for each channel with its `exponent_NAME`, and any `tallies`.
+# One that is not finished also has `missing`, the share that is `done`, and its work's layout.
 
 Arrays = dict[str, np.ndarray]
 
 
-@dataclass
-class Saved:
-    """One query's state."""
+class Saved(NamedTuple):
+    """One count's state."""
 
     sums: Sums
-    missing: TileSet
-    cut: Cut
-    order: np.ndarray  # each sorted point's row in its set
-    strips: np.ndarray
+    missing: UnitSet
+    layout: Arrays
 
 
 def _sums_arrays(sums: Sums) -> Arrays:
@@ -48,19 +44,17 @@ def _sums_arrays(sums: Sums) -> Arrays:
         arrays[f"sum_{channel.name}"] = words
         if channel.exponent is not None:
             arrays[f"exponent_{channel.name}"] = np.array(channel.exponent)
-    return arrays
+    return arrays | ({"tallies": sums.tallies.astype(str)} if sums.tallies.size else {})
 
 
-def _ledger_arrays(ledger: Ledger, order: np.ndarray) -> Arrays:
-    missing = np.array([(tiles.start, tiles.stop) for tiles in ledger.missing], np.int64)
-    arrays = {"missing": missing.reshape(-1, 2), "order": order} | _sums_arrays(ledger.sums)
-    arrays |= {f"block_{name}": ledger.tiling.a["blocks"][name] for name in BLOCK_COLUMNS}
-    return arrays | {f"strip_{name}": ledger.tiling.strips[name] for name in STRIP_COLUMNS}
+def _ledger_arrays(ledger: Ledger, done: float) -> Arrays:
+    missing = np.array([(units.start, units.stop) for units in ledger.missing], np.int64)
+    arrays = {"missing": missing.reshape(-1, 2), "done": np.array(done)}
+    return arrays | _sums_arrays(ledger.sums) | ledger.work.layout()
 
 
-def _restored(arrays: Arrays, kernel: PairKernel, cut: Cut) -> Saved | None:
+def _restored(arrays: Arrays, sums: Sums) -> Saved | None:
     """None if a channel is lacking. To recount that alone would take as long as the whole."""
-    sums = kernel.empty_sums()
     sums.outside[:] = arrays["outside"]
     for channel, words in sums:
         if (stored := arrays.get(f"sum_{channel.name}")) is None:
@@ -71,19 +65,10 @@ def _restored(arrays: Arrays, kernel: PairKernel, cut: Cut) -> Saved | None:
             words[:] = stored
         else:
             channel.store(was.values(stored), words)
-    if not len(arrays.get("missing", ())):
-        return Saved(sums, TileSet(), cut, np.empty(0), np.empty(0))
-    strips = np.zeros(len(arrays["strip_a"]), STRIP)
-    for name in STRIP_COLUMNS:
-        strips[name] = arrays[f"strip_{name}"]
-    cut = cut.with_blocks({name: arrays[f"block_{name}"] for name in BLOCK_COLUMNS})
-    return Saved(
-        sums,
-        TileSet(range(*ends) for ends in arrays["missing"].tolist()),
-        cut,
-        arrays["order"],
-        strips,
-    )
+    if sums.tallies.size:
+        sums.tallies.flat[:] = list(map(Fraction, arrays["tallies"].flat))
+    missing = arrays["missing"].tolist() if "missing" in arrays else []
+    return Saved(sums, UnitSet(range(*ends) for ends in missing), arrays)
 
 
 def write(path: Path, queries: list[tuple[str, Arrays]]) -> None:
@@ -119,32 +104,40 @@ def read(path: Path) -> tuple[int, list[tuple[str, Arrays]]]:
 
 
 class Checkpoint:
-    """Follows a job through its queries: `resume` begins each, and `finish` ends it."""
+    """Follows a job through its counts: `resume` begins each, and `finish` ends it."""
 
-    def __init__(self, path: Path | str, every_seconds: float) -> None:
-        self.path, self.every_seconds = Path(path), every_seconds
+    def __init__(
+        self, path: Path | str, every_seconds: float, say: Callable[[str], None] = lambda text: None
+    ) -> None:
+        self.path, self.every_seconds, self._say = Path(path), every_seconds, say
         self._version = FORMAT_VERSION
         self._stored: list[tuple[str, Arrays]] | None = None  # read when first needed
+        # Hashing an identity waits until it is needed, or until the next count begins.
         self._finished: list[tuple[str, Arrays]] = []
-        self._previous: Sums | None = None
-        self._identity: str | None = None  # of the current query; hashing waits until it is needed
+        self._identity: Callable[[], str] = str
+        self._latest: Sums | None = None  # of the current count, once it is finished
         self._writer = ThreadPoolExecutor(1, "distpairs-checkpoint")
         self._writing: Future[None] | None = None
         self._last_saved = time.monotonic()
 
-    def resume(self, query: Query, kernel: PairKernel, cut: Cut) -> Saved | None:
-        """Begin the job's next query, and return its stored state if there is any."""
+    def resume(
+        self,
+        identify: Callable[[], str],
+        empty: Sums,
+        from_version_1: Callable[[Arrays], Arrays] = dict,
+    ) -> Saved | None:
+        """Begin the job's next count, and return its stored state if there is any."""
         self._wait()
-        if self._previous is not None:
-            self._finished.append((self._identified(), _sums_arrays(self._previous)))
-        self._query, self._previous, self._identity = query, None, None
+        self._finished, self._identity, self._latest = self._all_finished(), cache(identify), None
         if not (stored := self._read()):
             return None
-        if stored[0][0] == self._identified():
-            arrays = stored.pop(0)[1]
-            return _restored(
-                from_version_1(arrays, cut) if self._version == 1 else arrays, kernel, cut
-            )
+        if stored[0][0] == self._identity():
+            arrays = stored[0][1]
+            saved = _restored(from_version_1(arrays) if self._version == 1 else arrays, empty)
+            if saved and not self._finished:
+                self._say(f"resuming from {self.path}, with {self._how_far(stored)} done")
+            del stored[0]
+            return saved
         if not self._finished:
             raise InputError(
                 f"{self.path} is the checkpoint of another job: the points, bins or precision "
@@ -158,27 +151,31 @@ class Checkpoint:
         return bool(stored) and stored[0][0] == identity(query)
 
     def finish(self, sums: Sums) -> None:
-        self._previous = sums.copy()  # the job is free to change the tables that it is given
+        self._wait()
+        self._latest = sums.copy()  # the job is free to change the tables that it is given
 
     def is_due(self) -> bool:
         idle = self._writing is None or self._writing.done()
         return idle and time.monotonic() - self._last_saved >= self.every_seconds
 
-    def save(self, ledger: Ledger, order: np.ndarray) -> None:
+    def save(self, ledger: Ledger | None = None, done: float = 0.0) -> None:
         """Write in the background, from a copy of the ledger, so that dealing goes on."""
         self._wait()
-        copy = ledger.copy()
-        self._writing = self._writer.submit(
-            lambda: write(
-                self.path, [*self._finished, (self._identified(), _ledger_arrays(copy, order))]
-            )
-        )
-        self._last_saved = time.monotonic()
+        copy = ledger and ledger.copy()
 
-    def save_now(self, ledger: Ledger, order: np.ndarray) -> bool:
-        """Returns whether it is on disk."""
-        self.save(ledger, order)
-        return self._wait()
+        def save() -> None:
+            current = [(self._identity(), _ledger_arrays(copy, done))] if copy else []
+            write(self.path, self._all_finished() + current)
+
+        self._writing, self._last_saved = self._writer.submit(save), time.monotonic()
+
+    def save_now(self, ledger: Ledger | None, done: float) -> str | None:
+        """Says what is on the disk, if it is all that there is to save, and that is something."""
+        if self._stored or not (ledger or self._finished or self._latest):
+            return "the earlier progress" if self.path.exists() else None
+        self.save(ledger, done)
+        finished = len(self._finished) + bool(self._latest)
+        return _in_words(finished, done if ledger else None) if self._wait() else None
 
     def discard(self) -> None:
         self._wait()
@@ -200,9 +197,23 @@ class Checkpoint:
             return False
         return True
 
-    def _identified(self) -> str:
-        self._identity = self._identity or identity(self._query)
-        return self._identity
+    def _all_finished(self) -> list[tuple[str, Arrays]]:
+        latest = [(self._identity(), _sums_arrays(self._latest))] if self._latest else []
+        return self._finished + latest
+
+    def _how_far(self, counts: list[tuple[str, Arrays]]) -> str:
+        last = counts[-1][1]
+        if not len(last.get("missing", ())):
+            return _in_words(len(counts), None)
+        done = share_done(last) if self._version == 1 else float(last["done"])
+        return _in_words(len(counts) - 1, done)
+
+
+def _in_words(finished: int, done: float | None) -> str:
+    whole = f"{finished:,} whole count{'s' * (finished > 1)}"
+    if done is None:
+        return whole
+    return f"{whole} and {done:.0%} of the next" if finished else f"{done:.0%}"
 
 
 def identity(query: Query) -> str:

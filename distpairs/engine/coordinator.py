@@ -1,25 +1,37 @@
-"""Rank 0's role: it has the index sorted and spread, deals tile ranges, and enters the partials."""
+"""Rank 0's role: it has an index sorted and spread, deals out the work, and enters the partials."""
 
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 
 from distpairs.backends import gpu_index
-from distpairs.base.errors import DeviceError, InputError, Interrupted, warn
+from distpairs.base.errors import (
+    DeviceError,
+    DistpairsError,
+    InputError,
+    Interrupted,
+    Unsaved,
+    warn,
+)
 from distpairs.base.host import require_memory, thread_limit, usable_cores
 from distpairs.engine import messages
-from distpairs.engine.checkpoint import Checkpoint, Saved
-from distpairs.engine.ledger import Costs, Ledger, Partial, TileSet
+from distpairs.engine.checkpoint import Checkpoint, Saved, identity
+from distpairs.engine.frames import Framed, Frames, FrameSums
+from distpairs.engine.ledger import Ledger, Partial
+from distpairs.engine.migration import from_version_1
 from distpairs.engine.record import Progress, Record
 from distpairs.engine.scheduler import LONGEST_WAIT, Scheduler
+from distpairs.engine.tiled import Tiled, from_layout
+from distpairs.engine.units import UnitSet
 from distpairs.engine.worker import Worker, reason_of
 from distpairs.pairs.channels import Sums, Table
 from distpairs.pairs.grid import as_counted
@@ -31,6 +43,7 @@ from distpairs.pairs.tiles import Tiling, list_tiles
 
 SHORTEST_WAIT, TICK_SECONDS = 0.001, 0.05
 FEW_PAIRS = 1 << 22  # are counted before a thread and a scheduler would have begun
+PATIENCE_SECONDS = 5.0  # for a rank to answer a roll call, which it does even while it counts
 
 
 @lru_cache(maxsize=1)
@@ -68,6 +81,7 @@ class Coordinator:
         self._rates: dict[int, float] = {}  # as measured on earlier queries
         self._held: dict[Index, _Sorted] = {}
         self._keys = count()
+        self._unfinished: tuple[Ledger, Scheduler] | None = None  # that a checkpoint would save
         self._node = [rank for rank in record.ranks if rank.host == record.ranks[0].host]
         # The node's other ranks are idle while rank 0 works alone, so it takes their threads too.
         cores, given = len(usable_cores()), sum(rank.threads for rank in self._node)
@@ -78,27 +92,26 @@ class Coordinator:
         self._sorter = Sorter(executor, self.threads, for_cpu, worker.stop)
 
     def count(self, query: Query, resumable: bool = True) -> dict[str, Table]:
-        query = as_counted(query)
-        indexes = [query.index, query.other] if query.other else [query.index]
-        with self.record.phase("sort"):
-            cuts = [self._held[i].cut if i in self._held else self._sorter.cut(i) for i in indexes]
-        kernel = PairKernel.of(query, cuts[0].exponents, cuts[-1].exponents)
-        self._require_memory(kernel, cuts)
+        return query.tables(self._sums_of(query, resumable).values())
+
+    def count_frames(self, frames: Frames, resumable: bool = True) -> FrameSums:
+        """Every rank reads, sorts and counts whole frames, unless they are few and large."""
+        work = Framed(frames, self._sorter)
+        if not work.is_dealt_whole:
+            return work.one_by_one(lambda query: self._sums_of(query, resumable).values())
+        self._require_memory(work.kernel, [], frames.blocks)
         checkpoint = self._checkpoint if resumable else None
-        saved = checkpoint.resume(query, kernel, cuts[0]) if checkpoint else None
-        if saved and not saved.missing:
-            sums = saved.sums
-        elif not query.pair_count:
-            sums = kernel.empty_sums()
-        else:
-            try:
-                sums = self._count(query, kernel, cuts, checkpoint, saved)
-            finally:
-                self._tell_all(messages.Drop(frozenset(held.key for held in self._held.values())))
-                self.record.update_shares()
+        saved = checkpoint.resume(frames.identity, work.empty_sums()) if checkpoint else None
+        everything = UnitSet([range(len(frames.source))])
+        ledger = Ledger(work, *(saved[:2] if saved else (work.empty_sums(), everything)))
+        if ledger.missing:
+            with self._counting():
+                self._prepare(work.kernel, ledger.sums.buffer.nbytes)
+                self._complete(ledger, checkpoint)
+        ledger.check()
         if checkpoint:
-            checkpoint.finish(sums)
-        return query.tables(sums.values())
+            checkpoint.finish(ledger.sums)
+        return work.result(ledger.sums)
 
     def would_resume(self, query: Query) -> bool:
         return self._checkpoint is not None and self._checkpoint.goes_on_with(as_counted(query))
@@ -107,16 +120,60 @@ class Coordinator:
         """Sort an index now, and keep it on every rank and device until the pool closes."""
         self._held[index] = self._sort(self._sorter.cut(index))
 
-    def release(self, error: BaseException | None) -> None:
-        serving = set(range(1, self._ranks))
-        for rank in serving:
-            self._worker.messenger.send(rank, messages.Release(error))
-        while serving:
-            if isinstance(message := self._receive(), messages.Released):
-                serving.remove(message.rank)
+    def saved(self, error: Interrupted | DeviceError) -> DistpairsError:
+        """Save what the job has counted. Returns the error that ends it, which says how far."""
+        checkpoint, (ledger, scheduler) = self._checkpoint, self._unfinished or (None, None)
+        self._unfinished = None
+        if checkpoint is None:
+            return error
+        if kept := checkpoint.save_now(ledger, scheduler.done if scheduler else 0.0):
+            where = f"{checkpoint.path} keeps {kept}"
+            return type(error)(f"{error}; {where}, and the same command resumes")
+        if isinstance(error, Interrupted) and (ledger or "count" in self.record.phases):
+            return Unsaved("stopped by a signal, and what was counted is not saved")
+        return error
 
-    def _require_memory(self, kernel: PairKernel, cuts: list[Cut]) -> None:
-        copies = 2 + 2 * len(self._node)  # the ledger, a partial, and two for each device
+    def release(self, error: BaseException | None, value: Any = None) -> None:
+        """`value` is for the other ranks, in case one is lost and so it cannot be broadcast."""
+        worker = self._worker
+        self._call_roll(set(range(1, self._ranks)), last=True)
+        for rank in range(1, self._ranks):
+            order = messages.Release(error, worker.lost, value if worker.lost else None)
+            worker.messenger.send(rank, order)
+        worker.messenger.flush(PATIENCE_SECONDS if worker.lost else math.inf)
+
+    def _sums_of(self, query: Query, resumable: bool) -> Sums:
+        query = as_counted(query)
+        indexes = [query.index, query.other] if query.other else [query.index]
+        with self.record.phase("sort"):
+            cuts = [self._held[i].cut if i in self._held else self._sorter.cut(i) for i in indexes]
+        kernel = PairKernel.of(query, cuts[0].exponents, cuts[-1].exponents)
+        self._require_memory(kernel, cuts)
+        checkpoint, saved = self._checkpoint if resumable else None, None
+        if checkpoint:
+            migrate = partial(from_version_1, cut=cuts[0])
+            saved = checkpoint.resume(partial(identity, query), kernel.empty_sums(), migrate)
+        if saved and not saved.missing:
+            sums = saved.sums
+        elif not query.pair_count:
+            sums = kernel.empty_sums()
+        else:
+            with self._counting():
+                sums = self._count_tiles(query, kernel, cuts, checkpoint, saved)
+        if checkpoint:
+            checkpoint.finish(sums)
+        return sums
+
+    @contextmanager
+    def _counting(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._tell_all(messages.Drop(frozenset(held.key for held in self._held.values())))
+            self.record.update_shares()
+
+    def _require_memory(self, kernel: PairKernel, cuts: list[Cut], blocks: int = 1) -> None:
+        copies = blocks * (2 + 2 * len(self._node))  # the ledger, a partial, two for each device
         threads = sum(rank.threads for rank in self._node if rank.kind == "cpu")
         cells, terms = math.prod(kernel.shape[1:]), len(kernel.channels) - 1
         private = cells * (4 + 4 * terms if kernel.family != "pruned" else 4 + 36 * terms)
@@ -125,22 +182,28 @@ class Coordinator:
             f"counting into {kernel.shape[0]:,} rows (by label) of {cells:,} bins",
         )
 
+    def _prepare(self, kernel: PairKernel, partial_bytes: int) -> None:
+        every = self._checkpoint.every_seconds if self._checkpoint else math.inf
+        self._tell_all(messages.Prepare(kernel, partial_bytes, every))
+
     def _sort(self, cut: Cut, order: np.ndarray | None = None) -> _Sorted:
-        key = next(self._keys)
+        key, worker = next(self._keys), self._worker
         with self.record.phase("sort"):
-            self._tell_all(messages.Allocate(key, cut.sizes))
-            shard, device = self._worker.shards[key], self._worker.device
-            if self._ranks == 1 and order is None and gpu_index.suits(device, cut):
-                made = gpu_index.fill(device, shard, cut)
-                order = device.download(made if self._checkpoint else made[:0])
+            if not worker.lost:
+                self._tell_all(messages.Allocate(key, cut.sizes))
+            shard = Shard(cut.sizes) if worker.lost else worker.shards[key]
+            if self._ranks == 1 and order is None and gpu_index.suits(worker.device, cut):
+                made = gpu_index.fill(worker.device, shard, cut)
+                order = worker.device.download(made if self._checkpoint else made[:0])
             else:
                 order = self._sorter.fill(shard, cut, order)
         if self._ranks > 1:
             with self.record.phase("broadcast"):
-                self._tell_all(messages.Spread(key))
-        return _Sorted(cut, key, self._worker.shards[key], order)
+                copy = messages.Copy(key, cut.sizes, shard.buffer)
+                self._tell_all(copy if worker.lost else messages.Spread(key))
+        return _Sorted(cut, key, shard, order)
 
-    def _count(
+    def _count_tiles(
         self,
         query: Query,
         kernel: PairKernel,
@@ -150,67 +213,62 @@ class Coordinator:
     ) -> Sums:
         is_small = self._ranks == 1 and not checkpoint and query.pair_count <= FEW_PAIRS
         if not is_small:
-            every = self._checkpoint.every_seconds if self._checkpoint else math.inf
-            self._tell_all(messages.Prepare(kernel, every))
+            self._call_roll(self._behind - {0})  # since spreading is collective
+            self._prepare(kernel, kernel.sums_nbytes)
         if saved:
-            sides = [self._sort(saved.cut, saved.order)]
-            tiling = Tiling(kernel, sides[0].shard, sides[0].shard, saved.strips)
-            ledger = Ledger(query, tiling, saved.sums, saved.missing)
+            cut, order, strips = from_layout(saved.layout, cuts[0])
+            sides = [self._sort(cut, order)]
+            tiling = Tiling(kernel, sides[0].shard, sides[0].shard, strips)
+            sums, missing = saved.sums, saved.missing
         else:
             sides = [self._held.get(cut.index) or self._sort(cut) for cut in cuts]
             tiling, dismissed = list_tiles(
                 query, kernel, sides[0].shard, sides[-1].shard, self._sorter
             )
-            ledger = Ledger(query, tiling, kernel.empty_sums(), TileSet([range(tiling.tile_count)]))
-            ledger.sums.outside[0] = dismissed
+            sums, missing = kernel.empty_sums(), UnitSet([range(tiling.tile_count)])
+            sums.outside[0] = dismissed
             self.record.pairs += dismissed
+        keys = {side.shard: side.key for side in sides}
+        work = Tiled(query, tiling, self._sorter, (keys[tiling.a], keys[tiling.b]), sides[0].order)
+        ledger = Ledger(work, sums, missing)
         if is_small:
-            self._count_here(ledger)
+            self._count_here(ledger, tiling)
         else:
-            self._complete(ledger, sides, checkpoint)
+            self._complete(ledger, checkpoint)
         ledger.check()
         return ledger.sums
 
-    def _count_here(self, ledger: Ledger) -> None:
+    def _count_here(self, ledger: Ledger, tiling: Tiling) -> None:
         start = time.perf_counter()
         try:
-            partial = self._worker.count_here(ledger.tiling)
+            counted = self._worker.count_here(tiling)
         except Exception as error:
             raise InputError(f"{self._name(0)} cannot take this job: {reason_of(error)}") from error
-        ledger.sums.add(partial.sums)
-        ledger.missing = TileSet()
+        ledger.sums.add(counted.sums)
+        ledger.missing = UnitSet()
         self.record.add_phase("count", seconds := time.perf_counter() - start)
         self.record.add_range(0, seconds, None)
-        self.record.add_pairs(0, ledger.tiling.pair_count)
+        self.record.add_pairs(0, tiling.pair_count)
         self._progress(1.0)
 
-    def _complete(
-        self, ledger: Ledger, sides: list[_Sorted], checkpoint: Checkpoint | None
-    ) -> None:
-        tiling, order = ledger.tiling, sides[0].order
-        keys = {side.shard: side.key for side in sides}
-        costs = Costs(tiling.strips["first_tile"], tiling.strip_costs(self._sorter))
-        scheduler = Scheduler(costs, ledger.missing, self._ranks)
+    def _complete(self, ledger: Ledger, checkpoint: Checkpoint | None) -> None:
+        scheduler = Scheduler(ledger.work.costs(), ledger.missing, self._ranks)
+        self._unfinished = (ledger, scheduler) if checkpoint else None
 
         def tick() -> None:
             self._progress(scheduler.done)
             if checkpoint and checkpoint.is_due():
-                checkpoint.save(ledger, order)
+                checkpoint.save(ledger, scheduler.done)
 
-        try:
-            if not self._working:
-                raise DeviceError("every device has failed")
-            self._tell_all(messages.Load((keys[tiling.a], keys[tiling.b]), tiling.strips))
-            with self.record.phase("compile"):
-                # All must take the query. Those that are behind join when they can.
-                while self._working - self._behind - scheduler.holdings.keys():
-                    self._handle(self._listen(), scheduler, ledger)
-            self._deal(scheduler, ledger, tick)
-        except (Interrupted, DeviceError) as error:
-            if checkpoint and checkpoint.save_now(ledger, order):
-                kept = f"{scheduler.done:.0%} is kept in {checkpoint.path}"
-                raise type(error)(f"{error}; {kept}, and the same command resumes") from None
-            raise
+        if not self._working:
+            raise DeviceError("every device has failed")
+        self._tell_all(messages.Load(ledger.work.opener()))
+        with self.record.phase("compile"):
+            # All must take the work. Those that are behind join when they can.
+            while self._working - self._behind - scheduler.holdings.keys():
+                self._handle(self._listen(), scheduler, ledger)
+        self._deal(scheduler, ledger, tick)
+        self._unfinished = None
         self._progress(1.0)
 
     def _deal(self, scheduler: Scheduler, ledger: Ledger, tick: Callable[[], None]) -> None:
@@ -219,8 +277,8 @@ class Coordinator:
         start = next_tick = record.now()
 
         def deal() -> None:
-            for rank, tiles in scheduler.deal(record.now()):
-                self._tell(rank, tiles)
+            for rank, units in scheduler.deal(record.now()):
+                self._tell(rank, units)
 
         try:
             while ledger.missing:
@@ -258,6 +316,8 @@ class Coordinator:
                 # A device that was asked for must work at least once.
                 if rank not in scheduler.holdings and (refused or rank not in self._rates):
                     raise InputError(f"{self._name(rank)} cannot take this job: {reason}")
+                if refused:
+                    raise InputError(reason)
                 self._retire(rank, reason, scheduler)
 
     def _enter(self, rank: int, partial: Partial, scheduler: Scheduler, ledger: Ledger) -> None:
@@ -279,10 +339,28 @@ class Coordinator:
             raise DeviceError(f"{self._name(rank)} failed, and no other device is left: {reason}")
         warn(f"{self._name(rank)} failed, so its tiles go to the other ranks: {reason}")
 
+    def _call_roll(self, ranks: set[int], last: bool = False) -> None:
+        """A rank that does not answer is frozen or cut off, and is given up for good."""
+        worker = self._worker
+        for rank in ranks if last else ranks - worker.lost:
+            worker.messenger.send(rank, messages.RollCall(last))
+        silent, deadline = ranks - worker.lost, time.monotonic() + PATIENCE_SECONDS
+        while silent:
+            if isinstance(message := self._receive(), messages.Present):
+                silent.discard(message.rank)
+            if message is not None:
+                deadline = time.monotonic() + PATIENCE_SECONDS
+            elif time.monotonic() > deadline:
+                break
+        worker.lost |= silent
+        self._working -= silent
+        for rank in sorted(silent):
+            warn(f"{self._name(rank)} has stopped answering, and the job goes on without it")
+
     def _tell(self, rank: int, order: messages.Order) -> None:
         if rank == 0:
             self._worker.obey(order)
-        else:
+        elif rank not in self._worker.lost:
             self._worker.messenger.send(rank, order)
 
     def _tell_all(self, order: messages.Order) -> None:
@@ -299,7 +377,7 @@ class Coordinator:
         worker = self._worker
         message = worker.answer(0) or worker.messenger.receive()
         if message is None and wait is not None:
-            wait = SHORTEST_WAIT if worker.messenger.is_sending() else max(wait, SHORTEST_WAIT)
+            wait = SHORTEST_WAIT if worker.messenger.is_busy() else max(wait, SHORTEST_WAIT)
             message = worker.answer(wait if self._ranks > 1 else LONGEST_WAIT)
         if isinstance(message, messages.Signalled):
             worker.stop.set()

@@ -1,10 +1,12 @@
-"""What the coordinator and its workers send each other. A tile range goes as the plain range."""
+"""What the coordinator and its workers send each other. Units go as a plain range."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from distpairs.engine.ledger import Partial
+from distpairs.engine.work import Opener
 from distpairs.pairs.index import Sizes
 from distpairs.pairs.kernel import PairKernel
 
@@ -14,6 +16,7 @@ class Prepare:
     """A query begins: compile for it while rank 0 sorts."""
 
     kernel: PairKernel
+    partial_bytes: int
     checkpoint_seconds: float  # a worker sends a partial at least this often
 
 
@@ -33,11 +36,19 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Load:
-    """The keys of the two shards, and the strips of their tiles."""
+class Copy:
+    """A shard, for this rank alone: with a rank lost, nothing collective would end."""
 
-    keys: tuple[int, int]
-    strips: np.ndarray
+    key: int
+    sizes: Sizes
+    buffer: np.ndarray
+
+
+@dataclass(frozen=True)
+class Load:
+    """Make ready to count."""
+
+    opener: Opener
 
 
 @dataclass(frozen=True)
@@ -48,10 +59,17 @@ class Drop:
 
 
 @dataclass(frozen=True)
+class RollCall:
+    last: bool  # the answer is then the worker's last message before its release
+
+
+@dataclass(frozen=True)
 class Release:
     """Rank 0's work on the pool has ended."""
 
     error: BaseException | None
+    lost: frozenset[int]  # the ranks that no longer answer
+    value: Any = None  # if there are any, since it cannot be broadcast
 
 
 @dataclass(frozen=True)
@@ -79,7 +97,7 @@ class Counted(Answer):
 @dataclass(frozen=True)
 class Failed(Answer):
     reason: str
-    refused: bool  # the query is beyond the device, which is not broken
+    refused: bool  # the input is wrong, or beyond the device, which is not broken
 
 
 @dataclass(frozen=True)
@@ -90,10 +108,8 @@ class Signalled:
 
 
 @dataclass(frozen=True)
-class Released:
-    """The worker's last message."""
-
+class Present:
     rank: int
 
 
-Order = Prepare | Allocate | Spread | Load | Drop | range
+Order = Prepare | Allocate | Spread | Copy | Load | Drop | range

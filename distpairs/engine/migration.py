@@ -11,6 +11,11 @@ from distpairs.pairs.sorting import Cut
 from distpairs.pairs.tiles import STRIP, numbered
 
 
+def share_done(old: dict[str, np.ndarray]) -> float:
+    """Of the tiles, since that version kept no costs."""
+    return float(1 - np.diff(old["missing"]).sum() / old["strip_first_tile"][-1])
+
+
 def from_version_1(old: dict[str, np.ndarray], cut: Cut) -> dict[str, np.ndarray]:
     new = {"outside": old["outside"], "sum_count": old["counts"][None]}
     if "weighted" in old:

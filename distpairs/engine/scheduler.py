@@ -1,6 +1,6 @@
-"""Decides which rank counts which tiles. Plain code: its callers bring the clock and messages.
+"""Decides which rank counts which units. Plain code: its callers bring the clock and messages.
 
-Every missing tile is either free or held by just one rank that is not late.
+Every missing unit is either free or held by just one rank that is not late.
 """
 
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from distpairs.engine.ledger import Costs, TileSet
+from distpairs.engine.units import Costs, UnitSet
 
 QUEUED = 2  # ranges that a rank holds, so that its device never waits for the next
 FIRST_SECONDS = 0.02  # a range for a rank whose rate is still a guess
@@ -74,8 +74,8 @@ class Holding:
         return self.patience * (grace + shortest_seconds(ranks))
 
     def finish(self, seconds: float, now: float) -> None:
-        tiles = next(iter(self.queued))
-        cost = self.finished[tiles] = self.queued.pop(tiles)
+        units = next(iter(self.queued))
+        cost = self.finished[units] = self.queued.pop(units)
         remembered = min(self._measured_seconds, max(MEMORY_SECONDS - seconds, 0))
         self.rate = (self.rate * remembered + cost) / (remembered + seconds + 1e-6)
         self._measured_seconds += seconds
@@ -101,10 +101,10 @@ class Holding:
 
 
 class Scheduler:
-    def __init__(self, costs: Costs, missing: TileSet, ranks: int) -> None:
+    def __init__(self, costs: Costs, missing: UnitSet, ranks: int) -> None:
         """`missing` is the ledger's, and shrinks as it does."""
         self._costs, self._missing = costs, missing
-        self._free = TileSet(missing)
+        self._free = UnitSet(missing)
         self._free_cost = costs.of(missing)
         self._opening_cost = self._free_cost / (2 * QUEUED * ranks)
         self.holdings: dict[int, Holding] = {}
@@ -120,7 +120,7 @@ class Scheduler:
     @property
     def done(self) -> float:
         """The share of the work that is in the ledger."""
-        return min(max(1 - self._costs.of(self._missing) / (self._costs.total or 1), 0.0), 1.0)
+        return self._costs.share_done(self._missing)
 
     def join(self, rank: int, rate: float, guessed: bool = True) -> None:
         self.holdings[rank] = Holding(rate, guessed)
@@ -132,14 +132,14 @@ class Scheduler:
             rank = next(iter(self._asking))
             del self._asking[rank]
             holding = self.holdings[rank]
-            if holding.late or not (tiles := self._next_range(holding)):
+            if holding.late or not (units := self._next_range(holding)):
                 continue
             holding.started = holding.started if holding.queued else now
-            holding.queued[tiles] = self._costs.of([tiles])
-            self._free.remove(tiles)
-            self._free_cost = max(self._free_cost - holding.queued[tiles], 0.0)
+            holding.queued[units] = self._costs.of([units])
+            self._free.remove(units)
+            self._free_cost = max(self._free_cost - holding.queued[units], 0.0)
             self._ask(rank)
-            yield rank, tiles
+            yield rank, units
 
     def finish(self, rank: int, seconds: float, now: float) -> None:
         """The rank has counted its oldest range, in this many seconds."""
@@ -158,8 +158,8 @@ class Scheduler:
         stand_ins = self._stand_ins(holding) if entered else []
         sent, holding.finished = holding.finished, {}
         if holding.late and entered:
-            for tiles in sent:
-                self._free.remove(tiles)
+            for units in sent:
+                self._free.remove(units)
             self._free_cost = self._costs.of(self._free)
         elif not (holding.late or entered):
             self._put_back(sent)
@@ -206,13 +206,13 @@ class Scheduler:
         cost = holding.next_cost(seconds, ranks)
         if holding.guessed and ranks > 1:
             cost = min(cost, self._opening_cost)  # leaves some for every device
-        tiles = self._costs.head(next(iter(self._free)), cost)
+        units = self._costs.head(next(iter(self._free)), cost)
         if holding.guessed and not holding.queued:
-            return tiles
-        # One tile can take a slow rank longer than the faster ones need for all that is free.
+            return units
+        # One unit can take a slow rank longer than the faster ones need for all that is free.
         faster = self._rates[self._rates > 2 * holding.rate].sum()
-        seconds = (sum(holding.queued.values()) + self._costs.of([tiles])) / holding.rate
-        return None if seconds * faster > 2 * self._free_cost else tiles
+        seconds = (sum(holding.queued.values()) + self._costs.of([units])) / holding.rate
+        return None if seconds * faster > 2 * self._free_cost else units
 
     def _ask(self, rank: int) -> None:
         holding = self.holdings[rank]
@@ -224,9 +224,9 @@ class Scheduler:
         """The ranks that have been dealt some of what a late one has finished."""
         if not holding.late:
             return []
-        tiles = TileSet(holding.finished)
+        units = UnitSet(holding.finished)
         taking = ((rank, other) for rank, other in self.holdings.items() if not other.late)
-        return [rank for rank, other in taking if any(map(tiles.within, other.held))]
+        return [rank for rank, other in taking if any(map(units.within, other.held))]
 
     def _give_up_on(self, rank: int) -> None:
         holding = self.holdings[rank]
@@ -235,7 +235,7 @@ class Scheduler:
             self._put_back(holding.held)
 
     def _put_back(self, ranges: Iterable[range]) -> None:
-        for tiles in ranges:
-            for part in self._missing.within(tiles):
+        for units in ranges:
+            for part in self._missing.within(units):
                 self._free.add(part)
         self._free_cost = self._costs.of(self._free)

@@ -5,17 +5,18 @@ A thread counts, which leaves the main thread free for messages and signals.
 
 import atexit
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from queue import Empty, Queue
 from threading import Event, Thread
 from typing import Any
 
-from distpairs.backends.device import Device, Driver
+from distpairs.backends.device import Device
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import DistpairsError, InputError
 from distpairs.engine import messages
 from distpairs.engine.ledger import Partial
 from distpairs.engine.scheduler import partial_seconds, wait_seconds
+from distpairs.engine.work import Counter, Site
 from distpairs.mpi.messages import Messenger
 from distpairs.mpi.sharing import Nodes
 from distpairs.mpi.world import World
@@ -29,37 +30,40 @@ CLOSING_SECONDS, EXITING_SECONDS = 0.2, 10.0
 
 
 class Worker:
-    def __init__(self, world: World, device: Device, stop: Event) -> None:
-        self.world, self.device, self.stop = world, device, stop
+    def __init__(self, world: World, device: Device, stop: Event, threads: int) -> None:
+        self.world, self.device, self.stop, self.threads = world, device, stop, threads
+        self.lost: frozenset[int] = frozenset()  # ranks, without which nothing collective can end
         self.messenger, self._nodes = Messenger(world), Nodes(world)
         self.shards: dict[int, Shard] = {}
         self.serial = 0  # of the query in progress
         # Not a SimpleQueue: in Python 3.11, its `get` can miss a short timeout and wait for ever.
         self.answers: Queue[messages.Answer] = Queue()
-        self._counter: _Counter | None = None
+        self._thread: _CountingThread | None = None
 
     def obey(self, order: messages.Order) -> None:
         match order:
             case messages.Prepare():
                 self.serial += 1
-                self._counter = _Counter(self, order, after=self._counter)
+                self._thread = _CountingThread(self, order, after=self._thread)
             case messages.Allocate(key, sizes):
                 self.shards[key] = Shard(sizes, self._nodes.allocate(sizes.nbytes))
             case messages.Spread(key):
                 self._nodes.spread(self.shards[key].buffer)
-            case messages.Load((a, b), strips) if self._counter:
-                self._counter.inbox.put((self.shards[a], self.shards[b], strips))
-            case range() if self._counter:
-                self._counter.inbox.put(order)
+            case messages.Copy(key, sizes, buffer):
+                self.shards[key] = Shard(sizes, buffer)
+            case messages.Load(opener) if self._thread:
+                self._thread.inbox.put((opener, self.shards))
+            case range() if self._thread:
+                self._thread.give(order)
             case messages.Drop(kept):
-                if self._counter:
-                    self._counter.drop()
+                if self._thread:
+                    self._thread.drop()
                 self.shards = {key: shard for key, shard in self.shards.items() if key in kept}
 
     def count_here(self, tiling: Tiling) -> Partial:
         """All the tiles, on the calling thread: for a query that a thread would slow."""
-        if self._counter:
-            self._counter.join()
+        if self._thread:
+            self._thread.join()
         driver, tiles = driver_for(self.device), range(tiling.tile_count)
         driver.check(tiling.kernel)
         driver.load(tiling)
@@ -72,10 +76,16 @@ class Worker:
             return self.answers.get(timeout=timeout)
         return None
 
-    def serve(self) -> BaseException | None:
-        """On ranks other than 0, until they are released. Returns rank 0's error."""
+    def serve(self) -> messages.Release:
+        """On ranks other than 0, until they are released."""
         ranges, waited, range_seconds, signalled = 0, 0.0, 0.0, False
-        while not isinstance(order := self.messenger.receive(), messages.Release):
+        while True:
+            order = self.messenger.receive()
+            if isinstance(order, messages.RollCall):
+                self.messenger.send(0, messages.Present(self.world.rank))
+                if order.last:
+                    return self._await_release()
+                continue
             if order is not None:
                 with suppress(MemoryError):  # which rank 0 has too, and releases us with
                     self.obey(order)
@@ -87,7 +97,7 @@ class Worker:
             busy_wait = wait_seconds(max(range_seconds, waited)) if ranges else 0.0
             wait = max(busy_wait, min(waited / 4, LONGEST_IDLE_WAIT), SHORTEST_WAIT)
             try:
-                answer = self.answer(SHORTEST_WAIT if self.messenger.is_sending() else wait)
+                answer = self.answer(SHORTEST_WAIT if self.messenger.is_busy() else wait)
             except KeyboardInterrupt:
                 self.stop.set()
                 continue
@@ -96,28 +106,36 @@ class Worker:
                 self.messenger.send(0, answer)
                 ranges, waited = max(ranges - 1, 0), 0.0
                 range_seconds = answer.seconds if isinstance(answer, messages.Counted) else 0.0
-        self.messenger.send(0, messages.Released(self.world.rank))
-        self.messenger.flush()
-        return order.error
 
     def close(self) -> None:
         self.obey(messages.Drop(frozenset()))
-        self.messenger.close()
-        self._nodes.close()
-        if self._counter:
-            self._counter.join(CLOSING_SECONDS)
-        if self._counter and self._counter.is_alive():
-            atexit.register(self._counter.join, EXITING_SECONDS)
+        if self.lost:
+            self.messenger.abandon()
+        else:
+            self.messenger.close()
+            self._nodes.close()
+        if self._thread:
+            self._thread.join(CLOSING_SECONDS)
+        if self._thread and self._thread.is_alive():
+            atexit.register(self._thread.join, EXITING_SECONDS)
         else:
             self.device.close()
+
+    def _await_release(self) -> messages.Release:
+        start = time.perf_counter()
+        while not isinstance(order := self.messenger.receive(), messages.Release):
+            wait = min((time.perf_counter() - start) / 4, LONGEST_IDLE_WAIT)
+            time.sleep(SHORTEST_WAIT if self.messenger.is_busy() else wait)
+        self.lost = order.lost
+        return order
 
 
 def reason_of(error: Exception) -> str:
     return str(error) if isinstance(error, DistpairsError) else f"{type(error).__name__}: {error}"
 
 
-class _Counter(Thread):
-    """Counts one query, once the device is free of the last. It is given shards, then ranges."""
+class _CountingThread(Thread):
+    """Does one count, once the device is free of the last. It is given work, and then ranges."""
 
     def __init__(self, worker: Worker, order: messages.Prepare, after: Thread | None) -> None:
         # A daemon, so that a device that hangs cannot keep a finished job alive.
@@ -126,54 +144,65 @@ class _Counter(Thread):
         self._device, self._ranks, self._order = worker.device, worker.world.size, order
         self._sender, self._send = (worker.world.rank, worker.serial), worker.answers.put
         self._after, self._dropped = after, False
-        self._driver: Driver | None = None
+        self._threads = worker.threads
+        self._counter: Counter | None = None
         self.start()
+
+    def give(self, units: range) -> None:
+        if counter := self._counter:
+            counter.expect(units)
+        self.inbox.put(units)
 
     def drop(self) -> None:
         """Abandon the query, without waiting for the device."""
         self._dropped = True
         self.inbox.put(None)
-        if driver := self._driver:
-            driver.cancel()
+        if counter := self._counter:
+            counter.cancel()
 
     def run(self) -> None:
         try:
             if self._after:
                 self._after.join()
             if not self._dropped:
-                self._count()
+                self._open()
         except Exception as error:
             self._send(
                 messages.Failed(*self._sender, reason_of(error), isinstance(error, InputError))
             )
         finally:
-            self._driver, self._after, self.inbox = None, None, Queue()  # with their memory
+            self._counter, self._after, self.inbox = None, None, Queue()  # with their memory
 
-    def _count(self) -> None:
-        driver = self._driver = driver_for(self._device)
+    def _open(self) -> None:
+        driver = driver_for(self._device)
         driver.check(self._order.kernel)
         if (loaded := self.inbox.get()) is None:
             return
-        driver.load(Tiling(self._order.kernel, *loaded))
-        self._send(messages.Loaded(*self._sender, driver.guessed_rate))
+        opener, shards = loaded
+        for_cpu = self._device.kind == "cpu"
+        self._counter = opener(Site(driver, self._order.kernel, shards, self._threads, for_cpu))
+        with closing(self._counter):
+            self._send(messages.Loaded(*self._sender, driver.guessed_rate))
+            self._count(self._counter)
 
+    def _count(self, counter: Counter) -> None:
         unsent: list[range] = []
         ended: float | None = None
         partial_due = self._next_partial(began := time.perf_counter())
-        while isinstance(tiles := self.inbox.get(), range) and not self._dropped:
+        while isinstance(units := self.inbox.get(), range) and not self._dropped:
             start = time.perf_counter()
-            driver.count(tiles)
+            counter.count(units)
             if self._dropped:
                 return
-            unsent.append(tiles)
+            unsent.append(units)
             partial = None
             if self.inbox.empty() or time.perf_counter() >= partial_due:
-                partial, unsent = Partial(unsent, driver.take_sums()), []
+                partial, unsent = Partial(unsent, counter.take_sums()), []
                 partial_due = self._next_partial(began)
             waited, ended = ended and start - ended, time.perf_counter()
             self._send(messages.Counted(*self._sender, ended - start, partial, waited))
 
     def _next_partial(self, began: float) -> float:
         order, now = self._order, time.perf_counter()
-        seconds = partial_seconds(self._ranks, order.kernel.sums_nbytes, now - began)
+        seconds = partial_seconds(self._ranks, order.partial_bytes, now - began)
         return now + min(seconds, order.checkpoint_seconds)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, current_thread, main_thread
@@ -32,6 +33,10 @@ class Context:
         if self.world.rank == 0:
             self._show(done)
 
+    def say(self, news: str) -> None:
+        """What the user should know, though nothing is wrong."""
+        print(f"distpairs: {news}", file=sys.stderr, flush=True)
+
     @contextmanager
     def stopping(self, *signals: signal.Signals, once_begun: bool = False) -> Iterator[None]:
         """These signals only set `stop`, so that the job can end in good order.
@@ -46,7 +51,7 @@ class Context:
                     raise Interrupted("stopped before counting began")
             elif number == signal.SIGINT:
                 if once_begun:
-                    os._exit(Interrupted.exit_status)
+                    os._exit(128 + signal.SIGINT)  # and not 75, since nothing is saved
                 raise KeyboardInterrupt
 
         is_main = current_thread() is main_thread()

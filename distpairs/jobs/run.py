@@ -52,25 +52,22 @@ def run_job(
             require_outputs([options.output] if options.output else [], options.input_paths())
             hashes = InputHashes(options.input_paths())
 
-    checkpoint = None
-    if isinstance(options, PairJobOptions):
-        if options.output is not None:
-            checkpoint = Checkpoint(f"{options.output}.checkpoint", options.checkpoint_every)
-        result = _on_pool(compute, options, context, checkpoint)
-    else:
-        result = _on_every_rank(compute, options, context)
+    def finished(result: Result) -> Result:
+        given = options.model_dump(mode="json", fallback=_summary)
+        result.job = {"kind": result.kind} | given | result.job  # a job may resolve some itself
+        result.inputs = hashes.wait() | result.inputs
+        result.versions = library_versions()
+        result.timings["seconds"] = time.perf_counter() - started
+        if options.output is not None and options.writes_result:
+            result.write(options.output)
+        return result
 
+    if isinstance(options, PairJobOptions):
+        return _on_pool(compute, options, context, finished, share)
+    result = _on_every_rank(compute, options, context)
     with world.together():
         if world.rank == 0:
-            given = options.model_dump(mode="json", fallback=_summary)
-            result.job = {"kind": result.kind} | given | result.job  # a job may resolve some itself
-            result.inputs = hashes.wait() | result.inputs
-            result.versions = library_versions()
-            result.timings["seconds"] = time.perf_counter() - started
-            if options.output is not None and options.writes_result:
-                result.write(options.output)
-                if checkpoint is not None:
-                    checkpoint.discard()
+            finished(result)
     return world.bcast(result) if share else result
 
 
@@ -78,8 +75,15 @@ def _on_pool(
     compute: Callable[..., Any],
     options: PairJobOptions,
     context: Context,
-    checkpoint: Checkpoint | None,
+    finished: Callable[[Result], Result],
+    share: bool,
 ) -> Result:
+    """The result is written before rank 0 waits for any other, since one may have frozen."""
+    checkpoint = None
+    if options.output is not None:
+        path = f"{options.output}.checkpoint"
+        checkpoint = Checkpoint(path, options.checkpoint_every, context.say)
+
     def work(pool: Coordinator) -> Result:
         context.pool = pool
         result, record = compute(options, context), pool.record
@@ -88,11 +92,14 @@ def _on_pool(
         result.timeline = [
             {key: getattr(s, key) for key in TIMELINE_COLUMNS} for s in record.timeline
         ]
+        finished(result)
+        if checkpoint is not None:
+            checkpoint.discard()
         return result
 
     devices = options.devices, options.threads, options.bind, context.world.comm
     with Pool(*devices, context.progress, checkpoint, context.stop) as pool:
-        return pool.run(work, share=False)
+        return pool.run(work, share)
 
 
 def _on_every_rank(compute: Callable[..., Any], options: JobOptions, context: Context) -> Result:

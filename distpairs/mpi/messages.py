@@ -1,9 +1,22 @@
-"""Messages between ranks that never block: a waiting MPI call would spin a whole core."""
+"""Messages between ranks that never block.
 
+A waiting MPI call would spin a whole core, and would wait for ever for a rank that has frozen.
+"""
+
+import pickle
 import time
+from collections import deque
 from typing import Any
 
+import numpy as np
+
+from distpairs.mpi.sharing import pieces
 from distpairs.mpi.world import World
+
+SIZES, PARTS = 0, 1  # tags: a message is the sizes of its parts, and then its pickle and its arrays
+
+# MPI may yet read or write the buffers of messages that were given up.
+_abandoned: list["Messenger"] = []
 
 
 class Messenger:
@@ -11,34 +24,54 @@ class Messenger:
 
     def __init__(self, world: World) -> None:
         self._sending: list[Any] = []
-        self._comm = None
-        if world.size > 1:
-            from mpi4py.util import pkl5
-
-            self._comm = pkl5.Intracomm(world.comm.Dup())  # apart from the caller's own messages
+        self._arriving: dict[int, deque[tuple[list[Any], list[np.ndarray]]]] = {}  # by sender
+        self._comm = world.comm.Dup() if world.size > 1 else None  # apart from the caller's own
 
     def send(self, rank: int, message: object) -> None:
         assert self._comm is not None
-        self._sending.append(self._comm.isend(message, rank))
+        arrays: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(message, 5, buffer_callback=arrays.append)
+        parts = [memoryview(pickled), *(array.raw() for array in arrays)]
+        self._sending.append(self._comm.isend(list(map(len, parts)), rank, SIZES))
+        self._sending += [self._comm.Isend(piece, rank, PARTS) for piece in pieces(*parts)]
 
     def receive(self) -> Any | None:
-        """The next message from any rank, if one has come."""
-        if self._comm is None:
+        """The next message from any rank, if one has come whole."""
+        if (comm := self._comm) is None:
             return None
+        from mpi4py import MPI
+
+        status = MPI.Status()
         # A probe that finds nothing may itself bring in a message.
-        message = self._comm.improbe() or self._comm.improbe()
-        return None if message is None else message.recv()
+        if sizes := comm.improbe(tag=SIZES, status=status) or comm.improbe(
+            tag=SIZES, status=status
+        ):
+            parts = [np.empty(size, np.uint8) for size in sizes.recv()]
+            requests = [comm.Irecv(piece, status.source, PARTS) for piece in pieces(*parts)]
+            self._arriving.setdefault(status.source, deque()).append((requests, parts))
+        for rank, messages in self._arriving.items():
+            if MPI.Request.Testall(messages[0][0]):
+                pickled, *arrays = messages.popleft()[1]
+                if not messages:
+                    del self._arriving[rank]
+                return pickle.loads(pickled.data, buffers=arrays)
+        return None
 
-    def is_sending(self) -> bool:
-        """Large messages move only while their sender keeps asking."""
-        self._sending = [request for request in self._sending if not request.test()[0]]
-        return bool(self._sending)
+    def is_busy(self) -> bool:
+        """Large messages move only while both ends keep asking."""
+        self._sending = [request for request in self._sending if not request.Test()]
+        return bool(self._sending or self._arriving)
 
-    def flush(self) -> None:
-        while self.is_sending():
+    def flush(self, seconds: float = np.inf) -> None:
+        deadline = time.monotonic() + seconds
+        while self.is_busy() and self._sending and time.monotonic() < deadline:
             time.sleep(0.001)
 
     def close(self) -> None:
         self.flush()
         if self._comm is not None:
             self._comm.Free()
+
+    def abandon(self) -> None:
+        """In place of `close`, where some rank no longer answers."""
+        _abandoned.append(self)

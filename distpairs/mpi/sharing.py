@@ -5,6 +5,7 @@ import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -78,6 +79,11 @@ class Nodes:
         return buffer
 
 
+def pieces(*buffers: Any) -> list[Any]:
+    """Of bytes, each short enough for one call."""
+    return [one[start : start + PIECE] for one in buffers for start in range(0, len(one), PIECE)]
+
+
 def _broadcast(comm: Comm, buffer: np.ndarray) -> None:
-    for start in range(0, len(buffer), PIECE):
-        comm.Bcast(buffer[start : start + PIECE])
+    for piece in pieces(buffer):
+        comm.Bcast(piece)

@@ -55,18 +55,23 @@ class Channel:
 
 
 COUNT = Channel("count")
+_NO_TALLIES = np.empty(0, object)
 
 
 class Sums:
-    """The pairs in no bin, and then each channel's words as [word, row, bin, …], in one buffer."""
+    """The pairs in no bin, and then each channel's words as [word, row, bin, …], in one buffer.
+
+    `tallies` are any further sums that the host makes: Fractions, which add exactly.
+    """
 
     def __init__(
         self,
         channels: tuple[Channel, ...],
         shape: tuple[int, ...],
         buffer: np.ndarray | None = None,
+        tallies: np.ndarray = _NO_TALLIES,
     ) -> None:
-        self.channels, self.shape = channels, shape
+        self.channels, self.shape, self.tallies = channels, shape, tallies
         self.buffer = np.zeros(self.size(channels, shape), np.int64) if buffer is None else buffer
 
     @staticmethod
@@ -89,12 +94,18 @@ class Sums:
         return self.buffer[1 : 1 + math.prod(self.shape)].reshape(self.shape)
 
     def copy(self) -> "Sums":
-        return Sums(self.channels, self.shape, self.buffer.copy())
+        return Sums(self.channels, self.shape, self.buffer.copy(), self.tallies.copy())
 
-    def add(self, other: "Sums") -> None:
+    def add(self, other: "Sums", block: int | None = None) -> None:
+        """With `block`, these have one more axis in front, and `other` goes to that place on it."""
         self.buffer[0] += other.buffer[0]
-        for (channel, total), (_, part) in zip(self, other, strict=True):
-            call("add_words", total, part, channel.words, math.prod(self.shape))
+        if other.tallies.size:
+            self.tallies += other.tallies
+        for (channel, words), (_, part) in zip(self, other, strict=True):
+            total = words if block is None else words[:, block].copy()
+            call("add_words", total, part, channel.words, math.prod(other.shape))
+            if block is not None:
+                words[:, block] = total
 
     def values(self) -> Table:
         return {channel.name: channel.values(words) for channel, words in self}

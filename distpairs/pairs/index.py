@@ -24,6 +24,7 @@ class Index:
     sets: Sequence[PointSet]
     box: np.ndarray | None = None  # from `periodic_box`
     own_boxes: Sequence[np.ndarray] = ()  # in its place, for frames, which pair only within
+    fixed_block_size: int | None = None
 
     @property
     def boxes(self) -> Sequence[np.ndarray]:
@@ -41,8 +42,8 @@ class Index:
     @property
     def block_size(self) -> int:
         """Large blocks suit the kernels, but there must be enough tiles to share out."""
-        points = sum(map(len, self.sets))
-        return min(max(1 << (points // 128).bit_length(), SMALLEST_BLOCK), LARGEST_BLOCK)
+        size = 1 << (sum(map(len, self.sets)) // 128).bit_length()
+        return self.fixed_block_size or min(max(size, SMALLEST_BLOCK), LARGEST_BLOCK)
 
 
 class Sizes(NamedTuple):

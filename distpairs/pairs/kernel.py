@@ -39,17 +39,24 @@ class PairKernel:
     shape: tuple[int, ...]  # of a channel: [row, bin] or [row, bin, second bin]
 
     @classmethod
-    def of(cls, query: Query, first: range, second: range) -> "PairKernel":
-        """The ranges hold the exponents of the weights of the two sides' blocks."""
+    def of(cls, query: Query, first: range, second: range, in_frames: int = 0) -> "PairKernel":
+        """The ranges hold the exponents of the weights of the two sides' blocks.
+
+        To serve other frames too, in other boxes, it must know the pairs that are `in_frames`.
+        """
         settings = SETTINGS(rows=query.rows, one_shard=query.other is None, along=math.inf)
         settings.u16, settings.form.single = query.precision == "u16", query.precision == "single"
         settings.form.periodic = bool(query.index.boxes)
         tables = [query.bins.squared_edges]
         _set_pair_weights(settings, query, tables)
         lookups = _set_axes(settings, query, tables)
-        family, shape = _family(query, settings), (query.row_count, *query.cell_shape)
+        family, shape = (
+            _family(query, settings, in_frames > 0),
+            (query.row_count, *query.cell_shape),
+        )
         settings.cells, settings.lowest_exponent = math.prod(shape), first[0] + second[0]
-        channels = _set_channels(settings, query, family, len(first) + len(second) - 2)
+        spread, pairs = len(first) + len(second) - 2, in_frames or query.pair_count
+        channels = _set_channels(settings, query, family, spread, pairs)
         joined = np.concatenate(tables) if len(tables) > 1 else tables[0]
         return cls(family, bytes(settings), joined, lookups, channels, shape)
 
@@ -150,10 +157,10 @@ def _set_reach(settings: Any, squared_edges: np.ndarray, window: range) -> None:
         settings.outer = (settings.outer + settings.along * settings.along) * (1 + 1e-12)
 
 
-def _family(query: Query, settings: Any) -> Family:
+def _family(query: Query, settings: Any, other_frames: bool) -> Family:
     """Never by the device, since families round weighted sums differently."""
     form, terms = settings.form, set(query.terms)
-    if form.axes or query.pair_weights:
+    if form.axes or query.pair_weights or (other_frames and form.periodic):
         return "pruned"
     few = len(query.bins) <= (COARSE_EQUAL_BINS if form.equal else COARSE_BINS)
     # At half a triclinic box, only a recheck can tell which image is the nearest.
@@ -180,7 +187,9 @@ def _share_in_bins(query: Query) -> float:
     return float(((squares >= inner) & (squares < outer)).mean())
 
 
-def _set_channels(settings: Any, query: Query, family: Family, spread: int) -> tuple[Channel, ...]:
+def _set_channels(
+    settings: Any, query: Query, family: Family, spread: int, pairs: int
+) -> tuple[Channel, ...]:
     """Each has words enough for all the pairs, with tiles' exponents `spread` apart."""
     factor_bits = math.ceil(math.log2(query.pair_weights.greatest)) if query.pair_weights else 0
     excess = max(2 * factor_bits - FACTOR_BITS, 0)
@@ -189,7 +198,7 @@ def _set_channels(settings: Any, query: Query, family: Family, spread: int) -> t
     for name in query.terms:
         power, bits = TERMS[name]
         bits = 2 * WEIGHT_BITS if family == "coarse" else bits - excess * (name == "square")
-        needed = bits + power * (spread + factor_bits) + query.pair_count.bit_length() + 1
+        needed = bits + power * (spread + factor_bits) + pairs.bit_length() + 1
         exponent = power * (settings.lowest_exponent + 2 * WEIGHT_BITS) - bits
         channels.append(Channel(name, -(-needed // 64), exponent))
         settings.form.terms |= 1 << _TERM_NUMBERS[name]

@@ -159,6 +159,12 @@ class Sorter:
         )
         return order
 
+    def sorted(self, index: Index) -> Shard:
+        """For a count that stays in this process."""
+        cut = self.cut(index)
+        self.fill(shard := Shard(cut.sizes), cut)
+        return shard
+
     def parts(self, whole: range, least: int, per_thread: int = 1) -> list[range]:
         """Few, since handing a job to a thread costs as much as sorting a thousand points."""
         size = max(min(-(-len(whole) // (per_thread * self._threads)), 1 << 21), least)

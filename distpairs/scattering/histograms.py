@@ -10,6 +10,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.engine.coordinator import Coordinator
+from distpairs.engine.frames import Frames, Listed
 from distpairs.pairs.bins import MAX_BINS, Bins
 from distpairs.pairs.box import volume
 from distpairs.pairs.channels import Table
@@ -57,21 +58,13 @@ def count_distances(
     pool: Coordinator, model: Scatterers, queries: Sequence[Query], width: float, resumable: bool
 ) -> Distances:
     """Of the model's `distance_queries`, in bins of this width."""
-
-    def count(query: Query) -> dict[str, Table]:
-        tables = pool.count(query, resumable=resumable and len(queries) == 1)
-        return {
-            name: {k: _unordered_rows(v) for k, v in table.items()}
-            for name, table in tables.items()
-        }
-
     bins, precision = queries[0].bins, queries[0].precision
     if model.kind == "shapes":
-        tables = count(queries[0])
+        tables = {name: _by_rows(t) for name, t in pool.count(queries[0], resumable).items()}
         total, particular = reduce(_add, tables.values()), _of_samples(model, tables)
     else:
-        total = reduce(_add, (count(query)["pairs"] for query in queries))
-        particular = _of_frames(model)
+        (tables,) = pool.count_frames(Frames(queries[0], Listed(queries)), resumable).tables
+        total, particular = _by_rows(tables["pairs"]), _of_frames(model)
 
     names, amounts = zip(*model.labels, strict=True)
     moved = {"exact": 0.0, "single": 2.0**-20 * bins.edges[-1]}.get(precision, 3**0.5 * width)
@@ -109,6 +102,10 @@ def _products(model: Scatterers) -> list[Product]:
     samples = range(len(model.clouds))
     across = [Product(a, b, f"{a} {b}") for a, b in combinations(samples, 2)]
     return across + [Product(a, table="within") for a in samples if model.independent_points]
+
+
+def _by_rows(table: Table) -> Table:
+    return {channel: _unordered_rows(sums) for channel, sums in table.items()}
 
 
 def _unordered_rows(table: np.ndarray) -> np.ndarray:

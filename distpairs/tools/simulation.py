@@ -15,9 +15,11 @@ from itertools import count
 import numpy as np
 
 from distpairs.engine.coordinator import SHORTEST_WAIT
-from distpairs.engine.ledger import Costs, Ledger, Partial, TileSet
+from distpairs.engine.ledger import Ledger, Partial
 from distpairs.engine.messages import Counted
 from distpairs.engine.scheduler import Scheduler, partial_seconds
+from distpairs.engine.tiled import Tiled
+from distpairs.engine.units import Costs, UnitSet
 from distpairs.mpi.messages import Messenger
 from distpairs.mpi.world import World
 from distpairs.pairs.bins import Bins
@@ -54,8 +56,8 @@ def measure_overheads(world: World) -> Overheads:
         return Overheads()
     query = Query(Index([point_set(np.zeros((8192, 3)))]), [Product(0)], Bins(np.arange(BINS + 1)))
     tiling = tiling_of(query, Sorter())
-    missing = TileSet([range(tiling.tile_count)])
-    ledger = Ledger(query, tiling, tiling.kernel.empty_sums(), missing)
+    missing = UnitSet([range(tiling.tile_count)])
+    ledger = Ledger(Tiled(query, tiling, Sorter()), tiling.kernel.empty_sums(), missing)
     partials = []
     for first in range(0, MESSAGES * RANGES_A_PARTIAL, RANGES_A_PARTIAL):
         ranges = [range(tile, tile + 1) for tile in range(first, first + RANGES_A_PARTIAL)]
@@ -86,7 +88,7 @@ def _answer(messenger: Messenger, ledger: Ledger) -> float:
     if message.partial:
         ledger.enter(message.partial)
     messenger.send(message.rank, range(1))
-    messenger.is_sending()
+    messenger.is_busy()
     return time.thread_time() - began
 
 
@@ -113,7 +115,7 @@ class Simulation:
         self._duration = duration or (lambda rank, pairs, start: pairs / rates[rank])
         tiles = max(round(pairs / TILE_PAIRS), 1)
         self._costs = Costs(np.array([0, tiles]), np.array([pairs]))
-        self._missing = TileSet([range(tiles)])
+        self._missing = UnitSet([range(tiles)])
         self._scheduler = Scheduler(self._costs, self._missing, len(rates))
         for rank, rate in enumerate(rates):  # guessed within a factor of two
             self._scheduler.join(rank, rate * 2 ** self._random.uniform(-1, 1))

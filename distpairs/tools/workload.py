@@ -12,8 +12,8 @@ import numpy as np
 from distpairs.backends.device import Device
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import InputError
-from distpairs.engine.ledger import Costs
 from distpairs.engine.pool import Pool
+from distpairs.engine.units import Costs
 from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.options import PairJobOptions
 from distpairs.pairs.grid import as_counted

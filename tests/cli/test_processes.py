@@ -99,8 +99,8 @@ from distpairs.engine.checkpoint import Checkpoint
 from distpairs.jobs import context
 stop = context.Event()
 context.Event = lambda: stop
-def save(self, ledger, order, save=Checkpoint.save):
-    save(self, ledger, order)
+def save(self, ledger, done, save=Checkpoint.save):
+    save(self, ledger, done)
     pathlib.Path("pid.new").write_text(str(os.getpid()))
     os.replace("pid.new", "pid")
     stop.wait(60)

@@ -5,6 +5,7 @@ checkpoint to resume takes a minute, so that a test on a busy machine cannot mis
 """
 
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -13,8 +14,8 @@ from threading import Event
 from ranks import faults
 
 from distpairs.backends.cpu.driver import CpuDriver
-from distpairs.cli import main
-from distpairs.engine import scheduler
+from distpairs.cli import entry, main
+from distpairs.engine import coordinator, scheduler
 from distpairs.mpi.world import World, launched_comm
 from distpairs.pairs.index import SMALLEST_BLOCK
 
@@ -24,6 +25,8 @@ TILE_SECONDS, SYNC_SECONDS, LINGERING_SECONDS = 0.008, 0.03, 1.5
 def slowly(count, tiles):
     if os.environ.get("FAILING_RANK") == str(world.rank) and len(ranges) > 2:
         faults.fail(count, tiles)
+    if os.environ.get("FREEZING_RANK") == str(world.rank) and len(ranges) > 2:
+        os.kill(os.getpid(), signal.SIGSTOP)
     if lingering and len(ranges) > 3:
         cancelled.wait(LINGERING_SECONDS * world.size)
     faults.delay(TILE_SECONDS * world.size * len(tiles))(count, tiles)
@@ -37,5 +40,7 @@ if __name__ == "__main__":
     CpuDriver.cancel = lambda driver: cancelled.set()
     ranges = faults.inject(setattr, slowly)
     scheduler.Holding.next_cost = lambda *arguments: 3 * SMALLEST_BLOCK**2
+    if "FREEZING_RANK" in os.environ:
+        coordinator.PATIENCE_SECONDS = entry.PATIENCE_SECONDS = 0.5
     os.fsync = lambda descriptor: time.sleep(SYNC_SECONDS)
     sys.exit(main())

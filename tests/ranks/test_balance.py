@@ -2,8 +2,8 @@
 
 import pytest
 
-from distpairs.engine.ledger import TileSet
 from distpairs.engine.scheduler import LONGEST_UNSENT_SECONDS, LONGEST_WAIT, Scheduler
+from distpairs.engine.units import UnitSet
 from distpairs.tools.simulation import Overheads, Simulation
 
 CORE, GPU = 1.3e9, 1.4e12
@@ -40,9 +40,9 @@ def test_ranks_finish_together(rates, seconds, least):
 
 
 def test_rank_0_is_seldom_called_from_its_own_counting(monkeypatch):
-    looks, partials, review, take = [], [], Scheduler.review, TileSet.take
+    looks, partials, review, take = [], [], Scheduler.review, UnitSet.take
     monkeypatch.setattr(Scheduler, "review", lambda *given: looks.append(review(*given)))
-    monkeypatch.setattr(TileSet, "take", lambda *given: partials.append(1) or take(*given))
+    monkeypatch.setattr(UnitSet, "take", lambda *given: partials.append(1) or take(*given))
     seconds = simulated_seconds([CORE] * 16, 20 * 16 * CORE)
     # It must look at least once in its longest wait, and each rank must send what it has counted.
     assert seconds / LONGEST_WAIT / 2 < len(looks) < 60 * seconds

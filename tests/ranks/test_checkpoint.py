@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from queries import on_pool
 from ranks import faults
 from ranks.workloads import COARSE, FINE, cloud, one_set, sample_query, true_counts
 
-from distpairs.base.errors import DeviceError, DistpairsWarning, InputError, Interrupted
+from distpairs.base.errors import DeviceError, DistpairsWarning, InputError, Interrupted, Unsaved
 from distpairs.engine import checkpoint, scheduler
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.pairs import index
@@ -25,13 +26,13 @@ def path(tmp_path):
     return tmp_path / "job.checkpoint"
 
 
-def count(queries, path, device="cpu", every=300, **settings):
+def count(queries, path, device="cpu", every=300, say=print, **settings):
     """The queries' tables, and the pairs counted for them this time."""
 
     def work(pool):
         return [pool.count(query)["pairs"] for query in queries], pool.record.pairs
 
-    return on_pool(work, device, checkpoint=Checkpoint(path, every), **settings)
+    return on_pool(work, device, checkpoint=Checkpoint(path, every, say), **settings)
 
 
 def count_in_part(queries, path, tiles=5):
@@ -58,7 +59,8 @@ def test_a_job_resumes_on_any_device_with_other_blocks_as_default(path, device, 
 def test_the_first_version_of_the_format_still_resumes(path):
     shutil.copy(SAMPLE, path)
     query = sample_query()
-    (table,), pairs = count([query], path)
+    (table,), pairs = count([query], path, say=(said := []).append)
+    assert re.fullmatch(rf"resuming from {path}, with [1-9]\d% done", *said)
     expected = brute_force(query)["pairs"]
     assert np.array_equal(table["count"], expected["count"])
     np.testing.assert_allclose(table["weight"], expected["weight"], rtol=1e-10)
@@ -68,7 +70,8 @@ def test_the_first_version_of_the_format_still_resumes(path):
 def test_finished_queries_are_not_counted_again(path):
     queries = [one_set(cloud(700, seed)) for seed in range(3)]
     count_in_part(queries, path, tiles=14)  # of 6 in each
-    tables, pairs = count(queries, path)
+    tables, pairs = count(queries, path, say=(said := []).append)
+    assert re.search(r"with 2 whole counts and [1-9]\d% of the next done", *said)
     for query, table in zip(queries, tables, strict=True):
         assert np.array_equal(table["count"], true_counts(query))
     assert 0 < pairs < queries[0].pair_count
@@ -92,6 +95,20 @@ def test_a_stop_saves_and_says_so(path):
     with pytest.raises(Interrupted, match="the same command resumes"):
         count([query], path, stop=stop, progress=lambda done: stop.set())
     assert np.array_equal(count([query], path)[0][0]["count"], true_counts(query))
+
+
+def test_a_stop_between_two_counts_saves_the_first(path):
+    stop, queries = Event(), [one_set(cloud(700, seed)) for seed in range(2)]
+    with pytest.raises(Interrupted, match="keeps 1 whole count, and the same command resumes"):
+        count(queries, path, stop=stop, progress=lambda done: done == 1 and stop.set())
+    assert count(queries, path)[1] == queries[1].pair_count
+
+
+def test_a_stop_in_a_count_that_no_checkpoint_keeps_does_not_promise_a_resume(path):
+    stop, query = Event(), one_set(cloud(3500))
+    settings = {"stop": stop, "progress": lambda done: stop.set()}
+    with pytest.raises(Unsaved, match="not saved"):
+        on_pool(lambda p: p.count(query, False), "cpu", checkpoint=Checkpoint(path, 1), **settings)
 
 
 def test_the_checkpoint_of_another_job_is_refused_and_kept(path):
@@ -147,9 +164,9 @@ def test_a_full_disk_costs_neither_the_checkpoint_nor_the_job(path, monkeypatch)
     count_in_part([query], path)
     saved = path.read_bytes()
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.warns(DistpairsWarning, match="No space"), pytest.raises(Interrupted) as stopped:
+    with pytest.warns(DistpairsWarning, match="No space"), pytest.raises(Unsaved) as stopped:
         count([query], path, stop=stop, progress=lambda done: stop.set())
-    assert "is kept" not in str(stopped.value)
+    assert (stopped.value.exit_status, "resumes" in str(stopped.value)) == (1, False)
     with pytest.warns(DistpairsWarning, match="No space"):
         tables, _ = count([query, query], path, every=1e-9)
     assert np.array_equal(tables[0]["count"], true_counts(query))

@@ -78,7 +78,8 @@ def send(number, ranks):
 
 def resume(ranks, expected):
     """Finish the job at full speed, and return the share of it that was left."""
-    finish(start(ranks, *COUNT, module="distpairs"))
+    saved = Path("out.h5.checkpoint").exists()
+    assert finish(start(ranks, *COUNT, module="distpairs")).count("resuming from") == saved
     result = read_result("out.h5")
     assert np.array_equal(result["counts"], expected)
     assert not [*Path().glob("*.checkpoint"), *Path().glob(".*.partial")]
@@ -122,6 +123,14 @@ def test_the_job_ends_when_a_rank_dies(expected):
     finish(job, status=None)
     assert job.returncode != 0
     resume(1, expected)
+
+
+def test_a_frozen_rank_holds_up_neither_the_result_nor_the_end(expected):
+    output = finish(start(3, *COUNT, FREEZING_RANK="2"))
+    assert "has stopped answering" in output
+    assert "wrote out.h5" in output
+    assert np.array_equal(read_result("out.h5")["counts"], expected)
+    assert not Path("out.h5.checkpoint").exists()
 
 
 def test_a_failed_device_is_a_warning(expected):

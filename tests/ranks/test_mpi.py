@@ -1,7 +1,9 @@
 """Run as `mpiexec -n 3 python -m pytest --with-mpi -m mpi`, with two ranks or more."""
 
+import pickle
 import tempfile
 import threading
+import time
 import warnings
 from pathlib import Path
 
@@ -9,14 +11,17 @@ import numpy as np
 import pytest
 from queries import on_pool
 from ranks import faults
-from ranks.workloads import COARSE, FINE, cloud, one_set, true_counts
+from ranks.workloads import COARSE, FINE, changing_frames, cloud, one_set, true_counts
 
 import distpairs
 from distpairs import count_pairs
 from distpairs.backends.cpu.driver import CpuDriver
-from distpairs.base.errors import DeviceError, InputError, Interrupted
+from distpairs.base.errors import DeviceError, DistpairsWarning, InputError, Interrupted
+from distpairs.engine import coordinator
 from distpairs.engine.checkpoint import Checkpoint
+from distpairs.engine.worker import Worker
 from distpairs.mpi import sharing
+from distpairs.mpi.messages import PARTS, SIZES, Messenger
 from distpairs.mpi.world import World
 from distpairs.tools.scaling import Study
 from distpairs.tools.simulation import Overheads, measure_overheads
@@ -186,6 +191,52 @@ def test_a_stalled_device_holds_up_neither_its_query_nor_the_next(comm, job, mon
     released.set()
     assert bool(stalled) == (comm.rank == 1)
     assert all(np.array_equal(counts, job[1]) for counts in counted)
+
+
+def test_a_frozen_rank_holds_up_no_later_query_and_gets_the_value(comm, job, monkeypatch, tmp_path):
+    thawed, obey = comm.bcast(tmp_path / "thawed"), Worker.obey
+
+    def freeze(worker, order):
+        while isinstance(order, range) and not thawed.exists():
+            time.sleep(0.01)
+        obey(worker, order)
+
+    def work(pool):
+        with pytest.warns(DistpairsWarning, match="rank 1 .* stopped answering"):
+            counted = [pool.count(job[0])["pairs"]["count"] for _ in range(3)]
+        thawed.touch()
+        return counted
+
+    monkeypatch.setattr(coordinator, "PATIENCE_SECONDS", 0.5)
+    if comm.rank == 1:
+        monkeypatch.setattr(Worker, "obey", freeze)
+    assert np.array_equal(on_pool(work, "cpu", comm=comm), [job[1]] * 3)
+
+
+def test_a_message_whose_sender_has_frozen_holds_up_no_other_work(comm):
+    messenger, received = Messenger(World(comm)), None
+    if comm.rank == 1:  # the first half of a message
+        messenger._comm.send([len(pickled := pickle.dumps("late"))], 0, SIZES)
+    while comm.rank == 0 and not messenger.is_busy():
+        assert messenger.receive() is None
+    comm.Barrier()
+    if comm.rank == 1:
+        messenger._comm.Send(pickled, 0, PARTS)
+    while comm.rank == 0 and received is None:
+        received = messenger.receive()
+    messenger.close()
+    assert comm.bcast(received) == "late"
+
+
+def test_frames_are_shared_out_and_give_the_bits_of_one_process(comm):
+    frames = changing_frames(30, weighted=True)
+    shares = on_pool(
+        lambda pool: (pool.count_frames(frames), [rank.pairs for rank in pool.record.ranks]),
+        "cpu",
+        comm=comm,
+    )
+    np.testing.assert_equal(shares[0], on_pool(lambda pool: pool.count_frames(frames), "cpu"))
+    assert min(shares[1]) > 0
 
 
 def test_the_job_fails_when_every_device_has(comm, job, monkeypatch):

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from ranks.workloads import cloud, one_set
 
 from distpairs.base.errors import DeviceError
-from distpairs.engine.ledger import Costs, Ledger, Partial, TileSet
+from distpairs.engine.ledger import Ledger, Partial
 from distpairs.engine.scheduler import QUEUED, Scheduler
+from distpairs.engine.tiled import Tiled
+from distpairs.engine.units import Costs, UnitSet
 from distpairs.pairs.sorting import Sorter
 from distpairs.pairs.tiles import tiling_of
 
@@ -33,7 +35,7 @@ def partial_of(ranges):
 
 
 def new_ledger():
-    return Ledger(QUERY, TILING, partial_of([]).sums, TileSet([range(TILES)]))
+    return Ledger(Tiled(QUERY, TILING, Sorter()), partial_of([]).sums, UnitSet([range(TILES)]))
 
 
 class Cluster:
@@ -131,7 +133,7 @@ def test_a_partial_with_a_pair_too_few_changes_nothing():
 
 @given(st.lists(st.tuples(st.booleans(), ranges)), ranges)
 def test_a_tile_set_behaves_as_a_set(changes, window):
-    tile_set, expected = TileSet(), set()
+    tile_set, expected = UnitSet(), set()
     for adding, tiles in changes:
         (tile_set.add if adding else tile_set.remove)(tiles)
         expected = expected | set(tiles) if adding else expected - set(tiles)

@@ -17,6 +17,8 @@ PAIRS_A_THREAD = 200_000  # at least, or waking it takes longer than they do
 
 
 class CpuDriver(Driver):
+    batch_points = 1 << 16
+
     def __init__(self, device: Cpu) -> None:
         self._device, self._range = device, RANGE()
         self._workspaces: list[np.ndarray] = []  # which hold some of the sums

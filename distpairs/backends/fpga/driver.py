@@ -46,7 +46,8 @@ class FpgaDriver(Driver):
 
     def check(self, kernel: PairKernel) -> None:
         design = self._design = self._choose(kernel)
-        self._kernel = kernel
+        self._kernel, self._dismissed = kernel, 0
+        self._passes: dict[str, Pass] = {}
         *self._units, self._aggregator = design.load(self._device).values()
         emulated, lanes = self._device.vendor == "emulator", design.units * design.unroll
         self.guessed_rate = EMULATOR_RATE if emulated else BOARD_LANE_RATE * lanes
@@ -59,12 +60,12 @@ class FpgaDriver(Driver):
         if needed > there_is:
             raise InputError(f"the job needs {needed / 1e9:.1f} GB of {there_is / 1e9:.1f}")
         numbers = in_bits(tiling, design.coordinate_bits)
-        self._tiling, self._slack, self._dismissed = tiling, numbers.slack, 0
+        self._tiling, self._slack = tiling, numbers.slack
         plain = [device.upload(array) for array in numbers.arrays]
-        self._passes = {"weight": Pass(plain, [device.upload(a) for a in self._empty_sums()])}
+        self._set_pass("weight", plain)
         if kernel.has("square"):  # a design sums one weight, so this takes a pass of its own
             squared = [*plain[:2], device.upload(np.square(numbers.arrays[2])), *plain[3:]]
-            self._passes["square"] = Pass(squared, [device.upload(a) for a in self._empty_sums()])
+            self._set_pass("square", squared)
         wanted = kernel.bins, kernel.has("weight"), kernel.has("offset")
         self._wanted = [np.int32(value) for value in wanted]
         sizes = TRAY_TASKS * TASK.itemsize, TRAY_TALLIES * design.tally_bytes
@@ -108,6 +109,11 @@ class FpgaDriver(Driver):
 
     def cancel(self) -> None:
         self._cancelled = True
+
+    def _set_pass(self, name: str, points: list[Buffer]) -> None:
+        earlier = self._passes.get(name)
+        sums = earlier.sums if earlier else list(map(self._device.upload, self._empty_sums()))
+        self._passes[name] = Pass(points, sums)
 
     def _empty_sums(self) -> list[np.ndarray]:
         """Counts, weights and what rounding took from them, offsets, and the pairs in no bin."""

@@ -254,7 +254,7 @@ class Exchange:
         self._messages.close()
 
     def _next_message(self) -> Any:
-        self._messages.is_sending()
+        self._messages.is_busy()
         if (message := self._messages.receive()) is None:
             try:
                 self._messages.send(*self._outbox.get(timeout=WAIT_SECONDS))

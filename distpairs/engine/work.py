@@ -1,0 +1,81 @@
+"""What the coordinator deals: numbered units, whose sums add up in any order.
+
+The tiles of a query are one kind of work, and whole frames another.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from distpairs.backends.device import Driver
+from distpairs.engine.units import Costs
+from distpairs.pairs.channels import Sums
+from distpairs.pairs.index import Shard
+from distpairs.pairs.kernel import PairKernel
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a worker lends to the work."""
+
+    driver: Driver
+    kernel: PairKernel  # that the driver has checked
+    shards: Mapping[int, Shard]  # that have been spread, by their keys
+    threads: int  # of the host, to read and sort on
+    for_cpu: bool
+
+
+class Counter:
+    """A worker's side of the work. As it stands, it counts the tiles that its driver has loaded.
+
+    It is made, counts and closes on the counting thread, where it may take long and do I/O. An
+    InputError in counting fails the job, and any other error only this device.
+    """
+
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+
+    def expect(self, units: range) -> None:
+        """From the main thread, at once: `count` will be given these, after those before."""
+
+    def count(self, units: range) -> None:
+        self.driver.count(units)
+
+    def take_sums(self) -> Sums:
+        """The sums so far. They start again from zero."""
+        return self.driver.take_sums()
+
+    def cancel(self) -> None:
+        """From the main thread, at once: cut counting short, for good."""
+        self.driver.cancel()
+
+    def close(self) -> None:
+        """Give back what garbage collection would not."""
+
+
+Opener = Callable[[Site], Counter]
+
+
+class Work(ABC):
+    """Rank 0's side."""
+
+    pair_count: int  # in all the units, and in none
+
+    @abstractmethod
+    def opener(self) -> Opener:
+        """It is pickled, and each worker calls it."""
+
+    @abstractmethod
+    def costs(self) -> Costs: ...
+
+    @abstractmethod
+    def pairs_in(self, units: range) -> int: ...
+
+    def binned_pairs(self, counts: np.ndarray) -> int:
+        return int(counts.sum())
+
+    def layout(self) -> dict[str, np.ndarray]:
+        """What a checkpoint must keep, for the units' numbers to mean the same after a resume."""
+        return {}
