@@ -179,7 +179,7 @@ def scatter(
         accuracy: the error that binning may cause, relative to I(q)
         q: (FIRST:LAST:N) N values, or a file of them (default: 0.05:25:500 for atoms)
         q_unit: 2theta is in degrees
-        wavelength: (Å) for 2theta
+        wavelength: (Å) for 2theta, and for neutrons on strong absorbers
         radiation: for atoms; with none, each scatters as 1
         species: (OLD=NEW) other ions or isotopes, such as H=D or Fe=Fe3+
         b_factor: ([NAME=]Å²) Debye–Waller B, for all atoms or by species (default: 0)
@@ -188,7 +188,7 @@ def scatter(
         cells: (N) cut this many whole cells from a crystal, along a, b and c
         assembly: (NAME) build this assembly, or ncs for the MTRIX copies (default: as in the file)
         waters: those in a PDB or mmCIF file
-        frames: (all|N|FIRST:LAST) models or frames to average, from 1 (default: all if periodic, else 1)
+        frames: (all|N|FIRST:LAST) models or frames to average, from 1 (default: all; a file with no box: 1)
         box: (SIDE) a periodic box: one side, three sides, or the nine numbers of three vectors
         boundary: whether the file's cell is a periodic box; auto: in extended XYZ
         bin_distance: what stands for a bin; auto: mean for atoms, centre for shapes

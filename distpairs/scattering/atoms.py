@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from distpairs.base.errors import InputError
+from distpairs.base.errors import InputError, warn
 from distpairs.base.units import in_unit
 from distpairs.io.paths import open_text, require_text
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import point_set
+from distpairs.scattering import elements
 from distpairs.scattering.factors import parse_species
 from distpairs.scattering.scatterers import Group, Scatterers
 
@@ -54,10 +55,33 @@ class Atoms:
         return f"<Atoms: {len(self):,} of {', '.join(np.unique(self.species))}>"
 
 
+class NamedAtoms(Atoms):
+    """Those of a PDB or mmCIF file, each with its name and that of its residue."""
+
+    def __init__(
+        self,
+        positions: np.ndarray,
+        species: np.ndarray,
+        occupancies: np.ndarray,
+        names: np.ndarray,
+        residues: np.ndarray,
+    ) -> None:
+        super().__init__(positions, species, occupancies)
+        self.names, self.residues = names, residues
+
+    @classmethod
+    def joined(cls, parts: Sequence["NamedAtoms"]) -> "NamedAtoms":
+        columns = "positions", "species", "occupancies", "names", "residues"
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in columns))
+
+
 def atomic_model(frames: Sequence[Atoms]) -> Scatterers:
     clouds = [list(_groups(frame)) for frame in frames]
     if not all(clouds):
         raise InputError("the model has no atoms, or none with an occupancy above 0")
+    if frames[0].occupancies is not None and (absent := frames[0].occupancies == 0).any():
+        names = ", ".join(np.unique(frames[0].species[absent]))
+        warn(f"{absent.sum():,} atoms of {names} have an occupancy of 0, and are left out")
     boxes = [frame.box for frame in frames if frame.box is not None]
     if 0 < len(boxes) < len(frames):
         raise InputError(f"only {len(boxes)} of the {len(frames)} frames have a periodic box")
@@ -107,6 +131,23 @@ def read_xyz(path: Path, periodic: bool | None) -> list[Atoms]:
             keys = {key.lower(): "".join(value) for key, *value in _KEY.findall(comment)}
             box = _box(keys, periodic, f"{path}, line {number + 1}")
             frames.append(_frame(path, rows, keys.get("properties"), box))
+    return frames
+
+
+def with_elements(path: Path, frames: list[Atoms], kept: Sequence[str]) -> list[Atoms]:
+    """An XYZ file's frames, where it has names such as OW or CA for species, but those `kept`."""
+    names = species = None
+    for k, frame in enumerate(frames):
+        if names is None or species is None or not np.array_equal(frame.species, names):
+            names = frame.species
+            sides = frame.box if frame.box is not None and frame.box.ndim == 1 else None
+            species = elements.of_bare_names(names, frame.positions, sides, kept)
+        if (changed := species != names).any():
+            if not k:
+                elements.report_guesses(path, names[changed], species[changed])
+            real = species != elements.VIRTUAL
+            shares = None if frame.occupancies is None else frame.occupancies[real]
+            frames[k] = Atoms(frame.positions[real], species[real], shares, frame.box)
     return frames
 
 

@@ -33,9 +33,10 @@ class Curve:
     @cached_property
     def pair_factors(self) -> np.ndarray:
         """[row, q]: what one counted pair adds to I, less its sinc."""
-        damped = self.amplitudes * self.factors.damping(self.distances.names.tolist(), self.q)
+        displacements = self.factors.displacements(self.distances.names.tolist())
+        damped = self.amplitudes * np.exp(-np.outer(displacements, self.q**2 / 2))
         first, second = self.distances.rows
-        return 2 * self.distances.normalisation * damped[first] * damped[second]
+        return 2 * self.distances.normalisation * (damped[first] * damped[second].conj()).real
 
     @cached_property
     def sums(self) -> np.ndarray:
@@ -44,7 +45,7 @@ class Curve:
     @cached_property
     def self_terms(self) -> np.ndarray:
         """[label, q]"""
-        return self.distances.squared_populations[:, None] * self.amplitudes**2
+        return self.distances.squared_populations[:, None] * np.abs(self.amplitudes) ** 2
 
     @cached_property
     def pair_term(self) -> np.ndarray:
@@ -65,7 +66,7 @@ class Curve:
 
     def structure_factor(self) -> np.ndarray:
         """S(q), which is NaN where the mean form factor is 0."""
-        total = self.distances.populations @ self.amplitudes
+        total = np.abs(self.distances.populations @ self.amplitudes)
         return 1 + self.distances.atoms * self.pair_term / np.where(total == 0, np.nan, total**2)
 
     def partial_structure_factors(self) -> np.ndarray:
@@ -119,7 +120,7 @@ class RealSpace:
         bins = distances.counts.shape[1]
         firsts = np.arange(0, bins, max(round(step / distances.width), 1))
         self._edges = np.append(firsts, bins) * distances.width
-        self._pairs = np.add.reduceat(distances.weights, firsts, axis=1)
+        self._pairs = np.add.reduceat(self._displaced(), firsts, axis=1)
         self.r = (self._edges[1:] + self._edges[:-1]) / 2
 
     def distance_distribution(self) -> np.ndarray:
@@ -159,6 +160,27 @@ class RealSpace:
             r = np.arange(step / 2, r_max or min(distances.reach + 5, R_MAX), step)
             pdf = self._sine_transform(q.min(), q.max(), r) if len(r) else r
         return r, pdf * np.exp(-((q_damp * r) ** 2) / 2)
+
+    def _displaced(self) -> np.ndarray:
+        """The pairs of a box as Debye–Waller factors blur them: r (g − 1) gains a Gaussian."""
+        distances = self._distances
+        displacements = self._factors.displacements(distances.names.tolist())
+        if distances.pair_densities is None or not displacements.any():
+            return distances.weights
+        from scipy.ndimage import gaussian_filter1d
+
+        edges = np.arange(distances.counts.shape[1] + 1) * distances.width
+        r = (edges[1:] + edges[:-1]) / 2
+        ideal = np.outer(distances.pair_densities, 4 / 3 * np.pi * np.diff(edges**3))
+        excess, (first, second) = (distances.weights - ideal) / r, distances.rows
+        widths = np.sqrt(displacements[first] + displacements[second]) / distances.width
+        for row in np.flatnonzero(widths).tolist():
+            if distances.offsets is not None:  # moves a bin's pairs from its centre to their mean
+                shifts = distances.weights[row] * distances.mean_offsets(row)
+                excess[row] -= np.convolve(shifts, [0.5, 0, -0.5], "same") / r
+            odd = np.concatenate([-excess[row, ::-1], excess[row]])
+            excess[row] = gaussian_filter1d(odd, widths[row], mode="constant", truncate=6)[len(r) :]
+        return ideal + excess * r
 
     def _sine_transform(self, first: float, last: float, r: np.ndarray) -> np.ndarray:
         # The caller's q may be too sparse: these nodes follow the fastest ripple of F(q) sin(qr).

@@ -13,6 +13,8 @@ from distpairs.base.errors import InputError, import_extra, warn
 Radiation = Literal["xray", "neutron", "none"]
 
 XRAY_Q_MAX = 24 * np.pi  # where the fits of Waasmaier and Kirfel end
+THERMAL = 1.798  # Å, the wavelength of tabulated scattering lengths
+_STRONGLY_ABSORBING = 0.2  # fm of imaginary length, which boron has
 
 _NAME = re.compile(r"(\d*)([A-Za-z]{1,2})(?:(\d?)([+-])|([+-])(\d)|[\d_]\w*)?")
 _HYDROGENS = {"D": 2, "T": 3}
@@ -37,15 +39,16 @@ class FormFactors:
     species: Mapping[str, str]
     b_factors: Mapping[str, float]
     radiation: Radiation
+    wavelength: float | None = None
 
     def amplitudes(self, names: Sequence[str], q: np.ndarray) -> np.ndarray:
         """[name, q]"""
-        return form_factors([self.species[name] for name in names], self.radiation, q)
+        species = [self.species[name] for name in names]
+        return form_factors(species, self.radiation, q, self.wavelength)
 
-    def damping(self, names: Sequence[str], q: np.ndarray) -> np.ndarray:
-        """[name, q]: two of these make the Debye–Waller factor of a pair."""
-        b = [self.b_factors.get(name, 0.0) for name in names]
-        return np.exp(-np.outer(b, (q / (4 * np.pi)) ** 2))
+    def displacements(self, names: Sequence[str]) -> np.ndarray:
+        """U, the mean square along any one direction."""
+        return np.array([self.b_factors.get(name, 0.0) for name in names]) / (8 * np.pi**2)
 
     @property
     def unit(self) -> str:
@@ -63,8 +66,8 @@ class Contrasts:
     def amplitudes(self, names: Sequence[str], q: np.ndarray) -> np.ndarray:
         return np.outer([self.by_layer[name] for name in names], np.ones(len(q)))
 
-    def damping(self, names: Sequence[str], q: np.ndarray) -> float:
-        return 1.0
+    def displacements(self, names: Sequence[str]) -> np.ndarray:
+        return np.zeros(len(names))
 
 
 Factors = FormFactors | Contrasts
@@ -83,13 +86,18 @@ def parse_species(name: str) -> Species | None:
     return Species(symbol, charge, int(mass or 0))
 
 
-def form_factors(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> np.ndarray:
-    """[name, q]: in electrons for X-rays, in fm for neutrons, and 1 for none."""
+def form_factors(
+    names: Sequence[str], radiation: Radiation, q: np.ndarray, wavelength: float | None = None
+) -> np.ndarray:
+    """[name, q]: in electrons for X-rays, in fm for neutrons, and 1 for none.
+
+    They are complex only with a strong absorber of neutrons.
+    """
     if radiation == "none":
         return np.ones((len(names), len(q)))
     species = [_known(name) for name in names]
     if radiation == "neutron":
-        return np.outer([_scattering_length(one) for one in species], np.ones(len(q)))
+        return np.outer([_scattering_length(one, wavelength) for one in species], np.ones(len(q)))
     if q.max() > XRAY_Q_MAX:
         raise InputError(f"X-ray form factors end at q = {XRAY_Q_MAX:.1f} 1/Å, not {q.max():g}")
     from periodictable.cromermann import fxrayatq
@@ -121,6 +129,13 @@ def check_species(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> 
             f"the species {', '.join(numbers)} are taken as atomic numbers; if they are a "
             f"simulation's types, name them with --species {numbers[0]}=ELEMENT"
         )
+    if radiation == "neutron" and (
+        absorbers := sorted({n for n in names if _scattering_length(_known(n)).imag})
+    ):
+        warn(
+            f"{', '.join(absorbers)} absorbs neutrons strongly, so its length is complex and may "
+            f"change with --wavelength (default: {THERMAL} Å). The beam's loss is not included"
+        )
     if radiation == "xray" and (missing := _untabulated_ions([_known(name) for name in names])):
         warn(
             f"there is no X-ray form factor for {', '.join(missing)}, so all atoms are taken as "
@@ -141,7 +156,7 @@ def _known(name: str) -> Species:
     return species
 
 
-def _scattering_length(species: Species) -> float:
+def _scattering_length(species: Species, wavelength: float | None = None) -> complex:
     import periodictable
 
     nucleus: Any = periodictable.elements.symbol(species.element)
@@ -149,4 +164,6 @@ def _scattering_length(species: Species) -> float:
         nucleus = nucleus[species.mass] if species.mass in nucleus.isotopes else None
     if nucleus is None or nucleus.neutron.b_c is None:
         raise InputError(f"there is no neutron scattering length for {species}")
-    return float(nucleus.neutron.b_c)
+    if abs(nucleus.neutron.b_c_complex.imag) < _STRONGLY_ABSORBING:
+        return float(nucleus.neutron.b_c)
+    return complex(nucleus.neutron.scattering_by_wavelength(wavelength or THERMAL)[0])

@@ -120,6 +120,15 @@ def _warn_if_inaccurate(curve: Curve, accuracy: float, remedy: str) -> None:
         )
 
 
+def _warn_if_negative(curve: Curve) -> None:
+    if (below := curve.q[curve.intensity < 0]).size:
+        warn(
+            f"I(q) is negative at {len(below)} values of q, from {below.min():.3g} 1/Å on: the "
+            f"pairs are cut off at {curve.distances.reach:.4g} Å, before g(r) has settled at 1. A "
+            "crystal is better taken as a particle, with --boundary free"
+        )
+
+
 def _about(model: Scatterers, shapes: Sequence[Shape]) -> dict[str, Any]:
     sizes = [len(points) for points in model.point_sets]
     if model.kind == "atoms":
@@ -167,6 +176,7 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
             contrasts = curve.factors.amplitudes(about["sphere_layers"], np.zeros(1))[:, 0]
             quantities["exact"] = (_layered_sphere(about["sphere_radii"], contrasts, curve.q), unit)
     if distances.periodic:
+        _warn_if_negative(curve)
         quantities["gr"] = (space.correlation(), "")
         quantities["partials/gr"] = (space.partial_correlations(), "")
         quantities["partials/sq"] = (curve.partial_structure_factors(), "")

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from distpairs.base.errors import InputError, import_extra
+from distpairs.base.errors import InputError, import_extra, warn
 from distpairs.io.paths import reading
 from distpairs.pairs.box import periodic_box
 from distpairs.scattering import factors
-from distpairs.scattering.atoms import Atoms, atomic_model, read_xyz, standard_name
+from distpairs.scattering.atoms import Atoms, atomic_model, read_xyz, standard_name, with_elements
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.options import ScatterOptions, assignments
 from distpairs.scattering.sampling import Filling
@@ -38,6 +38,13 @@ def build_model(options: ScatterOptions) -> Scatterers:
         frames = [Atoms(one.positions, one.species, one.occupancies, box) for one in frames]
     if options.boundary == "periodic" and frames[0].box is None:
         raise InputError("the model has no periodic box: give --box")
+    if isinstance(options.model, Path) and options.frames is None and frames[0].box is None:
+        if len(frames) > 1:
+            warn(
+                f"{options.model} has {len(frames):,} models or frames, and only the first is "
+                "used: --frames all averages them"
+            )
+        frames = frames[:1]
     return atomic_model(_chosen_frames(frames, options.frames))
 
 
@@ -50,11 +57,17 @@ def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
         if suffix in (".xyz", ".extxyz"):
             options.refuse_for("an XYZ file")
             frames = read_xyz(path, periodic)
+            if options.radiation != "none":
+                frames = with_elements(path, frames, options.renamed)
         elif suffix.rstrip("0123456789") in (".pdb", ".ent", ".cif", ".mmcif"):
             import_extra("gemmi", "scattering", "reading PDB and CIF files")
             from distpairs.scattering.structures import read_with_gemmi
 
-            frames = read_with_gemmi(path, suffix.endswith("cif"), periodic, options)
+            found = read_with_gemmi(path, suffix.endswith("cif"), periodic, options)
+            if isinstance(found, Sequence):
+                frames = list(found)
+            else:
+                frames = [found.cut(options.shape, options.cells)]
         else:
             path.stat()
             raise InputError(
@@ -67,9 +80,7 @@ def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
 
 
 def _chosen_frames(frames: list[Atoms], choice: str | None) -> list[Atoms]:
-    if choice is None:
-        return frames[:1] if frames[0].box is None else frames
-    if choice == "all":
+    if choice is None or choice == "all":
         return frames
     numbers = [int(number) for number in choice.split(":")]
     if not 1 <= numbers[0] <= numbers[-1] <= len(frames):
@@ -90,7 +101,7 @@ def chosen_factors(
     species = {name: name for name in names} | _by_name("species", options.species, names)
     factors.check_species(list(species.values()), options.radiation, q)
     b_factors = _numbers("b_factor", _by_name("b_factor", options.b_factor, names), 0)
-    return factors.FormFactors(species, b_factors, options.radiation)
+    return factors.FormFactors(species, b_factors, options.radiation, options.wavelength)
 
 
 def _by_name(

@@ -23,7 +23,7 @@ from distpairs.base.units import in_unit, in_units, unit_of
 from distpairs.jobs.options import Box, InputPath, PairJobOptions, QValues
 from distpairs.jobs.result import Result
 from distpairs.pairs.points import real_array
-from distpairs.scattering.atoms import Atoms
+from distpairs.scattering.atoms import Atoms, standard_name
 from distpairs.scattering.factors import Radiation
 from distpairs.scattering.shapes import AnyShape, Length
 
@@ -130,7 +130,9 @@ class ScatterOptions(ShapeJobOptions):
         None, description="N values, or a file of them (default: 0.05:25:500 for atoms)"
     )
     q_unit: Literal["1/A", "1/nm", "2theta"] = Field("1/A", description="2theta is in degrees")
-    wavelength: Annotated[Length | None, Flag("Å")] = Field(None, description="for 2theta")
+    wavelength: Annotated[Length | None, Flag("Å")] = Field(
+        None, description="for 2theta, and for neutrons on strong absorbers"
+    )
     radiation: Radiation = Field("xray", description="for atoms; with none, each scatters as 1")
     species: Annotated[Assignments, Flag("OLD=NEW")] = Field(
         [], description="other ions or isotopes, such as H=D or Fe=Fe3+"
@@ -156,7 +158,7 @@ class ScatterOptions(ShapeJobOptions):
     frames: Annotated[str | None, Flag("all|N|FIRST:LAST"), Accepts("str | int | None")] = Field(
         None,
         coerce_numbers_to_str=True,
-        description="models or frames to average, from 1 (default: all if periodic, else 1)",
+        description="models or frames to average, from 1 (default: all; a file with no box: 1)",
     )
     box: Box = Field(
         None,
@@ -209,6 +211,11 @@ class ScatterOptions(ShapeJobOptions):
         if (steps := (self.r_max or R_MAX) / (self.r_step or R_STEP)) > MAX_R_STEPS:
             raise InputError(f"r_max / r_step is {steps:.2g}, and at most {MAX_R_STEPS:,}")
         return self
+
+    @property
+    def renamed(self) -> list[str]:
+        """The names that `species` explains, whose elements are therefore not guessed."""
+        return [standard_name(name) for name in assignments(self.species)]
 
     def refuse_for(self, model: str) -> None:
         """An option that would do nothing is a mistake."""

@@ -1,59 +1,76 @@
-"""PDB and mmCIF files, and nanoparticles cut from the crystal in a CIF file, through gemmi.
+"""PDB and mmCIF files, through gemmi. Every alternative location counts, with its occupancy."""
 
-Every alternative location counts, with its occupancy.
-"""
-
-import itertools
-import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import gemmi
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.io.paths import open_text, require_text
-from distpairs.scattering.atoms import Atoms, cell_as_box
-from distpairs.scattering.factors import Species
+from distpairs.scattering import elements
+from distpairs.scattering.atoms import Atoms, NamedAtoms, cell_as_box
+from distpairs.scattering.crystals import Crystal, parse_cif, read_crystal, species_name
 from distpairs.scattering.options import ScatterOptions
-from distpairs.scattering.shapes import Shape
 
 _ATOM = re.compile(r"(?im)^(?:ATOM|HETATM).*$")
-_DISPLACED_ATOM = re.compile(r"(?im)^(?!REMARK|#|ATOM|HETATM)(.+?)(?:ATOM|HETATM) *\d.*\d\.\d{3}")
+_DISPLACED_ATOM = re.compile(
+    r"(?im)^(?!REMARK|TITLE|HEADER|COMPND|#|ATOM|HETATM)(.+?)(?:ATOM|HETATM) *\d(.*\d\.\d{3}){3}"
+)
+# An atom whose three decimal points are not in their columns, or that ends in a line number.
+_IRREGULAR_ATOM = re.compile(
+    r"(?im)^(?=ATOM|HETATM)"
+    r"(?:(?!.{31}[ \d-]{3}(?:\.\d{3}[ \d-]{4}){2}\.\d).*|.{72}\w{4}[ \d]{3}\d *)$"
+)
+_SHIFTED = re.compile(r".{29}(.{0,3}?) ((?:[ \d-]{4}\.\d{3}){3}.*)")
+_NO_ELEMENT = re.compile(r"(?im)^(?=ATOM|HETATM)(?!.{76}[^\nA-Z]?[A-Z]).{12}(.{4}).(.{3})")
+_POLYMERS = {"HID", "HIE", "HIP", "HSD", "HSE", "HSP", "CYX", "CYM", "ASH", "GLH", "LYN", "NME"}
+_POLYMERS |= {"ADE", "CYT", "GUA", "THY", "URA"} | elements.WATERS
 
-MAX_ATOMS = 100_000_000
+
+class _Choices(NamedTuple):
+    path: Path
+    options: ScatterOptions
+    periodic: bool | None
+    unstated: Collection[tuple[str, str]] = ()  # names and residues that have no element
 
 
 def read_with_gemmi(
     path: Path, is_cif: bool, periodic: bool | None, options: ScatterOptions
-) -> list[Atoms]:
+) -> Sequence[Atoms] | Crystal:
     with open_text(path) as stream:
         text = stream.read()
     require_text(path, text)
-    choices = (options.assembly, options.waters == "keep", periodic)
+    choices = _Choices(path, options, periodic)
     if not is_cif:
         options.refuse_for("a PDB file")
-        return _read_pdb(path, text, *choices)
-    for block in gemmi.cif.read_string(text):
-        if block.find_values("_atom_site.Cartn_x"):
-            options.refuse_for("an mmCIF file")
-            return _read_mmcif(path, block, *choices)
-        if block.find_values("_atom_site_fract_x"):
-            options.refuse_for("a crystal")
-            return [_cut_crystal(path, block, options.shape, options.cells)]
-    raise InputError(f"{path} has no atoms: neither _atom_site.Cartn_x nor _atom_site_fract_x")
+        return _read_pdb(_mended(path, text), choices)
+    tags = "_atom_site.Cartn_x", "_atom_site_fract_x"
+    blocks = [block for block in parse_cif(path, text) if any(map(block.find_values, tags))]
+    if not blocks:
+        raise InputError(f"{path} has no atoms: neither {' nor '.join(tags)}")
+    if len(blocks) > 1:
+        warn(f"{path} holds {len(blocks)} structures, and only the first is used: {blocks[0].name}")
+    if blocks[0].find_values(tags[0]):
+        options.refuse_for("an mmCIF file")
+        return _read_mmcif(blocks[0], choices)
+    options.refuse_for("a crystal")
+    return read_crystal(path, blocks[0], options.renamed)
 
 
-def _read_pdb(
-    path: Path, text: str, assembly: str | None, waters: bool, periodic: bool | None
-) -> list[Atoms]:
-    _check_atom_lines(path, text)
+def _read_pdb(text: str, choices: _Choices) -> list[NamedAtoms]:
+    path = choices.path
     # gemmi stops at END, which some programs write after each frame, and keeps only one CRYST1.
     parts = [part for part in re.split(r"(?im)^END\b.*$", text) if _ATOM.search(part)]
     structures = [gemmi.read_pdb_string(part) for part in parts]
-    frames = _frames(path, structures, assembly, waters)
-    if periodic and frames:
+    unstated = {(name.strip(), residue.strip()) for name, residue in set(_NO_ELEMENT.findall(text))}
+    frames = _frames(structures, choices._replace(unstated=unstated))
+    if choices.options.frames is None and _are_one_assembly(path, frames):
+        warn(f"the {len(frames)} models of {path} are joined, as the parts of one assembly")
+        frames = [NamedAtoms.joined(frames)]
+    if choices.periodic and frames:
         cells = re.findall(r"(?im)^CRYST1.*$", text)
         if len(cells) not in (1, len(frames)):
             raise InputError(
@@ -61,37 +78,63 @@ def _read_pdb(
             )
         for k, frame in enumerate(frames):
             frame.box = _box(path, gemmi.read_pdb_string(cells[k % len(cells)]).cell)
-    elif periodic is None and frames and _looks_simulated(structures[0]):
+    elif choices.periodic is None and frames and _looks_simulated(structures[0]):
         warn(f"{path} is taken as one particle; --boundary periodic makes its cell a periodic box")
     return frames
 
 
-def _read_mmcif(
-    path: Path, block: gemmi.cif.Block, assembly: str | None, waters: bool, periodic: bool | None
-) -> list[Atoms]:
+def _read_mmcif(block: gemmi.cif.Block, choices: _Choices) -> list[NamedAtoms]:
     structure = gemmi.make_structure_from_block(block)
-    frames = _frames(path, [structure], assembly, waters)
-    for frame in frames if periodic else ():
-        frame.box = _box(path, structure.cell)
+    frames = _frames([structure], choices)
+    for frame in frames if choices.periodic else ():
+        frame.box = _box(choices.path, structure.cell)
     return frames
 
 
-def _frames(
-    path: Path, structures: list[gemmi.Structure], assembly: str | None, waters: bool
-) -> list[Atoms]:
-    frames = []
+def _mended(path: Path, text: str) -> str:
+    """gemmi skips a line that it does not know, and reads what is no number as 0."""
+
+    def fault(found: re.Match[str], what: str) -> InputError:
+        number = text.count("\n", 0, found.start()) + 1
+        return InputError(f"{path}, line {number}: {what}")
+
+    def mend(atom: re.Match[str]) -> str:
+        line = atom[0]
+        if (shifted := _SHIFTED.fullmatch(line)) and (excess := len(shifted[1])):
+            # A serial number or a residue's number has outgrown its columns.
+            serial = min(len(line[11:]) - len(line[11:].lstrip("0123456789")), excess)
+            line = line[:6] + line[6 + serial :]
+            line = line[:22] + line[22 + excess - serial :]
+        try:
+            for start in (30, 38, 46):
+                float(line[start : start + 8])
+            if line[29] in "-0123456789":
+                raise ValueError
+        except ValueError:
+            rule = "columns 31 to 54 must hold x, y and z, eight columns each"
+            raise fault(atom, f"{rule}, not {atom[0][30:54]!r}") from None
+        return line[:72] if re.fullmatch(r"\w{4}[ \d]{3}\d *", line[72:]) else line
+
+    if atom := _DISPLACED_ATOM.search(text):
+        raise fault(atom, f"ATOM or HETATM must start its line, but follows {atom[1]!r:.40}")
+    return _IRREGULAR_ATOM.sub(mend, text)
+
+
+def _frames(structures: list[gemmi.Structure], choices: _Choices) -> list[NamedAtoms]:
+    frames: list[NamedAtoms] = []
     for structure in structures:
         structure.setup_entities()
-        _assemble(path, structure, assembly)
-        if not waters:
-            structure.remove_waters()
-        frames += [_atoms(path, model) for model in structure if model.count_atom_sites()]
-    if frames and not structures[0][0].has_hydrogen():
-        residues = (residue for chain in structures[0][0] for residue in chain)
-        known = (gemmi.find_tabulated_residue(residue.name) for residue in residues)
+        _assemble(choices.path, structure, choices.options.assembly)
+        for model in (model for model in structure if model.count_atom_sites()):
+            frames.append(_atoms(model, choices, report=not frames))
+    if frames and not np.isin(frames[0].species, ("H", "D")).any():
+        known = map(gemmi.find_tabulated_residue, np.unique(frames[0].residues).tolist())
         if any(info is not None and info.hydrogen_count for info in known):
-            warn(f"{path} has no hydrogens, and none are added: the curve lacks their scattering")
-    return frames
+            warn(
+                f"{choices.path} has no hydrogens, and none are added: the curve lacks their "
+                "scattering"
+            )
+    return [frame for frame in frames if len(frame)]
 
 
 def _assemble(path: Path, structure: gemmi.Structure, assembly: str | None) -> None:
@@ -110,37 +153,77 @@ def _assemble(path: Path, structure: gemmi.Structure, assembly: str | None) -> N
         )
 
 
-def _atoms(path: Path, model: gemmi.Model) -> Atoms:
-    atoms = [atom for chain in model for residue in chain for atom in residue]
-    species = [_species_name(atom.element, atom.charge, atom.name) for atom in atoms]
+def _are_one_assembly(path: Path, frames: Sequence[Atoms]) -> bool:
+    """The PDB's .pdb1 files have a model for each copy. Those of an NMR entry lie on each other."""
+    if len(frames) < 2 or not re.search(r"(?i)\.pdb\d+(\.gz)?$", path.name):
+        return False
+    from scipy.spatial import KDTree
+
+    return bool(np.mean(KDTree(frames[0].positions).query(frames[1].positions)[0] < 1.5) < 0.2)
+
+
+def _atoms(model: gemmi.Model, choices: _Choices, report: bool) -> NamedAtoms:
+    residues = [residue for chain in model for residue in chain]
+    atoms = [atom for residue in residues for atom in residue]
+    of_residue = np.repeat([one.name for one in residues], [len(one) for one in residues])
+    names, positions = np.array([a.name for a in atoms]), np.array([a.pos.tolist() for a in atoms])
     occupancies = np.round([atom.occ for atom in atoms], 6)  # gemmi keeps them in float32
     if not occupancies.any():
-        warn(f"every occupancy in {path} is 0, and is taken as 1")
         occupancies += 1
-    return Atoms([atom.pos.tolist() for atom in atoms], species, occupancies)
+        if report:
+            warn(f"every occupancy in {choices.path} is 0, and is taken as 1")
+
+    kinds: dict[tuple[str, str, str, int], list[int]] = {}
+    for k, (atom, residue) in enumerate(zip(atoms, of_residue.tolist(), strict=True)):
+        kinds.setdefault((atom.name, residue, atom.element.name, atom.charge), []).append(k)
+    species, guessed = np.empty(len(atoms), "U8"), np.zeros(len(atoms), bool)
+    for (name, residue, _, charge), rows in kinds.items():
+        element = atoms[rows[0]].element
+        found = _guess(name, residue, element, np.array(rows), positions, choices)
+        species[rows] = species_name(element, charge, name) if found is None else found
+        guessed[rows] = found is not None
+    if report:
+        guessed &= species != names
+        elements.report_guesses(choices.path, names[guessed], species[guessed])
+    chosen = species != elements.VIRTUAL
+    if choices.options.waters == "drop":
+        chosen &= ~np.isin(np.strings.upper(of_residue), list(elements.WATERS))
+    columns = positions, species, occupancies, names, of_residue
+    return NamedAtoms(*(column[chosen] for column in columns))
 
 
-def _species_name(element: gemmi.Element, charge: int, label: str) -> str:
-    """An atom of no known element keeps its label, which `species` can then rename."""
-    return str(Species(element.name, charge)) if element.atomic_number else label
-
-
-def _check_atom_lines(path: Path, text: str) -> None:
-    """gemmi skips a line that it does not know, and reads what is no number as 0."""
-
-    def fault(found: re.Match[str], what: str) -> InputError:
-        number = text.count("\n", 0, found.start()) + 1
-        return InputError(f"{path}, line {number}: {what}")
-
-    if atom := _DISPLACED_ATOM.search(text):
-        raise fault(atom, f"ATOM or HETATM must start its line, but follows {atom[1]!r:.40}")
-    for atom in _ATOM.finditer(text):
-        try:
-            for start in (30, 38, 46):
-                float(atom[0][start : start + 8])
-        except ValueError:
-            rule = "columns 31 to 54 must hold x, y and z, eight columns each"
-            raise fault(atom, f"{rule}, not {atom[0][30:54]!r}") from None
+def _guess(
+    name: str,
+    residue: str,
+    element: gemmi.Element,
+    rows: np.ndarray,
+    positions: np.ndarray,
+    choices: _Choices,
+) -> str | np.ndarray | None:
+    """None where gemmi's element stands. Without a column for it, gemmi reads the name alone."""
+    is_known = bool(element.atomic_number)
+    if not is_known and name.capitalize() in choices.options.renamed:
+        return None
+    is_open = not is_known or (name, residue) in choices.unstated
+    is_membrane = residue == "DUM" and name in ("N", "O")
+    may_be_site = is_open or residue.upper() in elements.WATERS
+    if is_membrane or (may_be_site and elements.is_virtual(name, residue)):
+        return elements.VIRTUAL
+    if not is_open:
+        return None
+    info = gemmi.find_tabulated_residue(residue)
+    is_listed = info is not None and (info.is_amino_acid() or info.is_nucleic_acid())
+    if is_listed or residue.upper() in _POLYMERS:
+        return elements.in_polymer(name) or name
+    if (ion := elements.as_ion(name, residue)) and gemmi.Element(ion).atomic_number:
+        return ion
+    # " CA " is aligned as carbon, but GROMACS aligns " CL " and " ZN " so too.
+    if element.name in ("C", "N", "H", "P") and not re.match(r"(?i)CL|CU|NI|PT", name):
+        return element.name
+    if (found := elements.by_bonds(name, rows, positions)).all():
+        return found
+    symbol = gemmi.Element(re.sub(r"[\W\d].*", "", name.lstrip("0123456789"))[:2] or "X")
+    return symbol.name if symbol.atomic_number else element.name if is_known else None
 
 
 def _box(path: Path, cell: gemmi.UnitCell) -> np.ndarray | None:
@@ -152,47 +235,3 @@ def _box(path: Path, cell: gemmi.UnitCell) -> np.ndarray | None:
 def _looks_simulated(structure: gemmi.Structure) -> bool:
     measured = "_exptl.method" in dict(structure.info)
     return structure.cell.is_crystal() and structure.spacegroup_hm in ("", "P 1") and not measured
-
-
-def _cut_crystal(
-    path: Path, block: gemmi.cif.Block, shapes: Sequence[Shape], cells: Sequence[int] | None
-) -> Atoms:
-    """Whole cells along a, b and c, or the atoms within any of the shapes."""
-    if bool(shapes) == (cells is not None):
-        raise InputError(
-            f"{path} is a crystal: cut a particle from it with either --shape, such as "
-            "sphere:radius=20, or --cells, such as 10 10 10"
-        )
-    crystal = gemmi.make_small_structure_from_block(block)
-    sites = crystal.get_all_unit_cell_sites()  # images within 0.4 Å of each other merge
-    if not sites or not crystal.cell.is_crystal():
-        raise InputError(f"{path} lacks a cell or its sites")
-    if crystal.spacegroup is None and not crystal.symops and crystal.spacegroup_hm:
-        raise InputError(f"{path}: the space group {crystal.spacegroup_hm!r} is unknown")
-    fractions = np.array([site.fract.tolist() for site in sites])
-    fractions -= np.floor(fractions + 1e-9)
-    vectors = np.array(crystal.cell.orth.mat.tolist()).T
-
-    first, last = (np.zeros(3), np.array(cells)) if cells else _cells_around(shapes, vectors)
-    if (total := len(sites) * math.prod(last - first)) > MAX_ATOMS:
-        raise InputError(f"cutting that from {path} takes {total:.2g} atoms; {MAX_ATOMS:,} at most")
-    origins = np.stack(np.meshgrid(*map(np.arange, first, last)), axis=-1).reshape(-1, 3)
-    by_site = []
-    for fraction in fractions:
-        positions = (origins + fraction) @ vectors
-        if shapes:
-            positions = positions[np.any([shape.contains(positions) for shape in shapes], axis=0)]
-        by_site.append(positions)
-    sizes = [len(positions) for positions in by_site]
-    return Atoms(
-        np.concatenate(by_site),
-        np.repeat([_species_name(site.element, site.charge, site.label) for site in sites], sizes),
-        np.repeat([site.occ for site in sites], sizes),
-    )
-
-
-def _cells_around(shapes: Sequence[Shape], vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    signs = np.array(list(itertools.product((-1, 1), repeat=3)))
-    corners = np.concatenate([shape.place(signs * shape.half_axes()) for shape in shapes])
-    fractions = corners @ np.linalg.inv(vectors)
-    return np.floor(fractions.min(axis=0) - 1e-9), np.floor(fractions.max(axis=0) + 1e-9) + 1

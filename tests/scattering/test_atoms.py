@@ -164,3 +164,12 @@ def test_decimal_commas_in_a_file_of_q_do_not_pass_for_two_columns(tmp_path):
     (tmp_path / "q.csv").write_text("0,1\n0,2\n1,5\n")
     with pytest.raises(InputError, match="decimal commas"):
         scatter(mixture(), q=tmp_path / "q.csv")
+
+
+def test_a_strong_absorber_scatters_by_its_whole_length():
+    q, pair = np.array([0.0, 1.0]), Atoms([[0, 0, 0], [0, 0, 2.4]], ["Sm", "O"])
+    with pytest.warns(DistpairsWarning, match="Sm absorbs neutrons"):
+        found = scatter(pair, q=q, radiation="neutron")["intensity"]
+    sm, o = 0.80 - 1.65j, 5.803  # Sears, Neutron News 3, 26 (1992)
+    expected = abs(sm) ** 2 + o**2 + 2 * sm.real * o * np.sinc(2.4 * q / np.pi)
+    np.testing.assert_allclose(found, expected, rtol=0.012)

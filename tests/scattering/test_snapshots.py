@@ -111,3 +111,28 @@ def test_a_cell_that_is_periodic_along_some_axes_is_refused(tmp_path):
     with pytest.raises(InputError, match="some axes only"):
         scatter(tmp_path / "slab.xyz")
     assert "gr" not in scatter(tmp_path / "slab.xyz", boundary="free", q=Q)
+
+
+def copper():
+    cells = np.mgrid[:6, :6, :6].reshape(3, -1).T
+    return Atoms(1.8 * cells[cells.sum(axis=1) % 2 == 0], "Cu", box=10.8)
+
+
+def test_a_negative_intensity_is_explained():
+    with pytest.warns(DistpairsWarning, match="negative at .* cut off at 5.4"):
+        scatter(copper(), q="0.5:8:76")
+
+
+@pytest.mark.filterwarnings("ignore:.*negative")
+def test_a_b_factor_widens_the_peaks_of_a_periodic_pdf():
+    result = scatter(copper(), q=Q, b_factor=0.5, r_step=0.01)
+    r, first, variance = result["pdf/r"], 1.8 * 2**0.5, 2 * 0.5 / (8 * np.pi**2)
+    peak = 12 / first * np.exp(-((r - first) ** 2) / (2 * variance)) / (2 * np.pi * variance) ** 0.5
+    expected = peak * 108 / 107 - 4 * np.pi * r * 108 / 10.8**3
+    np.testing.assert_allclose(result["pdf/G"][r < 3], expected[r < 3], atol=0.02)
+
+
+def test_a_list_of_free_atoms_is_averaged():
+    frames = [Atoms([[0, 0, 0], [0, 0, d]], "C") for d in (2, 3)]
+    expected = 2 + np.sinc(np.outer(Q, [2, 3]) / np.pi).sum(axis=1)
+    np.testing.assert_allclose(scatter(frames, q=Q, radiation="none")["intensity"], expected, 1e-5)

@@ -7,8 +7,12 @@ from periodictable.cromermann import fxrayatq
 from scattering.answers import direct_sum, gold_sphere
 
 from distpairs import DistpairsWarning, InputError, scatter
+from distpairs.scattering.models import read_structure
+from distpairs.scattering.options import ScatterOptions
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(no hydrogens|taken as neutral|atomic numbers)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(no hydrogens|taken as neutral|atomic numbers|guessed)"
+)
 
 CRYSTAL = """data_test
 _cell_length_a {a}
@@ -151,10 +155,10 @@ def test_a_haem_iron_counts_and_missing_hydrogens_are_reported(tmp_path):
 
 
 def test_an_unknown_atom_can_be_renamed(tmp_path):
-    path = written(tmp_path, "a.pdb", pdb_line("OW  ", 0, residue="SOL"))
+    path = written(tmp_path, "a.pdb", pdb_line("ZZ  ", 0, residue="LIG"))
     with pytest.raises(InputError, match="--species"):
         scatter(path)
-    assert scatter(path, species="OW=O", q=[0])["intensity"][0] == pytest.approx(64, rel=1e-3)
+    assert scatter(path, species="ZZ=O", q=[0])["intensity"][0] == pytest.approx(64, rel=1e-3)
 
 
 def test_the_images_of_a_rounded_site_merge(tmp_path):
@@ -219,12 +223,175 @@ def test_xyz_as_people_save_it(tmp_path, text):
         ("a.cif", "data_a\n_cell_length_a 4\n", "neither _atom_site"),
         ("a.cif", "no CIF at all", "cannot read"),
         ("a.cif", GOLD, "is a crystal.*--shape.*--cells"),
+        ("a.cif", GOLD + "_cell_length_a 5\n", "_cell_length_a twice"),
+        ("a.cif", GOLD.replace("F m -3 m", "F x"), "'F x' is unknown"),
+        ("a.cif", GOLD.replace("0 0 0", "0 ? 0"), "Au1 lacks a coordinate"),
+        ("a.cif", GOLD.replace("4.0782", "4,0782"), "cell's three lengths"),
         ("a.txt", "0 0 0", "cannot tell the format"),
     ],
 )
 def test_bad_files_are_named(tmp_path, name, text, message):
     with pytest.raises(InputError, match=message):
         scatter(written(tmp_path, name, text))
+
+
+def pdb_of(*atoms):
+    """Each atom is its four columns of name, its residue and its x."""
+    return "".join(pdb_line(name, x, residue=residue) for name, residue, x in atoms)
+
+
+@pytest.mark.parametrize(
+    ("atoms", "expected"),
+    [
+        ([("CA  ", "SER", 0), ("HG  ", "SER", 3), ("1HB ", "SER", 6)], {"C": 1, "H": 2}),
+        ([("CD  ", "HSD", 0), ("NE2 ", "HSD", 4), ("SE  ", "MSE", 8)], {"C": 1, "N": 1, "Se": 1}),
+        ([(" SOD", "SOD", 0), (" CLA", "CLA", 3), (" CAL", "CAL", 6)], {"Na": 1, "Cl": 1, "Ca": 1}),
+        ([(" NA ", " NA", 0), (" ZN ", "ZN2", 3), (" CA ", "ION", 6)], {"Na": 1, "Zn": 1, "Ca": 1}),
+        (
+            [("NA  ", "HEM", 0), ("C1A ", "HEM", 1.4), ("FE  ", "HEM", -2)],
+            {"N": 1, "C": 1, "Fe": 1},
+        ),
+        ([(" CL1", "LIG", 0), (" C2 ", "LIG", 1.75), (" CA ", "LIG", 5)], {"Cl": 1, "C": 2}),
+        ([("OW  ", "SOL", 0), ("HW1 ", "SOL", 1), (" MW ", "SOL", 0.15)], {"O": 1, "H": 1}),
+        ([(" OH2", "TIP", 0), (" OM ", "TIP", 0.15), (" LP1", "TIP", 0.7)], {"O": 1}),
+        ([(" CB ", "ALA", 0), ("MCB1", "ALA", 0.5), (" QB ", "ALA", 0.4)], {"C": 1}),
+    ],
+)
+def test_elements_are_guessed_from_name_and_residue(tmp_path, atoms, expected):
+    with pytest.warns(DistpairsWarning, match="guessed from names|virtual sites"):
+        result = scatter(written(tmp_path, "a.pdb", pdb_of(*atoms)), q=[0])
+    assert composition(result) == expected
+
+
+def test_a_simulations_waters_are_dropped_too(tmp_path):
+    path = written(tmp_path, "a.pdb", pdb_of((" C  ", "LIG", 0), (" OW ", "SOL", 3)))
+    assert composition(scatter(path, q=[0], waters="drop")) == {"C": 1}
+
+
+def test_names_in_xyz_are_read_by_their_bonds(tmp_path):
+    rows = ["N 0", "CA 1.45", "CB 2.9", "CA 9", "Ca 12", "OW 15", "HW1 16", "MW 15.1", "CL 20"]
+    path = written(tmp_path, "a.xyz", "9\n\n" + "".join(f"{row} 0 0\n" for row in rows))
+    with pytest.warns(DistpairsWarning) as caught:
+        found = composition(scatter(path, q=[0]))
+    assert found == {"N": 1, "C": 2, "Ca": 2, "O": 1, "H": 1, "Cl": 1}
+    assert "1 virtual sites (MW)" in str(caught[0].message)
+    assert "C for CA, CB" in str(caught[1].message)
+    with pytest.warns(DistpairsWarning):
+        assert "Ow" in composition(scatter(path, q=[0], species="OW=S"))
+
+
+WATER = "ATOM      1  OH2 HOH A   1    -101.000   2.000   3.000  1.00  0.00           O\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        WATER.replace("    1  OH2", "100000  OH2").replace("-101.000", "  -1.000"),
+        WATER.replace("A   1", "A10000"),
+        WATER.replace("    1  OH2", "1000000  OH2").replace("A   1", "A10000"),
+        WATER.replace("           O", "      0XYZ 101"),
+        "TITLE     ALL-ATOM 2 WATER t=   0.00000 1.000 2.000\n" + WATER,
+    ],
+)
+def test_pdb_files_that_outgrow_their_columns(tmp_path, text):
+    (atoms,) = read_structure(written(tmp_path, "a.pdb", text), ScatterOptions())
+    assert atoms.species.tolist() == ["O"]
+    assert atoms.positions.tolist() == [[-101 if "-101" in text else -1, 2, 3]]
+
+
+def test_a_coordinate_that_outgrows_its_columns_is_refused(tmp_path):
+    with pytest.raises(InputError, match="columns 31 to 54"):
+        scatter(written(tmp_path, "a.pdb", WATER.replace("-101.000", "-1010.000")))
+
+
+def test_the_models_of_an_assembly_are_one_particle(tmp_path):
+    def points(name, apart):
+        models = (f"MODEL {k + 1:8}\n{pdb_line(' C  ', k * apart)}ENDMDL\n" for k in range(2))
+        return scatter(written(tmp_path, name, "".join(models)), q=[0]).attributes["points"]
+
+    with pytest.warns(DistpairsWarning, match="2 models .* are joined"):
+        assert points("a.pdb1", 8) == 2
+    for name, apart in (("a.pdb", 8), ("nmr.pdb1", 0.3)):
+        with pytest.warns(DistpairsWarning, match="only the first is used"):
+            assert points(name, apart) == 1
+
+
+def test_atoms_of_no_occupancy_are_reported(tmp_path):
+    text = pdb_line(" C  ", 0) + pdb_line(" H  ", 1).replace("1.00  0.00", "0.00  0.00")
+    with pytest.warns(DistpairsWarning, match="1 atoms of H have an occupancy of 0"):
+        assert composition(scatter(written(tmp_path, "a.pdb", text), q=[0])) == {"C": 1}
+
+
+def cubic(group, site, more="", a=5.43):
+    text = CRYSTAL.format(a=a, c=a, gamma=90, group=group, site=site).replace(
+        "loop_", more + "loop_"
+    )
+    return text.replace("_symmetry_space_group_name_H-M ''\n", "")
+
+
+def occupied(text):
+    return text.replace("_fract_z\n", "_fract_z\n_atom_site_occupancy\n")
+
+
+FIRST, SECOND = "Si 0 0 0", "Si 0.125 0.125 0.125"
+
+
+@pytest.mark.filterwarnings("error::distpairs.DistpairsWarning")
+@pytest.mark.parametrize(
+    ("text", "atoms"),
+    [
+        (cubic("", FIRST, "_space_group_IT_number 225\n"), 4),
+        (cubic("F 4/m -3 2/m", FIRST), 4),
+        (cubic("Fm-3m (225)", FIRST), 4),
+        (cubic("P 2_1/n 2_1/m 2_1/a", "Si 0.1 0.25 0.3"), 4),
+        (cubic("F m -3 m", FIRST).replace("'", ""), 4),
+        (cubic("F m -3 m", FIRST, "_cell_volume 160\n" * 2 + "_chemical_name_common a b\n"), 4),
+        (cubic("F m -3 m", FIRST).replace("_cell_", "_cell.").replace("_site_", "_site."), 4),
+        (cubic("F m -3 m", FIRST + "\nSi2 0 0.5 0.5\nSi3 0.5 0 0.5"), 4),
+        (occupied(cubic("F m -3 m", "Si1 0 0 0 0.5\nSi2 0 0.5 0.5 0.5")), 2),
+        (occupied(cubic("F m -3 m", "Si1 0 0 0 0.5\nSi2 0 0 0 0.5")), 4),
+        (occupied(cubic("P -1", "Si 0.53 0.5 0.5 0.5")), 1),
+        (occupied(cubic("P m -3 m", "Si 0.03 0 0 0.1")), 0.6),
+        (cubic("F d -3 m", FIRST, "_chemical_formula_sum Si\n_cell_formula_units_Z 8\n"), 8),
+        (cubic("F d -3 m", SECOND, "_chemical_formula_sum Si\n_cell_formula_units_Z 8\n"), 8),
+        (cubic("F d -3 m", FIRST, "_space_group_IT_coordinate_system_code 1\n"), 8),
+        (cubic("F d -3 m S", FIRST), 8),
+        (cubic("F d -3 m Z", SECOND), 8),
+        (cubic("F 41/d -3 2/m (origin choice 2)", SECOND), 8),
+        (cubic("F d -3 m:2", FIRST), 16),
+    ],
+)
+def test_crystals_as_programs_write_them(tmp_path, text, atoms):
+    result = scatter(written(tmp_path, "a.cif", text), cells=1, q=[0])
+    assert composition(result) == pytest.approx({"Si": atoms})
+
+
+@pytest.mark.parametrize(
+    ("text", "atoms", "message"),
+    [
+        (cubic("F d -3 m", SECOND), {"Si": 8}, "read in F d -3 m:2"),
+        (cubic("F d -3 m", FIRST), {"Si": 8}, "read in F d -3 m:1"),
+        (cubic("", SECOND, "_symmetry_Int_Tables_number 227\n"), {"Si": 8}, "F d -3 m:2"),
+        (
+            cubic("F d -3 m", "Mg .125 .125 .125\nAl .5 .5 .5\nO .2624 .2624 .2624", a=8.08),
+            {"Mg": 8, "Al": 16, "O": 32},
+            "read in F d -3 m:2",
+        ),
+        (cubic("P n -3 m", "Cu 0 0 0\nO .25 .25 .25", a=4.27), {"Cu": 4, "O": 2}, "P n -3 m:2"),
+        (cubic("", FIRST), {"Si": 1}, "no symmetry"),
+        (cubic("P 1", "O1 0 0 0\nHO1 .18 0 0"), {"O": 1, "H": 1}, "H for HO1"),
+        (cubic("P 1", "Si 0 0 0\nAl 0 0 0"), {"Si": 1, "Al": 1}, "occupancy at the place"),
+        (GOLD + GOLD.replace("data_test", "data_other"), {"Au": 4}, "2 structures"),
+        (
+            cubic("P 1", FIRST, "_chemical_formula_sum Si\n_cell_formula_units_Z 8\n"),
+            {"Si": 1},
+            "its formula is 8 × Si",
+        ),
+    ],
+)
+def test_what_a_crystal_leaves_open_is_reported(tmp_path, text, atoms, message):
+    with pytest.warns(DistpairsWarning, match=message):
+        assert composition(scatter(written(tmp_path, "a.cif", text), cells=1, q=[0])) == atoms
 
 
 def test_an_end_with_text_after_it_loses_no_frame(tmp_path):
