@@ -31,7 +31,6 @@ typedef __m256i x86_int;
 INLINE u32 sign_bits(vint v) { return _mm256_movemask_ps((vfloat)v); }
 #endif
 INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return X86(fmadd_ps)(a, b, c); }
-INLINE vfloat vfloat_of(vint v) { return X86(cvtepi32_ps)((x86_int)v); }
 INLINE vfloat vsqrt(vfloat v) { return X86(sqrt_ps)(v); }
 INLINE vfloat vmin(vfloat a, vfloat b) { return X86(min_ps)(a, b); }
 INLINE vfloat vmax(vfloat a, vfloat b) { return X86(max_ps)(a, b); }
@@ -44,7 +43,6 @@ INLINE u32 sign_bits(vint v) {
   return bits[0] | bits[1] | bits[2] | bits[3];
 }
 INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return a * b + c; }
-INLINE vfloat vfloat_of(vint v) { return (vfloat){v[0], v[1], v[2], v[3]}; }
 INLINE vfloat vsqrt(vfloat v) {
   return (vfloat){sqrtf(v[0]), sqrtf(v[1]), sqrtf(v[2]), sqrtf(v[3])};
 }
@@ -55,6 +53,14 @@ INLINE vuint vmin_unsigned(vuint a, vuint b) { return (vuint)vselect(a < b, (vin
 
 INLINE vfloat splat(float value) { return value - (vfloat){0}; }
 INLINE vfloat vabs(vfloat v) { return (vfloat)((vint)v & 0x7fffffff); }
+
+INLINE vfloat vfloat_of(vint v) {
+#if LANES > 4
+  return X86(cvtepi32_ps)((x86_int)v);
+#else
+  return (vfloat){v[0], v[1], v[2], v[3]};
+#endif
+}
 
 INLINE vint lane_numbers(void) {
   vint lanes;
