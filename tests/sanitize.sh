@@ -2,7 +2,7 @@
 # Runs the pair kernels' tests under GCC's sanitizers, in a copy of the checkout, and on a GPU
 # under compute-sanitizer where that is installed.
 source "$(dirname "$0")/scratch.sh"
-cp -r "$repository"/{CMakeLists.txt,pyproject.toml,distpairs,kernels,tests} .
+copy_checkout
 
 tests=(-S -m pytest -q -x -s tests/counting/test_kernels.py tests/counting/test_properties.py)
 export PYTHONPATH="$scratch:$libraries" ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1

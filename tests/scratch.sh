@@ -7,3 +7,5 @@ python=$(cd "$(dirname "$1")" && pwd)/$(basename "$1")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
+
+copy_checkout() { cp -r "$repository"/{CMakeLists.txt,pyproject.toml,configs,distpairs,kernels,tests} .; }

@@ -55,8 +55,7 @@ def address(array: Any) -> int:
 def instruction_sets() -> list[str]:
     """The builds that this processor runs, best first."""
     probe = library("dialect", "portable")
-    runs = {"avx512": probe.runs_avx512(), "avx2": probe.runs_avx2(), "portable": True}
-    return [name for name, supported in runs.items() if supported]
+    return [name for name in ("avx512", "avx2", "neon") if probe[f"runs_{name}"]()] + ["portable"]
 
 
 def chosen_instruction_set() -> str:

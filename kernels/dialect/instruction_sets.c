@@ -14,3 +14,9 @@ int runs_avx512(void) {
 int runs_avx2(void) { return 0; }
 int runs_avx512(void) { return 0; }
 #endif
+
+#if defined(__aarch64__)
+int runs_neon(void) { return 1; }
+#else
+int runs_neon(void) { return 0; }
+#endif

@@ -1,5 +1,6 @@
 // The widest float32 vectors of the instruction set being built. Arithmetic, shifts and
-// comparisons are the compiler's own; only what they cannot say is spelled for each set.
+// comparisons are the compiler's own; only what they cannot say is spelled for each set: AVX-512,
+// AVX2, NEON and plain C. Every 64-bit ARM has NEON, so it is the build that defines that name.
 #pragma once
 #include "dialect/dialect.h"
 
@@ -37,6 +38,14 @@ INLINE vfloat vmax(vfloat a, vfloat b) { return X86(max_ps)(a, b); }
 INLINE vuint vmin_unsigned(vuint a, vuint b) {
   return (vuint)X86(min_epu32)((x86_int)a, (x86_int)b);
 }
+#elif defined(NEON)
+#include <arm_neon.h>
+INLINE u32 sign_bits(vint v) { return vaddvq_s32((v >> 31) & (vint){1, 2, 4, 8}); }
+INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
+INLINE vfloat vsqrt(vfloat v) { return vsqrtq_f32(v); }
+INLINE vfloat vmin(vfloat a, vfloat b) { return vminnmq_f32(a, b); }
+INLINE vfloat vmax(vfloat a, vfloat b) { return vmaxnmq_f32(a, b); }
+INLINE vuint vmin_unsigned(vuint a, vuint b) { return vminq_u32(a, b); }
 #else
 INLINE u32 sign_bits(vint v) {
   vint bits = (v >> 31) & (vint){1, 2, 4, 8};
@@ -94,6 +103,8 @@ INLINE float greatest(vfloat v) {
   __m128 half = _mm_max_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
   half = _mm_max_ps(half, _mm_movehl_ps(half, half));
   return MAX(half[0], half[1]);
+#elif defined(NEON)
+  return vmaxnmvq_f32(v);
 #else
   return MAX(MAX(v[0], v[1]), MAX(v[2], v[3]));
 #endif
@@ -114,15 +125,19 @@ INLINE vmask vis_index(vuint index, u32 size) { return (vint)(~index & (index - 
 INLINE u32 mask_bits(vmask mask) { return sign_bits(mask); }
 #endif
 
+// Newton's step, which doubles the good bits.
+INLINE vfloat refined_rsqrt(vfloat v, vfloat rough) {
+  return vfma(vfma(v * rough, -rough, splat(1)), 0.5f * rough, rough);
+}
+
 // Within 2^-21 of the inverse root, relatively, for normal numbers.
 INLINE vfloat vrsqrt(vfloat v) {
-#if LANES > 4
 #if LANES == 16
-  const vfloat rough = _mm512_rsqrt14_ps(v);
-#else
-  const vfloat rough = _mm256_rsqrt_ps(v);
-#endif
-  return vfma(vfma(v * rough, -rough, splat(1)), 0.5f * rough, rough);
+  return refined_rsqrt(v, _mm512_rsqrt14_ps(v));
+#elif LANES == 8
+  return refined_rsqrt(v, _mm256_rsqrt_ps(v));
+#elif defined(NEON)
+  return refined_rsqrt(v, refined_rsqrt(v, vrsqrteq_f32(v)));  // from 8 bits
 #else
   return 1 / vsqrt(v);
 #endif
@@ -150,6 +165,12 @@ INLINE vuint vgather(const i32 *table, vuint index) {
 #define PACKINGS_16(m) PACKINGS_4(m), PACKINGS_4(m + 4), PACKINGS_4(m + 8), PACKINGS_4(m + 12)
 static const u64 PACKINGS[256] = {FOUR(PACKINGS_16, 0, 16), FOUR(PACKINGS_16, 64, 16),
                                   FOUR(PACKINGS_16, 128, 16), FOUR(PACKINGS_16, 192, 16)};
+#elif defined(NEON)
+// For each mask, the bytes of the lanes whose bits are set.
+enum { L0 = 0x03020100, L1 = 0x07060504, L2 = 0x0b0a0908, L3 = 0x0f0e0d0c };
+static const vuint PACKINGS[16] = {
+    {0},  {L0},     {L1},     {L0, L1},     {L2},     {L0, L2},     {L1, L2},     {L0, L1, L2},
+    {L3}, {L0, L3}, {L1, L3}, {L0, L1, L3}, {L2, L3}, {L0, L2, L3}, {L1, L2, L3}, {L0, L1, L2, L3}};
 #endif
 
 // Writes the lanes whose bits are set side by side, and anything after them, up to a whole vector.
@@ -159,6 +180,8 @@ INLINE void pack(void *to, vuint v, u32 bits) {
 #elif LANES == 8
   const x86_int order = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)(PACKINGS + bits)));
   _mm256_storeu_si256(to, _mm256_permutevar8x32_epi32((x86_int)v, order));
+#elif defined(NEON)
+  vst1q_u8(to, vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)PACKINGS[bits]));
 #else
   for (int k = 0, place = 0; k < LANES; place += bits >> k++ & 1) {
     const u32 value = v[k];

@@ -22,6 +22,10 @@ INLINE real with_sign_of(real size, real sign) {
 #define fused X86(fmadd_pd)
 #define root X86(sqrt_pd)
 #define larger X86(max_pd)
+#elif defined(NEON) && STORAGE_BITS == 64
+INLINE real fused(real a, real b, real c) { return vfmaq_f64(c, a, b); }
+#define root vsqrtq_f64
+#define larger vmaxnmq_f64
 #elif STORAGE_BITS < 64
 #define fused vfma
 #define root vsqrt
@@ -47,13 +51,31 @@ typedef struct {
   double link_weight, staple_weight;
 } Lattice;
 
+// Clang lacks the first builtin, and GCC 8 the second.
+#define BY_LANE(Type, value)                                       \
+  ({                                                               \
+    Type lanes_ = {0};                                             \
+    for (int lane = 0; lane < WIDTH; lane++) lanes_[lane] = value; \
+    lanes_;                                                        \
+  })
+#ifdef __clang__
+#define shuffled(v, order) BY_LANE(real, (v)[(order)[lane]])
+#else
+#define shuffled __builtin_shuffle
+#endif
+#if defined(__clang__) || __GNUC__ > 8
+#define converted __builtin_convertvector
+#else
+#define converted(v, Type) BY_LANE(Type, (v)[lane])
+#endif
+
 // The link where it lies if it can be used so, and otherwise in `room`.
 INLINE const Matrix *loaded(const StoredLink *link, const Lanes *turn, Matrix *room) {
   if (!FIXED_POINT && !turn) return (const Matrix *)link;
   EACH(i) EACH(j) {
-    Complex z = {__builtin_convertvector(link->at[i][j][0], real), __builtin_convertvector(link->at[i][j][1], real)};
+    Complex z = {converted(link->at[i][j][0], real), converted(link->at[i][j][1], real)};
     if (FIXED_POINT) z = scaled(z, real_of((scalar)1 / FIXED_ONE));
-    if (turn) z = complex_of(__builtin_shuffle(z.re, *turn), __builtin_shuffle(z.im, *turn));
+    if (turn) z = complex_of(shuffled(z.re, *turn), shuffled(z.im, *turn));
     room->at[i][j] = z;
   }
   return room;
@@ -63,7 +85,8 @@ INLINE StoredReal packed(real value) {
 #if FIXED_POINT
   const float rounder = 0x1.8p23f;  // adding it drops the fraction
   value = vmin(vmax(value, real_of(-1)), real_of(1)) * FIXED_ONE + rounder - rounder;
-  return __builtin_convertvector(__builtin_convertvector(value, vint), StoredReal);
+  const vint whole = converted(value, vint);
+  return converted(whole, StoredReal);
 #else
   return value;
 #endif
