@@ -13,7 +13,7 @@ import gemmi
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
-from distpairs.scattering import elements
+from distpairs.io import elements
 from distpairs.scattering.atoms import Atoms
 from distpairs.scattering.factors import Species, parse_species
 from distpairs.scattering.shapes import Shape

@@ -8,9 +8,10 @@ import numpy as np
 
 from distpairs.base.errors import InputError, import_extra, warn
 from distpairs.io.paths import reading
+from distpairs.io.xyz import read_xyz
 from distpairs.pairs.box import periodic_box
 from distpairs.scattering import factors
-from distpairs.scattering.atoms import Atoms, atomic_model, read_xyz, standard_name, with_elements
+from distpairs.scattering.atoms import Atoms, atomic_model, standard_name, with_elements
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.options import ScatterOptions, assignments
 from distpairs.scattering.sampling import Filling
@@ -56,7 +57,7 @@ def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
     with reading(path, RuntimeError, ValueError):
         if suffix in (".xyz", ".extxyz"):
             options.refuse_for("an XYZ file")
-            frames = read_xyz(path, periodic)
+            frames = [Atoms(*frame) for frame in read_xyz(path, periodic)]
             if options.radiation != "none":
                 frames = with_elements(path, frames, options.renamed)
         elif suffix.rstrip("0123456789") in (".pdb", ".ent", ".cif", ".mmcif"):

@@ -9,9 +9,10 @@ import gemmi
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
+from distpairs.io import elements
 from distpairs.io.paths import open_text, require_text
-from distpairs.scattering import elements
-from distpairs.scattering.atoms import Atoms, NamedAtoms, cell_as_box
+from distpairs.io.xyz import cell_as_box
+from distpairs.scattering.atoms import Atoms, NamedAtoms
 from distpairs.scattering.crystals import Crystal, parse_cif, read_crystal, species_name
 from distpairs.scattering.options import ScatterOptions
 
