@@ -29,7 +29,9 @@ _ANGLES = {
     "uas": "μas uarcsec microarcsec microarcsecond microarcseconds",
 }
 _SHORT = {word: unit for unit, rest in _ANGLES.items() for word in [unit, *rest.split()]}
-_LENGTH = re.compile(r"(?<![^\W\d])(?:[kmg]?pc|[kcmμunp]?m|å|a|angstroms?|bohr|au|lyr)(?![^\W\d])")
+_LENGTH = re.compile(
+    r"(?<![^\W\d])(?<!/)(?<!/ )(?:[kmg]?pc|[kcmμunp]?m|å|a|angstroms?|bohr|au|lyr)(?![^\W\d])"
+)
 _SAME_LENGTH = {"a": "å", "angstrom": "å", "angstroms": "å", "um": "μm"}
 
 

@@ -146,8 +146,8 @@ def _table_of(given: Any, name: str) -> Table:
             array = np.asarray(values)
         except ValueError as error:
             raise InputError(f"{name} is not a table: {error}") from None
-        if np.ma.is_masked(values) and array.dtype.kind in "fiu":
-            array = np.where(np.ma.getmaskarray(values), np.nan, array)
+        if np.ma.is_masked(values):
+            array = np.ma.array(array, mask=np.ma.getmaskarray(values))
         if array.ndim == 2 and array.shape[0] <= 3 < array.shape[1]:
             raise InputError(
                 f"{name} has shape {array.shape}, but a point is a row: transpose it, or give the "

@@ -1,17 +1,18 @@
 """Tables in NumPy, HDF5, FITS and Parquet files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distpairs.base.errors import InputError, import_extra
+from distpairs.base.errors import InputError, import_extra, warn
 from distpairs.io.columns import Block, Table, cut
 
 BLOCK_ROWS = 1 << 16
 MAX_COLUMNS = 10_000
+_ASTROPY_HEADER = ".__table_column_meta__"  # after the name of its dataset
 
 
 class _Column(NamedTuple):
@@ -34,13 +35,13 @@ class ArrayTable(Table):
         self._columns = columns
 
     def _length(self, column: int) -> int:
-        return len(self._columns[column].array)
+        return self._columns[column].array.shape[0]
 
     def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
         _require_numeric(self, [] if text else columns)
         chosen = [self._columns[k] for k in columns]
-        if len(lengths := {len(column.array) for column in chosen}) > 1:
-            sizes = ", ".join(f"{column.name} has {len(column.array):,}" for column in chosen)
+        if len(lengths := {column.array.shape[0] for column in chosen}) > 1:
+            sizes = ", ".join(f"{column.name} has {column.array.shape[0]:,}" for column in chosen)
             raise InputError(f"{self.source}: the columns differ in length: {sizes}")
         arrays = {id(column.array): column.array for column in chosen}
         step = max(BLOCK_ROWS, *((getattr(a, "chunks", None) or [0])[0] for a in arrays.values()))
@@ -53,12 +54,15 @@ class ArrayTable(Table):
 class ParquetTable(Table):
     def __init__(self, source: str, file: Any, types: Any) -> None:
         fields = list(file.schema_arrow)
+        yaml = (file.schema_arrow.metadata or {}).get(b"table_meta_yaml", b"")
+        stated = _astropy_units(source, yaml.splitlines())
+        units = [stated.get(f.name) or _unit_in(f.metadata or {}) for f in fields]
         numeric = [
             k
             for k, field in enumerate(fields)
             if types.is_integer(field.type) or types.is_floating(field.type)
         ]
-        super().__init__(source, [field.name for field in fields], numeric)
+        super().__init__(source, [field.name for field in fields], numeric, units)
         self._file = file
 
     def _length(self, column: int) -> int:
@@ -74,8 +78,9 @@ class ParquetTable(Table):
         groups = np.flatnonzero((starts[1:] > rows.start) & (starts[:-1] < rows.stop)).tolist()
         if groups:
             batches = self._file.iter_batches(BLOCK_ROWS, groups, list(dict.fromkeys(names)))
-            blocks = ([b[name].to_numpy(zero_copy_only=False) for name in names] for b in batches)
-            yield from cut(blocks, rows, int(starts[groups[0]]))
+            blocks = ([batch[name] for name in names] for batch in batches)
+            for block in cut(blocks, rows, int(starts[groups[0]])):
+                yield [cells.to_numpy(zero_copy_only=False) for cells in block]
 
 
 def open_npy(file: Path, member: str | None, resources: ExitStack) -> Table:
@@ -89,18 +94,20 @@ def open_npy(file: Path, member: str | None, resources: ExitStack) -> Table:
 def open_hdf5(file: Path, member: str | None, resources: ExitStack) -> Table:
     import h5py
 
+    def children(group: h5py.Group) -> list[Any]:
+        return [group.get(name) for name in group if not name.endswith(_ASTROPY_HEADER)]
+
     root = resources.enter_context(h5py.File(file, "r"))
     source = f"{file}:{member}" if member else str(file)
     item = root.get(member or "/")
-    while isinstance(item, h5py.Group) and len(item) == 1:
-        item = next(iter(item.values()))
-    parts = item.values() if isinstance(item, h5py.Group) else [item]
-    columns = [
-        column
-        for part in parts
-        if isinstance(part, h5py.Dataset) and (part is item or part.ndim in (1, 2))
-        for column in columns_of(source, Path(part.name).name, part, part.attrs.get("units", ""))
-    ]
+    while isinstance(item, h5py.Group) and len(children(item)) == 1:
+        (item,) = children(item)
+    columns = []
+    for part in children(item) if isinstance(item, h5py.Group) else [item]:
+        if isinstance(part, h5py.Dataset) and (part is item or part.ndim in (1, 2)):
+            stated = _astropy_units(source, part.file.get(part.name + _ASTROPY_HEADER, []))
+            own = columns_of(source, Path(part.name).name, _Dataset(part), _unit_in(part.attrs))
+            columns += [c._replace(unit=stated.get(c.name, c.unit)) for c in own]
     if not columns:
         names: list[str] = []
         root.visit(names.append)
@@ -109,23 +116,76 @@ def open_hdf5(file: Path, member: str | None, resources: ExitStack) -> Table:
     return ArrayTable(source, columns)
 
 
+class _Dataset:
+    """Of HDF5. It is checked once it is read, and netCDF's fill value is masked."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self._is_checked = dataset, False
+        self.dtype, self.shape, self.chunks = dataset.dtype, dataset.shape, dataset.chunks
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        from distpairs.io.hdf5 import require_readable
+
+        if not self._is_checked:
+            require_readable(self._dataset)
+            self._is_checked = True
+        cells, null = self._dataset[rows], self._dataset.attrs.get("_FillValue")
+        return (
+            cells if null is None or cells.dtype.names else np.ma.array(cells, mask=cells == null)
+        )
+
+
 def open_fits(file: Path, member: str | None, resources: ExitStack) -> Table:
     fits = import_extra("astropy.io.fits", "sky", "reading FITS")
-    for number, hdu in enumerate(resources.enter_context(fits.open(file))):
-        named = member is None or member.strip("/").upper() in (hdu.name.upper(), str(number))
-        if named and isinstance(hdu, fits.BinTableHDU | fits.TableHDU):
-            try:
-                fields = [(field, hdu.data[field.name]) for field in hdu.columns]
-            except (TypeError, ValueError) as error:
-                raise InputError(f"{file} is damaged or cut short: {error}") from None
-            columns = [
-                column
-                for field, array in fields
-                if array.ndim <= 2 and array[:1].size <= MAX_COLUMNS
-                for column in columns_of(str(file), field.name, array, field.unit or "")
-            ]
-            return ArrayTable(str(file), columns)
-    raise InputError(f"{file} has no table extension {member or ''}".strip())
+    tables = [
+        hdu
+        for number, hdu in enumerate(resources.enter_context(fits.open(file)))
+        if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)
+        if (
+            member.strip("/").upper() in (hdu.name.upper(), str(number))
+            if member
+            else hdu.name != "LDAC_IMHEAD"
+        )
+    ]
+    if not tables:
+        raise InputError(f"{file} has no table extension {member or ''}".strip())
+    warn_of_sequel(file, [hdu.columns.names for hdu in tables], ". Name another as FILE:NUMBER")
+    try:
+        data = tables[0].data
+        for field in tables[0].columns:  # or astropy copies every column as it lets go of the file
+            resources.callback(delattr, field, "array")
+        first = data[:1]
+        arrays = [_FitsColumn(data, field, first[field.name]) for field in tables[0].columns]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{file} is damaged or cut short: {error}") from None
+    columns = [
+        column
+        for array in arrays
+        if len(array.shape) <= 2 and sum(array.shape[1:]) <= MAX_COLUMNS
+        for column in columns_of(str(file), array.field.name, array, array.field.unit or "")
+    ]
+    return ArrayTable(str(file), columns)
+
+
+class _FitsColumn:
+    """Astropy would convert a whole column, so it is given only the rows in use."""
+
+    def __init__(self, data: Any, field: Any, first: np.ndarray) -> None:
+        self._data, self._stored, self.field = data, data.view(np.ndarray)[field.name], field
+        self.dtype, self.shape = first.dtype, (len(data), *first.shape[1:])
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        field, stored = self.field, self._stored[rows]
+        is_plain = field.bscale is field.bzero is None and stored.dtype == self.dtype
+        cells = stored if is_plain else np.asarray(self._data[rows][field.name])
+        if stored.dtype.kind == "S" and cells.dtype.kind in "fi":  # an ASCII table
+            null = np.isin(np.strings.strip(stored), [b"", str(field.null).strip().encode()])
+        elif field.null is not None and stored.dtype.kind in "iu":
+            # TNULL is the stored value, but astropy writes that of the unsigned number.
+            null = (stored == field.null) | ((cells == field.null) & (cells.dtype.kind == "u"))
+        else:
+            return cells
+        return np.ma.array(cells, mask=null)
 
 
 def open_parquet(file: Path, member: str | None, resources: ExitStack) -> Table:
@@ -139,8 +199,41 @@ def open_parquet(file: Path, member: str | None, resources: ExitStack) -> Table:
     return ParquetTable(str(file), opened, pyarrow.types)
 
 
+def warn_of_sequel(file: Path, headers: list[list[str]], hint: str = "") -> None:
+    """Tables with the same columns may be one catalogue, as of a camera's several chips."""
+    if (count := headers.count(headers[0])) > 1:
+        warn(f"{file} has {count} tables with the same columns, and only the first is read{hint}")
+
+
+def astropy_header(source: Path | str, yaml: Iterable[str]) -> dict[str, Any]:
+    """What astropy says of a table's columns, in ECSV, HDF5 and Parquet alike."""
+    meta = import_extra("astropy.table.meta", "sky", f"reading the header of {source}")
+    try:
+        header = meta.get_header_from_yaml(yaml)
+        if all("name" in column for column in header["datatype"]):
+            return header
+    except (meta.YamlParseError, KeyError, TypeError):
+        pass
+    raise InputError(f"{source} is damaged: its header of YAML does not list its columns")
+
+
+def _astropy_units(source: str, yaml: Iterable[bytes]) -> dict[str, str]:
+    lines = [line.decode(errors="replace") for line in yaml]
+    columns = astropy_header(source, lines)["datatype"] if lines else []
+    return {column["name"]: str(column.get("unit", "")) for column in columns}
+
+
+def _unit_in(attributes: Mapping[Any, Any]) -> str:
+    def text(value: Any) -> str:
+        first = [*np.ravel(value), ""][0]
+        return first.decode(errors="replace") if isinstance(first, bytes) else str(first)
+
+    keys = [key for key in attributes if text(key).lower() in ("units", "unit")]
+    return text(attributes[keys[0]]) if keys else ""
+
+
 def columns_of(source: str, name: str, array: Any, unit: Any = "") -> list[_Column]:
-    unit = unit.decode(errors="replace") if isinstance(unit, bytes) else str(unit)
+    """`array` has a dtype and a shape, and gives an array for a slice of its rows."""
     columns = []
     for field in array.dtype.names or [None]:
         dtype = array.dtype if field is None else array.dtype[field]
@@ -151,12 +244,12 @@ def columns_of(source: str, name: str, array: Any, unit: Any = "") -> list[_Colu
             raise InputError(f"{source}: {name or 'the array'} has shape {shape}, not (N, columns)")
         for index in range(shape[1]) if len(shape) == 2 else [None]:
             numeric = dtype.base.kind in "fiub"
-            columns.append(_Column(field or name, array, field, index, numeric, unit))
+            columns.append(_Column(field or name, array, field, index, numeric, str(unit)))
     return columns
 
 
 def _cells(rows: np.ndarray, column: _Column) -> np.ndarray:
-    cells = np.asarray(rows if column.field is None else rows[column.field])
+    cells = np.asanyarray(rows if column.field is None else rows[column.field])
     return cells if column.component is None else cells[:, column.component]
 
 

@@ -1,18 +1,26 @@
-"""How a line of text divides into cells, and how a cell spells a number."""
+"""How a line of text divides into cells, how a cell spells a number, and what a row looks like."""
 
 import csv
-import math
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 _HASH = r"#(?!N/A|NUM!|REF!|DIV/0!|VALUE!|NAME\?)"  # not a spreadsheet's error cell
 COMMENT = rf"(?:{_HASH}|%|!|//)"
 TRAILING_COMMENT = re.compile(rf'\s{_HASH}(?:\s[^"]*|[^",;|\t]*)$')
-MISSING = frozenset(["", "na", "n/a", "#n/a", "null", "none", "-", "--"])
+MISSING = frozenset(["", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "<na>"])
 SWAP_MARKS = str.maketrans(",.", ".,")
 
-_NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][+-]?\d+)?|nan|inf|infinity)", re.A)
+_QUOTED_NAME = r'"[^"\s]+"[,;|\t ]+"?[-+.]?\d'  # as in "#12",40.5
+NOT_A_ROW = (
+    rf'[^\S\n]*(?!{_QUOTED_NAME})"?{COMMENT}|(?:[^\S\n]|[,;|]|"")*$|[-=+|: \t]{{3,}}$|sep=.$'
+)
+_NOT_A_ROW = re.compile(NOT_A_ROW)
+_OVERFLOW = re.compile(r"\d\*{3}|\*{3}[-+]?\d|^[^*]*(\*{3,}[\s,;|]+)+\*{3,}[\s\d.,;|+-]*$")
+
+_RESPELT = str.maketrans("d−", "e-")  # Fortran's exponent, and the typographer's minus
+_NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)", re.A)
 # 1/nm is a unit, and (1.5) is how a spreadsheet may show a negative number.
 _VALUE = re.compile(r"(?!1/\D+$)[-+−]?([.,]?\d|(nan|inf|infinity)$)|\(\d+[.,]\d+\)", re.I)
 _QUOTED = re.compile(r'"[^"]*"')
@@ -36,17 +44,20 @@ class Dialect:
             cells = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
         return [cell.strip() for cell in cells]
 
-    def number(self, cell: str) -> float | None:
-        """NaN for a cell that says it is missing, and None for one that is no number."""
-        cell = cell.lower().replace("−", "-")
+    def mended(self, cell: str) -> str:
+        """As NumPy spells a number. A cell that says it is missing is nan."""
+        cell = cell.lower()
         if cell in MISSING:
-            return math.nan
-        if self.decimal_comma:
-            cell = cell.translate(SWAP_MARKS)
-        return float(cell.replace("d", "e")) if _NUMBER.fullmatch(cell) else None
+            return "nan"
+        return (cell.translate(SWAP_MARKS) if self.decimal_comma else cell).translate(_RESPELT)
 
     def is_number(self, cell: str) -> bool:
-        return cell.lower() not in MISSING and self.number(cell) is not None
+        return cell.lower() not in MISSING and _NUMBER.fullmatch(self.mended(cell)) is not None
+
+
+def is_row(line: str) -> bool:
+    """False for a comment, a rule, and a line of nothing but separators."""
+    return _NOT_A_ROW.match(line) is None
 
 
 def is_value(cell: str) -> bool:
@@ -95,3 +106,69 @@ def _only_decimal_commas(words: list[str]) -> bool:
 def _aligned(rows: Sequence[str]) -> bool:
     """Whether the rows have equally many words, so that any blanks will do as the separator."""
     return len({len(row.split()) for row in rows}) == 1
+
+
+class Shape:
+    """What most rows look like."""
+
+    def __init__(self, rows: list[list[str]], dialect: Dialect) -> None:
+        self.dialect = dialect
+        votes: Counter[int] = Counter()
+        for row in reversed(rows):
+            votes[len(row)] += any(map(is_value, row))
+        self.width = votes.most_common(1)[0][0]
+        body = [row for row in rows if len(row) == self.width and any(map(is_value, row))]
+        columns = [
+            [row[k] for row in body if row[k].lower() not in MISSING] for k in range(self.width)
+        ]
+        self.filled = max((k + 1 for k, cells in enumerate(columns) if cells), default=self.width)
+        self.valued = [k for k, cells in enumerate(columns) if _mostly(is_value, cells)]
+        self.numeric = [k for k, cells in enumerate(columns) if _mostly(any_number, cells)]
+
+    def fits(self, row: list[str]) -> bool:
+        if not self.filled <= len(row) <= self.width or not self.valued:
+            return False
+        cells = [row[k] for k in self.valued if row[k].lower() not in MISSING]
+        return bool(cells) and all(map(is_value, cells))
+
+    def nearly_fits(self, row: list[str]) -> bool:
+        """Whether this may be a row with a fault, which must not pass for a title."""
+        if row[-1].startswith('"'):  # a quoted cell that runs on into the next line
+            return True
+        if self.lacks_values(row):
+            return True
+        numbers = sum(map(any_number, row))
+        if len(row) == self.width:
+            return 2 * numbers >= max(len(self.numeric), 1)
+        words = [word for cell in row for word in re.split(r"[\s,;|]+", cell) if word]
+        numeric, most = list(map(any_number, words)), max(len(self.numeric) - 1, 2)
+        if 2 * sum(numeric) > len(words):
+            return True
+        return sum(numeric) >= most and (numeric[0] or all(numeric[-most:]))
+
+    def lacks_values(self, row: list[str]) -> bool:
+        """Whether a row says n/a, #DIV/0! or Fortran's ***** where the others have values."""
+        if _OVERFLOW.search(" ".join(row)) and not any(cell.isalpha() for cell in row[1:]):
+            return True
+        cells = [row[k] for k in self.valued] if len(row) == self.width else []
+        absent = all(cell.lower() in MISSING or cell.startswith("#") for cell in cells)
+        return absent and any(cell.strip("-") for cell in cells)  # dashes may stand for units
+
+    def heads(self, row: list[str]) -> bool:
+        named = [k for k, cell in enumerate(row) if cell]
+        return (
+            self.filled <= len(row)
+            and 2 * len(named) >= self.filled
+            and (named[-1] < self.width)
+            and any(map(str.isalpha, "".join(row)))
+            and not any(any_number(row[k]) for k in self.valued)
+            and not self.lacks_values(row)
+        )
+
+
+def any_number(cell: str) -> bool:
+    return Dialect().is_number(cell.replace(",", ".", 1))
+
+
+def _mostly(test: Callable[[str], bool], cells: list[str]) -> bool:
+    return bool(cells) and 2 * sum(map(test, cells)) >= len(cells)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from distpairs.base.host import require_memory
 
 Block = Sequence[np.ndarray]  # some rows of each column
 
+_NO_LABEL = ["", "nan", "NaN", "<NA>", "#N/A"]
 _UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
 
 
@@ -99,12 +100,16 @@ class Table(ABC):
         """
         if columns:
             require_memory(8 * len(columns) * self.rows(columns[0]), f"reading {self.source}")
+        masks = [self._mask(column) for column in columns]
         values = np.empty((0, len(columns)))
         for block in self._kept_blocks(columns, text=False):
             start = len(values)
             values.resize((start + len(block[0]), len(columns)), refcheck=False)  # no copy
-            for k, cells in enumerate(block):
+            for k, (cells, mask) in enumerate(zip(block, masks, strict=True)):
                 values[start:, k] = cells
+                for hidden in (np.ma.getmask(cells), mask[start : len(values)]):
+                    if hidden.any():
+                        values[start:, k][hidden] = np.nan
             bad = np.isinf(values[start:]) if missing else ~np.isfinite(values[start:])
             if bad.any():
                 row, k = np.argwhere(bad)[0] + (start, 0)
@@ -116,23 +121,40 @@ class Table(ABC):
     def text(self, column: int) -> np.ndarray:
         """A column's cells as strings, less the spaces around them. An empty cell is ""."""
         blocks = [_strings(cells) for (cells,) in self._kept_blocks([column], text=True)]
-        return np.concatenate(blocks or [np.array([], str)])
+        cells = np.concatenate(blocks or [np.array([], str)])
+        cells[np.flatnonzero(self._mask(column))] = ""
+        return cells
 
     def cells(self, column: int) -> np.ndarray:
         """A column in the type that the file has for it, as integers beyond 2⁵³ need."""
-        return np.concatenate([c for (c,) in self._kept_blocks([column], text=True)] or [[]])
+        cells = np.ma.concatenate([c for (c,) in self._kept_blocks([column], text=True)] or [[]])
+        for hidden in (np.ma.getmask(cells), self._mask(column)):
+            if hidden.any():
+                raise InputError(f"{self.where(int(hidden.argmax()), column)}: the value is empty")
+        return cells.data
 
     def labels(self, column: int) -> np.ndarray:
         """A column of names or numbers that sort points into classes. None may be missing."""
+        values = None
         if column in self.numeric:
             with suppress(InputError):  # text further down makes it a column of text
                 values = self.numbers([column], missing=True)[:, 0]
-                if (np.abs(values) < 2**53).all():  # larger identifiers would merge
-                    return values.astype(np.int64) if (values % 1 == 0).all() else values
+        if values is not None and (np.abs(values) < 2**53).all():  # larger identifiers would merge
+            return values.astype(np.int64) if (values % 1 == 0).all() else values
         cells = self.text(column)
-        if (empty := (cells == "") | (cells == "nan")).any():
+        # Among words, NA is sodium.
+        empty = np.isin(cells, _NO_LABEL) if values is None else np.isnan(values)
+        if empty.any():
             raise InputError(f"{self.where(int(empty.argmax()), column)}: the label is missing")
         return cells
+
+    def _mask(self, column: int) -> np.ndarray:
+        """Astropy saves which cells are masked as a column of its own. Empty if there is none."""
+        name = f"{self.names[column]}.mask"
+        if name not in self.names:
+            return np.empty(0, bool)
+        masks = [k for k, own in enumerate(self.names) if own == name]
+        return self.text(masks[self.names[:column].count(self.names[column])]) == "True"
 
     def rows(self, column: int) -> int:
         """A column's length, without reading it. For text, it is an estimate on the low side."""
@@ -170,7 +192,7 @@ def _squeezed(name: str) -> str:
     return re.sub(r"[\s_.-]+", "", name).casefold()
 
 
-def cut(blocks: Iterable[Block], rows: range, first: int = 0) -> Iterator[Block]:
+def cut(blocks: Iterable[Sequence[Any]], rows: range, first: int = 0) -> Iterator[list[Any]]:
     """Those `rows` of blocks that start with row `first`. No block is read beyond them."""
     for block in blocks:
         yield [cells[max(rows.start - first, 0) : rows.stop - first] for cells in block]
@@ -179,6 +201,8 @@ def cut(blocks: Iterable[Block], rows: range, first: int = 0) -> Iterator[Block]
 
 
 def _strings(cells: np.ndarray) -> np.ndarray:
+    if isinstance(cells, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(cells), "", _strings(cells.data))
     if cells.dtype.kind == "O":  # text or bytes of any length, with None for a missing cell
         cells = np.array(["" if cell is None else cell for cell in cells])
     if cells.dtype.kind == "S":

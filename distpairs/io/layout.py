@@ -1,26 +1,23 @@
-"""Finds the title, the header and the first row of a text table, from its first lines."""
+"""Which lines of a text table are rows, judged from the first of them."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import groupby
 
-from distpairs.io.cells import COMMENT, MISSING, Dialect, find_dialect, is_value
-
-NOT_A_ROW = rf'[^\S\n]*"?{COMMENT}|(?:[^\S\n]|[,;|]|"")*$|[-=+|: \t]{{3,}}$|sep=.$'
-_NOT_A_ROW = re.compile(NOT_A_ROW)
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|deg(rees?)?|rad(ians?)?|arc(min|sec)|mas|mag|[hd]:m:s|[km]pc(/h)?"
-    r"|hour(s|angle)?|(1/)?(å|a|angstroms?|[ncµu]?m)(\^?-1)?|a\.u\.|counts|-*",
-    re.I,
+from distpairs.io.cells import (
+    COMMENT,
+    MISSING,
+    Dialect,
+    Shape,
+    any_number,
+    find_dialect,
+    is_row,
+    is_value,
 )
-_TYPE = re.compile(r"double|float|real|int(eger)?|long|char|date|null")
+from distpairs.io.header import Header, find_header
+
 _MANTID_HEADER = re.compile(r"# X\W+Y\W+E\b")
-
-
-def is_row(line: str) -> bool:
-    """False for a comment, a rule, and a line of nothing but separators."""
-    return _NOT_A_ROW.match(line) is None
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,8 @@ class Layout:
     names: list[str]  # as many as a row has cells
     units: list[str]
     numeric: list[int]
+    valued: list[int]  # those, and columns such as of dates or sexagesimal angles
+    doubtful: list[int] = field(default_factory=list)  # lines above `start` that may be rows
 
 
 def find_layout(lines: Sequence[str], count_rows: Callable[[], int]) -> Layout:
@@ -39,70 +38,48 @@ def find_layout(lines: Sequence[str], count_rows: Callable[[], int]) -> Layout:
         del places[0]  # the number of the spectrum
     dialect = find_dialect([lines[k] for k in places])
     rows = [dialect.split(lines[k]) for k in places]
-    shape = _Shape(rows, dialect)
-    first = _first_row(rows, shape, count_rows)
+    shape = Shape(rows, dialect)
+    first, is_counted = _first_row(rows, shape, count_rows)
     start = places[first] if first < len(rows) else len(lines)
-    above = lines[:start]
-    names, units = _ipac_header(above, shape) or _header(above, shape, rows[first:])
-    return Layout(dialect, start, names, units, shape.numeric)
+    while (
+        start
+        and not is_row(lines[start - 1])
+        and is_marked_row(lines[start - 1], dialect, shape.width, shape.valued)
+    ):
+        start -= 1
+
+    numbered = [row[0] for row in rows[first : first + 2]] in (["0", "1"], ["1", "2"])
+    header, units, heading = find_header(lines[:start], shape, numbered)
+    others = [] if is_counted else [k for k in places if k < start and k not in heading]
+    doubtful = _may_be_rows(lines, others, header, shape)
+    names = header.names if header else [""] * shape.width
+    return Layout(dialect, start, names, units, shape.numeric, shape.valued, doubtful)
 
 
-class _Shape:
-    """What most rows look like."""
-
-    def __init__(self, rows: list[list[str]], dialect: Dialect) -> None:
-        self.dialect = dialect
-        votes: Counter[int] = Counter()
-        for row in reversed(rows):
-            votes[len(row)] += any(map(is_value, row))
-        self.width = votes.most_common(1)[0][0]
-        body = [row for row in rows if len(row) == self.width and any(map(is_value, row))]
-        columns = [
-            [row[k] for row in body if row[k].lower() not in MISSING] for k in range(self.width)
-        ]
-        self.filled = max((k + 1 for k, cells in enumerate(columns) if cells), default=self.width)
-        self.valued = [k for k, cells in enumerate(columns) if _mostly(is_value, cells)]
-        self.numeric = [k for k, cells in enumerate(columns) if _mostly(_any_number, cells)]
-
-    def fits(self, row: list[str]) -> bool:
-        if not self.filled <= len(row) <= self.width or not self.valued:
-            return False
-        cells = [row[k] for k in self.valued if row[k].lower() not in MISSING]
-        return bool(cells) and all(map(is_value, cells))
-
-    def nearly_fits(self, row: list[str]) -> bool:
-        """Whether this may be a row with a fault, which must not pass for a title."""
-        if row[-1].startswith('"'):  # a quoted cell that runs on into the next line
-            return True
-        if self.lacks_values(row):
-            return True
-        numbers = sum(map(_any_number, row))
-        if len(row) == self.width:
-            return 2 * numbers >= max(len(self.numeric), 1)
-        words = [word for cell in row for word in re.split(r"[\s,;|]+", cell) if word]
-        numeric, most = list(map(_any_number, words)), max(len(self.numeric) - 1, 2)
-        if 2 * sum(numeric) > len(words):
-            return True
-        return sum(numeric) >= most and (numeric[0] or all(numeric[-most:]))
-
-    def lacks_values(self, row: list[str]) -> bool:
-        """Whether a row says n/a or #DIV/0! wherever the others have values."""
-        cells = [row[k] for k in self.valued] if len(row) == self.width else []
-        absent = all(cell.lower() in MISSING or cell.startswith("#") for cell in cells)
-        return absent and any(cell.strip("-") for cell in cells)  # dashes may stand for units
-
-    def heads(self, row: list[str]) -> bool:
-        named = [k for k, cell in enumerate(row) if cell]
-        return (
-            self.filled <= len(row)
-            and 2 * len(named) >= self.filled
-            and (named[-1] < self.width)
-            and not any(_any_number(row[k]) for k in self.valued)
-            and not self.lacks_values(row)
-        )
+def starts_with_numbering(lines: Sequence[str], layout: Layout) -> bool:
+    """Whether the first row is 0, 1, 2, above fractions: so pandas heads unnamed columns."""
+    rows = [layout.dialect.split(line) for line in lines[layout.start :] if is_row(line)]
+    numbering = list(map(str, range(len(layout.names))))
+    if len(rows) < 2 or len(numbering) < 2 or rows[0] not in (numbering, ["", *numbering[:-1]]):
+        return False
+    return not any(cell.isdecimal() for row in rows[1:] for cell in row[1:])
 
 
-def _first_row(rows: list[list[str]], shape: _Shape, count_rows: Callable[[], int]) -> int:
+def is_marked_row(line: str, dialect: Dialect, width: int, valued: Sequence[int]) -> bool:
+    """Whether a comment is a whole row too, with a name such as #12 or a spreadsheet's ####."""
+    if not re.match(rf"\s*{COMMENT}\S", line) or len(cells := dialect.split(line)) != width:
+        return False
+    if all(set(cell) == {"#"} for cell in cells):
+        return width > 1
+    others = [cells[k] for k in valued if k and cells[k].lower() not in MISSING]
+    is_name = 0 not in valued or re.fullmatch(r"#+\d*", cells[0]) is not None
+    return is_name and bool(others) and all(map(is_value, others))
+
+
+def _first_row(
+    rows: list[list[str]], shape: Shape, count_rows: Callable[[], int]
+) -> tuple[int, bool]:
+    """Its place, and whether the file vouches for it by stating how many rows there are."""
     fitting = next((k for k, row in enumerate(rows) if shape.fits(row)), len(rows))
     header = max((k for k in range(fitting) if shape.heads(rows[k])), default=-1)
     doubtful = [k for k in range(header + 1, fitting) if shape.nearly_fits(rows[k])]
@@ -112,57 +89,39 @@ def _first_row(rows: list[list[str]], shape: _Shape, count_rows: Callable[[], in
     if shape.width == 1 and 0 <= header == fitting - 2 and any(map(is_value, rows[fitting - 1])):
         doubtful.append(fitting - 1)  # such as "about 0.5", which has no other cell to vouch for it
     if not doubtful:
-        return fitting
+        return fitting, False
     # Instruments write numbers above a table. That is believed where one counts the rows below.
     total = count_rows()
     for stated in (int(rows[k][0]) for k in doubtful if rows[k][0].isdecimal()):
         first = total - stated
         if fitting <= first < len(rows) and not shape.fits(rows[first - 1]):
-            return first
-    return doubtful[0]
+            return first, True
+    return doubtful[0], False
 
 
-def _ipac_header(above: Sequence[str], shape: _Shape) -> tuple[list[str], list[str]] | None:
-    """Lines of names, types and units between bars, over rows that have no bars."""
-    barred = [line for line in above if line.startswith("|")]
-    lines = [[cell.strip(" -") for cell in line.split("|")[1:-1]] for line in barred]
-    lines = [cells for cells in lines if len(cells) == shape.width]
-    if shape.dialect.separator or not lines or not all(lines[0]):
-        return None
-    return lines[0], lines[2] if lines[2:] else []
+def _may_be_rows(
+    lines: Sequence[str], others: list[int], header: Header | None, shape: Shape
+) -> list[int]:
+    """Of the lines above the first row that are no comment or header, those that are no title."""
 
+    def resembles(k: int) -> bool:
+        cells = shape.dialect.split(lines[k])
+        if header and is_row(lines[header.line]) and (header.is_usual or len(cells) == shape.width):
+            return True
+        if k != others[-1]:
+            return False
+        numbers = [
+            k for k, word in enumerate(re.split(r"[\s,;|]+", lines[k].strip())) if any_number(word)
+        ]
+        is_cut_short = numbers and numbers == [k for k in shape.numeric if k < len(cells)]
+        if is_cut_short or (0 not in shape.numeric and len(numbers) >= len(shape.numeric) > 1):
+            return True
+        return not re.search(r"[^\W\d_]{2}", lines[k])
 
-def _header(
-    above: Sequence[str], shape: _Shape, rows: list[list[str]]
-) -> tuple[list[str], list[str]]:
-    """Names and units. A comment may be the header, as NumPy writes it, if no other line is."""
-    lines = [line for line in above if is_row(line)]
-    lines = [re.sub(rf"^\s*{COMMENT}+", "", line) for line in above if not is_row(line)] + lines
-    numbered = [row[0] for row in rows[:2]] in (["0", "1"], ["1", "2"])
-    units: list[str] = []
-    for line in filter(is_row, reversed(lines)):
-        loose = re.findall(r"[^\s,;|(\[]+(?:\s*[(\[][^)\]]*[)\]])?", line.replace('"', ""))
-        if all(map(_TYPE.fullmatch, loose)):
-            continue
-        spellings = [shape.dialect.split(line), loose]
-        if shape.dialect.separator is None:
-            spellings.reverse()
-        if numbered:  # R gives no name to its column of row numbers
-            spellings.append(["", *shape.dialect.split(line)])
-        for cells in spellings:
-            padded = (cells + [""] * shape.width)[: shape.width]
-            aligned = shape.heads(cells) or len(cells) == shape.width
-            if aligned and not units and all(map(_UNIT.fullmatch, padded)):
-                units = [cell.strip("()[]").lstrip("-") for cell in padded]
-                break
-            if shape.heads(cells):
-                return padded, units
-    return [""] * shape.width, units
+    def width_in_numbers(k: int) -> int:
+        cells = shape.dialect.split(lines[k])
+        return len(cells) if all(map(any_number, cells)) else 0
 
-
-def _any_number(cell: str) -> bool:
-    return Dialect().is_number(cell.replace(",", ".", 1))
-
-
-def _mostly(test: Callable[[str], bool], cells: list[str]) -> bool:
-    return bool(cells) and 2 * sum(map(test, cells)) >= len(cells)
+    below = [k for k in others if (header is None or k > header.line) and resembles(k)]
+    tables = [list(run) for width, run in groupby(others, width_in_numbers) if width]
+    return sorted({*below, *(k for run in tables if len(run) > 2 for k in run)})

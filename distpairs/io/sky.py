@@ -35,6 +35,10 @@ _NAMES = (
     re.compile(rf"(.*?)(?:declination|decl|dec|delta|de)(.*?)({_UNIT}|d)?"),
 )
 _NO_POSITION = re.compile(r"^[deu]?,$(?<=.,)|,[em]$|pm|mu|err|sig|std|unc|var|off|del|diff|res|cos")
+_MENTIONS = (
+    re.compile(r"(?i)\b(ra|r\.a|right ascension|alpha)\b"),
+    re.compile(r"(?i)(?<!\d\W)\b(decl?|declination|delta)\b(?!\W+\d)"),  # not December
+)
 _SIGN = re.compile(r"-$|sign|sgn", re.I)
 _FRAME = re.compile(r"\b([jb]?(19|20)\d\d(\.\d+)?|icrs|fk[45]|ep(och)?|decimal|sexagesimal)\b|[,=]")
 _SCALED = re.compile(r"(\d+\.?\d*(?:e[-+]?\d+)?)?\s*(.*)")
@@ -102,7 +106,10 @@ def _stems(table: Table, axis: int) -> dict[int, str]:
 
 
 def _first_angles(table: Table) -> list[int]:
-    head = table.part(0, 1000)
+    head, remarks = table.part(0, 1000), "\n".join(table.preamble)
+    ra, dec = ([found.start() for found in word.finditer(remarks)] for word in _MENTIONS)
+    if ra and dec and dec[-1] < ra[0]:
+        return []
 
     def is_angle(column: int) -> bool:
         return column in table.numeric or any(map(_SEXAGESIMAL.fullmatch, head.text(column)))
@@ -152,7 +159,19 @@ def read_angles(table: Table, columns: list[int], given: str | None) -> list[Ang
                 values = _sexagesimal_degrees(table, column, hours)
             unit = "deg"
         angles.append(Angle(column, values, unit, 90 if axis else 720))
+    if all(angle.unit is None for angle in angles):
+        _warn_of_remarks(table)
     return angles
+
+
+def _warn_of_remarks(table: Table) -> None:
+    for line in table.preamble:
+        unit = re.search(r"(?i)\bin (decimal )?(hours|radians)\b", line)
+        if unit and any(word.search(line) for word in _MENTIONS):
+            warn(
+                f"{table.source} says {line!r:.80}, but is read in degrees: give --coordinate-units"
+            )
+            return
 
 
 def _unit(table: Table, column: int, axis: int, given: str | None) -> tuple[str | None, float]:

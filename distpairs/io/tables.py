@@ -14,27 +14,37 @@ from pathlib import Path
 
 from distpairs.io import binary
 from distpairs.io.columns import Table
-from distpairs.io.paths import reading, require_file, split_member
-from distpairs.io.text import TextTable
+from distpairs.io.described import open_described
+from distpairs.io.paths import open_text, reading, require_file, split_member
+from distpairs.io.text import Text, TextTable
 
 __all__ = ["Table", "open_table"]
 
 _BINARY = {
     ".npy": binary.open_npy,
     **dict.fromkeys([".h5", ".hdf5", ".hdf", ".he5", ".nxs"], binary.open_hdf5),
-    **dict.fromkeys([".fits", ".fit"], binary.open_fits),
+    ".fits": binary.open_fits,
     **dict.fromkeys([".parquet", ".pqt", ".parq", ".pq"], binary.open_parquet),
 }
 
 
 @contextmanager
-def open_table(path: str | Path) -> Iterator[Table]:
-    """Open a table by its suffix; any unknown suffix is text. No column is loaded yet.
+def open_table(path: str | Path, mended: str | None = None) -> Iterator[Table]:
+    """Open a table by its suffix or its start. `mended` is text to read in the file's place.
 
     `file.h5:/path` names a dataset or a group, and `file.fits:NAME` an extension.
     """
     file, member = split_member(Path(path))
-    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
+    opener = _BINARY.get(Path(file.name.lower().removesuffix(".gz")).suffix)
     with reading(file), ExitStack() as resources:
         require_file(file)
-        yield _BINARY[suffix](file, member, resources) if suffix in _BINARY else TextTable(file)
+        if opener or _starts_as_fits(file):  # .fit and .cat are text as often as not
+            yield (opener or binary.open_fits)(file, member, resources)
+        else:
+            text = Text(file, mended)
+            yield open_described(text) or TextTable(text)
+
+
+def _starts_as_fits(file: Path) -> bool:
+    with open_text(file) as stream:
+        return stream.read(9) == "SIMPLE  ="

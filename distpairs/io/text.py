@@ -1,100 +1,147 @@
-"""Tables in text files. NumPy parses regular stretches; others are read cell by cell."""
+"""Tables in plain text. Every line is a row, a heading or a comment, or a message names it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from io import StringIO
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
-from distpairs.io.cells import SWAP_MARKS, is_value
+from distpairs.io.cells import MISSING, NOT_A_ROW, SWAP_MARKS, is_row, is_value
 from distpairs.io.columns import Block, Table, cut
-from distpairs.io.layout import NOT_A_ROW, find_layout, is_row
+from distpairs.io.layout import Layout, find_layout, is_marked_row, starts_with_numbering
 from distpairs.io.paths import open_text, require_text
 
 SAMPLE_ROWS = 200
 BLOCK_CHARACTERS = 1 << 18
+END_OF_FILE = "\x1a"  # as DOS marks it
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.I)
 _IRREGULAR = re.compile(rf"\n(?![-+]?\d)(?:{NOT_A_ROW})", re.M)
 
 
+class Text:
+    """A text file, or what its reader has `mended` it to."""
+
+    def __init__(self, path: Path, mended: str | None = None) -> None:
+        self.path, self._mended = path, mended
+        self.sample: list[str] = []  # its first lines
+        rows = 0
+        with self.open() as stream:
+            while rows < SAMPLE_ROWS and (line := stream.readline()):
+                require_text(path, line)
+                self.sample.append(line.rstrip("\n").replace(END_OF_FILE, ""))
+                is_keyword = line.startswith("\\")  # of which IPAC may have hundreds
+                rows += is_row(self.sample[-1]) and any(map(str.isdigit, line)) and not is_keyword
+        if not any(map(is_row, self.sample)):
+            raise InputError(f"{path} is empty, but for any comments: it has no rows")
+
+    def open(self) -> TextIO:
+        return open_text(self.path) if self._mended is None else StringIO(self._mended)
+
+    def lines(self) -> list[str]:
+        with self.open() as stream:
+            return stream.read().replace(END_OF_FILE, "").split("\n")
+
+    def count_rows(self) -> int:
+        with self.open() as stream:
+            return sum(is_row(line.replace(END_OF_FILE, "")) for line in stream)
+
+    def stretches(self, start: int) -> Iterator[tuple[int, str]]:
+        """Whole lines below the first `start`, with the number of the first of them."""
+        with self.open() as stream:
+            number = 1 + sum(1 for _ in islice(stream, start))
+            while stretch := stream.read(BLOCK_CHARACTERS) + stream.readline():
+                yield number, stretch.removesuffix("\n").replace(END_OF_FILE, "")
+                number += stretch.count("\n")
+
+
 class TextTable(Table):
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        sample = self._sample()
-        self._layout = layout = find_layout(sample, self._count_rows)
-        super().__init__(str(path), layout.names, layout.numeric, layout.units)
-        self.preamble = sample[: layout.start]
-        self._longest = max(len(line.encode()) for line in sample)
+    def __init__(self, text: Text, layout: Layout | None = None) -> None:
+        self._text = text
+        self._layout = layout = layout or find_layout(text.sample, text.count_rows)
+        super().__init__(str(text.path), layout.names, layout.numeric, layout.units)
+        self.preamble = text.sample[: layout.start]
         self._said: set[str] = set()  # shared with its parts
+        doubtful = [(k + 1, text.sample[k]) for k in layout.doubtful]
+        self._report(doubtful, "above the first row, and left out")
+        if starts_with_numbering(text.sample, layout):
+            first = layout.start + 1, text.sample[layout.start]
+            self._report([first], "read as a row. If it is a header, start it with # and a blank")
+
+    def labels(self, column: int) -> np.ndarray:
+        """Numbers stay words if two spellings would become one label, as 1 and 01 would."""
+        labels = super().labels(column)
+        if labels.dtype.kind == "U":
+            return labels
+        blocks = self._kept_blocks([column], text=True)
+        spellings = {cell.strip() for (cells,) in blocks for cell in np.unique(cells).tolist()}
+        whole = {re.sub(r"[.,]0+$", "", cell) for cell in spellings}
+        if len(set(self._numbers(whole).tolist())) < len(whole):
+            return self.text(column)
+        if len(whole) < len(spellings):
+            name = self.names[column] or column + 1
+            warn(f"{self.source}, column {name}: labels such as 1 and 1.0 are taken as one number")
+        return labels
 
     def _length(self, column: int) -> int:
-        return self._path.stat().st_size // (self._longest + 2)
+        longest = max(len(line.encode()) for line in self._text.sample)
+        return self._text.path.stat().st_size // (longest + 2)
 
-    def _sample(self) -> list[str]:
-        lines, rows = [], 0
-        with open_text(self._path) as stream:
-            while rows < SAMPLE_ROWS and (line := stream.readline()):
-                require_text(self._path, line)
-                lines.append(line.rstrip("\n"))
-                rows += is_row(lines[-1]) and any(map(str.isdigit, line))
-        if not any(map(is_row, lines)):
-            raise InputError(f"{self._path} is empty: it has no rows")
-        return lines
-
-    def _count_rows(self) -> int:
-        with open_text(self._path) as stream:
-            return sum(map(is_row, stream))
-
-    def _stretches(self) -> Iterator[tuple[int, str]]:
-        """Whole lines from the first row on, with the number of the first of them."""
-        with open_text(self._path) as stream:
-            number = 1 + sum(1 for _ in islice(stream, self._layout.start))
-            while stretch := stream.read(BLOCK_CHARACTERS) + stream.readline():
-                yield number, stretch.removesuffix("\n")
-                number += stretch.count("\n")
+    def _report(self, lines: list[tuple[int, str]], what: str) -> None:
+        """Warns once of these lines, however often the file is read."""
+        if lines and what not in self._said:
+            self._said.add(what)
+            more = f" and {len(lines) - 1:,} more are" if lines[1:] else " is"
+            warn(f"{self.source}: line {lines[0][0]}, {lines[0][1].strip()!r:.60},{more} {what}")
 
     def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
         return cut(self._parse(columns, text), self._rows)
 
     def _parse(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
         footer: list[tuple[int, str]] = []
+        marked: list[tuple[int, str]] = []
         last = ""
-        for number, stretch in self._stretches():
+        for number, stretch in self._text.stretches(self._layout.start):
             last = next(filter(is_row, reversed(stretch.rsplit("\n", 10)[-10:])), last)
-            block = None if footer else self._parse_at_once(stretch, columns, text)
+            lines = stretch.split("\n")
+            if _IRREGULAR.search(f"\n{stretch}"):
+                marked += (found for found in enumerate(lines, number) if self._is_marked(found[1]))
+                lines = list(filter(is_row, lines))
+            block = None if footer else self._parse_at_once(lines, columns, text)
             if block is None:
-                rows = [
-                    [cells[k] if text else self._number(cells[k], line, k) for k in columns]
-                    for line, cells in self._cells(number, stretch, footer)
-                ]
-                block = list(np.array(rows, str if text else float).reshape(-1, len(columns)).T)
+                rows = list(self._cells(number, stretch, footer))
+                block = self._parse_by_cell(rows, columns, text)
             yield block
         if not footer and any(map(_TOTAL.fullmatch, self._layout.dialect.split(last))):
             raise InputError(f"{self.source}: {last!r:.60} looks like a row of totals; remove it")
-        if footer and not self._said:
+        self._report(
+            marked,
+            "left out as a comment. If it is a row, put its first cell in quotes; if not, put a "
+            "blank after the mark",
+        )
+        if footer and "footer" not in self._said:
             self._said.add("footer")
             message = f"{self.source}: left out the text from line {footer[0][0]} to the end"
             warn(f"{message}: {footer[0][1]!r:.60}")
 
-    def _parse_at_once(
-        self, stretch: str, columns: Sequence[int], text: bool
-    ) -> list[np.ndarray] | None:
+    def _is_marked(self, line: str) -> bool:
+        return is_marked_row(line, self._layout.dialect, len(self.names), self._layout.valued)
+
+    def _parse_at_once(self, lines: list[str], columns: Sequence[int], text: bool) -> Block | None:
         """None unless every row is plain and whole."""
-        dialect = self._layout.dialect
+        dialect, joined = self._layout.dialect, "\n".join(lines)
+        if not lines or "#" in joined:
+            return None
         if dialect.decimal_comma and not text:
             if dialect.separator == ",":
                 return None
-            stretch = stretch.translate(SWAP_MARKS)
-        lines = stretch.split("\n")
-        if _IRREGULAR.search(f"\n{stretch}"):
-            lines = list(filter(is_row, lines))
-        if not lines or ("#" in stretch and any("#" in line for line in lines)):
-            return None
+            lines = joined.translate(SWAP_MARKS).split("\n")
         kinds = dict.fromkeys(columns, "O" if text else "f8")
         if text:  # a header that comes again must not pass for a row
-            if '"' in stretch or not (others := set(self.numeric) - set(columns)):
+            if '"' in joined or not (others := set(self.numeric) - set(columns)):
                 return None
             kinds[min(others)] = "f8"
         record = np.dtype([(str(k), kinds.get(k, "U1")) for k in range(len(self.names))])
@@ -107,6 +154,32 @@ class TextTable(Table):
         if len(rows) != len(lines):  # an open quote swallowed some
             return None
         return [rows[str(k)].astype(str) if text else rows[str(k)] for k in columns]
+
+    def _parse_by_cell(
+        self, rows: list[tuple[int, list[str]]], columns: Sequence[int], text: bool
+    ) -> Block:
+        by_column = [[cells[k] for _, cells in rows] for k in columns]
+        try:
+            return [np.array(cells, str) if text else self._numbers(cells) for cells in by_column]
+        except ValueError:
+            places = ((line, k, cells[k]) for line, cells in rows for k in columns)
+            line, k, cell = next(at for at in places if not self._is_number_or_missing(at[2]))
+        hint = ""
+        if re.fullmatch(r"[-+]?[\d.,' ]+", cell):
+            hint = ". Write all numbers with one decimal mark, best a point, and no grouping"
+        raise InputError(
+            f"{self.source}, line {line}, column {self.names[k] or k + 1}: "
+            f"{cell!r:.60} is not a number{hint}"
+        )
+
+    def _numbers(self, cells: Iterable[str]) -> np.ndarray:
+        mended = ["0", *map(self._layout.dialect.mended, cells)]  # NumPy warns of an empty list
+        return np.loadtxt(mended, [("", float)], comments=None, delimiter="\0", ndmin=1).view(
+            float
+        )[1:]
+
+    def _is_number_or_missing(self, cell: str) -> bool:
+        return cell.lower() in MISSING or self._layout.dialect.is_number(cell)
 
     def _cells(
         self, first: int, stretch: str, footer: list[tuple[int, str]]
@@ -133,23 +206,12 @@ class TextTable(Table):
             )
 
     def _is_prose(self, cells: list[str]) -> bool:
-        starts_with_word = 0 in self.numeric and self._layout.dialect.number(cells[0]) is None
+        starts_with_word = 0 in self.numeric and not self._is_number_or_missing(cells[0])
         if len(cells) == len(self.names):
             return starts_with_word and len(cells) > 1 and not any(cells[1:])
         return (starts_with_word and not is_value(cells[0])) or not any(map(is_value, cells))
 
-    def _number(self, cell: str, line: int, column: int) -> float:
-        value = self._layout.dialect.number(cell)
-        if value is None:
-            hint = ""
-            if re.fullmatch(r"[-+]?[\d.,' ]+", cell):
-                hint = ". Write all numbers with one decimal mark, best a point, and no grouping"
-            raise InputError(
-                f"{self.source}, line {line}, column {self.names[column] or column + 1}: "
-                f"{cell!r:.60} is not a number{hint}"
-            )
-        return value
-
     def _place(self, row: int) -> str:
-        rows = (found for start in self._stretches() for found in self._cells(*start, []))
+        stretches = self._text.stretches(self._layout.start)
+        rows = (found for start in stretches for found in self._cells(*start, []))
         return f"line {next(islice(rows, row, None))[0]}"

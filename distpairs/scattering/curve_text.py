@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from distpairs.base.errors import InputError, warn
 from distpairs.io.paths import open_text, reading, require_file, split_member
@@ -30,20 +29,8 @@ def open_curve(path: Path) -> Iterator[tuple[Table, str]]:
             lines = (start + stream.read()).split("\n") if is_text else []
     mended = _without_remarks(path, lines)
     remarks = "\n".join(line for line in lines if not _cells(line))
-    name = re.sub(r"(?i)(\.fits?)?(\.gz)?$", "", file.name, count=1)
-    if not is_text or (mended == lines and name == file.name):
-        with open_table(path) as table:
-            yield table, remarks
-        return
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, f"_{name}")
-        copy.write_text("\n".join(mended), encoding="utf-8")
-        try:
-            with open_table(copy) as table:
-                table.source = str(path)
-                yield table, remarks
-        except InputError as error:
-            raise InputError(str(error).replace(str(copy), str(path))) from None
+    with open_table(path, "\n".join(mended) if is_text else None) as table:
+        yield table, remarks
 
 
 def _cells(line: str) -> list[str]:

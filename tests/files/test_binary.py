@@ -1,4 +1,6 @@
+import gc
 import sys
+import tracemalloc
 
 import h5py
 import numpy as np
@@ -51,7 +53,7 @@ def fits(folder):
 
 def parquet(folder):
     arrow = pytest.importorskip("pyarrow")
-    pytest.importorskip("pyarrow.parquet").write_table(arrow.table(COLUMNS), folder / "a.pqt")
+    pytest.importorskip("pyarrow.parquet").write_table(arrow.table(COLUMNS), folder / "a.pqt", 20)
     return folder / "a.pqt"
 
 
@@ -64,6 +66,45 @@ def test_named_columns(tmp_path, save):
     assert points.labels.tolist() == NAMES.tolist()
     with pytest.raises(InputError, match="element does not hold real numbers"):
         read_points(path, weights="element")
+
+
+@pytest.mark.parametrize("save", [numpy_records, hdf5_records, hdf5_group, fits, parquet])
+def test_a_range_of_rows(tmp_path, save):
+    with open_table(save(tmp_path)) as table:
+        weights, names = table.column("w"), table.column("element")
+        for start, stop in [(0, 7), (7, 7), (15, 41), (41, 99), (99, 100)]:
+            part = table.part(start, stop)
+            assert part.rows(weights) == len(WEIGHTS[start:stop])
+            assert part.numbers([weights])[:, 0].tolist() == WEIGHTS[start:stop].tolist()
+            assert part.text(names).tolist() == NAMES[start:stop].tolist()
+        assert table.part(15, 41).where(2).endswith("row 17 (from 0)")
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.h5", "a.fits", "a.parquet"])
+def test_a_range_of_rows_loads_no_others(tmp_path, name):
+    rows = 400_000
+    table = pytest.importorskip("astropy.table").Table({"n": np.arange(rows, dtype="u4")})
+    table["word"] = b"abcdefgh"
+    if name == "a.npy":
+        np.save(tmp_path / name, table.as_array())
+    elif name == "a.parquet":  # whose least part is a group of rows
+        columns = pytest.importorskip("pyarrow").table(
+            {"n": table["n"].data, "word": ["abcdefgh"] * rows}
+        )
+        pytest.importorskip("pyarrow.parquet").write_table(columns, tmp_path / name, 10_000)
+    else:
+        table.write(tmp_path / name, **{"path": "table"} if name == "a.h5" else {})
+    for _ in range(2):  # the first time, modules are imported
+        tracemalloc.start()
+        with open_table(tmp_path / name) as opened:
+            part = opened.part(rows - 3, rows)
+            assert part.numbers([0])[:, 0].tolist() == table["n"][-3:].tolist()
+            assert part.text(1).tolist() == ["abcdefgh"] * 3
+        del opened, part
+        gc.collect()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 2 * rows
 
 
 @pytest.mark.parametrize("save", [numpy_records, hdf5_records, fits, parquet])

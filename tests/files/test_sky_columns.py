@@ -49,6 +49,14 @@ CATALOGUES = {
     "a frame for a unit": table("RA(J2000) Dec(J2000)"),
     "a frame and a unit": table("RA (ICRS, radians) Dec (rad)", lambda *a: np.radians(a)),
     "a scaled unit": table("ra[0.001deg] dec[1e-3deg]", lambda *a: np.multiply(a, 1000)),
+    "SExtractor": table(
+        "# 1 NUMBER Running number\n# 2 FLUX_APER Flux [count]\n"
+        "# 4 ALPHA_J2000 Right ascension (J2000) [deg]\n# 5 DELTA_J2000 Declination (J2000) [deg]",
+        lambda *a: (1, 2.5, 3.5, *a),
+    ),
+    "words for names": table("# Declination Right Ascension", lambda ra, dec: (dec, ra)),
+    "a sentence": table("# RA and Dec", lambda *a: (*a, 20.5)),
+    "December": table("# 5 Dec 2020\n# RA of the stars that were seen"),
     "six columns": split("RAh RAm RAs DEd DEm DEs"),
     "six other names": split("ra_hr ra_min ra_sec dec_deg dec_arcmin dec_arcsec"),
     "a sign apart": split(
@@ -75,6 +83,8 @@ def test_a_named_column_brings_its_own_partner(degrees):
     [
         table("raMean decMean raStack decStack", lambda *a: (*a, *a)),
         table("pmra pmdec"),
+        table("# dec and ra, in degrees", lambda ra, dec: (dec, ra)),
+        table("dec ra", lambda ra, dec: (dec, ra, 20.5)),
         "1 42.5 -39.5\n2 43.5 -41.5\n",
         "187 30 24.0 -00 30 36\n",
     ],
@@ -85,6 +95,8 @@ def test_columns_are_not_guessed(degrees, content):
 
 
 def test_no_stated_unit_is_passed_over_in_silence(degrees):
+    with pytest.warns(DistpairsWarning, match="RA is in hours.*read in degrees"):
+        degrees(table("# RA is in hours\nra dec"))
     with pytest.warns(DistpairsWarning, match="ra.* is in pix, which is no known unit"):
         degrees(table("ra[pix] dec"))
     with pytest.warns(DistpairsWarning, match="is in rad, but is read in deg"):

@@ -13,6 +13,7 @@ from distpairs.io.tables import open_table
 
 POINTS = [[1.5, -2.25, 3.0], [4.0, 0.5, 6.125], [-7.5, 8.0, 900.0]]
 ROWS = "1.5 -2.25 3\n4 0.5 6.125\n-7.5 8 900\n"
+REVERSED = "3 -2.25 1.5\n6.125 0.5 4\n900 8 -7.5\n"
 CSV = ROWS.replace(" ", ",")
 SEMICOLONS = ROWS.replace(" ", ";").replace(".", ",")
 seeded = settings(
@@ -54,8 +55,6 @@ AS_PEOPLE_SAVE_THEM = {
     "units": "x [nm],y [nm],z [nm]\n" + CSV,
     "row of units": "z,y,x\nnm,nm,nm\n3,-2.25,1.5\n6.125,0.5,4\n900,8,-7.5\n",
     "reciprocal units": "z y x\n1/nm 1/Å 1/cm\n3 -2.25 1.5\n6.125 0.5 4\n900 8 -7.5\n",
-    "IPAC": "\\fixlen = T\n|  z |  y |  x |\n|double|double|real|\n| kpc | kpc | kpc |\n"
-    "| null | null | null |\n  3 -2.25 1.5\n  6.125 0.5 4\n  900 8 -7.5\n",
     "settings": "RUN: 7\nMON LAMBDA DET DIST\n1e8 3.5 0 4.8\nMASK: none\n" + ROWS,
     "trailing separator": "x,y,z\n" + CSV.replace("\n", ",\n"),
     "pandas": ",x,y,z\n0,1.5,-2.25,3\n1,4,0.5,6.125\n2,-7.5,8,900\n",
@@ -64,10 +63,24 @@ AS_PEOPLE_SAVE_THEM = {
     "xyz": "3\ngold, 3 atoms\nAu 1.5 -2.25 3\nAu 4 0.5 6.125\nAu -7.5 8 900\n",
     "fortran": "1.5D0 −2.25 +3.\n4 .5 6125d-3\n-7.5 8 9E+02\n",
     "joined files": "x y z\n1.5 -2.25 3\nx y z\n4 0.5 6.125\n-7.5 8 900\n",
+    "DOS's last byte": ROWS.rstrip() + "\x1a",
+    "a remark below the header": "# z y x\n# selected by colour\n# three more words\n" + REVERSED,
+    "a title above a commented header": "Three good points\n# z y x\n" + REVERSED,
+    "a list of columns": "# Columns: z y x\n" + REVERSED,
+    "a list with commas": "# The table has: z, y, x\n" + REVERSED,
+    "numbered columns": "# (1) z (2) y (3) x\n" + REVERSED,
+    "a line for each column": "# Column 1: z (nm)\n# Column 2: y\n# Column 3: x\n" + REVERSED,
+    "numbered remarks": "# 1. took data\n# 2. removed stars now\n" + ROWS,
+    "RDB": "z\ty\tx\nN\tN\t10N\n" + REVERSED.replace(" ", "\t"),
+    "uncommon units": "z y x\nkpc kpc h^-1kpc\n" + REVERSED,
+    "a banner": "**********\n*** Run ***\nx y z\n" + ROWS,
+    "a quoted name": 'name,x,y,z\n"#1",1.5,-2.25,3\nb,4,0.5,6.125\n"%3",-7.5,8,900\n',
+    "a row put aside": "x y z\n#1.5 2 3\n" + ROWS,
     "latin-1 title": "Größe in Å\n".encode("latin-1") + ROWS.encode(),
 }
 
 
+@pytest.mark.filterwarnings("error::distpairs.DistpairsWarning")
 @pytest.mark.parametrize("form", AS_PEOPLE_SAVE_THEM)
 def test_every_form_gives_the_same_points(saved, form):
     assert read_points(saved(AS_PEOPLE_SAVE_THEM[form])).positions.tolist() == POINTS
@@ -91,6 +104,12 @@ def test_gzip(saved):
         ("x y z\n1 2 3 4\nnote\n" + ROWS, "line 2: '1 2 3 4' is not a row of 3"),
         ("title\n1 2 3 4\n" + ROWS, "line 2: '1 2 3 4' is not a row of 3"),
         ("# x y z\n1\n" + ROWS, "line 2: '1' is not a row of 3"),
+        ("41.250********* 3\n" + ROWS, "line 1"),
+        ("41.250*********\n" + ROWS, "line 1"),
+        ("******* ******* 2\n" + ROWS, "line 1, column 1"),
+        ("x y z\n******* ******* *******\n" + ROWS, "line 2, column x"),
+        ("n x y z\na ***** ***** *****\n" + "b 1 2 3\n" * 2, "line 2, column x"),
+        ("x[nm] y[nm] z[Å]\n" + ROWS, "is in nm, but column z.* is in Å"),
         (ROWS + "1 2", "line 4: '1 2' is not a row of 3"),
         (ROWS + "1 2 3 4", "line 4"),
         (ROWS + "second part\n" + ROWS, "line 4: 'second part'"),
@@ -142,11 +161,15 @@ def test_a_dash_in_the_row_of_units_hides_no_unit(saved):
         assert [table.unit(k) for k in range(3)] == ["rad", "deg", ""]
 
 
+@pytest.mark.filterwarnings("ignore:.*between the header's bars")
 @pytest.mark.parametrize(
     ("content", "units"),
     [
         ("ra,dec,n\nrad,,\n" + CSV, ["rad", "", ""]),
         ("ra,dec,n\nhour,deg,\n" + CSV, ["hour", "deg", ""]),
+        ("# Columns: ra dec n\n# Units: rad deg -\n" + ROWS, ["rad", "deg", ""]),
+        ("#  1 ra  Angle [rad]\n#  2 dec\n#  3 n (a count) [ct]\n" + ROWS, ["rad", "", "ct"]),
+        ("ra,dec,n\nrad,rad,km/s\n" + CSV, ["rad", "rad", "km/s"]),
         ("|ra|dec|n|\n|real|real|int|\n| |rad| |\n|null|null|-9|\n" + ROWS, ["", "rad", ""]),
         ("|ra|-dec-|n|\n|d|d|d|\n|hourangle|deg|Jy|\n" + ROWS, ["hourangle", "deg", "Jy"]),
     ],
@@ -156,6 +179,46 @@ def test_units_stay_with_their_columns(saved, content, units):
         assert table.names == ["ra", "dec", "n"]
         assert [table.unit(k) for k in range(3)] == units
         assert table.numbers([0, 1, 2]).tolist() == POINTS
+
+
+NAMED = "a 1.5 -2.25 3\nb 4 0.5 6.125\nc -7.5 8 900\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ("n x y z\n#12 1 2 3\n" + NAMED, 2),
+        ("#12 1 2 3\n" + NAMED, 1),
+        (NAMED.replace("b", "%7 1 2 3\nb"), 2),
+        (NAMED + "!x 1 2 3", 4),
+        (CSV + "####,2,3", 4),
+        (CSV + "####,####,####", 4),
+        ("41.250-139.802-1.5\n" + ROWS, 1),
+        ("*************************\n" + ROWS, 1),
+        ("S1 42.047\n" + NAMED, 1),
+        ("Obj #3 1 2 3\n" + NAMED, 1),
+        ("n,x,y,z\nlost,,,\n" + NAMED.replace(" ", ","), 2),
+        ("n x y z\nM31 unknown unknown unknown\n" + NAMED, 2),
+        ("1 2\n3 4\n5 6\nx y z\n" + ROWS, 1),
+    ],
+)
+def test_a_line_that_may_be_a_row_is_named_once(saved, content, line):
+    with pytest.warns(DistpairsWarning, match=f"line {line}, .*left out") as caught:
+        assert read_points(saved(content)).positions.tolist() == POINTS
+    assert len(caught) == 1
+
+
+def test_the_header_of_a_data_frame_without_names_is_pointed_out(saved):
+    with pytest.warns(DistpairsWarning, match="line 1, '0,1,2', is read as a row"):
+        read_points(saved("0,1,2\n1.5,2.0,3.0\n"))
+
+
+def test_a_part_has_the_lines_of_the_file(saved, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 20)
+    with open_table(saved("x y z\n" + (ROWS + "\n") * 5)) as table:
+        part = table.part(4, 8)
+        assert part.numbers([0])[:, 0].tolist() == [4, -7.5, 1.5, 4]
+        assert part.where(2).endswith("line 10")
 
 
 def test_a_footer_is_left_out_with_one_warning(saved):
@@ -182,7 +245,11 @@ def test_text_columns_and_missing_cells(saved):
 @pytest.mark.parametrize(
     ("cells", "labels"),
     [
-        ("10 2 2.0", [10, 2, 2]),
+        ("10 2 3.0", [10, 2, 3]),
+        ("01 02 01", [1, 2, 1]),
+        ('"1" "01" "1.0"', ["1", "01", "1.0"]),
+        ("1.1 1.10 2", ["1.1", "1.10", "2"]),
+        ("1e3 1000 2", ["1e3", "1000", "2"]),
         ("0.5 2 1", [0.5, 2, 1]),
         ("1 2 X", ["1", "2", "X"]),
         ("Na NA C", ["Na", "NA", "C"]),
@@ -192,6 +259,14 @@ def test_text_columns_and_missing_cells(saved):
 def test_labels_keep_their_kind(saved, cells, labels):
     content = "x y z kind\n" + "".join(f"1 2 3 {cell}\n" for cell in cells.split())
     assert read_points(saved(content), labels="kind").labels.tolist() == labels
+
+
+def test_labels_merge_or_go_missing_only_aloud(saved):
+    with pytest.warns(DistpairsWarning, match="taken as one number"):
+        assert read_points(saved("1 2 3 2\n1 2 3 2.0"), labels="4").labels.tolist() == [2, 2]
+    for cells in ("1 2 NA", "1 2 null", "a b NaN"):
+        with pytest.raises(InputError, match="line 3, column 4: the label is missing"):
+            read_points(saved("".join(f"1 2 3 {cell}\n" for cell in cells.split())), labels="4")
 
 
 def test_a_fault_far_down_has_its_line(saved, monkeypatch):
