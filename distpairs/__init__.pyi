@@ -254,6 +254,50 @@ def fit(
         comm: mpi4py's, for a collective call
     """
 
+def rdf(
+    trajectory: Any, *, topology: Any = None, bins: str | Path | ArrayLike, select: Any = None,
+    other_select: Any = None, by: Literal['element', 'name', 'type', 'resname', 'none'] = 'element',
+    labels: ArrayLike | None = None,
+    exclude: Literal['residue', 'bonds', 'molecule'] | ArrayLike | None = None,
+    bonds_apart: int = 1, frames: str | int | slice | None = None, blocks: int = 5,
+    box: ArrayLike | None = None, output: str | Path | None = None,
+    devices: str | Sequence[str] | None = None, threads: int | None = None,
+    bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
+    checkpoint_every: float = 300, comm: object = None
+) -> Result:
+    """Measure every partial g(r) of a trajectory, with coordination numbers and errors.
+
+    `trajectory` may be files, MDAnalysis's Universe or AtomGroup, ASE's atoms or a list of them,
+    or an array [frame, atom, 3]. Lengths are in Å.
+
+    >>> import numpy as np
+    >>> gas = np.random.default_rng(0).uniform(0, 20, (10, 500, 3))
+    >>> result = distpairs.rdf(gas, bins="lin:0:8:4", box=20, labels=["Ar", "Kr"] * 250)
+    >>> round(float(result["g"][0, 1, -1]), 1)
+    1.0
+
+    Args:
+        trajectory: XTC, TRR, DCD, NetCDF, a LAMMPS dump, XYZ, …; several follow each other
+        topology: (FILE) what the atoms are: TPR, GRO, PSF, PRMTOP, PDB, LAMMPS data, …
+        bins: (KIND:FIRST:LAST:N) N bins in Å, spaced lin or log; or a file of edges
+        select: (TEXT) atoms in MDAnalysis's words, such as "name OW" (default: all)
+        other_select: (TEXT) the atoms to count around those (default: the same)
+        by: the labels: each pair of them gets its own g(r)
+        labels: one for each atom of a frame, in place of `by`
+        exclude: leave out the pairs within a residue or molecule, or bonded ones
+        bonds_apart: (N) with --exclude bonds, pairs up to so many bonds apart
+        frames: (FIRST:LAST[:STEP]) from 1, with both ends (default: all)
+        blocks: (N) of consecutive frames, whose scatter gives the errors
+        box: (SIDE) in place of the frames' own: one side, three sides, those and three angles, or the nine numbers of three vectors
+        output: (OUT.h5) where the result goes
+        devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
+        threads: (N) CPU threads for each rank (default: its share of the cores)
+        bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
+        precision: any but exact is faster, and may move a pair to the next bin
+        checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        comm: mpi4py's, for a collective call
+    """
+
 def stream(
     pipeline: str | Sequence[str], *, batch: int | None = None, lanes: int | None = None,
     alongside: str | Sequence[str] | None = None, objects: Mapping[str, Any] | None = None,

@@ -1,7 +1,7 @@
 """Elements of atoms that a file gives only by name, such as CA, OW or 1HB."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 
@@ -47,6 +47,25 @@ def as_ion(name: str, residue: str) -> str | None:
         return _IONS[own]
     is_alone = of_residue in (own, "ION") or _IONS.get(of_residue, "").upper() == own
     return own.capitalize() if is_alone and 0 < len(own) <= 2 else None
+
+
+def in_topology(
+    name: str, residue: str, by_mass: str, is_polymer: bool, symbols: Container[str]
+) -> str | None:
+    """None for a name that only `by_bonds` can settle. `by_mass` is an element, or empty."""
+    letters = _letters(name)
+    if is_virtual(name, residue[:3]):
+        return VIRTUAL
+    if by_mass and letters.startswith(by_mass.upper()):
+        return by_mass
+    if is_polymer or residue[:3].upper() in WATERS:
+        return in_polymer(name) or name
+    if (ion := as_ion(name, residue)) and ion in symbols:
+        return ion
+    if letters[:1] in tuple(_ORGANIC):
+        return None
+    spelled = (letters[:length].capitalize() for length in (2, 1) if len(letters) <= 2)
+    return next((symbol for symbol in spelled if symbol in symbols), name)
 
 
 def by_bonds(
@@ -99,7 +118,9 @@ def of_bare_names(
     return species
 
 
-def report_guesses(source: object, names: np.ndarray, elements: np.ndarray) -> None:
+def report_guesses(
+    source: object, names: np.ndarray, elements: np.ndarray, origin: str = "names"
+) -> None:
     """Of the atoms whose elements were guessed."""
     by_element: dict[str, list[str]] = {}
     for name, element in sorted(set(zip(names.tolist(), elements.tolist(), strict=True))):
@@ -108,7 +129,7 @@ def report_guesses(source: object, names: np.ndarray, elements: np.ndarray) -> N
         count = (elements == VIRTUAL).sum()
         warn(f"{source}: {count:,} virtual sites ({_listed(sites)}) are no atoms, and are left out")
     if by_element:
-        warn(f"{source}: elements are guessed from names: {_described(by_element)}")
+        warn(f"{source}: elements are guessed from {origin}: {_described(by_element)}")
 
 
 def _described(by_element: Mapping[str, list[str]]) -> str:

@@ -12,6 +12,7 @@ from threading import Thread
 from distpairs.io.paths import split_member
 
 _LIBRARIES = "distpairs numpy scipy h5py mpi4py cupy pyopencl gemmi periodictable astropy pyarrow"
+_LIBRARIES += " MDAnalysis"
 
 
 class InputHashes:

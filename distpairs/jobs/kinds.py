@@ -61,6 +61,13 @@ KINDS = {
         "scattering.fit_display",
         "scattering.fitting:queries",
     ),
+    "rdf": Kind(
+        "Measure every partial g(r) of a trajectory, with coordination numbers and errors",
+        "liquids.options:RdfOptions",
+        "liquids.job:compute",
+        "liquids.display",
+        "liquids.job:queries",
+    ),
     "stream": Kind(
         "Send detector frames through a graph of tasks",
         "companions.stream.options:StreamOptions",

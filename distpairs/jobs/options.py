@@ -1,6 +1,7 @@
 """The options that every job takes, and the types of those that name files."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from numbers import Real
 from pathlib import Path
@@ -54,6 +55,31 @@ def _path_or_array(value: Any, as_path: Callable[[Any], Path]) -> Any:
     return as_path(value)
 
 
+def or_in_memory(value: Any, as_paths: Callable[[Any], Any]) -> Any:
+    """One path or several are checked as such. Anything else is left to the job."""
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return as_paths(value) if isinstance(first, str | os.PathLike) else value
+
+
+def spelled_or_typed(value: Any) -> Any:
+    """What the record of a job says of an option that may be an object in memory."""
+    if isinstance(value, list | tuple) and all(isinstance(item, Path | float) for item in value):
+        return list(map(spelled_or_typed, value))
+    if isinstance(value, Path):
+        return str(value)
+    return value if isinstance(value, float | int | str | None) else f"<{type(value).__name__}>"
+
+
+def _frame_range(value: Any) -> str | None:
+    if isinstance(value, slice):  # from 0, and without its end
+        last = "" if value.stop is None else value.stop
+        value = f"{(value.start or 0) + 1}:{last}:{value.step or 1}"
+    words = None if value is None else str(value).lower().replace(" ", "")
+    if words is not None and not re.fullmatch(r"all|\d+|\d*:\d*(:\d*)?", words):
+        raise ValueError(f"expected all, a number or FIRST:LAST[:STEP], not {value!r}")
+    return words
+
+
 def _joined(value: Any) -> Any:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
 
@@ -92,6 +118,23 @@ Sight = Annotated[
     LineOfSight | None, Field(description="of the second axis (default: midpoint, or z in a box)")
 ]
 MeanSeparation = bool | Literal["weighted"]
+
+
+# Of a trajectory. `chosen_frames` reads a range, and `Topology.select` a selection.
+FrameRange = Annotated[
+    str | None,
+    BeforeValidator(_frame_range),
+    Flag("FIRST:LAST[:STEP]"),
+    Accepts("str | int | slice | None"),
+]
+TopologyPath = Annotated[
+    InputPath | None,
+    WrapValidator(lambda v, as_path: as_path(v) if isinstance(v, str | os.PathLike) else v),
+    PlainSerializer(spelled_or_typed),
+    Flag("FILE"),
+    Accepts("Any"),
+]
+Selected = Annotated[Any, PlainSerializer(spelled_or_typed), Flag("TEXT"), Accepts("Any")]
 
 
 class JobOptions(Options):

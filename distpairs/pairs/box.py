@@ -46,10 +46,19 @@ def inverse_of(box: np.ndarray) -> np.ndarray:
     if box.ndim == 1:
         return np.diag(1 / box)
     scale = 2.0 ** -math.frexp(np.abs(box).max())[1]
-    a, b, c = box * scale
-    normals = np.array([np.cross(b, c), np.cross(c, a), np.cross(a, b)])
-    x, y, z = a * normals[0]
-    return normals.T / ((x + y) + z) * scale
+    normals, determinant = _normals(box * scale)
+    return normals.T / determinant * scale
+
+
+def _normals(vectors: np.ndarray) -> tuple[np.ndarray, float]:
+    """b × c, c × a and a × b, and the determinant. NumPy's `cross` takes ten times as long."""
+    a, b, c = vectors.tolist()
+    normals = [
+        [u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]]
+        for u, v in ((b, c), (c, a), (a, b))
+    ]
+    x, y, z = normals[0]
+    return np.array(normals), (a[0] * x + a[1] * y) + a[2] * z
 
 
 def heights(box: np.ndarray) -> np.ndarray:
@@ -58,7 +67,7 @@ def heights(box: np.ndarray) -> np.ndarray:
 
 
 def volume(box: np.ndarray) -> float:
-    return float(box.prod() if box.ndim == 1 else abs(box[0] @ np.cross(box[1], box[2])))
+    return float(box.prod() if box.ndim == 1 else abs(_normals(box)[1]))
 
 
 def wrapped(positions: np.ndarray, box: np.ndarray) -> np.ndarray:

@@ -1,0 +1,274 @@
+"""The frames of one trajectory file, read one at a time: by MDAnalysis, or as XYZ."""
+
+import hashlib
+import io
+import pickle
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from distpairs.base.errors import InputError, import_extra
+from distpairs.io import xyz
+from distpairs.io.paths import open_text, reading, require_file
+
+SUFFIXES = "xtc trr tng gro dcd nc ncdf netcdf trj mdcrd crd h5md gsd data lammpstrj lammpsdump"
+_FORMATS = {"netcdf": "NCDF", "lammpstrj": "LAMMPSDUMP", "lmp": "DATA"}  # that MDAnalysis lacks
+HASHED_PIECES, PIECE_BYTES = 256, 1 << 20
+
+Read = Callable[[int], tuple[np.ndarray, np.ndarray | None]]  # a frame's positions, and its cell
+
+
+@dataclass(frozen=True)
+class Part:
+    """Frames in one file, or in memory. It is pickled, and holds nothing open."""
+
+    name: str
+    frames: int
+    atoms: int
+    reader: Callable[[], AbstractContextManager[Read]]
+    digest: Callable[[], bytes]
+    periodic: tuple[bool, ...] = (True,) * 3  # along each vector of its cell
+
+
+def mdanalysis() -> ModuleType:
+    with warnings.catch_warnings():  # its import changes the filters
+        return import_extra("MDAnalysis", "md", "reading trajectories and selecting atoms")
+
+
+@contextmanager
+def opening(path: Path, what: str) -> Iterator[None]:
+    """MDAnalysis fails in many ways, and warns of masses and time steps, which are not needed."""
+    with reading(path, Exception, what=what), warnings.catch_warnings(action="ignore"):
+        require_file(path)
+        yield
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz").removesuffix(".bz2")).suffix[1:]
+
+
+def format_of(path: Path) -> str:
+    """MDAnalysis's name for it. LAMMPS's users name their files as they like, as in dump.melt."""
+    with suppress(OSError, EOFError), open_text(path) as stream:
+        if path.is_file() and stream.read(5) == "ITEM:":
+            return "LAMMPSDUMP"
+    if path.name.lower().startswith("data.") and suffix_of(path) not in f"{SUFFIXES} pdb".split():
+        return "DATA"
+    return _FORMATS.get(suffix_of(path), suffix_of(path).upper())
+
+
+def is_xyz(path: Path) -> bool:
+    return suffix_of(path) in ("xyz", "extxyz")
+
+
+def is_trajectory(path: Path) -> bool:
+    return suffix_of(path) in SUFFIXES.split() or format_of(path) == "LAMMPSDUMP"
+
+
+def xyz_part(path: Path, periodic: bool | None) -> tuple[Part, np.ndarray]:
+    """Also returns the species."""
+    with reading(path):
+        require_file(path)
+        if not (places := xyz.places_in(path)):
+            raise InputError(f"{path} has no atoms")
+        species = next(xyz.read_xyz(path, periodic)).species
+    reader = partial(_xyz_reader, path, np.array(places), species, periodic)
+    return Part(str(path), len(places), len(species), reader, partial(_digest, [path])), species
+
+
+def file_part(path: Path, atoms: int | None) -> Part:
+    """Some formats must be told the number of atoms."""
+    readers = mdanalysis().coordinates.core
+    with opening(path, " as a trajectory"):
+        try:
+            kind = readers.get_reader_for(str(path), format_of(path))
+        except ValueError:
+            raise InputError(
+                f"cannot tell the format of {path}: a trajectory is .xyz, .pdb, a LAMMPS dump, or "
+                f"one of .{', .'.join(SUFFIXES.split())}"
+            ) from None
+        if kind.__name__ == "NCDFReader" and (whole := _torn_netcdf(path)) is not None:
+            open_reader, is_torn = partial(_netcdf_reader, path.absolute(), whole), True
+            reader = open_reader()
+        else:
+            reader, is_torn = kind(str(path.absolute()), n_atoms=atoms, dt=1), False
+            open_reader = partial(pickle.loads, _pickled(reader))
+    with closing(reader):
+        return _part(str(path), reader, open_reader, is_torn)
+
+
+def universe_part(universe: Any) -> Part:
+    """Its frames, with its transformations. The caller's own stays on the frame where it is."""
+    try:
+        if universe.trajectory.transformations:  # which refer to its atoms
+            open_reader = partial(_reader_of_universe, pickle.dumps(universe))
+        else:
+            open_reader = partial(pickle.loads, _pickled(universe.trajectory))
+    except (pickle.PicklingError, AttributeError, TypeError, NotImplementedError) as error:
+        raise InputError(
+            f"the Universe cannot be copied for reading: {error}. A transformation must be a "
+            "class or a module's function; or else call transfer_to_memory()"
+        ) from None
+    with closing(open_reader()) as reader:
+        return _part(str(reader.filename), reader, open_reader)
+
+
+def cell_of(dimensions: Any) -> np.ndarray | None:
+    """The vectors, from three lengths and three angles in degrees."""
+    if dimensions is None or not np.any(dimensions[:3]):
+        return None
+    return mdanalysis().lib.mdamath.triclinic_vectors(dimensions, dtype=np.float64)
+
+
+def _part(name: str, reader: Any, open_reader: Callable[[], Any], is_torn: bool = False) -> Part:
+    frames = len(reader)
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            reader[frames - 1]
+            if _has_more(reader):
+                is_torn = True
+            elif frames > 1 and _is_dump(reader) and not _ends_with_newline(Path(reader.filename)):
+                raise EOFError  # perhaps within the last number
+        except (OSError, EOFError, ValueError, IndexError):
+            frames, is_torn = frames - 1, True
+    if frames < 1:
+        raise InputError(f"{name} has no whole frame")
+    if is_torn:
+        xyz.warn_of_torn_frame(name, frames)
+    paths = [Path(str(file)) for file in getattr(reader, "filenames", [reader.filename])]
+    moves = " ".join(type(one).__name__ for one in reader.transformations)
+    return Part(
+        name,
+        frames,
+        reader.n_atoms,
+        partial(_mdanalysis_reader, open_reader),
+        partial(_digest, [path for path in paths if path.is_file()], moves),
+        _dump_boundaries(paths[0]) if _is_dump(reader) else (True,) * 3,
+    )
+
+
+def _has_more(reader: Any) -> bool:
+    """Whether the start of another frame follows the last, which MDAnalysis does not report."""
+    match type(reader).__name__:
+        case "XTCReader" | "TRRReader":
+            end = reader._xdr._bytes_tell()
+        case "DCDReader":
+            file = reader._file
+            end = file._header_size + file._firstframesize + (len(reader) - 1) * file._framesize
+        case "DumpReader":
+            return bool(reader._file.read().strip())
+        case _:
+            return False
+    return end < Path(reader.filename).stat().st_size
+
+
+def _is_dump(reader: Any) -> bool:
+    return type(reader).__name__ == "DumpReader"
+
+
+def _ends_with_newline(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-1, io.SEEK_END)
+        return path.suffix in (".gz", ".bz2") or file.read().isspace()
+
+
+def _dump_boundaries(path: Path) -> tuple[bool, ...]:
+    """From such as `ITEM: BOX BOUNDS pp pp ff`, which MDAnalysis skips."""
+    with mdanalysis().lib.util.openany(str(path)) as stream:
+        flags = [stream.readline() for _ in range(5)][-1].split()[-3:]
+    return tuple(not set(flag) <= set("fsm") for flag in flags)
+
+
+def _pickled(reader: Any) -> bytes:
+    len(reader)  # finds the frames once, for every copy
+    return pickle.dumps(reader)
+
+
+def _reader_of_universe(pickled: bytes) -> Any:
+    return pickle.loads(pickled).trajectory
+
+
+class _Recounted(io.FileIO):
+    """A NetCDF file, whose header seems to give another number of frames."""
+
+    def __init__(self, path: Path, frames: int) -> None:
+        super().__init__(path)
+        self._frames = frames
+
+    def read(self, size: int | None = -1) -> bytes:
+        is_count, stored = self.tell() == 4, super().read(size)
+        return self._frames.to_bytes(4, "big") if is_count else stored
+
+
+def _torn_netcdf(path: Path) -> int | None:
+    """The number of whole frames, if its header promises more."""
+    from scipy.io import netcdf_file
+
+    with path.open("rb") as header:
+        stated = int.from_bytes(header.read(8)[4:], "big")
+    with _Recounted(path, 0) as file, netcdf_file(file, mmap=True) as empty:
+        # Frames follow the header and a few short arrays.
+        whole = (path.stat().st_size - file.tell()) // max(empty._recsize, 1)
+    for frames in range(min(stated, whole), 0, -1):
+        with suppress(ValueError), _Recounted(path, frames) as file:
+            netcdf_file(file, mmap=True).close()
+            return frames if frames < stated else None
+    return None
+
+
+def _netcdf_reader(path: Path, frames: int) -> Any:
+    library = mdanalysis()
+    stream = library.lib.util.NamedStream(_Recounted(path, frames), str(path), close=True)
+    return library.coordinates.TRJ.NCDFReader(stream, mmap=True)
+
+
+@contextmanager
+def _mdanalysis_reader(open_reader: Callable[[], Any]) -> Iterator[Read]:
+    latest = -2
+
+    def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
+        nonlocal latest
+        # A seek in a compressed file starts from its beginning.
+        step, latest = next(reader) if frame == latest + 1 else reader[frame], frame
+        if not step.has_positions:
+            raise InputError("it has no positions. Choose the frames that do, with a step")
+        return step.positions, cell_of(step.dimensions)
+
+    mdanalysis()
+    with closing(open_reader()) as reader:
+        yield read
+
+
+@contextmanager
+def _xyz_reader(
+    path: Path, places: np.ndarray, species: np.ndarray, periodic: bool | None
+) -> Iterator[Read]:
+    def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
+        found = xyz.frame_at(path, stream, xyz.Place(*places[frame].tolist()), periodic)
+        if not np.array_equal(found.species, species):
+            raise InputError("its atoms are not those of the first frame, in the same order")
+        if found.occupancies is not None and (found.occupancies != 1).any():
+            raise InputError("it has occupancies, which a trajectory cannot take")
+        return found.positions, found.box
+
+    with open_text(path) as stream:
+        yield read
+
+
+def _digest(paths: list[Path], more: str = "") -> bytes:
+    """Of all of a small file. A signal leaves no time for more than pieces of a large one."""
+    digest = hashlib.sha256(more.encode())
+    for path in paths:
+        digest.update(str(size := path.stat().st_size).encode())
+        with path.open("rb") as file:
+            for start in range(0, size, max(size // HASHED_PIECES, PIECE_BYTES)):
+                file.seek(start)
+                digest.update(file.read(PIECE_BYTES))
+    return digest.digest()

@@ -1,0 +1,1 @@
+"""Radial distribution functions of simulations."""
