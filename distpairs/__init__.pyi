@@ -145,19 +145,23 @@ def scatter(
     shape: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None = None,
     overlap: Literal['add', 'replace'] = 'add', sampling: Literal['sobol', 'random'] = 'sobol',
     seed: int = 0, bin_width: float | None = None, accuracy: float = 0.001,
-    q: str | Path | ArrayLike | None = None, q_unit: Literal['1/A', '1/nm', '2theta'] = '1/A',
-    wavelength: float | None = None, radiation: Literal['xray', 'neutron', 'none'] = 'xray',
+    radiation: Literal['xray', 'neutron', 'none'] = 'xray',
     species: str | Sequence[str] | Mapping[str, Any] | None = None,
-    b_factor: float | str | Sequence[str] | Mapping[str, Any] | None = None,
-    contrasts: str | Sequence[str] | Mapping[str, Any] | None = None, points: int = 50000,
     cells: int | Sequence[int] | ndarray | None = None, assembly: str | int | None = None,
-    waters: Literal['keep', 'drop'] = 'keep', frames: str | int | None = None,
-    box: ArrayLike | None = None, boundary: Literal['auto', 'periodic', 'free'] = 'auto',
-    bin_distance: Literal['auto', 'mean', 'centre'] = 'auto', r_step: float | None = None,
-    r_max: float | None = None, q_damp: float = 0, output: str | Path | None = None,
-    devices: str | Sequence[str] | None = None, threads: int | None = None,
-    bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
-    checkpoint_every: float = 300, comm: object = None
+    waters: Literal['keep', 'drop'] = 'keep', box: ArrayLike | None = None,
+    boundary: Literal['auto', 'periodic', 'free'] = 'auto',
+    solvent: Literal['none', 'water'] = 'none', d2o: float = 0, concentration: float | None = None,
+    q: str | Path | ArrayLike | None = None, q_unit: Literal['1/A', '1/nm', '2theta'] = '1/A',
+    wavelength: float | None = None,
+    b_factor: float | str | Sequence[str] | Mapping[str, Any] | None = None,
+    excluded_volume: float = 1, hydration: float = 0.02,
+    contrasts: str | Sequence[str] | Mapping[str, Any] | None = None, points: int = 50000,
+    frames: str | int | None = None, bin_distance: Literal['auto', 'mean', 'centre'] = 'auto',
+    r_step: float | None = None, r_max: float | None = None, q_damp: float = 0,
+    output: str | Path | None = None, devices: str | Sequence[str] | None = None,
+    threads: int | None = None, bind: str | Sequence[str] | None = None,
+    precision: Literal['exact', 'single', 'u16'] = 'exact', checkpoint_every: float = 300,
+    comm: object = None
 ) -> Result:
     """Compute the scattering curve of a structure, of shapes or of a simulation.
 
@@ -177,20 +181,25 @@ def scatter(
         seed: (N) of those points
         bin_width: (Å) of the distances (default: chosen for the accuracy)
         accuracy: the error that binning may cause, relative to I(q)
-        q: (FIRST:LAST:N) N values, or a file of them (default: 0.05:25:500 for atoms)
-        q_unit: 2theta is in degrees
-        wavelength: (Å) for 2theta, and for neutrons on strong absorbers
         radiation: for atoms; with none, each scatters as 1
         species: (OLD=NEW) other ions or isotopes, such as H=D or Fe=Fe3+
-        b_factor: ([NAME=]Å²) Debye–Waller B, for all atoms or by species (default: 0)
-        contrasts: (NAME=VALUE) other contrasts for the layers of shapes
-        points: (N) pseudo-electrons in the shapes
         cells: (N) cut this many whole cells from a crystal, along a, b and c
         assembly: (NAME) build this assembly, or ncs for the MTRIX copies (default: as in the file)
-        waters: those in a PDB or mmCIF file
-        frames: (all|N|FIRST:LAST) models or frames to average, from 1 (default: all; a file with no box: 1)
+        waters: those in a PDB or mmCIF file (default: keep; in a solvent, drop)
         box: (SIDE) a periodic box: one side, three sides, or the nine numbers of three vectors
         boundary: whether the file's cell is a periodic box; auto: in extended XYZ
+        solvent: water adds hydrogens, the excluded volume and a hydration layer
+        d2o: (SHARE) of the solvent, for neutrons
+        concentration: (MG/ML) puts a solution's I(q) on an absolute scale, in 1/cm
+        q: (FIRST:LAST:N) N values, or a file of them (default: 0.05:25:500 for atoms, or 0:0.5:501)
+        q_unit: 2theta is in degrees
+        wavelength: (Å) for 2theta, and for neutrons on strong absorbers
+        b_factor: ([NAME=]Å²) Debye–Waller B, for all atoms or by species (default: 0)
+        excluded_volume: (FACTOR) scales the radii of the water that atoms displace
+        hydration: (SHARE) by which the layer is denser than the bulk
+        contrasts: (NAME=VALUE) other contrasts for the layers of shapes
+        points: (N) pseudo-electrons in the shapes
+        frames: (all|N|FIRST:LAST) models or frames to average, from 1 (default: all; a file with no box: 1)
         bin_distance: what stands for a bin; auto: mean for atoms, centre for shapes
         r_step: (Å) of p(r), g(r) and G(r) (default: 0.02, or a given --bin-width)
         r_max: (Å) where G(r) ends (default: 50; in a box, half its shortest side)
@@ -209,6 +218,12 @@ def fit(
     shape: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None = None,
     overlap: Literal['add', 'replace'] = 'add', sampling: Literal['sobol', 'random'] = 'sobol',
     seed: int = 0, bin_width: float | None = None, accuracy: float = 0.001,
+    radiation: Literal['xray', 'neutron', 'none'] = 'xray',
+    species: str | Sequence[str] | Mapping[str, Any] | None = None,
+    cells: int | Sequence[int] | ndarray | None = None, assembly: str | int | None = None,
+    waters: Literal['keep', 'drop'] = 'keep', box: ArrayLike | None = None,
+    boundary: Literal['auto', 'periodic', 'free'] = 'auto',
+    solvent: Literal['none', 'water'] = 'none', d2o: float = 0, concentration: float | None = None,
     vary: str | Sequence[str] | Mapping[str, Any] | None = None,
     q_range: float | Sequence[float] | ndarray | None = None,
     q_unit: Literal['1/A', '1/nm'] | None = None, entry: int | None = None,
@@ -236,6 +251,16 @@ def fit(
         seed: (N) of those points
         bin_width: (Å) of the distances (default: chosen for the accuracy)
         accuracy: the error that binning may cause, relative to I(q)
+        radiation: for atoms; with none, each scatters as 1
+        species: (OLD=NEW) other ions or isotopes, such as H=D or Fe=Fe3+
+        cells: (N) cut this many whole cells from a crystal, along a, b and c
+        assembly: (NAME) build this assembly, or ncs for the MTRIX copies (default: as in the file)
+        waters: those in a PDB or mmCIF file (default: keep; in a solvent, drop)
+        box: (SIDE) a periodic box: one side, three sides, or the nine numbers of three vectors
+        boundary: whether the file's cell is a periodic box; auto: in extended XYZ
+        solvent: water adds hydrogens, the excluded volume and a hydration layer
+        d2o: (SHARE) of the solvent, for neutrons
+        concentration: (MG/ML) puts a solution's I(q) on an absolute scale, in 1/cm
         vary: (NAME[=LOW:HIGH]) what to fit, such as radius, shell.thickness=5:30 or spread
         q_range: (Q) the lowest and the highest q to fit, in 1/Å (default: all)
         q_unit: of the file (default: what it says, or 1/A)

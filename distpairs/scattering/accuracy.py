@@ -6,6 +6,7 @@ the same way. That is often a thousand times too wary, so the estimate gives the
 """
 
 import math
+from typing import Literal
 
 import numpy as np
 
@@ -18,11 +19,13 @@ _SLOPE, _CURVATURE = (0.44, 1.07), (1 / 3, 1.03)
 _IMAGES = 48  # the order of the largest point group of a crystal
 
 
-def usual_width(accuracy: float, q_max: float, reach: float, kind: ModelKind) -> float:
+def usual_width(
+    accuracy: float, q_max: float, reach: float, kind: ModelKind | Literal["solution"]
+) -> float:
     """Even bins damp the pair term by (q width)²/24: this allows that term to be 40 × I."""
     for_curve = 0.8 * math.sqrt(accuracy) / q_max if q_max else math.inf
     # Bins this fine cost little, draw p(r), and leave room for a later, higher q.
-    for_later = 0.01 if kind == "atoms" else reach / 500
+    for_later = {"atoms": 0.01, "solution": 0.05}.get(kind, reach / 500)
     return round_width(min(for_curve, for_later))
 
 

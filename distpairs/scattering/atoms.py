@@ -50,7 +50,9 @@ class Atoms:
 
 
 class NamedAtoms(Atoms):
-    """Those of a PDB or mmCIF file, each with its name and that of its residue."""
+    """Those of a PDB or mmCIF file, each with its name, its residue's, and its altloc or none."""
+
+    occupancies: np.ndarray
 
     def __init__(
         self,
@@ -59,14 +61,29 @@ class NamedAtoms(Atoms):
         occupancies: np.ndarray,
         names: np.ndarray,
         residues: np.ndarray,
+        altlocs: np.ndarray,
     ) -> None:
         super().__init__(positions, species, occupancies)
-        self.names, self.residues = names, residues
+        self.names, self.residues, self.altlocs = names, residues, altlocs
+
+    @classmethod
+    def of(cls, atoms: Atoms) -> "NamedAtoms":
+        if isinstance(atoms, NamedAtoms):
+            return atoms
+        shares = np.ones(len(atoms)) if atoms.occupancies is None else atoms.occupancies
+        return cls(atoms.positions, atoms.species, shares, *np.full((3, len(atoms)), ""))
 
     @classmethod
     def joined(cls, parts: Sequence["NamedAtoms"]) -> "NamedAtoms":
-        columns = "positions", "species", "occupancies", "names", "residues"
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in columns))
+        return cls(*map(np.concatenate, zip(*(part._columns for part in parts), strict=True)))
+
+    def rows(self, chosen: np.ndarray) -> "NamedAtoms":
+        return NamedAtoms(*(column[chosen] for column in self._columns))
+
+    @property
+    def _columns(self) -> tuple[np.ndarray, ...]:
+        own = self.names, self.residues, self.altlocs
+        return self.positions, self.species, self.occupancies, *own
 
 
 def atomic_model(frames: Sequence[Atoms]) -> Scatterers:

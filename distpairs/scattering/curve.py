@@ -108,6 +108,13 @@ class Curve:
         return float((errors / np.maximum(np.abs(self.intensity), floor).clip(1e-300)).max())
 
 
+def radius_from_slope(q: np.ndarray, intensity: np.ndarray) -> float:
+    """R_g by Guinier's law, from two q near 0. NaN where I rises, as it can near a match."""
+    if not intensity[0] > intensity[1] > 0:
+        return math.nan
+    return math.sqrt(3 * math.log(intensity[0] / intensity[1]) / (q[1] ** 2 - q[0] ** 2))
+
+
 class RealSpace:
     """p(r) and R_g of a particle, G(r) of atoms, and g(r) in a periodic box.
 

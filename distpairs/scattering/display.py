@@ -26,6 +26,10 @@ def summary(result: Result) -> dict[str, str]:
     if "radiation" in about:
         frames = f", {about['frames']:,} frames" if about["frames"] > 1 else ""
         lines["model"] = f"{about['points']:,} atoms of {names:.200}{frames}"
+        if "hydrogens" in about:
+            groups = f"{about['points']:,} groups and points of a hydration layer{frames}"
+            mass = f"{about['molecular_mass'] / 1000:.4g} kDa"
+            lines["model"] = f"{mass}, with {about['hydrogens']:,.0f} hydrogens: {groups}"
         medium = f"in {about['medium']}" if "medium" in about else "in a periodic box"
         lines["curve"] = f"{_RADIATIONS[about['radiation']]}, {medium}"
     lines["q"] = f"{len(q):,} from {q.min():g} to {q.max():g} 1/Å"

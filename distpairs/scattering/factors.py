@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -70,7 +70,15 @@ class Contrasts:
         return np.zeros(len(names))
 
 
-Factors = FormFactors | Contrasts
+class Factors(Protocol):
+    """Either of those above, or `solvent.InWater`."""
+
+    @property
+    def unit(self) -> str: ...
+
+    def amplitudes(self, names: Sequence[str], q: np.ndarray) -> np.ndarray: ...
+
+    def displacements(self, names: Sequence[str]) -> np.ndarray: ...
 
 
 def parse_species(name: str) -> Species | None:
@@ -97,7 +105,7 @@ def form_factors(
         return np.ones((len(names), len(q)))
     species = [_known(name) for name in names]
     if radiation == "neutron":
-        return np.outer([_scattering_length(one, wavelength) for one in species], np.ones(len(q)))
+        return np.outer([_scattering_length(name, wavelength) for name in names], np.ones(len(q)))
     if q.max() > XRAY_Q_MAX:
         raise InputError(f"X-ray form factors end at q = {XRAY_Q_MAX:.1f} 1/Å, not {q.max():g}")
     from periodictable.cromermann import fxrayatq
@@ -130,7 +138,7 @@ def check_species(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> 
             f"simulation's types, name them with --species {numbers[0]}=ELEMENT"
         )
     if radiation == "neutron" and (
-        absorbers := sorted({n for n in names if _scattering_length(_known(n)).imag})
+        absorbers := sorted({n for n in names if _scattering_length(n).imag})
     ):
         warn(
             f"{', '.join(absorbers)} absorbs neutrons strongly, so its length is complex and may "
@@ -156,14 +164,19 @@ def _known(name: str) -> Species:
     return species
 
 
-def _scattering_length(species: Species, wavelength: float | None = None) -> complex:
+def nucleus_of(name: str) -> Any:
+    """periodictable's element, or its isotope if the name gives one that it knows."""
     import periodictable
 
-    nucleus: Any = periodictable.elements.symbol(species.element)
-    if species.mass:
-        nucleus = nucleus[species.mass] if species.mass in nucleus.isotopes else None
-    if nucleus is None or nucleus.neutron.b_c is None:
-        raise InputError(f"there is no neutron scattering length for {species}")
+    species = _known(name)
+    element: Any = periodictable.elements.symbol(species.element)
+    return element[species.mass] if species.mass in element.isotopes else element
+
+
+def _scattering_length(name: str, wavelength: float | None = None) -> complex:
+    nucleus = nucleus_of(name)
+    if getattr(nucleus, "isotope", 0) != _known(name).mass or nucleus.neutron.b_c is None:
+        raise InputError(f"there is no neutron scattering length for {_known(name)}")
     if abs(nucleus.neutron.b_c_complex.imag) < _STRONGLY_ABSORBING:
         return float(nucleus.neutron.b_c)
     return complex(nucleus.neutron.scattering_by_wavelength(wavelength or THERMAL)[0])

@@ -126,7 +126,7 @@ def _of_samples(model: Scatterers, tables: dict[str, Table]) -> dict[str, Any]:
         for sample in range(samples)
     ]
     return {
-        "populations": _label_sums(model, 1).sum(axis=0),
+        "populations": model.label_sums(1).sum(axis=0),
         "squared_populations": np.zeros(len(model.labels)),  # a density has no self term
         "normalisation": 1.0 if model.independent_points else samples / (samples - 1),
         "by_sample": np.array(by_sample),
@@ -134,7 +134,7 @@ def _of_samples(model: Scatterers, tables: dict[str, Table]) -> dict[str, Any]:
 
 
 def _of_frames(model: Scatterers) -> dict[str, Any]:
-    populations, squares = _label_sums(model, 1), _label_sums(model, 2)
+    populations, squares = model.label_sums(1), model.label_sums(2)
     fields = {
         "populations": populations.mean(axis=0),
         "squared_populations": squares.mean(axis=0),
@@ -147,16 +147,6 @@ def _of_frames(model: Scatterers) -> dict[str, Any]:
         volumes = np.array([volume(box) for box in model.boxes])
         fields |= {"pair_densities": (1 / volumes) @ pairs, "volume": float(volumes.mean())}
     return fields
-
-
-def _label_sums(model: Scatterers, power: int) -> np.ndarray:
-    """Σ weightᵖ as [cloud, label]."""
-    sums = np.zeros((len(model.clouds), len(model.labels)))
-    for row, cloud in zip(sums, model.clouds, strict=True):
-        for group in cloud:
-            label = model.label_of(group)
-            row[label] += len(group.positions) * (group.amount / model.labels[label][1]) ** power
-    return sums
 
 
 @dataclass(frozen=True)
@@ -211,7 +201,8 @@ class Binning:
 
     def _usual_width(self, times: int = 1) -> float:
         accuracy = times**2 * self.options.accuracy
-        return usual_width(accuracy, self.q.max(), self.model.reach, self.model.kind)
+        kind: Any = self.model.kind if self.options.solvent == "none" else "solution"
+        return usual_width(accuracy, self.q.max(), self.model.reach, kind)
 
     def _suits(self, piece: Scatterers, width: float) -> bool:
         queries = distance_queries(piece, width, mean_distances=True)

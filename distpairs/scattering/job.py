@@ -13,17 +13,19 @@ from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result, read_result
 from distpairs.pairs.query import Query
 from distpairs.scattering.accuracy import round_width
-from distpairs.scattering.curve import Curve, RealSpace
+from distpairs.scattering.curve import Curve, RealSpace, radius_from_slope
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.histograms import Binning
 from distpairs.scattering.models import build_model, chosen_factors
 from distpairs.scattering.options import R_STEP, ScatterOptions
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.shapes import Shape, Sphere, layers_of
+from distpairs.scattering.solvent import InWater
 from distpairs.scattering.transform import require_room, sphere_amplitude
 
 # A job that starts from a result keeps these, unless it gives its own.
-_KEPT_OPTIONS = "radiation species b_factor contrasts accuracy q_damp r_step r_max"
+_KEPT_OPTIONS = "radiation species b_factor contrasts accuracy q_damp r_step r_max solvent d2o "
+_KEPT_OPTIONS += "concentration excluded_volume hydration"
 _KEPT_ATTRIBUTES = ("points", "frames", "sphere_layers", "sphere_radii")
 
 Quantities = dict[str, tuple[np.ndarray, str]]  # name -> values, unit
@@ -76,9 +78,8 @@ def _binning(options: ScatterOptions, pool: Coordinator) -> Binning:
 def _from_result(earlier: Result, options: ScatterOptions) -> Result:
     distances = _stored_distances(earlier)
     options.refuse_for("an earlier result")
-    kept = {
-        name: earlier.job[name] for name in set(_KEPT_OPTIONS.split()) - options.model_fields_set
-    }
+    names = (set(_KEPT_OPTIONS.split()) & earlier.job.keys()) - options.model_fields_set
+    kept = {name: earlier.job[name] for name in names}
     options = options.model_copy(update=kept)
     q = earlier["q"] if options.q is None else _q_values(options)
     curve = Curve(distances, chosen_factors(options, distances, q), q)
@@ -94,6 +95,8 @@ def _q_values(options: ScatterOptions, model: Scatterers | None = None) -> np.nd
     if options.q is None:
         if model is not None and model.kind == "shapes":
             return np.linspace(0, round_width(60 / model.reach), 501)[1:]
+        if options.solvent == "water":
+            return np.linspace(0, 0.5, 501)
         return np.linspace(0.05, 25, 500)
 
     def check_unit(stated: str) -> None:
@@ -160,7 +163,9 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
         "pr": (space.distance_distribution(), f"{unit}/Å"),
     }
     attributes = {**about, "bin_width": distances.width, "accuracy": options.accuracy}
-    if distances.kind == "atoms":
+    if isinstance(curve.factors, InWater):
+        attributes |= curve.factors.about
+    elif distances.kind == "atoms":
         s = curve.structure_factor()
         r, pdf = space.reduced_pdf(curve.q, options.r_step or R_STEP, options.r_max, options.q_damp)
         quantities |= {
@@ -169,6 +174,7 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
             "pdf/r": (r, "Å"),
             "pdf/G": (pdf, "1/Å²"),
         }
+    if distances.kind == "atoms":
         attributes |= {"radiation": options.radiation, "estimated_error": curve.relative_error}
     else:
         quantities["sampling_noise"] = (curve.sampling_noise, unit)
@@ -180,6 +186,9 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
         quantities["gr"] = (space.correlation(), "")
         quantities["partials/gr"] = (space.partial_correlations(), "")
         quantities["partials/sq"] = (curve.partial_structure_factors(), "")
+    elif isinstance(curve.factors, InWater):
+        near_zero = Curve(distances, curve.factors, np.array([0, 0.05 / distances.reach]))
+        attributes["radius_of_gyration"] = radius_from_slope(near_zero.q, near_zero.intensity)
     else:
         attributes["radius_of_gyration"] = space.radius_of_gyration()
         if distances.kind == "atoms":

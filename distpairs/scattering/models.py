@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from distpairs.base.errors import InputError, import_extra, warn
 from distpairs.io.paths import reading
 from distpairs.io.xyz import read_xyz
 from distpairs.pairs.box import periodic_box
-from distpairs.scattering import factors
+from distpairs.scattering import factors, solvent
 from distpairs.scattering.atoms import Atoms, atomic_model, standard_name, with_elements
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.options import ScatterOptions, assignments
@@ -29,16 +30,7 @@ def build_model(options: ScatterOptions) -> Scatterers:
         return filling.model(options.shape)
 
     options.refuse_for("atoms")
-    if isinstance(options.model, Path):
-        frames = read_structure(options.model, options)
-    else:
-        options.refuse_for("atoms given as arrays")
-        frames = list(options.model)
-    if options.box is not None or options.boundary == "free":
-        box = periodic_box(options.box)
-        frames = [Atoms(one.positions, one.species, one.occupancies, box) for one in frames]
-    if options.boundary == "periodic" and frames[0].box is None:
-        raise InputError("the model has no periodic box: give --box")
+    frames = frames_of(options)
     if isinstance(options.model, Path) and options.frames is None and frames[0].box is None:
         if len(frames) > 1:
             warn(
@@ -46,7 +38,31 @@ def build_model(options: ScatterOptions) -> Scatterers:
                 "used: --frames all averages them"
             )
         frames = frames[:1]
-    return atomic_model(_chosen_frames(frames, options.frames))
+    return model_of(frames, options)
+
+
+def model_of(frames: Sequence[Atoms], options: ScatterOptions) -> Scatterers:
+    if options.solvent == "none":
+        return atomic_model(frames)
+    renamed = {standard_name(old): new for old, new in assignments(options.species).items()}
+    return solvent.solvated_model(frames, renamed)
+
+
+def frames_of(options: ScatterOptions) -> list[Atoms]:
+    """Those that `frames` chooses, or else all."""
+    if isinstance(options.model, Path):
+        frames = read_structure(options.model, options)
+    else:
+        options.refuse_for("atoms given as arrays")
+        frames = list(options.model or ())
+    if options.box is not None or options.boundary == "free":
+        box = periodic_box(options.box)
+        frames = [copy(frame) for frame in frames]
+        for frame in frames:
+            frame.box = box
+    if options.boundary == "periodic" and frames[0].box is None:
+        raise InputError("the model has no periodic box: give --box")
+    return _chosen_frames(frames, options.frames)
 
 
 def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
@@ -99,10 +115,26 @@ def chosen_factors(
         given = _by_name("contrasts", options.contrasts, names, atoms=False)
         return factors.Contrasts({**model.contrasts, **_numbers("contrasts", given, -math.inf)})
     options.refuse_for("atoms")
+    in_water = solvent.LAYER in names
+    if in_water != (options.solvent == "water"):
+        raise InputError("a result keeps its solvent, or its vacuum: count the structure again")
+    options.refuse_for("atoms in water" if in_water else "atoms in vacuum")
+    names = solvent.constituents(names) if in_water else names
     species = {name: name for name in names} | _by_name("species", options.species, names)
     factors.check_species(list(species.values()), options.radiation, q)
     b_factors = _numbers("b_factor", _by_name("b_factor", options.b_factor, names), 0)
-    return factors.FormFactors(species, b_factors, options.radiation, options.wavelength)
+    atoms = factors.FormFactors(species, b_factors, options.radiation, options.wavelength)
+    if not in_water:
+        return atoms
+    if options.radiation == "none":
+        raise InputError("a solvent needs X-rays or neutrons, and radiation is none")
+    if options.d2o and options.radiation == "xray" and "d2o" in options.model_fields_set:
+        warn("X-rays see no difference in D₂O: for neutrons, give --radiation neutron")
+    contents = dict.fromkeys((name for name, _ in model.labels), 0.0)
+    for (name, amount), population in zip(model.labels, model.populations, strict=True):
+        contents[name] += amount * population
+    numbers = options.excluded_volume, options.hydration, options.d2o, options.concentration
+    return solvent.InWater(atoms, contents, *numbers)
 
 
 def _by_name(

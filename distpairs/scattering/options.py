@@ -32,14 +32,17 @@ Overlap = Literal["add", "replace"]
 
 R_STEP, R_MAX = 0.02, 50.0  # Å, by default
 MAX_R_STEPS = 1_000_000
-MAX_SPREAD = 0.6
 _ASTROPY_Q = {"1/nm": "1/nm", "2theta": "deg"}
 
 _SHAPES, _CRYSTALS = "points seed sampling overlap", "shape cells"
 _MACROMOLECULES, _ATOMS = "assembly waters", "frames box boundary"
+_SOLVENT = "d2o concentration excluded_volume hydration"
 # The options that would do nothing, by the sort of model.
 _IDLE = {
-    "a model of shapes": f"cells {_MACROMOLECULES} {_ATOMS} species b_factor q_damp r_max",
+    "a model of shapes": f"cells {_MACROMOLECULES} {_ATOMS} species b_factor q_damp r_max solvent "
+    + _SOLVENT,
+    "atoms in vacuum": _SOLVENT,
+    "atoms in water": "q_damp r_max",
     "atoms": f"{_SHAPES} contrasts",
     **dict.fromkeys(["atoms given as arrays", "an XYZ file"], f"{_CRYSTALS} {_MACROMOLECULES}"),
     **dict.fromkeys(["a PDB file", "an mmCIF file"], _CRYSTALS),
@@ -58,7 +61,7 @@ def _as_words(value: Any) -> Any:
     return [str(word) for word in (value if isinstance(value, list | tuple) else [value])]
 
 
-def _model(value: Any, as_path: Any) -> Any:
+def structure_or_result(value: Any, as_path: Any) -> Any:
     frames = value if isinstance(value, list | tuple) else [value]
     if frames and all(isinstance(frame, Atoms) for frame in frames):
         return tuple(frames)
@@ -72,7 +75,7 @@ def _model(value: Any, as_path: Any) -> Any:
     return as_path(value)
 
 
-def _spelled_path(value: Any) -> str | None:
+def spelled_path(value: Any) -> str | None:
     return value if value is None else str(value) if isinstance(value, Path) else "<in memory>"
 
 
@@ -100,6 +103,44 @@ class ShapeJobOptions(PairJobOptions):
     accuracy: float = Field(
         1e-3, ge=1e-10, lt=1, description="the error that binning may cause, relative to I(q)"
     )
+    radiation: Radiation = Field("xray", description="for atoms; with none, each scatters as 1")
+    species: Annotated[Assignments, Flag("OLD=NEW")] = Field(
+        [], description="other ions or isotopes, such as H=D or Fe=Fe3+"
+    )
+    cells: Annotated[Several[PositiveInt] | None, Flag("N")] = Field(
+        None, description="cut this many whole cells from a crystal, along a, b and c"
+    )
+    assembly: Annotated[str | None, Flag("NAME"), Accepts("str | int | None")] = Field(
+        None,
+        coerce_numbers_to_str=True,
+        description="build this assembly, or ncs for the MTRIX copies (default: as in the file)",
+    )
+    waters: Literal["keep", "drop"] = Field(
+        "keep", description="those in a PDB or mmCIF file (default: keep; in a solvent, drop)"
+    )
+    box: Box = Field(
+        None,
+        description="a periodic box: one side, three sides, or the nine numbers of three vectors",
+    )
+    boundary: Literal["auto", "periodic", "free"] = Field(
+        "auto", description="whether the file's cell is a periodic box; auto: in extended XYZ"
+    )
+    solvent: Literal["none", "water"] = Field(
+        "none", description="water adds hydrogens, the excluded volume and a hydration layer"
+    )
+    d2o: Annotated[float, Flag("SHARE")] = Field(
+        0, ge=0, le=1, description="of the solvent, for neutrons"
+    )
+    concentration: Annotated[float | None, Flag("MG/ML")] = Field(
+        None, gt=0, description="puts a solution's I(q) on an absolute scale, in 1/cm"
+    )
+
+    @field_validator("cells")
+    @classmethod
+    def _three_counts(cls, cells: list[int] | None) -> list[int] | None:
+        if cells is not None and len(cells) not in (1, 3):
+            raise InputError(f"expected one or three numbers, not {len(cells)}")
+        return cells and cells * (3 // len(cells))
 
 
 class ScatterOptions(ShapeJobOptions):
@@ -113,7 +154,7 @@ class ScatterOptions(ShapeJobOptions):
     """
 
     example = (
-        "distpairs scatter protein.pdb --q 0.005:0.5:200 -o protein.h5\n"
+        "distpairs scatter protein.pdb --solvent water --q 0.005:0.5:200 -o protein.h5\n"
         "distpairs scatter gold.cif --shape sphere:radius=20 --q 0.05:25:500 -o gold.h5\n"
         "distpairs scatter gold.h5 --radiation neutron -o gold-neutron.h5\n"
         "distpairs scatter --shape cylinder:radius=20,length=100 -o rod.h5"
@@ -121,24 +162,27 @@ class ScatterOptions(ShapeJobOptions):
 
     model: Annotated[
         InputPath | None,
-        WrapValidator(_model),
-        PlainSerializer(_spelled_path),
+        WrapValidator(structure_or_result),
+        PlainSerializer(spelled_path),
         Flag(positional=True),
         Accepts("str | Path | Atoms | Sequence[Atoms] | Result | None"),
     ] = Field(None, description="a PDB, mmCIF, crystal CIF or XYZ file, or an earlier result")
     q: Annotated[QValues | None, Flag("FIRST:LAST:N")] = Field(
-        None, description="N values, or a file of them (default: 0.05:25:500 for atoms)"
+        None,
+        description="N values, or a file of them (default: 0.05:25:500 for atoms, or 0:0.5:501)",
     )
     q_unit: Literal["1/A", "1/nm", "2theta"] = Field("1/A", description="2theta is in degrees")
     wavelength: Annotated[Length | None, Flag("Å")] = Field(
         None, description="for 2theta, and for neutrons on strong absorbers"
     )
-    radiation: Radiation = Field("xray", description="for atoms; with none, each scatters as 1")
-    species: Annotated[Assignments, Flag("OLD=NEW")] = Field(
-        [], description="other ions or isotopes, such as H=D or Fe=Fe3+"
-    )
     b_factor: Annotated[Assignments, Flag("[NAME=]Å²"), Accepts(f"float | {_WORDS}")] = Field(
         [], description="Debye–Waller B, for all atoms or by species (default: 0)"
+    )
+    excluded_volume: Annotated[float, Flag("FACTOR")] = Field(
+        1, ge=0, le=2, description="scales the radii of the water that atoms displace"
+    )
+    hydration: Annotated[float, Flag("SHARE")] = Field(
+        0.02, ge=-1, le=1, description="by which the layer is denser than the bulk"
     )
     contrasts: Annotated[Assignments, Flag("NAME=VALUE")] = Field(
         [], description="other contrasts for the layers of shapes"
@@ -146,26 +190,10 @@ class ScatterOptions(ShapeJobOptions):
     points: Annotated[int, Flag("N")] = Field(
         50_000, ge=8, le=100_000_000, description="pseudo-electrons in the shapes"
     )
-    cells: Annotated[Several[PositiveInt] | None, Flag("N")] = Field(
-        None, description="cut this many whole cells from a crystal, along a, b and c"
-    )
-    assembly: Annotated[str | None, Flag("NAME"), Accepts("str | int | None")] = Field(
-        None,
-        coerce_numbers_to_str=True,
-        description="build this assembly, or ncs for the MTRIX copies (default: as in the file)",
-    )
-    waters: Literal["keep", "drop"] = Field("keep", description="those in a PDB or mmCIF file")
     frames: Annotated[str | None, Flag("all|N|FIRST:LAST"), Accepts("str | int | None")] = Field(
         None,
         coerce_numbers_to_str=True,
         description="models or frames to average, from 1 (default: all; a file with no box: 1)",
-    )
-    box: Box = Field(
-        None,
-        description="a periodic box: one side, three sides, or the nine numbers of three vectors",
-    )
-    boundary: Literal["auto", "periodic", "free"] = Field(
-        "auto", description="whether the file's cell is a periodic box; auto: in extended XYZ"
     )
     bin_distance: Literal["auto", "mean", "centre"] = Field(
         "auto", description="what stands for a bin; auto: mean for atoms, centre for shapes"
@@ -185,13 +213,6 @@ class ScatterOptions(ShapeJobOptions):
             values, _ASTROPY_Q.get(str(values.get("q_unit")).lower(), "1/Angstrom"), "q"
         )
         return in_units(values, "Angstrom", "box")
-
-    @field_validator("cells")
-    @classmethod
-    def _three_counts(cls, cells: list[int] | None) -> list[int] | None:
-        if cells is not None and len(cells) not in (1, 3):
-            raise InputError(f"expected one or three numbers, not {len(cells)}")
-        return cells and cells * (3 // len(cells))
 
     @field_validator("frames")
     @classmethod
@@ -217,11 +238,21 @@ class ScatterOptions(ShapeJobOptions):
         """The names that `species` explains, whose elements are therefore not guessed."""
         return [standard_name(name) for name in assignments(self.species)]
 
+    @property
+    def keeps_waters(self) -> bool:
+        """A hydration layer stands for them, unless they are asked for."""
+        return self.waters == "keep" and (
+            self.solvent == "none" or "waters" in self.model_fields_set
+        )
+
     def refuse_for(self, model: str) -> None:
         """An option that would do nothing is a mistake."""
         for name in _IDLE[model].split():
             if getattr(self, name) != type(self).model_fields[name].default:
                 raise InputError(f"{name} does not apply to {model}")
+
+
+MAX_SPREAD = 0.6
 
 
 def _curve(value: Any, as_path: Any) -> Any:
@@ -249,7 +280,7 @@ class FitOptions(ShapeJobOptions):
     curve: Annotated[
         InputPath,
         WrapValidator(_curve),
-        PlainSerializer(_spelled_path),
+        PlainSerializer(spelled_path),
         Flag(positional=True),
         Accepts("str | Path | ArrayLike"),
     ] = Field(description="the measurement: columns of q, I, σ and dq, canSAS XML or NXcanSAS")

@@ -44,6 +44,20 @@ class Scatterers:
             return self.labels.index((group.name, group.amount))
         return [name for name, _ in self.labels].index(group.name)
 
+    def label_sums(self, power: int) -> np.ndarray:
+        """Σ weightᵖ as [cloud, label]."""
+        sums = np.zeros((len(self.clouds), len(self.labels)))
+        for row, cloud in zip(sums, self.clouds, strict=True):
+            for group in cloud:
+                label = self.label_of(group)
+                row[label] += len(group.positions) * (group.amount / self.labels[label][1]) ** power
+        return sums
+
+    @property
+    def populations(self) -> np.ndarray:
+        """Σ weight of each label, in a mean cloud."""
+        return self.label_sums(1).mean(axis=0)
+
     @cached_property
     def point_sets(self) -> list[PointSet]:
         """One for each cloud. Weights, if there are any, are shares of the label's amount."""

@@ -128,12 +128,13 @@ def _frames(structures: list[gemmi.Structure], choices: _Choices) -> list[NamedA
         _assemble(choices.path, structure, choices.options.assembly)
         for model in (model for model in structure if model.count_atom_sites()):
             frames.append(_atoms(model, choices, report=not frames))
-    if frames and not np.isin(frames[0].species, ("H", "D")).any():
+    in_vacuum = choices.options.solvent == "none"
+    if frames and in_vacuum and not np.isin(frames[0].species, ("H", "D")).any():
         known = map(gemmi.find_tabulated_residue, np.unique(frames[0].residues).tolist())
         if any(info is not None and info.hydrogen_count for info in known):
             warn(
                 f"{choices.path} has no hydrogens, and none are added: the curve lacks their "
-                "scattering"
+                "scattering. --solvent water adds them"
             )
     return [frame for frame in frames if len(frame)]
 
@@ -187,10 +188,10 @@ def _atoms(model: gemmi.Model, choices: _Choices, report: bool) -> NamedAtoms:
         guessed &= species != names
         elements.report_guesses(choices.path, names[guessed], species[guessed])
     chosen = species != elements.VIRTUAL
-    if choices.options.waters == "drop":
+    if not choices.options.keeps_waters:
         chosen &= ~np.isin(np.strings.upper(of_residue), list(elements.WATERS))
-    columns = positions, species, occupancies, names, of_residue
-    return NamedAtoms(*(column[chosen] for column in columns))
+    altlocs = np.array([atom.altloc for atom in atoms])  # NumPy reads gemmi's \0 as ""
+    return NamedAtoms(positions, species, occupancies, names, of_residue, altlocs).rows(chosen)
 
 
 def _guess(
