@@ -141,7 +141,7 @@ def xi(
     """
 
 def scatter(
-    model: str | Path | Atoms | Sequence[Atoms] | Result | None = None, *,
+    model: str | Path | Atoms | Sequence[Atoms] | Result | Any = None, *,
     shape: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None = None,
     overlap: Literal['add', 'replace'] = 'add', sampling: Literal['sobol', 'random'] = 'sobol',
     seed: int = 0, bin_width: float | None = None, accuracy: float = 0.001,
@@ -151,13 +151,14 @@ def scatter(
     waters: Literal['keep', 'drop'] = 'keep', box: ArrayLike | None = None,
     boundary: Literal['auto', 'periodic', 'free'] = 'auto',
     solvent: Literal['none', 'water'] = 'none', d2o: float = 0, concentration: float | None = None,
-    q: str | Path | ArrayLike | None = None, q_unit: Literal['1/A', '1/nm', '2theta'] = '1/A',
-    wavelength: float | None = None,
+    topology: Any = None, select: Any = None, q: str | Path | ArrayLike | None = None,
+    q_unit: Literal['1/A', '1/nm', '2theta'] = '1/A', wavelength: float | None = None,
     b_factor: float | str | Sequence[str] | Mapping[str, Any] | None = None,
     excluded_volume: float = 1, hydration: float = 0.02,
     contrasts: str | Sequence[str] | Mapping[str, Any] | None = None, points: int = 50000,
-    frames: str | int | None = None, bin_distance: Literal['auto', 'mean', 'centre'] = 'auto',
-    r_step: float | None = None, r_max: float | None = None, q_damp: float = 0,
+    frames: str | int | slice | None = None,
+    bin_distance: Literal['auto', 'mean', 'centre'] = 'auto', r_step: float | None = None,
+    r_max: float | None = None, q_damp: float = 0, window: Literal['none', 'lorch'] = 'none',
     output: str | Path | None = None, devices: str | Sequence[str] | None = None,
     threads: int | None = None, bind: str | Sequence[str] | None = None,
     precision: Literal['exact', 'single', 'u16'] = 'exact', checkpoint_every: float = 300,
@@ -174,7 +175,7 @@ def scatter(
     100
 
     Args:
-        model: a PDB, mmCIF, crystal CIF or XYZ file, or an earlier result
+        model: a PDB, mmCIF, crystal CIF or XYZ file, a trajectory, or an earlier result
         shape: (KIND:KEY=VALUE,…) shapes to fill or to cut a crystal by, such as sphere:radius=20
         overlap: where shapes meet, add them or keep the later
         sampling: how points fill the shapes
@@ -191,6 +192,8 @@ def scatter(
         solvent: water adds hydrogens, the excluded volume and a hydration layer
         d2o: (SHARE) of the solvent, for neutrons
         concentration: (MG/ML) puts a solution's I(q) on an absolute scale, in 1/cm
+        topology: (FILE) what a trajectory's atoms are: TPR, GRO, PSF, PRMTOP, PDB, LAMMPS data, …
+        select: (TEXT) some of its atoms, in MDAnalysis's words
         q: (FIRST:LAST:N) N values, or a file of them (default: 0.05:25:500 for atoms, or 0:0.5:501)
         q_unit: 2theta is in degrees
         wavelength: (Å) for 2theta, and for neutrons on strong absorbers
@@ -199,11 +202,12 @@ def scatter(
         hydration: (SHARE) by which the layer is denser than the bulk
         contrasts: (NAME=VALUE) other contrasts for the layers of shapes
         points: (N) pseudo-electrons in the shapes
-        frames: (all|N|FIRST:LAST) models or frames to average, from 1 (default: all; a file with no box: 1)
+        frames: (FIRST:LAST[:STEP]) models or frames to average, from 1 (default: all; a free structure: 1)
         bin_distance: what stands for a bin; auto: mean for atoms, centre for shapes
         r_step: (Å) of p(r), g(r) and G(r) (default: 0.02, or a given --bin-width)
         r_max: (Å) where G(r) ends (default: 50; in a box, half its shortest side)
         q_damp: (1/Å) damps G(r)
+        window: against ripples: of S(q) and I(q) in a box, and else of G(r)
         output: (OUT.h5) where the result goes
         devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
         threads: (N) CPU threads for each rank (default: its share of the cores)

@@ -47,6 +47,10 @@ class Topology:
     group: np.ndarray | None = None  # the atoms that were given, if not all
     is_ours: bool = True  # so that the Universe may be changed
 
+    @property
+    def is_blank(self) -> bool:
+        return self.universe is None and self.species is None
+
     def select(self, choice: Any, option: str = "select") -> np.ndarray:
         """The rising numbers of atoms: by MDAnalysis's words, an AtomGroup, numbers or a mask."""
         everything = np.arange(len(self.positions))
@@ -65,7 +69,7 @@ class Topology:
 
     def labels(self, by: By, *selections: np.ndarray) -> np.ndarray:
         """Of all atoms. Guesses among the selected are reported; a site's element is VIRTUAL."""
-        if by == "none" or (by == "element" and self.universe is None and self.species is None):
+        if by == "none" or (by == "element" and self.is_blank):
             return np.full(len(self.positions), "all")
         if by == "element":
             given, found, origin = self._elements
@@ -86,21 +90,25 @@ class Topology:
             raise InputError(f"{self.name} has no residues to exclude: give a topology that has")
         return self.universe.atoms.resindices
 
-    def bonds(self) -> np.ndarray:
+    def any_bonds(self) -> np.ndarray:
         """[bond, 2]"""
-        if not len(getattr(self.universe, "bonds", ())):
+        bonds: Any = getattr(self.universe, "bonds", ())
+        return np.array(bonds.indices if len(bonds) else [], int).reshape(-1, 2)
+
+    def bonds(self) -> np.ndarray:
+        if not len(bonds := self.any_bonds()):
             raise InputError(
                 f"{self.name} has no bonds to exclude: give a topology that has, such as TPR, PSF, "
                 "PRMTOP or LAMMPS data, or exclude by residue"
             )
-        return self.universe.bonds.indices
+        return bonds
 
     def _column(self, name: str, purpose: str) -> np.ndarray:
-        if (column := self._optional(name)) is None:
+        if (column := self.optional(name)) is None:
             raise InputError(f"{purpose} needs {name}, and {self.name} has none: give a topology")
         return column
 
-    def _optional(self, name: str) -> np.ndarray | None:
+    def optional(self, name: str) -> np.ndarray | None:
         values = getattr(getattr(self.universe, "atoms", None), name, None)
         return None if values is None else values.astype(str if values.dtype == object else float)
 
@@ -142,7 +150,7 @@ class Topology:
             return np.where(found == self.species, "", self.species), found, "names"
 
         blank = np.full(len(self.positions), "")
-        stated, masses, names = map(self._optional, ["elements", "masses", "names"])
+        stated, masses, names = map(self.optional, ["elements", "masses", "names"])
         stated = blank if stated is None else np.char.capitalize(stated)
         if (stated != "").all():
             return blank, stated, "names"
@@ -160,7 +168,7 @@ class Topology:
         self, names: np.ndarray, weighed: np.ndarray, sides: np.ndarray | None, wanted: np.ndarray
     ) -> np.ndarray:
         """A name that tells no element stays."""
-        residues, in_polymer = self._optional("resnames"), np.zeros(len(names), bool)
+        residues, in_polymer = self.optional("resnames"), np.zeros(len(names), bool)
         if residues is None:
             residues = np.full(len(names), "")
         else:

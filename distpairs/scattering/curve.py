@@ -79,7 +79,9 @@ class Curve:
 
     def error_bound(self) -> np.ndarray:
         """Of the intensity, against the sum over every pair of the model's own points."""
-        bounds = error_bounds(self.distances, self.q)
+        # The window makes each sinc a mean of others, whose q differ by up to π / reach.
+        highest = self.q + self.distances.lorch * np.pi / self.distances.reach
+        bounds = error_bounds(self.distances, highest)
         if any(self.distances.blurred):
             bounds += np.abs(self.sums - self.distances.sinc_sums(self.q, deblur=False))
         pairs = (np.abs(self.pair_factors) * bounds).sum(axis=0)
@@ -155,7 +157,7 @@ class RealSpace:
         return factors @ self._pairs / np.where(ideal != 0, ideal, np.nan)
 
     def reduced_pdf(
-        self, q: np.ndarray, step: float, r_max: float | None, q_damp: float
+        self, q: np.ndarray, step: float, r_max: float | None, q_damp: float, lorch: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """r and G(r). A particle's is the transform of F over the range of `q`, at every `step`."""
         distances = self._distances
@@ -165,7 +167,7 @@ class RealSpace:
             pdf = 4 * np.pi * r * density * (self.correlation()[: len(r)] - 1)
         else:
             r = np.arange(step / 2, r_max or min(distances.reach + 5, R_MAX), step)
-            pdf = self._sine_transform(q.min(), q.max(), r) if len(r) else r
+            pdf = self._sine_transform(q.min(), q.max(), r, lorch) if len(r) else r
         return r, pdf * np.exp(-((q_damp * r) ** 2) / 2)
 
     def _displaced(self) -> np.ndarray:
@@ -189,7 +191,7 @@ class RealSpace:
             excess[row] = gaussian_filter1d(odd, widths[row], mode="constant", truncate=6)[len(r) :]
         return ideal + excess * r
 
-    def _sine_transform(self, first: float, last: float, r: np.ndarray) -> np.ndarray:
+    def _sine_transform(self, first: float, last: float, r: np.ndarray, lorch: bool) -> np.ndarray:
         # The caller's q may be too sparse: these nodes follow the fastest ripple of F(q) sin(qr).
         panels = math.ceil((last - first) * (self._distances.reach + r[-1]) / 64) + 1
         nodes, weights = np.polynomial.legendre.leggauss(24)
@@ -197,6 +199,8 @@ class RealSpace:
         q = (first + half * (2 * np.arange(panels)[:, None] + 1 + nodes)).ravel()
         reduced = q * (Curve(self._distances, self._factors, q).structure_factor() - 1)
         terms = reduced * q * np.tile(weights * half, panels)
+        if lorch:
+            terms *= np.sinc(q / max(last, 1e-9))
         return 2 / np.pi * r * sinc_sums([(q, terms)], max(last, 1e-9), r)[0]
 
     def _ideal(self) -> np.ndarray:

@@ -50,6 +50,7 @@ class Distances:
     by_sample: np.ndarray | None = None  # [sample, row, bin]: its pairs with the other samples
     pair_densities: np.ndarray | None = None  # [row]: Σ pairs / volume over periodic frames
     volume: float | None = None  # of a mean periodic frame
+    lorch: bool = False  # whether `sinc_sums` weighs the pairs by sinc(π r / reach)
 
     @property
     def labels(self) -> list[tuple[str, float]]:
@@ -140,9 +141,11 @@ class Distances:
             self._at_edges(row) if deblur and self.blurred[row] else plain
             for row, plain in enumerate(self._terms(self.weights))
         )
-        sums = sinc_sums(terms, self.reach + OVERHANG * self.width, q)
+        windowed = ((r, w * np.sinc(r / self.reach) if self.lorch else w) for r, w in terms)
+        sums = sinc_sums(windowed, self.reach + OVERHANG * self.width, q)
         if self.pair_densities is not None:
-            ball = 4 / 3 * np.pi * self.reach**3 * sphere_amplitude(q * self.reach)
+            shape = _windowed_ball if self.lorch else sphere_amplitude
+            ball = 4 / 3 * np.pi * self.reach**3 * shape(q * self.reach)
             sums -= np.outer(self.pair_densities, ball)
         return sums
 
@@ -159,6 +162,13 @@ class Distances:
 
     def _terms(self, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         return ((r, row[bins]) for row, (bins, r) in zip(weights, self.occupied, strict=True))
+
+
+def _windowed_ball(x: np.ndarray) -> np.ndarray:
+    """The mean of sinc(x r) sinc(π r) in a ball of radius 1, which is 3 sinc(x) / (π² − x²)."""
+    near, far = np.minimum(x, 1), np.maximum(x, 1)  # each form has one removable pole
+    low = np.sinc(near / np.pi) / (np.pi**2 - near**2)
+    return 3 * np.where(x < 1, low, np.sinc(1 - far / np.pi) / (far * (np.pi + far)))
 
 
 def _variance_in_bins(bins: np.ndarray, places: np.ndarray, counts: np.ndarray) -> float:

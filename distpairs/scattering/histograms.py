@@ -10,7 +10,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.engine.coordinator import Coordinator
-from distpairs.engine.frames import Frames, Listed
+from distpairs.engine.frames import Frames, FrameSums, Listed
 from distpairs.pairs.bins import MAX_BINS, Bins
 from distpairs.pairs.box import volume
 from distpairs.pairs.channels import Table
@@ -42,7 +42,7 @@ def distance_queries(
     precision: Precision = "exact",
     r_max: float | None = None,
 ) -> list[Query]:
-    """One for all the samples of shapes, or one for each frame of atoms.
+    """One for all the samples of shapes, or one for each frame of atoms that is in memory.
 
     `r_max` shortens the count in a periodic box. A free model is counted with no cut-off.
     """
@@ -63,8 +63,8 @@ def count_distances(
         tables = {name: _by_rows(t) for name, t in pool.count(queries[0], resumable).items()}
         total, particular = reduce(_add, tables.values()), _of_samples(model, tables)
     else:
-        (tables,) = pool.count_frames(Frames(queries[0], Listed(queries)), resumable).tables
-        total, particular = _by_rows(tables["pairs"]), _of_frames(model)
+        sums = pool.count_frames(Frames(queries[0], model.snapshots or Listed(queries)), resumable)
+        total, particular = _by_rows(sums.tables[0]["pairs"]), _of_frames(model, sums)
 
     names, amounts = zip(*model.labels, strict=True)
     moved = {"exact": 0.0, "single": 2.0**-20 * bins.edges[-1]}.get(precision, 3**0.5 * width)
@@ -133,19 +133,20 @@ def _of_samples(model: Scatterers, tables: dict[str, Table]) -> dict[str, Any]:
     }
 
 
-def _of_frames(model: Scatterers) -> dict[str, Any]:
+def _of_frames(model: Scatterers, sums: FrameSums) -> dict[str, Any]:
     populations, squares = model.label_sums(1), model.label_sums(2)
     fields = {
         "populations": populations.mean(axis=0),
         "squared_populations": squares.mean(axis=0),
-        "normalisation": 1 / len(model.clouds),
+        "normalisation": 1 / model.frames,
     }
     if model.boxes:
         a, b = np.triu_indices(len(model.labels))
         pairs = populations[:, a] * populations[:, b]
         pairs = np.where(a == b, (pairs - squares[:, a]) / 2, pairs)
-        volumes = np.array([volume(box) for box in model.boxes])
-        fields |= {"pair_densities": (1 / volumes) @ pairs, "volume": float(volumes.mean())}
+        inverses = sums.inverse_volumes if model.snapshots else [1 / volume(b) for b in model.boxes]
+        mean_volume = float(sums.volumes[0] / model.frames)
+        fields |= {"pair_densities": inverses @ pairs, "volume": mean_volume}
     return fields
 
 

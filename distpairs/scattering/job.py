@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from distpairs.scattering.transform import require_room, sphere_amplitude
 
 # A job that starts from a result keeps these, unless it gives its own.
 _KEPT_OPTIONS = "radiation species b_factor contrasts accuracy q_damp r_step r_max solvent d2o "
-_KEPT_OPTIONS += "concentration excluded_volume hydration"
+_KEPT_OPTIONS += "concentration excluded_volume hydration window"
 _KEPT_ATTRIBUTES = ("points", "frames", "sphere_layers", "sphere_radii")
 
 Quantities = dict[str, tuple[np.ndarray, str]]  # name -> values, unit
@@ -51,7 +52,8 @@ def queries(options: ScatterOptions, pool: Coordinator) -> list[Query]:
     if _earlier_result(options) is not None:
         return []
     binning = _binning(options, pool)
-    return binning.queries(binning.first_width())
+    streamed = binning.model.snapshots
+    return binning.queries(binning.first_width()) * (len(streamed) if streamed else 1)
 
 
 def _earlier_result(options: ScatterOptions) -> Result | None:
@@ -127,15 +129,16 @@ def _warn_if_negative(curve: Curve) -> None:
     if (below := curve.q[curve.intensity < 0]).size:
         warn(
             f"I(q) is negative at {len(below)} values of q, from {below.min():.3g} 1/Å on: the "
-            f"pairs are cut off at {curve.distances.reach:.4g} Å, before g(r) has settled at 1. A "
-            "crystal is better taken as a particle, with --boundary free"
+            f"pairs are cut off at {curve.distances.reach:.4g} Å, before g(r) has settled at 1. "
+            "--window lorch damps such ripples; a crystal is better taken as a particle, with "
+            "--boundary free"
         )
 
 
 def _about(model: Scatterers, shapes: Sequence[Shape]) -> dict[str, Any]:
     sizes = [len(points) for points in model.point_sets]
     if model.kind == "atoms":
-        return {"points": sizes[0], "frames": len(sizes)}
+        return {"points": sizes[0], "frames": model.frames}
     about: dict[str, Any] = {"points": sum(sizes)}
     if len(shapes) == 1 and isinstance(shapes[0], Sphere):
         layers = layers_of(shapes)
@@ -152,6 +155,9 @@ def result_of(kind: str, quantities: Quantities, attributes: dict[str, Any]) -> 
 
 def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> Result:
     """`about` holds the attributes that describe the model."""
+    lorch = options.window == "lorch"
+    if lorch and curve.distances.periodic:
+        curve = replace(curve, distances=replace(curve.distances, lorch=True))
     distances, unit = curve.distances, curve.factors.unit
     space = RealSpace(distances, curve.factors, options.r_step or options.bin_width or R_STEP)
     quantities = _abscissae(curve.q, options) | {
@@ -167,7 +173,9 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
         attributes |= curve.factors.about
     elif distances.kind == "atoms":
         s = curve.structure_factor()
-        r, pdf = space.reduced_pdf(curve.q, options.r_step or R_STEP, options.r_max, options.q_damp)
+        r, pdf = space.reduced_pdf(
+            curve.q, options.r_step or R_STEP, options.r_max, options.q_damp, lorch
+        )
         quantities |= {
             "sq": (s, ""),
             "fq": (curve.q * (s - 1), "1/Å"),

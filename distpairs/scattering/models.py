@@ -9,6 +9,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError, import_extra, warn
 from distpairs.io.paths import reading
+from distpairs.io.trajectories import chosen_frames
 from distpairs.io.xyz import read_xyz
 from distpairs.pairs.box import periodic_box
 from distpairs.scattering import factors, solvent
@@ -17,6 +18,7 @@ from distpairs.scattering.distances import Distances
 from distpairs.scattering.options import ScatterOptions, assignments
 from distpairs.scattering.sampling import Filling
 from distpairs.scattering.scatterers import Scatterers
+from distpairs.scattering.simulations import Simulation, is_simulation
 
 
 def build_model(options: ScatterOptions) -> Scatterers:
@@ -30,6 +32,10 @@ def build_model(options: ScatterOptions) -> Scatterers:
         return filling.model(options.shape)
 
     options.refuse_for("atoms")
+    if is_simulation(options):
+        simulation = Simulation(options)
+        in_vacuum = options.solvent == "none"
+        return simulation.model() if in_vacuum else model_of(simulation.frames(), options)
     frames = frames_of(options)
     if isinstance(options.model, Path) and options.frames is None and frames[0].box is None:
         if len(frames) > 1:
@@ -62,7 +68,7 @@ def frames_of(options: ScatterOptions) -> list[Atoms]:
             frame.box = box
     if options.boundary == "periodic" and frames[0].box is None:
         raise InputError("the model has no periodic box: give --box")
-    return _chosen_frames(frames, options.frames)
+    return [frames[k] for k in chosen_frames(options.frames, len(frames))]
 
 
 def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
@@ -88,21 +94,12 @@ def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
         else:
             path.stat()
             raise InputError(
-                f"cannot tell the format of {path}: a model is .pdb, .cif or .xyz, or an earlier "
-                "result in .h5. For a job file, use `distpairs run`"
+                f"cannot tell the format of {path}: a model is .pdb, .cif or .xyz, a trajectory, "
+                "or an earlier result in .h5. For a job file, use `distpairs run`"
             )
     if not frames:
         raise InputError(f"{path} has no atoms")
     return frames
-
-
-def _chosen_frames(frames: list[Atoms], choice: str | None) -> list[Atoms]:
-    if choice is None or choice == "all":
-        return frames
-    numbers = [int(number) for number in choice.split(":")]
-    if not 1 <= numbers[0] <= numbers[-1] <= len(frames):
-        raise InputError(f"frames is {choice}, but the model has frames 1 to {len(frames)}")
-    return frames[numbers[0] - 1 : numbers[-1]]
 
 
 def chosen_factors(

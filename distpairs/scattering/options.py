@@ -1,6 +1,5 @@
 """The options of `scatter` and `fit`."""
 
-import re
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -20,7 +19,15 @@ from pydantic import (
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Several
 from distpairs.base.units import in_unit, in_units, unit_of
-from distpairs.jobs.options import Box, InputPath, PairJobOptions, QValues
+from distpairs.jobs.options import (
+    Box,
+    FrameRange,
+    InputPath,
+    PairJobOptions,
+    QValues,
+    Selected,
+    TopologyPath,
+)
 from distpairs.jobs.result import Result
 from distpairs.pairs.points import real_array
 from distpairs.scattering.atoms import Atoms, standard_name
@@ -35,16 +42,18 @@ MAX_R_STEPS = 1_000_000
 _ASTROPY_Q = {"1/nm": "1/nm", "2theta": "deg"}
 
 _SHAPES, _CRYSTALS = "points seed sampling overlap", "shape cells"
-_MACROMOLECULES, _ATOMS = "assembly waters", "frames box boundary"
+_MACROMOLECULES, _ATOMS = "assembly waters", "frames box boundary topology select"
 _SOLVENT = "d2o concentration excluded_volume hydration"
 # The options that would do nothing, by the sort of model.
 _IDLE = {
-    "a model of shapes": f"cells {_MACROMOLECULES} {_ATOMS} species b_factor q_damp r_max solvent "
-    + _SOLVENT,
+    "a model of shapes": f"cells {_MACROMOLECULES} {_ATOMS} species b_factor q_damp r_max window "
+    f"solvent {_SOLVENT}",
     "atoms in vacuum": _SOLVENT,
-    "atoms in water": "q_damp r_max",
+    "atoms in water": "q_damp r_max window",
     "atoms": f"{_SHAPES} contrasts",
-    **dict.fromkeys(["atoms given as arrays", "an XYZ file"], f"{_CRYSTALS} {_MACROMOLECULES}"),
+    **dict.fromkeys(
+        ["atoms given as arrays", "an XYZ file", "a trajectory"], f"{_CRYSTALS} {_MACROMOLECULES}"
+    ),
     **dict.fromkeys(["a PDB file", "an mmCIF file"], _CRYSTALS),
     "a crystal": _MACROMOLECULES,
     "an earlier result": f"{_SHAPES} {_CRYSTALS} {_MACROMOLECULES} {_ATOMS} bin_width bin_distance",
@@ -65,11 +74,15 @@ def structure_or_result(value: Any, as_path: Any) -> Any:
     frames = value if isinstance(value, list | tuple) else [value]
     if frames and all(isinstance(frame, Atoms) for frame in frames):
         return tuple(frames)
-    if isinstance(value, Result):
+    if frames and isinstance(frames[0], str | PathLike) and frames is value:
+        return list(map(as_path, frames))
+    if isinstance(value, Result | np.ndarray) or hasattr(value, "universe"):
         return value
+    if frames and (isinstance(frames[0], np.ndarray) or hasattr(frames[0], "positions")):
+        return list(frames)
     if not isinstance(value, str | PathLike | None):
         raise InputError(
-            "expected a file, a result, or distpairs.Atoms(positions, species), not "
+            "expected a file, a result, a trajectory or distpairs.Atoms(positions, species), not "
             f"{type(value).__module__}.{type(value).__name__}"
         )
     return as_path(value)
@@ -165,8 +178,16 @@ class ScatterOptions(ShapeJobOptions):
         WrapValidator(structure_or_result),
         PlainSerializer(spelled_path),
         Flag(positional=True),
-        Accepts("str | Path | Atoms | Sequence[Atoms] | Result | None"),
-    ] = Field(None, description="a PDB, mmCIF, crystal CIF or XYZ file, or an earlier result")
+        Accepts("str | Path | Atoms | Sequence[Atoms] | Result | Any"),
+    ] = Field(
+        None,
+        description="a PDB, mmCIF, crystal CIF or XYZ file, a trajectory, or an earlier result",
+    )
+    topology: TopologyPath = Field(
+        None,
+        description="what a trajectory's atoms are: TPR, GRO, PSF, PRMTOP, PDB, LAMMPS data, …",
+    )
+    select: Selected = Field(None, description="some of its atoms, in MDAnalysis's words")
     q: Annotated[QValues | None, Flag("FIRST:LAST:N")] = Field(
         None,
         description="N values, or a file of them (default: 0.05:25:500 for atoms, or 0:0.5:501)",
@@ -190,10 +211,9 @@ class ScatterOptions(ShapeJobOptions):
     points: Annotated[int, Flag("N")] = Field(
         50_000, ge=8, le=100_000_000, description="pseudo-electrons in the shapes"
     )
-    frames: Annotated[str | None, Flag("all|N|FIRST:LAST"), Accepts("str | int | None")] = Field(
+    frames: FrameRange = Field(
         None,
-        coerce_numbers_to_str=True,
-        description="models or frames to average, from 1 (default: all; a file with no box: 1)",
+        description="models or frames to average, from 1 (default: all; a free structure: 1)",
     )
     bin_distance: Literal["auto", "mean", "centre"] = Field(
         "auto", description="what stands for a bin; auto: mean for atoms, centre for shapes"
@@ -205,6 +225,9 @@ class ScatterOptions(ShapeJobOptions):
         None, description="where G(r) ends (default: 50; in a box, half its shortest side)"
     )
     q_damp: Annotated[float, Flag("1/Å")] = Field(0, ge=0, description="damps G(r)")
+    window: Literal["none", "lorch"] = Field(
+        "none", description="against ripples: of S(q) and I(q) in a box, and else of G(r)"
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -213,13 +236,6 @@ class ScatterOptions(ShapeJobOptions):
             values, _ASTROPY_Q.get(str(values.get("q_unit")).lower(), "1/Angstrom"), "q"
         )
         return in_units(values, "Angstrom", "box")
-
-    @field_validator("frames")
-    @classmethod
-    def _frame_range(cls, frames: str | None) -> str | None:
-        if frames is not None and not re.fullmatch(r"all|\d+(:\d+)?", frames.lower()):
-            raise InputError(f"expected all, a number or FIRST:LAST, not {frames!r}")
-        return frames and frames.lower()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -248,7 +264,7 @@ class ScatterOptions(ShapeJobOptions):
     def refuse_for(self, model: str) -> None:
         """An option that would do nothing is a mistake."""
         for name in _IDLE[model].split():
-            if getattr(self, name) != type(self).model_fields[name].default:
+            if not np.array_equal(getattr(self, name), type(self).model_fields[name].default):
                 raise InputError(f"{name} does not apply to {model}")
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from distpairs.jobs.trajectories import Snapshots
 from distpairs.pairs.box import heights
 from distpairs.pairs.points import PointSet
 
@@ -32,6 +33,12 @@ class Scatterers:
     contrasts: Mapping[str, float] = field(default_factory=dict)  # of the layers of shapes
     boxes: Sequence[np.ndarray] = ()  # of periodic frames
     independent_points: bool = False  # so pairs within one sample of the shapes count too
+    snapshots: Snapshots | None = None  # every frame of a trajectory, whose first is the one cloud
+    their_reach: float = 0.0
+
+    @property
+    def frames(self) -> int:
+        return len(self.snapshots or self.clouds)
 
     @cached_property
     def labels(self) -> list[tuple[str, float]]:
@@ -96,14 +103,16 @@ class Scatterers:
     @cached_property
     def reach(self) -> float:
         """No pair that counts is farther apart than this."""
+        if self.snapshots:
+            return self.their_reach
         if self.boxes:
             return min(float(heights(box).min()) for box in self.boxes) / 2
         positions = [points.positions for points in self.point_sets]
         together = [positions] if self.kind == "shapes" else [[frame] for frame in positions]
-        return max(_diameter(arrays) for arrays in together)
+        return max(diameter(arrays) for arrays in together)
 
 
-def _diameter(arrays: Sequence[np.ndarray]) -> float:
+def diameter(arrays: Sequence[np.ndarray]) -> float:
     """The lesser of the bounding box's diagonal and the diameter of a ball about its centre."""
     low = np.min([[axis.min() for axis in xyz.T] for xyz in arrays], axis=0)
     high = np.max([[axis.max() for axis in xyz.T] for xyz in arrays], axis=0)

@@ -1,0 +1,122 @@
+"""Trajectories as models, and the Lorch window."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from liquids.simulations import cell_of, water, written
+from scipy.integrate import quad, simpson
+from scipy.spatial.distance import pdist
+
+from distpairs import Atoms, DistpairsWarning, InputError, scatter
+
+mda = pytest.importorskip("MDAnalysis")
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+Q = np.linspace(0, 6, 25)
+DUMP = """\
+ITEM: TIMESTEP
+0
+ITEM: NUMBER OF ATOMS
+4
+ITEM: BOX BOUNDS ff ff ff
+0 10
+0 10
+0 10
+ITEM: ATOMS id element x y z
+1 Si 1 1 1
+2 O 2.5 1 1
+4 Si 4 1.75 1.25
+3 O 0.5 2.5 1
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"radiation": "neutron"},
+        {"r_max": 4, "frames": "2::2"},
+        {"boundary": "free"},
+        {"boundary": "free", "solvent": "water", "frames": "1:2"},
+    ],
+)
+def test_a_streamed_file_gives_what_its_frames_give_in_memory(options):
+    universe = mda.Universe("water.gro", written(water(), "water.xtc"))
+    some = universe.select_atoms("resid 1:40")
+    frames = [
+        Atoms(some.positions, ["O", "H", "H"] * 40, box=cell_of(step))
+        for step in universe.trajectory
+    ]
+    options |= {"q": Q, "bin_width": 0.01}
+    expected = scatter(frames, **options)
+    for result in (
+        scatter("water.xtc", topology="water.gro", select="resid 1:40", **options),
+        scatter(some, **options),
+    ):
+        np.testing.assert_array_equal(result["distances/counts"], expected["distances/counts"])
+        assert result.attributes["frames"] == expected.attributes["frames"]
+        for name in {"intensity", "sq", "pdf/G", "partials/gr"} & expected.datasets.keys():
+            np.testing.assert_allclose(result[name], expected[name], rtol=1e-6, atol=1e-6)
+
+
+def test_a_dump_with_fixed_walls_is_one_particle():
+    Path("dump.silica").write_text(DUMP)
+    positions = [[1, 1, 1], [2.5, 1, 1], [0.5, 2.5, 1], [4, 1.75, 1.25]]
+    expected = scatter(Atoms(positions, ["Si", "O", "O", "Si"]), q=Q)["intensity"]
+    assert expected[0] == pytest.approx(44**2, rel=1e-3)
+    np.testing.assert_allclose(scatter("dump.silica", q=Q)["intensity"], expected)
+    typed = DUMP.replace("element", "type").replace("Si", "1").replace(" O ", " 2 ")
+    Path("typed.lammpstrj").write_text(typed)
+    result = scatter("typed.lammpstrj", q=Q, species={"1": "Si", "2": "O"})
+    np.testing.assert_allclose(result["intensity"], expected)
+    Path("slab.lammpstrj").write_text(DUMP.replace("ff ff ff", "pp pp ff"))
+    with pytest.raises(InputError, match="some axes only"):
+        scatter("slab.lammpstrj")
+
+
+def test_arrays_and_ase_are_models():
+    ase = pytest.importorskip("ase")
+    positions = np.random.default_rng(0).uniform(0, 9, (30, 3))
+    expected = scatter(Atoms(positions, "Ar"), q=Q)["intensity"]
+    np.testing.assert_allclose(scatter(ase.Atoms("Ar30", positions), q=Q)["intensity"], expected)
+    result = scatter(np.array([positions] * 2), topology=["Ar"] * 30, q=Q)
+    np.testing.assert_allclose(result["intensity"], expected, rtol=1e-3)
+    with pytest.raises(InputError, match="what the atoms are"):
+        scatter(positions)
+
+
+def test_a_molecule_that_is_broken_across_the_box_is_reported():
+    universe = water()
+    universe.trajectory.coordinate_array[3, 0] += 14
+    with pytest.warns(DistpairsWarning, match="frame 4: a molecule is broken"):
+        scatter(universe, boundary="free", q=Q)
+
+
+def test_the_window_in_a_box_weighs_each_pair_and_the_mean_density():
+    positions, side, reach = np.random.default_rng(1).uniform(0, 12, (150, 3)), 12, 6
+    q = np.append(Q, np.pi / reach)
+    plain = scatter(Atoms(positions, "Ar", box=side), q=q, radiation="none")
+    result = scatter(plain, window="lorch")
+    steps = np.array([pdist(positions[:, [axis]]) for axis in range(3)])
+    r = np.linalg.norm(np.minimum(steps, side - steps), axis=0)
+
+    def term(r, q):
+        return np.sinc(q * r / np.pi) * np.sinc(r / reach)
+
+    ball = [quad(lambda r, k: 4 * np.pi * r**2 * term(r, k), 0, reach, (k,))[0] for k in q]
+    sums = term(r[r < reach], q[:, None]).sum(axis=1) - len(r) / side**3 * np.array(ball)
+    np.testing.assert_allclose(result["sq"], 1 + 2 * sums / 150, atol=1e-5)
+    assert (np.abs(result["intensity"] - 150 - 2 * sums) <= result["error_bound"]).all()
+    np.testing.assert_array_equal(result["gr"], plain["gr"])
+
+
+def test_the_window_of_a_particle_weighs_its_structure_function():
+    q, pair = np.linspace(0, 20, 4001), Atoms([[0, 0, 0], [2.5, 0, 0]], "Ar")
+    result = scatter(pair, q=[0, 20], radiation="none", window="lorch", r_max=5)
+    integrand = np.sin(2.5 * q) / 2.5 * np.sinc(q / 20) * np.sin(np.outer(result["pdf/r"], q))
+    np.testing.assert_allclose(result["pdf/G"], 2 / np.pi * simpson(integrand, x=q), atol=1e-5)
