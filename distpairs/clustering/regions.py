@@ -17,8 +17,9 @@ MAP_POINTS = 10_000
 
 SAMPLES_PER_REGION = 200  # sizes then scatter by about a tenth
 MIN_SAMPLES = 20_000
+MOST_BOX_SAMPLES = 1_000_000  # or as many as the points, whose own numbers then scatter as much
 ROUNDS = 8  # few are needed, since the start is already even
-DISTANCES_PER_TASK = (4_000_000, 200_000_000)  # the most still lets Ctrl-C through at once
+POINTS_PER_TASK = 1 << 16
 
 
 @dataclass
@@ -45,6 +46,7 @@ def assign_regions(
             sample = subsample([c.positions for c in randoms], size, rng)
         else:
             assert box is not None
+            size = min(size, max(MOST_BOX_SAMPLES, len(catalogues[0].positions)))
             sample = rng.random((size, 3)) @ vectors_of(box)
         centres = k_means(sample, options.jackknife, threads)
 
@@ -100,14 +102,12 @@ def nearest_centres(positions: np.ndarray, centres: np.ndarray, threads: Threads
 
     def assign(rows: slice) -> None:
         points = np.ascontiguousarray(positions[rows], np.float64)
-        room = np.empty(len(centres), np.int32)
+        room = np.empty(len(points) + 5 * len(centres), np.int32)
         given = pointer(points), c_int64(len(points)), pointer(centres), c_int64(len(centres))
         kernel(*given, pointer(room), pointer(nearest[rows]))
 
-    # One task a thread, since waking a thread costs as much as a million distances.
-    share = -(-len(positions) // threads.count)
-    least, most = (distances // len(centres) for distances in DISTANCES_PER_TASK)
-    threads.each_chunk(assign, len(positions), min(max(share, least), most))
+    # Points share the search among the centres, so a task has several for each.
+    threads.each_chunk(assign, len(positions), max(POINTS_PER_TASK, 8 * len(centres)))
     return nearest
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from clustering.catalogues import EDGES, field
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial import KDTree
 
 from distpairs import InputError, wtheta, xi
 from distpairs.base.kernels import instruction_sets
@@ -39,6 +40,28 @@ def test_nearest_centres(monkeypatch, instruction_set, ordered):
     expected = np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1)
     with Threads(2) as threads:
         assert_array_equal(nearest_centres(points, centres, threads), expected)
+
+
+@pytest.mark.parametrize("instruction_set", instruction_sets())
+@pytest.mark.parametrize("shape", ["even", "lattice", "uneven", "one place"])
+def test_nearest_of_many_centres(monkeypatch, instruction_set, shape):
+    monkeypatch.setenv("DISTPAIRS_SIMD", instruction_set)
+    even = np.random.default_rng(1).random((5000, 3))
+    shapes = {"even": even, "lattice": np.rint(even * 9), "uneven": even**30, "one place": 0 * even}
+    points, centres = np.split(shapes[shape], [4400])
+    x, y, z = (np.square(points[:, k, None] - centres[:, k]) for k in range(3))
+    with Threads(1) as threads:
+        assert_array_equal(nearest_centres(points, centres, threads), (x + y + z).argmin(axis=1))
+
+
+@pytest.mark.filterwarnings("ignore::distpairs.DistpairsWarning")
+def test_thirty_thousand_regions():
+    points = np.random.default_rng(0).random((60_000, 3))
+    result = xi(points, box=1, bins=[0.005, 0.01], jackknife=30_000)
+    assert_array_equal(result["dd"], xi(points, box=1, bins=[0.005, 0.01])["dd"])
+    sizes = np.bincount(KDTree(result["jackknife/centres"]).query(points)[1], minlength=30_000)
+    assert_array_equal(result["by_region/dd/normalisation"][0], sizes * (sizes - 1) / 2)
+    assert sizes.var() < 1.2 * sizes.mean()  # hardly more than equal regions would give
 
 
 @pytest.mark.parametrize(("size", "parts"), [(7, 7), (1000, 2), (1003, 37)])
