@@ -56,6 +56,25 @@ def test_the_output_has_the_layout_of_the_input(command, layout):
     assert f"{np.mean(reference.plaquettes(expected)):.10f}"[:7] in printed
 
 
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("bits", [32, 64])
+def test_a_header_with_no_byte_order_is_read_either_way_and_written_for_grid(command, bits, order):
+    nersc_by_hand(2, f"IEEE{bits}", f"{order}c{bits // 4}")
+    np.testing.assert_allclose(links_of("in"), FIELD, atol=1e-6)
+    command("smear in -o out --steps 0")
+    lines = Path("out").read_bytes().split(b"END_HEADER\n")[0].decode().splitlines()
+    header = dict(line.split(" = ") for line in lines[1:])
+    assert header["FLOATING_POINT"] == f"IEEE{bits}BIG"
+    assert (header["SEQUENCE_NUMBER"], header["BOUNDARY_4"]) == ("1", "PERIODIC")
+    assert {"LINK_TRACE", "PLAQUETTE", "CHECKSUM"} <= header.keys()  # Grid parses these too
+
+
+def test_a_sequence_number_is_kept(command):
+    Path("in").write_bytes(saved("nersc").replace(b"NUMBER = 1", b"NUMBER = 750"))
+    command("smear in -o out --steps 0")
+    assert b"SEQUENCE_NUMBER = 750\n" in Path("out").read_bytes()
+
+
 @pytest.mark.parametrize("bits", [32, 64])
 @pytest.mark.parametrize("form", ["nersc", "nersc-two-rows", "ildg"])
 def test_formats_convert(command, form, bits):

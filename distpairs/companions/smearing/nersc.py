@@ -14,13 +14,15 @@ BEGIN, END = b"BEGIN_HEADER", b"END_HEADER"
 LONGEST_HEADER = 1 << 16
 DATATYPES = {"nersc": "4D_SU3_GAUGE_3x3", "nersc-two-rows": "4D_SU3_GAUGE"}
 NUMBERS = {
-    "IEEE32": ">f4",
+    "IEEE32": ">f4",  # with no byte order, the links decide: see `_in_order`
     "IEEE32BIG": ">f4",
     "IEEE32LITTLE": "<f4",
     "IEEE64": ">f8",
     "IEEE64BIG": ">f8",
     "IEEE64LITTLE": "<f8",
 }
+# Grid cannot read a header without a sequence number.
+DEFAULTS = {f"BOUNDARY_{axis}": "PERIODIC" for axis in "1234"} | {"SEQUENCE_NUMBER": "1"}
 AGREEMENT = 1e-5  # of a header's averages, which may have been taken in float32
 
 
@@ -32,10 +34,13 @@ def read(stream: BinaryIO) -> Gauge:
     formats = {datatype.upper(): name for name, datatype in DATATYPES.items()}
     name = _one_of(formats, "DATATYPE", header["DATATYPE"])
     # The format's first version had only this kind of number, and no key for it.
-    dtype = np.dtype(_one_of(NUMBERS, "FLOATING_POINT", header.get("FLOATING_POINT", "IEEE32")))
+    kind = header.get("FLOATING_POINT", "IEEE32")
+    dtype = np.dtype(_one_of(NUMBERS, "FLOATING_POINT", kind))
     extents = gauge.extents_of([header[f"DIMENSION_{axis}"] for axis in "1234"])
     present, rows = os.fstat(stream.fileno()).st_size - stream.tell(), 3 if name == "nersc" else 2
     numbers = gauge.read_numbers(stream, present, extents, rows, dtype)
+    if kind[-1].isdigit():
+        numbers = _in_order(numbers)
 
     stated, found = header.get("CHECKSUM"), checksum(numbers)
     if stated is not None and stated.lower().removeprefix("0x").zfill(8) != found:
@@ -46,13 +51,29 @@ def read(stream: BinaryIO) -> Gauge:
     return Gauge(links, name, 8 * dtype.itemsize, stated and found, header)
 
 
+def _in_order(numbers: np.ndarray) -> np.ndarray:
+    """In the byte order that gives rows of length 1.
+
+    To Grid, IEEE32 and IEEE64 are little-endian. To SIMULATeQCD and the format's first version,
+    IEEE32 is big-endian.
+    """
+
+    def error(candidate: np.ndarray) -> float:
+        rows = candidate.reshape(-1, 6)[:1000]
+        with np.errstate(all="ignore"):
+            return float(np.mean(~(np.abs(np.square(rows).sum(axis=1) - 1) < 0.01)))
+
+    return min(numbers, numbers.view(numbers.dtype.newbyteorder()), key=error)
+
+
 def write(stream: BinaryIO, field: Gauge, plaquette: float, note: str) -> str:
-    """Returns the checksum. The input's other keys and its byte order are kept."""
+    """Returns the checksum. The input's other keys are kept, and a byte order that it states."""
     order = "LITTLE" if "LITTLE" in field.header.get("FLOATING_POINT", "").upper() else "BIG"
     kind, rows = f"IEEE{field.bits}{order}", 3 if field.format == "nersc" else 2
     numbers = gauge.as_numbers(field.links[..., :rows, :], np.dtype(NUMBERS[kind]))
     header = {"HDR_VERSION": "1.0"} | field.header | {"DATATYPE": DATATYPES[field.format]}
     header |= {f"DIMENSION_{axis}": str(numbers.shape[4 - axis]) for axis in (1, 2, 3, 4)}
+    header |= {key: value for key, value in DEFAULTS.items() if not header.get(key)}
     header |= {
         "LINK_TRACE": f"{link_trace(field.links):.12f}",
         "PLAQUETTE": f"{plaquette:.12f}",
