@@ -20,6 +20,9 @@ from distpairs.pairs.tiles import Tiling
 DeviceArray = Any
 
 
+USE_SPAWN = 'and cannot work in it: start processes by multiprocessing.get_context("spawn")'
+
+
 class Absent(Exception):
     """Why there is no device of some kind. If `mendable`, the hardware itself is there."""
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 
-from distpairs.backends.device import Absent, Device, Driver, Queue
+from distpairs.backends.device import USE_SPAWN, Absent, Device, Driver, Queue
 from distpairs.backends.fpga.binaries import BINARIES_VARIABLE
 from distpairs.backends.opencl.runtime import hardware_is_registered
 from distpairs.base.errors import DistpairsError, InputError, warn
@@ -22,6 +22,12 @@ from distpairs.mpi.world import World
 
 KINDS = ("cpu", "cuda", "opencl", "fpga")
 MAX_THREADS = 4096
+
+# A forked child inherits these without their threads, and would wait for them for ever.
+_RUNTIMES = {"cuda": "CUDA", "opencl": "OpenCL", "fpga": "OpenCL"}
+_started: set[str | None] = set()
+_inherited: set[str | None] = set()
+os.register_at_fork(after_in_child=lambda: _inherited.update(_started - {None}))
 
 
 def parse_kinds(devices: str) -> list[str]:
@@ -39,7 +45,12 @@ def search(kinds: Iterable[str] = KINDS) -> tuple[list[DeviceInfo], dict[str, Ab
     found, absent = [], {}
     for kind in kinds:
         try:
+            if (runtime := _RUNTIMES.get(kind)) in _inherited:
+                raise Absent(
+                    f"{runtime} was in use before this process was forked, {USE_SPAWN}", True
+                )
             found += _module(kind, "device").find()
+            _started.add(runtime)
         except Absent as reason:
             absent[kind] = reason
     return found, absent
@@ -84,9 +95,11 @@ def _look_around(kinds: list[str] | None, speak: bool) -> Offer:
     found, absent = search(dict.fromkeys(kinds or ["cpu", "cuda"]))
     if kinds is None:
         if "cuda" in absent and hardware_is_registered():  # or one GPU would be found twice
-            found += search(["opencl"])[0]
-        if speak and "cuda" in absent and absent["cuda"].mendable:
-            warn(str(absent["cuda"]))
+            others, why_not = search(["opencl"])
+            found, absent = found + others, absent | why_not
+        for reason in absent.values():
+            if speak and reason.mendable:
+                warn(str(reason))
         if os.environ.get(BINARIES_VARIABLE):  # a board can do nothing without one
             boards, why_not = search(["fpga"])
             found += boards

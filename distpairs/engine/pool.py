@@ -1,12 +1,14 @@
 """A pool: open devices and ranks, on which any number of counts run."""
 
+import os
 import socket
 from collections.abc import Callable, Sequence
 from threading import Event
 from typing import Any, Self, TypeVar
 
+from distpairs.backends.device import USE_SPAWN
 from distpairs.backends.discovery import bind_device
-from distpairs.base.errors import DeviceError, Interrupted
+from distpairs.base.errors import DeviceError, InputError, Interrupted
 from distpairs.base.host import thread_limit, usable_cores
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.coordinator import Coordinator
@@ -31,6 +33,7 @@ class Pool:
         stop: Event | None = None,
     ) -> None:
         world = self.world = World(comm)
+        self._process = os.getpid()
         device = bind_device(world, devices, threads, bind)
         own = RankRecord(world.rank, socket.gethostname(), str(device), device.kind, device.threads)
         ranks, cores = zip(*world.allgather((own, usable_cores())), strict=True)
@@ -49,13 +52,16 @@ class Pool:
         self.close()
 
     def close(self) -> None:
-        self._worker.close()
+        if os.getpid() == self._process:
+            self._worker.close()
 
     def run(self, work: Callable[[Coordinator], T], share: bool = True) -> T:
         """Call `work` on rank 0 while the other ranks serve it. Every rank raises its error.
 
         Every rank returns its value too or, without `share`, the others return None.
         """
+        if os.getpid() != self._process:
+            raise InputError(f"this counter was opened before the process was forked, {USE_SPAWN}")
         value: Any = None
         if self.world.rank == 0:
             try:

@@ -1,14 +1,20 @@
 """The contract of `count_pairs`, on small cases whose answers are known."""
 
+import ctypes
 import multiprocessing
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
 from distpairs import DistpairsError, InputError, PairCounter, count_pairs
+from distpairs.backends.cuda import device as cuda
+from distpairs.backends.device import Absent
 from distpairs.pairs.sorting import Sorter
 
 
@@ -169,6 +175,47 @@ def test_a_forked_child_can_count():
     expected = count().counts
     with multiprocessing.get_context("fork").Pool(1) as children:
         np.testing.assert_array_equal(children.apply_async(count).get(60).counts, expected)
+
+
+FORKING = """
+import multiprocessing, sys
+import distpairs
+
+def attempt(count):
+    try:
+        print(count().counts, flush=True)
+    except distpairs.InputError as error:
+        print(error, flush=True)
+
+points, edges = [[0, 0, 0], [1, 0, 0]], [0, 2]
+with distpairs.PairCounter(points, devices=sys.argv[1]) as counter:
+    attempt(lambda: counter.count(edges=edges))
+    for count in (
+        lambda: counter.count(edges=edges),
+        lambda: distpairs.count_pairs(points, edges=edges, devices=sys.argv[1]),
+        lambda: distpairs.count_pairs(points, edges=edges, devices="cpu"),
+    ):
+        child = multiprocessing.get_context("fork").Process(target=attempt, args=[count])
+        child.start()
+        child.join(60)
+        child.kill()
+"""
+
+
+def test_a_forked_child_counts_or_says_to_use_spawn(device):
+    if device == "fpga":
+        pytest.skip("its runtime is OpenCL's, and its emulator is slow to start")
+    done = subprocess.run([sys.executable, "-c", FORKING, device], capture_output=True, text=True)
+    parent, inherited, fresh, on_cpu = done.stdout.splitlines()
+    assert parent == on_cpu == "[1]"
+    assert "spawn" in inherited
+    assert fresh == "[1]" if device == "cpu" else "spawn" in fresh
+
+
+def test_cuda_that_another_library_began_before_a_fork(monkeypatch):
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: SimpleNamespace(cuInit=lambda flags: 3))
+    with pytest.raises(Absent, match="spawn"):
+        cuda.find.__wrapped__()
 
 
 def test_one_threads_error_leaves_another_threads_count_alone():

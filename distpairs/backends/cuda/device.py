@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.backends.device import Absent, Accelerator, DeviceArray, Kernel
+from distpairs.backends.device import USE_SPAWN, Absent, Accelerator, DeviceArray, Kernel
 from distpairs.base.kernels import kernel_source
 from distpairs.mpi.binding import DeviceInfo
 
+NOT_INITIALIZED = 3  # the driver's error
 COMPILE_OPTIONS = ("--fmad=false", "--std=c++17", "--disable-warnings")
 
 
@@ -28,6 +29,10 @@ def find() -> list[DeviceInfo]:
         ) from None
     count, version = ctypes.c_int(), ctypes.c_int()
     if status := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        if status == NOT_INITIALIZED:  # as after a fork, where another library had started it
+            raise Absent(
+                f"CUDA may have been in use before this process was forked, {USE_SPAWN}", True
+            )
         raise Absent(f"the NVIDIA driver shows no GPU (error {status}); see CUDA_VISIBLE_DEVICES")
     if find_spec("cupy") is None:
         driver.cuDriverGetVersion(ctypes.byref(version))
