@@ -1,5 +1,7 @@
 """Paths of inputs, and outputs that appear whole or not at all."""
 
+import errno
+import fcntl
 import glob
 import gzip
 import os
@@ -7,11 +9,13 @@ import re
 import stat
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 from distpairs.base.errors import DistpairsError, InputError
+
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nxs")
 
 
 def split_member(path: Path) -> tuple[Path, str | None]:
@@ -83,16 +87,57 @@ def require_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: {reason(error)}") from None
 
 
+def files_behind(path: Path) -> list[Path]:
+    """An input's file and, in HDF5, those that its links and virtual datasets lead to."""
+    file = split_member(path)[0]
+    if file.suffix.lower() not in HDF5_SUFFIXES:
+        return [file]
+    from distpairs.io.hdf5 import linked_files
+
+    return linked_files(file)
+
+
 def require_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
     """As `require_writable`, and none may take the place of an input or of another."""
-    files = [split_member(path)[0] for path in inputs]
+    present = [path for path in outputs if path.exists()]
+    files = [file for path in inputs for file in files_behind(path)] if present else []
     for path in outputs:
         require_writable(path)
-        for file in files:
-            if path.exists() and file.exists() and path.samefile(file):
+        for file in files if path in present else ():
+            if file.exists() and path.samefile(file):
                 raise InputError(f"the output would overwrite the input {file}")
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("each output needs a file of its own")
+
+
+@contextmanager
+def claiming(path: Path) -> Iterator[None]:
+    """Refuses an output that another job is making. A job that is killed leaves no claim."""
+    target = path.resolve()
+    lock = target.with_name(f".{target.name}.lock")
+    with ExitStack() as claim:
+        try:
+            while True:  # until the file that is locked is not one that its holder has just deleted
+                file = claim.enter_context(lock.open("a+"))
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                with suppress(FileNotFoundError):
+                    if os.path.samestat(os.fstat(file.fileno()), lock.stat()):
+                        break
+            claim.callback(lock.unlink, missing_ok=True)
+        except BlockingIOError:
+            file.seek(0)
+            raise InputError(
+                f"another job is writing {path} ({file.read() or 'it has just begun'}): wait for "
+                "it, or choose another output"
+            ) from None
+        except OSError as error:  # some clusters' file systems have no locks
+            if error.errno in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP):
+                lock.unlink(missing_ok=True)
+        else:
+            with suppress(OSError):
+                file.truncate(0)
+                os.write(file.fileno(), f"process {os.getpid()} on {os.uname().nodename}".encode())
+        yield
 
 
 @contextmanager

@@ -15,14 +15,14 @@ from pathlib import Path
 from distpairs.io import binary
 from distpairs.io.columns import Table
 from distpairs.io.described import open_described
-from distpairs.io.paths import open_text, reading, require_file, split_member
+from distpairs.io.paths import HDF5_SUFFIXES, open_text, reading, require_file, split_member
 from distpairs.io.text import Text, TextTable
 
 __all__ = ["Table", "open_table"]
 
 _BINARY = {
     ".npy": binary.open_npy,
-    **dict.fromkeys([".h5", ".hdf5", ".hdf", ".he5", ".nxs"], binary.open_hdf5),
+    **dict.fromkeys(HDF5_SUFFIXES, binary.open_hdf5),
     ".fits": binary.open_fits,
     **dict.fromkeys([".parquet", ".pqt", ".parq", ".pq"], binary.open_parquet),
 }

@@ -8,13 +8,15 @@ rank, with `context.device`, and returns its result on rank 0.
 import socket
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from distpairs.backends.discovery import bind_device
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
-from distpairs.io.paths import require_outputs
+from distpairs.io.paths import claiming, require_outputs
 from distpairs.io.provenance import InputHashes, library_versions
 from distpairs.jobs.context import Context
 from distpairs.jobs.options import JobOptions, PairJobOptions
@@ -46,11 +48,25 @@ def run_job(
     The call is collective. Every rank gets rank 0's error, and with `share` its result.
     A pair job with an output keeps a checkpoint beside it, which `context.stop` saves.
     """
+    with ExitStack() as claims:
+        with context.world.together():
+            if context.world.rank == 0 and options.output is not None:
+                beside = [_checkpoint_path(options.output)] * isinstance(options, PairJobOptions)
+                require_outputs([options.output, *beside], options.input_paths())
+                claims.enter_context(claiming(options.output))
+        return _run(compute, options, context, share)
+
+
+def _checkpoint_path(output: Path) -> Path:
+    return Path(f"{output}.checkpoint")
+
+
+def _run(
+    compute: Callable[..., Result | None], options: JobOptions, context: Context, share: bool
+) -> Result:
     world, started = context.world, time.perf_counter()
-    with world.together():
-        if world.rank == 0:
-            require_outputs([options.output] if options.output else [], options.input_paths())
-            hashes = InputHashes(options.input_paths())
+    if world.rank == 0:
+        hashes = InputHashes(options.input_paths())
 
     def finished(result: Result) -> Result:
         given = options.model_dump(mode="json", fallback=_summary)
@@ -81,7 +97,7 @@ def _on_pool(
     """The result is written before rank 0 waits for any other, since one may have frozen."""
     checkpoint = None
     if options.output is not None:
-        path = f"{options.output}.checkpoint"
+        path = _checkpoint_path(options.output)
         checkpoint = Checkpoint(path, options.checkpoint_every, context.say)
 
     def work(pool: Coordinator) -> Result:

@@ -25,7 +25,7 @@ from distpairs.companions.stream.task import (
     Task,
     task_class,
 )
-from distpairs.io.paths import split_member
+from distpairs.io.paths import files_behind, split_member
 
 DEEPEST = 32
 _TOKEN = re.compile(
@@ -234,7 +234,14 @@ def _check_files(nodes: list[Node], result: Path | None) -> None:
         file = split_member(path)[0]
         return (file.stat().st_dev, file.stat().st_ino) if file.exists() else os.path.realpath(file)
 
-    taken = {identity(path): f"{n.label} reads" for n in nodes for path in n.task.reads()}
+    outputs = [split_member(path)[0] for node in nodes for path in node.task.writes()]
+    any_exists = any(path and path.exists() for path in (result, *outputs))
+    taken = {
+        identity(file): f"{node.label} reads"
+        for node in nodes
+        for path in node.task.reads()
+        for file in (files_behind(path) if any_exists else [path])
+    }
     if result is not None:
         if identity(result) in taken:
             raise InputError(

@@ -15,6 +15,7 @@ from distpairs.companions.stream.options import StreamOptions
 from distpairs.companions.stream.stages import Preference, cut, share_out
 from distpairs.companions.stream.task import Reduction, Setting
 from distpairs.companions.stream.workers import Exchange, RemoteWorker, Worker, open_worker
+from distpairs.io.paths import claiming, split_member
 from distpairs.jobs.context import STOP_SIGNALS, Context
 from distpairs.jobs.result import Result
 
@@ -38,6 +39,9 @@ def compute(options: StreamOptions, context: Context) -> Result | None:
         with running_alongside(options, halt) as rings, ExitStack() as sources:
             setting = Setting(options.folder, rings, options.objects, halt)
             nodes = graph.build(graph.joined(options.pipeline), setting, options.output)
+            firsts = (split_member(path)[0] for node in nodes for path in node.task.writes()[:1])
+            for file in {file.resolve() for file in firsts if file.parent.is_dir()}:
+                sources.enter_context(claiming(file))
             graph.open_sources(nodes, setting, sources)
             record = Record([node.label for node in nodes])
             for stage in cut(nodes):

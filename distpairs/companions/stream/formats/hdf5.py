@@ -10,6 +10,7 @@ import numpy as np
 from distpairs.base.errors import InputError
 from distpairs.companions.stream.formats import SEQUENCE, FrameReader
 from distpairs.companions.stream.frames import Batch, Drain, Layout, stack_shape
+from distpairs.io.hdf5 import links_in, require_readable
 from distpairs.io.paths import reason
 
 CHUNK_BYTES = 1 << 16  # at least
@@ -27,6 +28,7 @@ class Reader(FrameReader):
             raise InputError(f"cannot read {path}: {cause}") from None
         try:
             self._dataset = self._find(member)
+            require_readable(self._dataset)
             self.shape, self.dtype = stack_shape(self._dataset.shape or ()), self._dataset.dtype
             if height:
                 self._cut(height)
@@ -44,12 +46,20 @@ class Reader(FrameReader):
     def _find(self, member: str | None) -> h5py.Dataset:
         if member and isinstance(dataset := self._file.get(member), h5py.Dataset):
             return dataset
-        names: list[str] = []
-        self._file.visititems(
-            lambda name, item: names.append(f"/{name}") if getattr(item, "ndim", 0) > 1 else None
-        )
+        links = links_in(self._file)
+        external = {k: link for k, link in links.items() if isinstance(link, h5py.ExternalLink)}
+        if link := external.get(f"/{(member or '').lstrip('/')}"):
+            raise InputError(f"{member} links to {link.filename}:{link.path}, which is missing")
+        # As in an Eiger's master file, where a mask may be the only dataset of its own.
+        own = (name for name, link in links.items() if isinstance(link, h5py.HardLink))
+        frames = {
+            self._file[name]: name for name in own if getattr(self._file[name], "ndim", 0) > 1
+        }
+        linked = {name: self._file.get(name) for name in external}
+        names = [k for k, item in linked.items() if item is None or getattr(item, "ndim", 0) > 1]
+        names += frames.values()
         if not member and len(names) == 1:
-            return self._file[names[0]]
+            return self._find(names[0])
         problem = f"there is no dataset {member}" if member else "name a dataset, as FILE:/NAME"
         raise InputError(f"{problem}; those of frames are: {', '.join(names[:20]) or 'none'}")
 

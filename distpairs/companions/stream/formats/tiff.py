@@ -3,9 +3,11 @@
 import logging
 import os
 import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +36,9 @@ class Reader(FrameReader):
             with _quietly():
                 self._file = tifffile.TiffFile(path)
                 self._survey()
+        except InputError:
+            self.close()
+            raise
         except (ValueError, IndexError, struct.error) as error:
             raise InputError(f"{path} is truncated, or is no TIFF file: {error}") from None
 
@@ -41,7 +46,6 @@ class Reader(FrameReader):
         pages, handle = self._file.pages, self._file.filehandle
         first = pages.first
         if first.samplesperpixel != 1 or first.imagedepth != 1:
-            self.close()
             raise InputError(f"{handle.path} has pages of shape {first.shape}, not grey images")
         self.dtype, count = first.dtype, len(pages)
         # A page of which only the start is there still counts among the pages.
@@ -59,6 +63,8 @@ class Reader(FrameReader):
             count = min(images, (handle.size - self._run) // first.nbytes)
             self.damage = f"it should have {images:,} frames" if count < images else ""
         self.shape = (count, first.imagelength, first.imagewidth)
+        if count and not first.is_final:  # so that a missing codec is found before any work
+            self._decoded(first)
 
     def _is_whole(self, index: int) -> bool:
         try:
@@ -84,7 +90,17 @@ class Reader(FrameReader):
                 f"page {index + 1} of {handle.path} is {page.shape} of {page.dtype}, "
                 f"and the first is {self.shape[1:]} of {self.dtype}"
             )
-        return page.asarray()
+        return self._decoded(page)
+
+    def _decoded(self, page: Any) -> np.ndarray:
+        try:
+            return page.asarray()
+        except (ValueError, RuntimeError, ImportError, zlib.error) as error:
+            what = f"page {page.index + 1} of {self._file.filehandle.path}"
+            if "imagecodecs" in str(error) or isinstance(error, ImportError):
+                name = getattr(page.compression, "name", page.compression)
+                import_extra("imagecodecs", "codecs", f"{what}, whose compression is {name},")
+            raise InputError(f"cannot decode {what}: {error}") from None
 
     def close(self) -> None:
         self._file.close()
