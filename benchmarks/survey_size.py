@@ -7,7 +7,6 @@ The randoms are ten times as many. Other flags go to `distpairs wtheta`.
 
 import argparse
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from workloads import peak_bytes
 
 from distpairs.clustering.sources import clustered_sky, clustered_w, even_sky
 from distpairs.jobs.result import read_result
@@ -47,9 +47,7 @@ def as_rank(folder: Path, words: list[str]) -> int:
     from distpairs.cli import main
 
     status = main(words)
-    # Not getrusage, whose peak a process inherits from the one that started it.
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]
-    (folder / f"peak-{MPI.COMM_WORLD.rank}").write_text(str(1024 * int(peak)))
+    (folder / f"peak-{MPI.COMM_WORLD.rank}").write_text(str(peak_bytes()))
     return status
 
 

@@ -38,7 +38,7 @@ def wtheta(
     coordinate_units: Literal['deg', 'rad', 'hour'] | None = None, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
     bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
-    checkpoint_every: float = 300, comm: object = None
+    checkpoint_every: float = 300, memory: int | str | None = None, comm: object = None
 ) -> Result:
     """Measure the angular correlation function w(θ) of a catalogue, with its covariance.
 
@@ -79,6 +79,7 @@ def wtheta(
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
         precision: any but exact is faster, and may move a pair to the next bin
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
         comm: mpi4py's, for a collective call
     """
 
@@ -98,7 +99,7 @@ def xi(
     box: ArrayLike | None = None, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
     bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
-    checkpoint_every: float = 300, comm: object = None
+    checkpoint_every: float = 300, memory: int | str | None = None, comm: object = None
 ) -> Result:
     """Measure the correlation function ξ(r) of Cartesian points, with its covariance.
 
@@ -137,6 +138,7 @@ def xi(
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
         precision: any but exact is faster, and may move a pair to the next bin
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
         comm: mpi4py's, for a collective call
     """
 
@@ -162,7 +164,7 @@ def scatter(
     output: str | Path | None = None, devices: str | Sequence[str] | None = None,
     threads: int | None = None, bind: str | Sequence[str] | None = None,
     precision: Literal['exact', 'single', 'u16'] = 'exact', checkpoint_every: float = 300,
-    comm: object = None
+    memory: int | str | None = None, comm: object = None
 ) -> Result:
     """Compute the scattering curve of a structure, of shapes or of a simulation.
 
@@ -214,6 +216,7 @@ def scatter(
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
         precision: any but exact is faster, and may move a pair to the next bin
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
         comm: mpi4py's, for a collective call
     """
 
@@ -235,7 +238,7 @@ def fit(
     background: float | None = None, points: int | None = None, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
     bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
-    checkpoint_every: float = 300, comm: object = None
+    checkpoint_every: float = 300, memory: int | str | None = None, comm: object = None
 ) -> Result:
     """Fit shapes to a measured scattering curve.
 
@@ -280,6 +283,7 @@ def fit(
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
         precision: any but exact is faster, and may move a pair to the next bin
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
         comm: mpi4py's, for a collective call
     """
 
@@ -292,7 +296,7 @@ def rdf(
     box: ArrayLike | None = None, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
     bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
-    checkpoint_every: float = 300, comm: object = None
+    checkpoint_every: float = 300, memory: int | str | None = None, comm: object = None
 ) -> Result:
     """Measure every partial g(r) of a trajectory, with coordination numbers and errors.
 
@@ -324,6 +328,7 @@ def rdf(
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
         precision: any but exact is faster, and may move a pair to the next bin
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
         comm: mpi4py's, for a collective call
     """
 

@@ -1,5 +1,6 @@
 """What a back end provides: a device, and a driver that counts pairs on it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -41,6 +42,14 @@ class Device:
     def __str__(self) -> str:
         return str(self.info)
 
+    def room(self) -> float:
+        """The bytes that it has free for shards, if it keeps them in a memory of its own."""
+        return math.inf
+
+    def keep(self, shard: Shard) -> Shard:
+        """Returns the shard, ready to be counted for as long as it lives. From any thread."""
+        return shard
+
     def pinning(self, memory: np.ndarray) -> AbstractContextManager[bool]:
         """Let the device read memory that is not ours directly, and say whether it can."""
         return nullcontext(False)
@@ -73,6 +82,20 @@ class Accelerator(Device, ABC):
     @property
     @abstractmethod
     def free_bytes(self) -> int: ...
+
+    def room(self) -> float:
+        return self.free_bytes
+
+    def keep(self, shard: Shard) -> Shard:
+        """The host needs only the blocks and the boxes."""
+        kept = Shard(shard.sizes)
+        kept["blocks"][:], kept["boxes"][:] = shard["blocks"], shard["boxes"]
+        self.resident[kept] = list(map(self.upload_aside, shard.pieces().values()))
+        return kept
+
+    def upload_aside(self, array: np.ndarray) -> DeviceArray:
+        """Without waiting for the queue, if the device can."""
+        return self.upload(array)
 
     @abstractmethod
     def kernel(self, path: str, name: str, defines: Mapping[str, int]) -> Kernel:

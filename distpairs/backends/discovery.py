@@ -9,6 +9,7 @@ import os
 import re
 import socket
 from collections.abc import Iterable
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -136,5 +137,6 @@ def open_queue(device: Device) -> Queue:
     return _module(device.kind, "queue").open_queue(device)
 
 
+@cache
 def _module(kind: str, part: str) -> ModuleType:
     return import_module(f"distpairs.backends.{kind}.{part}")

@@ -73,7 +73,8 @@ class GpuDriver(Driver):
         self._tables = [self._upload(kernel.tables), self._upload(kernel.lookups)]
 
     def load(self, tiling: Tiling) -> None:
-        device, absent = self._device, {tiling.a, tiling.b} - set(self._device.resident)
+        device = self._device
+        absent = {shard for shard in (tiling.a, tiling.b) if shard not in device.resident}
         needed = sum(shard.sizes.nbytes for shard in absent) + self._kernel.sums_nbytes
         if needed > 1 << 26 and needed > (free := device.free_bytes):
             raise InputError(f"the job needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} are free")
@@ -130,6 +131,7 @@ class GpuDriver(Driver):
     def _start(self, groups: int, window: range, tiles: range, *more: Any, scratch: int) -> None:
         settings = self._kernel.within(window)
         settings.strip_count = len(self._tiling.strips) - 1
+        settings.one_shard = self._tiling.a is self._tiling.b
         arguments = (
             by_value(settings),
             *self._query,

@@ -3,23 +3,26 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from distpairs.backends.cpu.driver import PAIRS_A_THREAD
 from distpairs.base.errors import DistpairsError, InputError, warn
-from distpairs.base.units import in_unit, unit_of
-from distpairs.engine.coordinator import Coordinator
+from distpairs.base.units import in_unit
+from distpairs.count.inputs import NOT_GIVEN, Labelled
+from distpairs.engine.coordinator import FEW_PAIRS, Coordinator
 from distpairs.engine.pool import Pool
+from distpairs.engine.worker import count_alone
 from distpairs.jobs.progress import ProgressDisplay
-from distpairs.jobs.shares import warn_of_own_rows
-from distpairs.mpi.world import Comm
+from distpairs.jobs.shares import is_scattered
+from distpairs.mpi.world import Comm, World
 from distpairs.pairs.bins import Bins, LineOfSight, second_axis
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.channels import Table
 from distpairs.pairs.index import Index
-from distpairs.pairs.points import PointSet, index_labels, point_set, real_array
+from distpairs.pairs.points import real_array
 from distpairs.pairs.query import Precision, Product, Query, Rows
 
 T = TypeVar("T")
@@ -53,22 +56,6 @@ class PairCounts:
         )
 
 
-class Labelled(NamedTuple):
-    points: PointSet
-    labels: np.ndarray | None  # the distinct ones
-    unit: Any = None  # astropy's, to which every other length is converted
-
-    @classmethod
-    def of(cls, points: Any, weights: Any, labels: Any, name: str = "points") -> "Labelled":
-        if points is None:
-            raise InputError("points and edges must be given; with comm, on rank 0 at least")
-        unit = unit_of(points)
-        if labels is None:
-            return cls(point_set(points, weights, name=name, unit=unit), None, unit)
-        distinct, indices = index_labels(labels, f"the labels of {name}")
-        return cls(point_set(points, weights, indices, len(distinct), name, unit), distinct, unit)
-
-
 class Request:
     """A count's checked arguments, as a query. `held` is an index of the first set alone."""
 
@@ -76,7 +63,7 @@ class Request:
         self,
         first: Labelled,
         box: np.ndarray | None,
-        other: ArrayLike | None = None,
+        other: ArrayLike | Labelled | None = None,
         *,
         edges: ArrayLike | None,
         other_weights: ArrayLike | None = None,
@@ -89,20 +76,18 @@ class Request:
         held: Index | None = None,
     ) -> None:
         if edges is None:
-            raise InputError("points and edges must be given; with comm, on rank 0 at least")
+            raise InputError(NOT_GIVEN)
         if other is None and not (other_weights is None and other_labels is None):
             raise InputError("other_weights and other_labels need the second set of points, other")
-        other, pi_edges = (
-            in_unit(other, first.unit, "other"),
-            in_unit(pi_edges, first.unit, "pi_edges"),
-        )
-        bins = _bins(edges, first.unit)
+        bins, pi_edges = _bins(edges, first.unit), in_unit(pi_edges, first.unit, "pi_edges")
         axis = second_axis(mu_edges, pi_edges, line_of_sight, box is not None)
-        second = (
-            first if other is None else Labelled.of(other, other_weights, other_labels, "other")
-        )
-        if other is not None and _same(first.points.positions, second.points.positions):
-            warn(SAME_POINTS.format("the two sets"))
+        if other is None or isinstance(other, Labelled):
+            second = other or first
+        else:
+            other = in_unit(other, first.unit, "other")
+            second = Labelled.of(other, other_weights, other_labels, "other")
+            if _same(first.points.positions, second.points.positions):
+                warn(SAME_POINTS.format("the two sets"))
         self._labels, self._mean = (first.labels, second.labels), mean_separation
         rows = Rows.TOTAL if first.labels is None and second.labels is None else Rows.BY_LABEL
         if other is None:
@@ -162,6 +147,8 @@ def count_pairs(
     devices: str | None = None,
     threads: int | None = None,
     comm: Comm | None = None,
+    scattered: bool = False,
+    memory: int | None = None,
 ) -> PairCounts:
     """Count the pairs within `points`, or between `points` and `other`, by distance.
 
@@ -187,16 +174,21 @@ def count_pairs(
         Kinds, as in "cpu,cuda", and the threads of each CPU rank.
     comm
         Makes the call collective: rank 0's inputs are used, and every rank gets the result.
+    scattered
+        With `comm`, each rank passes its own share of the points, weights and labels instead.
+    memory
+        The most bytes of points that a rank keeps from other ranks, or on its GPU.
 
     >>> points = np.random.default_rng(0).uniform(0, 50, (1000, 3))
     >>> pairs = distpairs.count_pairs(points, edges=[0, 5, 10], box=50)
     """
 
-    def work(pool: Coordinator) -> PairCounts:
+    def request() -> Request:
+        own = first or Labelled.of(points, weights, labels)
         return Request(
-            Labelled.of(points, weights, labels),
-            periodic_box(box, unit_of(points)),
-            other,
+            own,
+            periodic_box(box, own.unit),
+            second or other,
             edges=edges,
             other_weights=other_weights,
             other_labels=other_labels,
@@ -205,11 +197,26 @@ def count_pairs(
             line_of_sight=line_of_sight,
             mean_separation=mean_separation,
             precision=precision,
-        ).count_on(pool)
+        )
 
-    with ProgressDisplay() as progress, Pool(devices, threads, None, comm, progress) as pool:
-        warn_of_own_rows(pool.world, points, other)
-        return pool.run(work)
+    world, first, second, made = World(comm), None, None, None
+    if world.size == 1:
+        made = request()
+        if made.query.pair_count <= FEW_PAIRS and devices is None:
+            devices = "cpu"  # which has finished before a GPU is found
+        if made.query.pair_count <= PAIRS_A_THREAD and devices == "cpu" and threads in (None, 1):
+            return made.counts(count_alone(made.query)["pairs"])
+    elif is_scattered(world, scattered, points, other):
+        first = Labelled.scattered(world, points, weights, labels)
+        second = first and Labelled.scattered(world, other, other_weights, other_labels, first)
+    shares = [own.points for own in (first, second) if own]
+    with (
+        ProgressDisplay() as progress,
+        Pool(devices, threads, None, comm, progress, memory=memory) as pool,
+    ):
+        return pool.run(
+            lambda coordinator: (made or request()).count_on(coordinator), shares=shares
+        )
 
 
 class PairCounter:
@@ -233,16 +240,20 @@ class PairCounter:
         devices: str | None = None,
         threads: int | None = None,
         comm: Comm | None = None,
+        scattered: bool = False,
+        memory: int | None = None,
     ) -> None:
         def hold(pool: Coordinator) -> None:
-            self._first = Labelled.of(points, weights, labels)
+            self._first = self._share or Labelled.of(points, weights, labels)
             self._index = Index([self._first.points], periodic_box(box, self._first.unit))
             pool.hold(self._index)
 
-        self._progress = ProgressDisplay()
-        self._pool: Pool | None = Pool(devices, threads, None, comm, self._progress)
+        self._progress, self._world, self._share = ProgressDisplay(), World(comm), None
+        if is_scattered(self._world, scattered, points):
+            self._share = Labelled.scattered(self._world, points, weights, labels)
+        self._pool: Pool | None = Pool(devices, threads, None, comm, self._progress, memory=memory)
         try:
-            self._run(hold, points)
+            self._run(hold)
         except BaseException:
             self.close()
             raise
@@ -261,11 +272,15 @@ class PairCounter:
         precision: Precision = "exact",
     ) -> PairCounts:
         """As `count_pairs`: the pairs within the points, or between them and `other`."""
+        second = None
+        if self._pool and is_scattered(self._world, self._share is not None, other):
+            given = other, other_weights, other_labels
+            second = Labelled.scattered(self._world, *given, self._share)
         return self._run(
             lambda pool: Request(
                 self._first,
                 self._index.box,
-                other,
+                second or other,
                 edges=edges,
                 other_weights=other_weights,
                 other_labels=other_labels,
@@ -276,7 +291,7 @@ class PairCounter:
                 precision=precision,
                 held=self._index,
             ).count_on(pool),
-            other,
+            second,
         )
 
     def close(self) -> None:
@@ -290,12 +305,11 @@ class PairCounter:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, work: Callable[[Coordinator], T], points: ArrayLike | None) -> T:
+    def _run(self, work: Callable[[Coordinator], T], second: Labelled | None = None) -> T:
         if self._pool is None:
             raise DistpairsError("this PairCounter is closed")
-        warn_of_own_rows(self._pool.world, points)
         with self._progress:
-            return self._pool.run(work)
+            return self._pool.run(work, shares=[own.points for own in (self._share, second) if own])
 
 
 def _bins(edges: ArrayLike, unit: Any) -> Bins:

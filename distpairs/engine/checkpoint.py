@@ -5,22 +5,24 @@ only, and none that depends on how the kernels lay out their memory.
 """
 
 import hashlib
+import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from distpairs.base.errors import DistpairsError, InputError, warn
-from distpairs.engine.ledger import Ledger
-from distpairs.engine.migration import share_done
+from distpairs.engine.ledger import Ledger, Saved, Version1
+from distpairs.engine.migration import identity_in_version_1, share_done
 from distpairs.engine.units import UnitSet
 from distpairs.io.paths import remove_partials, replacing
+from distpairs.mpi.team import Team
 from distpairs.pairs.channels import Channel, Sums
+from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import Query
 
 FORMAT_VERSION = 2
@@ -28,14 +30,6 @@ FORMAT_VERSION = 2
 # One that is not finished also has `missing`, the share that is `done`, and its work's layout.
 
 Arrays = dict[str, np.ndarray]
-
-
-class Saved(NamedTuple):
-    """One count's state."""
-
-    sums: Sums
-    missing: UnitSet
-    layout: Arrays
 
 
 def _sums_arrays(sums: Sums) -> Arrays:
@@ -71,9 +65,10 @@ def _restored(arrays: Arrays, sums: Sums) -> Saved | None:
     return Saved(sums, UnitSet(range(*ends) for ends in missing), arrays)
 
 
-def write(path: Path, queries: list[tuple[str, Arrays]]) -> None:
+def write(path: Path, queries: list[tuple[str, Arrays]], first_version: int) -> None:
     """Each query goes under its identity."""
     stored: dict = {"version": FORMAT_VERSION, "plans": [name for name, _ in queries]}
+    stored["first_version"] = first_version
     for number, (_, arrays) in enumerate(queries):
         stored[f"{number}/names"] = list(arrays)  # no checksum covers the archive's own list
         stored |= {f"{number}/{name}": array for name, array in arrays.items()}
@@ -81,8 +76,8 @@ def write(path: Path, queries: list[tuple[str, Arrays]]) -> None:
         np.savez(file, **stored)
 
 
-def read(path: Path) -> tuple[int, list[tuple[str, Arrays]]]:
-    """The format's version, and the queries."""
+def read(path: Path) -> tuple[int, int, list[tuple[str, Arrays]]]:
+    """The format's version, that of the job's first checkpoint, and the queries."""
     try:
         with path.open("rb") as file, np.load(file) as stored:
             # NumPy stops short of a checksum if the damage makes an array seem smaller.
@@ -90,10 +85,15 @@ def read(path: Path) -> tuple[int, list[tuple[str, Arrays]]]:
                 raise ValueError(f"the checksum of {damaged} is wrong")
             if stored["version"] > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a later distpairs: upgrade to resume it")
-            return int(stored["version"]), [
-                (name, {key: stored[f"{k}/{key}"] for key in stored[f"{k}/names"].tolist()})
-                for k, name in enumerate(stored["plans"].tolist())
-            ]
+            version = int(stored["version"])
+            return (
+                version,
+                1 if version == 1 else int(stored["first_version"]),
+                [
+                    (name, {key: stored[f"{k}/{key}"] for key in stored[f"{k}/names"].tolist()})
+                    for k, name in enumerate(stored["plans"].tolist())
+                ],
+            )
     except (InputError, MemoryError):
         raise
     except Exception as error:  # zipfile and NumPy name damage in many ways
@@ -110,7 +110,7 @@ class Checkpoint:
         self, path: Path | str, every_seconds: float, say: Callable[[str], None] = lambda text: None
     ) -> None:
         self.path, self.every_seconds, self._say = Path(path), every_seconds, say
-        self._version = FORMAT_VERSION
+        self._version = self._first_version = FORMAT_VERSION
         self._stored: list[tuple[str, Arrays]] | None = None  # read when first needed
         # Hashing an identity waits until it is needed, or until the next count begins.
         self._finished: list[tuple[str, Arrays]] = []
@@ -124,16 +124,16 @@ class Checkpoint:
         self,
         identify: Callable[[], str],
         empty: Sums,
-        from_version_1: Callable[[Arrays], Arrays] = dict,
+        version_1: Version1 | None = None,
     ) -> Saved | None:
         """Begin the job's next count, and return its stored state if there is any."""
         self._wait()
         self._finished, self._identity, self._latest = self._all_finished(), cache(identify), None
         if not (stored := self._read()):
             return None
-        if stored[0][0] == self._identity():
-            arrays = stored[0][1]
-            saved = _restored(from_version_1(arrays) if self._version == 1 else arrays, empty)
+        (name, arrays), old = stored[0], version_1 if self._version == 1 else None
+        if name == (old.identify if old else self._identity)():
+            saved = _restored(old.migrate(arrays) if old else arrays, empty)
             if saved and not self._finished:
                 self._say(f"resuming from {self.path}, with {self._how_far(stored)} done")
             del stored[0]
@@ -148,7 +148,19 @@ class Checkpoint:
 
     def goes_on_with(self, query: Query) -> bool:
         stored = self._read()
-        return bool(stored) and stored[0][0] == identity(query)
+        identify = identity_in_version_1 if self._version == 1 else identity
+        return bool(stored) and not query.index.scattered and stored[0][0] == identify(query)
+
+    @property
+    def began_in_version_1(self) -> bool:
+        """Its job must then make its points as that version did."""
+        self._read()
+        return self._first_version == 1
+
+    def unfinished_layout(self) -> Arrays:
+        """Of the count that `resume` will come to next."""
+        stored = self._read()
+        return stored[0][1] if stored and len(stored[0][1].get("missing", ())) else {}
 
     def finish(self, sums: Sums) -> None:
         self._wait()
@@ -165,7 +177,7 @@ class Checkpoint:
 
         def save() -> None:
             current = [(self._identity(), _ledger_arrays(copy, done))] if copy else []
-            write(self.path, self._all_finished() + current)
+            write(self.path, self._all_finished() + current, self._first_version)
 
         self._writing, self._last_saved = self._writer.submit(save), time.monotonic()
 
@@ -183,8 +195,10 @@ class Checkpoint:
         remove_partials(self.path)
 
     def _read(self) -> list[tuple[str, Arrays]]:
+        if self._stored is None and not self.path.exists():
+            self._stored = []
         if self._stored is None:
-            self._version, self._stored = read(self.path) if self.path.exists() else (0, [])
+            self._version, self._first_version, self._stored = read(self.path)
         return self._stored
 
     def _wait(self) -> bool:
@@ -216,21 +230,29 @@ def _in_words(finished: int, done: float | None) -> str:
     return f"{whole} and {done:.0%} of the next" if finished else f"{done:.0%}"
 
 
-def identity(query: Query) -> str:
-    """A hash of all that decides the counts. Devices, threads and the output play no part."""
-    box = None if query.index.box is None else query.index.box.tolist()
-    products = [(product.first, product.second, product.table) for product in query.products]
-    sets = [(len(s), s.label_count, s.weights is None, s.labels is None) for s in query.index.sets]
-    options = (int(query.rows), query.precision, "offset" in query.also, box, len(query.bins))
-    digest = hashlib.sha256(" ".join(map(str, [*options, *sum(products + sets, ())])).encode())
-    arrays = [array for s in query.index.sets for array in (s.positions, s.weights, s.labels)]
-    if axis := query.second_axis:
-        digest.update(f"{axis.measure} {axis.line_of_sight}".encode())
-        arrays.append(axis.edges)
-    if factors := query.pair_weights:
-        arrays += [factors.by_shared_bits, factors.by_angle, np.array([factors.cut_cosine])]
-        arrays += [points.bits for points in query.index.sets]
-    for array in [query.bins.edges, *(array for array in arrays if array is not None)]:
-        for start in range(0, len(array), 1 << 20):
-            digest.update(np.ascontiguousarray(array[start : start + (1 << 20)]).data)
-    return digest.hexdigest()
+def digest_of(points: PointSet, team: Team) -> str:
+    columns = points.columns.items()
+    return " ".join(f"{name} {team.digest(c, dtype=c.dtype.str)}" for name, c in columns)
+
+
+def identity(query: Query, digests: Sequence[str] = ()) -> str:
+    """A hash of all that decides the counts. Devices, threads, ranks and the output play no part.
+
+    Sets that ranks share out need their `digests`.
+    """
+    with Team(1) as team:
+        digests = digests or [digest_of(points, team) for points in query.index.sets]
+    axis, factors = query.second_axis, query.pair_weights
+    arrays = [query.index.box, query.bins.edges, axis.edges if axis else None]
+    arrays += [factors.by_shared_bits, factors.by_angle] if factors else []
+    description = [
+        [
+            None if array is None else hashlib.sha256(array.tobytes()).hexdigest()
+            for array in arrays
+        ],
+        [(p.first, p.second, p.table, p.both_orders) for p in query.products],
+        [(points.size, int(points.label_count)) for points in query.index.sets],
+        [int(query.rows), query.precision, query.terms, digests],
+        [axis and (axis.measure, axis.line_of_sight), factors and factors.cut_cosine],
+    ]
+    return hashlib.sha256(json.dumps(description).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Rank 0's role: it has an index sorted and spread, deals out the work, and enters the partials."""
+"""Rank 0's role: it has a query's points sorted, deals out the work, and enters the partials."""
 
 import math
 import os
@@ -6,14 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import lru_cache, partial
-from itertools import count
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
-from distpairs.backends import gpu_index
 from distpairs.base.errors import (
     DeviceError,
     DistpairsError,
@@ -23,27 +19,27 @@ from distpairs.base.errors import (
     warn,
 )
 from distpairs.base.host import require_memory, thread_limit, usable_cores
-from distpairs.engine import messages
-from distpairs.engine.checkpoint import Checkpoint, Saved, identity
+from distpairs.engine import distribution, messages
+from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.frames import Framed, Frames, FrameSums
-from distpairs.engine.ledger import Ledger, Partial
-from distpairs.engine.migration import from_version_1
+from distpairs.engine.ledger import Ledger, Partial, Plan, Saved
 from distpairs.engine.record import Progress, Record
-from distpairs.engine.scheduler import LONGEST_WAIT, Scheduler
-from distpairs.engine.tiled import Tiled, from_layout
+from distpairs.engine.roster import Roster
+from distpairs.engine.scheduler import Scheduler
+from distpairs.engine.sharded import Distributor
+from distpairs.engine.tiled import Replicator, Tiled
 from distpairs.engine.units import UnitSet
 from distpairs.engine.worker import Worker, reason_of
 from distpairs.pairs.channels import Sums, Table
 from distpairs.pairs.grid import as_counted
-from distpairs.pairs.index import Index, Shard
+from distpairs.pairs.index import Index
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.query import Query
-from distpairs.pairs.sorting import Cut, Sorter
-from distpairs.pairs.tiles import Tiling, list_tiles
+from distpairs.pairs.sorting import Sorter
+from distpairs.pairs.tiles import Tiling
 
-SHORTEST_WAIT, TICK_SECONDS = 0.001, 0.05
+TICK_SECONDS = 0.05
 FEW_PAIRS = 1 << 22  # are counted before a thread and a scheduler would have begun
-PATIENCE_SECONDS = 5.0  # for a rank to answer a roll call, which it does even while it counts
 
 
 @lru_cache(maxsize=1)
@@ -53,14 +49,6 @@ def _sorting_threads(threads: int, cores: frozenset[int]) -> ThreadPoolExecutor:
 
 
 os.register_at_fork(after_in_child=_sorting_threads.cache_clear)
-
-
-@dataclass(frozen=True)
-class _Sorted:
-    cut: Cut
-    key: int  # of its shard, on every worker
-    shard: Shard
-    order: np.ndarray
 
 
 class Coordinator:
@@ -73,23 +61,22 @@ class Coordinator:
         threads: int | None,
         progress: Progress,
         checkpoint: Checkpoint | None,
+        memory: float | None,
     ) -> None:
-        self.record, self._worker, self._ranks = record, worker, worker.world.size
+        self.record, self.roster = record, Roster(worker, record)
         self._progress, self._checkpoint = progress, checkpoint
-        self._working = set(range(self._ranks))
-        self._behind: set[int] = set()  # still on a range of an earlier query, for all we know
         self._rates: dict[int, float] = {}  # as measured on earlier queries
-        self._held: dict[Index, _Sorted] = {}
-        self._keys = count()
         self._unfinished: tuple[Ledger, Scheduler] | None = None  # that a checkpoint would save
         self._node = [rank for rank in record.ranks if rank.host == record.ranks[0].host]
         # The node's other ranks are idle while rank 0 works alone, so it takes their threads too.
         cores, given = len(usable_cores()), sum(rank.threads for rank in self._node)
         allowed = int(min(cores, thread_limit(len(self._node)) * len(self._node)))
         self.threads = allowed if threads is None else max(min(given, cores), int(threads))
-        for_cpu = any(rank.kind == "cpu" for rank in record.ranks)
         executor = _sorting_threads(self.threads, usable_cores())
-        self._sorter = Sorter(executor, self.threads, for_cpu, worker.stop)
+        self._sorter = Sorter(executor, self.threads, self.roster.has_cpus, worker.stop)
+        self._replicator = Replicator(self.roster, self._sorter, checkpoint is not None)
+        self._distributor = Distributor(self.roster, memory)
+        self._gathered: dict[Index, Index] = {}  # those that are held
 
     def count(self, query: Query, resumable: bool = True) -> dict[str, Table]:
         return query.tables(self._sums_of(query, resumable).values())
@@ -99,7 +86,7 @@ class Coordinator:
         work = Framed(frames, self._sorter)
         if not work.is_dealt_whole:
             return work.one_by_one(lambda query: self._sums_of(query, resumable).values())
-        self._require_memory(work.kernel, [], frames.blocks)
+        self._require_memory(work.kernel, 0, frames.blocks)
         checkpoint = self._checkpoint if resumable else None
         saved = checkpoint.resume(frames.identity, work.empty_sums()) if checkpoint else None
         everything = UnitSet([range(len(frames.source))])
@@ -117,8 +104,11 @@ class Coordinator:
         return self._checkpoint is not None and self._checkpoint.goes_on_with(as_counted(query))
 
     def hold(self, index: Index) -> None:
-        """Sort an index now, and keep it on every rank and device until the pool closes."""
-        self._held[index] = self._sort(self._sorter.cut(index))
+        """Sort an index now, and keep it on the ranks and their devices until the pool closes."""
+        if self._distributor.suits([index]):
+            return self._distributor.hold(index)
+        self._gathered[index] = self._whole(index)
+        return self._replicator.hold(self._gathered[index])
 
     def saved(self, error: Interrupted | DeviceError) -> DistpairsError:
         """Save what the job has counted. Returns the error that ends it, which says how far."""
@@ -133,107 +123,77 @@ class Coordinator:
             return Unsaved("stopped by a signal, and what was counted is not saved")
         return error
 
-    def release(self, error: BaseException | None, value: Any = None) -> None:
-        """`value` is for the other ranks, in case one is lost and so it cannot be broadcast."""
-        worker = self._worker
-        self._call_roll(set(range(1, self._ranks)), last=True)
-        for rank in range(1, self._ranks):
-            order = messages.Release(error, worker.lost, value if worker.lost else None)
-            worker.messenger.send(rank, order)
-        worker.messenger.flush(PATIENCE_SECONDS if worker.lost else math.inf)
-
     def _sums_of(self, query: Query, resumable: bool) -> Sums:
-        query = as_counted(query)
-        indexes = [query.index, query.other] if query.other else [query.index]
-        with self.record.phase("sort"):
-            cuts = [self._held[i].cut if i in self._held else self._sorter.cut(i) for i in indexes]
-        kernel = PairKernel.of(query, cuts[0].exponents, cuts[-1].exponents)
-        self._require_memory(kernel, cuts)
-        checkpoint, saved = self._checkpoint if resumable else None, None
+        checkpoint = self._checkpoint if resumable else None
+        self.roster.call_roll(self.roster.behind - {0})  # since what follows is collective
+        plan, saved = self._plan(query, checkpoint), None
+        self._require_memory(plan.kernel, plan.node_bytes)
         if checkpoint:
-            migrate = partial(from_version_1, cut=cuts[0])
-            saved = checkpoint.resume(partial(identity, query), kernel.empty_sums(), migrate)
+            saved = checkpoint.resume(plan.identify, plan.kernel.empty_sums(), plan.version_1)
         if saved and not saved.missing:
             sums = saved.sums
         elif not query.pair_count:
-            sums = kernel.empty_sums()
+            sums = plan.kernel.empty_sums()
         else:
             with self._counting():
-                sums = self._count_tiles(query, kernel, cuts, checkpoint, saved)
+                sums = self._count_planned(query, plan, checkpoint, saved)
         if checkpoint:
             checkpoint.finish(sums)
         return sums
+
+    def _plan(self, query: Query, checkpoint: Checkpoint | None) -> Plan:
+        """A count that was begun goes on in the way that it was."""
+        query = _with_indexes(query, lambda index: self._gathered.get(index, index))
+        if checkpoint and (layout := checkpoint.unfinished_layout()):
+            has_owners = "depth" in layout
+        else:
+            has_owners = self._distributor.suits(query.indexes)
+            has_owners &= not (checkpoint and checkpoint.began_in_version_1)
+        if query.precision == "u16":  # its grid starts at the least of all coordinates
+            query = _with_indexes(query, self._whole)
+        if has_owners:
+            return self._distributor.plan(as_counted(query), with_identity=bool(checkpoint))
+        return self._replicator.plan(as_counted(_with_indexes(query, self._whole)))
+
+    def _whole(self, index: Index) -> Index:
+        return self.roster.together(distribution.gather, index) if index.scattered else index
 
     @contextmanager
     def _counting(self) -> Iterator[None]:
         try:
             yield
         finally:
-            self._tell_all(messages.Drop(frozenset(held.key for held in self._held.values())))
+            held = [one.key for one in self._replicator.held.values()]
+            held += [one.key for one in self._distributor.held.values()]
+            self.roster.tell_all(messages.Drop(frozenset(held)))
             self.record.update_shares()
 
-    def _require_memory(self, kernel: PairKernel, cuts: list[Cut], blocks: int = 1) -> None:
+    def _require_memory(self, kernel: PairKernel, points_bytes: int, blocks: int = 1) -> None:
         copies = blocks * (2 + 2 * len(self._node))  # the ledger, a partial, two for each device
         threads = sum(rank.threads for rank in self._node if rank.kind == "cpu")
         cells, terms = math.prod(kernel.shape[1:]), len(kernel.channels) - 1
         private = cells * (4 + 4 * terms if kernel.family != "pruned" else 4 + 36 * terms)
         require_memory(
-            sum(cut.sizes.nbytes for cut in cuts) + copies * kernel.sums_nbytes + threads * private,
+            points_bytes + copies * kernel.sums_nbytes + threads * private,
             f"counting into {kernel.shape[0]:,} rows (by label) of {cells:,} bins",
         )
 
     def _prepare(self, kernel: PairKernel, partial_bytes: int) -> None:
         every = self._checkpoint.every_seconds if self._checkpoint else math.inf
-        self._tell_all(messages.Prepare(kernel, partial_bytes, every))
+        self.roster.tell_all(messages.Prepare(kernel, partial_bytes, every))
 
-    def _sort(self, cut: Cut, order: np.ndarray | None = None) -> _Sorted:
-        key, worker = next(self._keys), self._worker
-        with self.record.phase("sort"):
-            if not worker.lost:
-                self._tell_all(messages.Allocate(key, cut.sizes))
-            shard = Shard(cut.sizes) if worker.lost else worker.shards[key]
-            if self._ranks == 1 and order is None and gpu_index.suits(worker.device, cut):
-                made = gpu_index.fill(worker.device, shard, cut)
-                order = worker.device.download(made if self._checkpoint else made[:0])
-            else:
-                order = self._sorter.fill(shard, cut, order)
-        if self._ranks > 1:
-            with self.record.phase("broadcast"):
-                copy = messages.Copy(key, cut.sizes, shard.buffer)
-                self._tell_all(copy if worker.lost else messages.Spread(key))
-        return _Sorted(cut, key, shard, order)
-
-    def _count_tiles(
-        self,
-        query: Query,
-        kernel: PairKernel,
-        cuts: list[Cut],
-        checkpoint: Checkpoint | None,
-        saved: Saved | None,
+    def _count_planned(
+        self, query: Query, plan: Plan, checkpoint: Checkpoint | None, saved: Saved | None
     ) -> Sums:
-        is_small = self._ranks == 1 and not checkpoint and query.pair_count <= FEW_PAIRS
-        if not is_small:
-            self._call_roll(self._behind - {0})  # since spreading is collective
-            self._prepare(kernel, kernel.sums_nbytes)
-        if saved:
-            cut, order, strips = from_layout(saved.layout, cuts[0])
-            sides = [self._sort(cut, order)]
-            tiling = Tiling(kernel, sides[0].shard, sides[0].shard, strips)
-            sums, missing = saved.sums, saved.missing
+        is_small = self.roster.size == 1 and not checkpoint and query.pair_count <= FEW_PAIRS
+        if not is_small:  # devices compile while the points are sorted
+            self._prepare(plan.kernel, plan.kernel.sums_nbytes)
+        ledger = plan.begin(saved)
+        if is_small and isinstance(ledger.work, Tiled):
+            self._count_here(ledger, ledger.work.tiling)
         else:
-            sides = [self._held.get(cut.index) or self._sort(cut) for cut in cuts]
-            tiling, dismissed = list_tiles(
-                query, kernel, sides[0].shard, sides[-1].shard, self._sorter
-            )
-            sums, missing = kernel.empty_sums(), UnitSet([range(tiling.tile_count)])
-            sums.outside[0] = dismissed
-            self.record.pairs += dismissed
-        keys = {side.shard: side.key for side in sides}
-        work = Tiled(query, tiling, self._sorter, (keys[tiling.a], keys[tiling.b]), sides[0].order)
-        ledger = Ledger(work, sums, missing)
-        if is_small:
-            self._count_here(ledger, tiling)
-        else:
+            if is_small:
+                self._prepare(plan.kernel, plan.kernel.sums_nbytes)
             self._complete(ledger, checkpoint)
         ledger.check()
         return ledger.sums
@@ -241,10 +201,12 @@ class Coordinator:
     def _count_here(self, ledger: Ledger, tiling: Tiling) -> None:
         start = time.perf_counter()
         try:
-            counted = self._worker.count_here(tiling)
+            counted = self.roster.worker.count_here(tiling)
         except Exception as error:
-            raise InputError(f"{self._name(0)} cannot take this job: {reason_of(error)}") from error
-        ledger.sums.add(counted.sums)
+            raise InputError(
+                f"{self.roster.name(0)} cannot take this job: {reason_of(error)}"
+            ) from error
+        ledger.sums.add(counted)
         ledger.missing = UnitSet()
         self.record.add_phase("count", seconds := time.perf_counter() - start)
         self.record.add_range(0, seconds, None)
@@ -252,21 +214,25 @@ class Coordinator:
         self._progress(1.0)
 
     def _complete(self, ledger: Ledger, checkpoint: Checkpoint | None) -> None:
-        scheduler = Scheduler(ledger.work.costs(), ledger.missing, self._ranks)
+        scheduler = Scheduler(
+            ledger.work.costs(), ledger.missing, self.roster.size, ledger.work.homes
+        )
         self._unfinished = (ledger, scheduler) if checkpoint else None
 
         def tick() -> None:
             self._progress(scheduler.done)
+            if ledger.work.needs_every_rank:
+                self.roster.watch_owners()
             if checkpoint and checkpoint.is_due():
                 checkpoint.save(ledger, scheduler.done)
 
-        if not self._working:
+        if not self.roster.working:
             raise DeviceError("every device has failed")
-        self._tell_all(messages.Load(ledger.work.opener()))
+        self.roster.tell_all(messages.Load(ledger.work.opener()))
         with self.record.phase("compile"):
             # All must take the work. Those that are behind join when they can.
-            while self._working - self._behind - scheduler.holdings.keys():
-                self._handle(self._listen(), scheduler, ledger)
+            while self.roster.working - self.roster.behind - scheduler.holdings.keys():
+                self._handle(self.roster.listen(), scheduler, ledger)
         self._deal(scheduler, ledger, tick)
         self._unfinished = None
         self._progress(1.0)
@@ -278,17 +244,17 @@ class Coordinator:
 
         def deal() -> None:
             for rank, units in scheduler.deal(record.now()):
-                self._tell(rank, units)
+                self.roster.tell(rank, units)
 
         try:
             while ledger.missing:
                 if record.now() >= next_tick:
                     next_tick = record.now() + TICK_SECONDS
                     tick()
-                if (message := self._listen(wait=None)) is None:
+                if (message := self.roster.listen(wait=None)) is None:
                     scheduler.review(record.now())
                     deal()
-                    message = self._listen(scheduler.wait)
+                    message = self.roster.listen(scheduler.wait)
                 self._handle(message, scheduler, ledger)
                 deal()
         finally:
@@ -296,26 +262,27 @@ class Coordinator:
             record.add_phase("reduce", self._reducing)
             holdings = scheduler.holdings.items()
             self._rates |= {rank: held.rate for rank, held in holdings if not held.guessed}
-            self._behind |= {rank for rank, held in holdings if held.queued}
+            self.roster.behind |= {rank for rank, held in holdings if held.queued}
 
     def _handle(self, message: Any, scheduler: Scheduler, ledger: Ledger) -> None:
-        if not isinstance(message, messages.Answer) or message.serial != self._worker.serial:
+        if not isinstance(message, messages.Answer) or message.serial != self.roster.worker.serial:
             return
-        if (rank := message.rank) not in self._working:
+        if (rank := message.rank) not in self.roster.working:
             return
-        self._behind.discard(rank)
+        self.roster.behind.discard(rank)
         match message:
             case messages.Loaded(guessed_rate=rate):
                 scheduler.join(rank, self._rates.get(rank, rate), rank not in self._rates)
             case messages.Counted(seconds=seconds, partial=partial, waited=waited):
                 scheduler.finish(rank, seconds, self.record.now())
                 self.record.add_range(rank, seconds, waited)
+                self.record.ranks[rank].fetched_bytes += message.fetched_bytes
                 if partial is not None:
                     self._enter(rank, partial, scheduler, ledger)
             case messages.Failed(reason=reason, refused=refused):
                 # A device that was asked for must work at least once.
                 if rank not in scheduler.holdings and (refused or rank not in self._rates):
-                    raise InputError(f"{self._name(rank)} cannot take this job: {reason}")
+                    raise InputError(f"{self.roster.name(rank)} cannot take this job: {reason}")
                 if refused:
                     raise InputError(reason)
                 self._retire(rank, reason, scheduler)
@@ -334,55 +301,18 @@ class Coordinator:
     def _retire(self, rank: int, reason: str, scheduler: Scheduler) -> None:
         if rank in scheduler.holdings:
             scheduler.retire(rank)
-        self._working.remove(rank)
-        if not self._working:
-            raise DeviceError(f"{self._name(rank)} failed, and no other device is left: {reason}")
-        warn(f"{self._name(rank)} failed, so its tiles go to the other ranks: {reason}")
+        self.roster.working.remove(rank)
+        if not self.roster.working:
+            raise DeviceError(
+                f"{self.roster.name(rank)} failed, and no other device is left: {reason}"
+            )
+        warn(f"{self.roster.name(rank)} failed, so its tiles go to the other ranks: {reason}")
 
-    def _call_roll(self, ranks: set[int], last: bool = False) -> None:
-        """A rank that does not answer is frozen or cut off, and is given up for good."""
-        worker = self._worker
-        for rank in ranks if last else ranks - worker.lost:
-            worker.messenger.send(rank, messages.RollCall(last))
-        silent, deadline = ranks - worker.lost, time.monotonic() + PATIENCE_SECONDS
-        while silent:
-            if isinstance(message := self._receive(), messages.Present):
-                silent.discard(message.rank)
-            if message is not None:
-                deadline = time.monotonic() + PATIENCE_SECONDS
-            elif time.monotonic() > deadline:
-                break
-        worker.lost |= silent
-        self._working -= silent
-        for rank in sorted(silent):
-            warn(f"{self._name(rank)} has stopped answering, and the job goes on without it")
 
-    def _tell(self, rank: int, order: messages.Order) -> None:
-        if rank == 0:
-            self._worker.obey(order)
-        elif rank not in self._worker.lost:
-            self._worker.messenger.send(rank, order)
-
-    def _tell_all(self, order: messages.Order) -> None:
-        for rank in reversed(range(self._ranks)):  # rank 0 last, since it may wait for the others
-            self._tell(rank, order)
-
-    def _listen(self, wait: float | None = 0.0) -> Any | None:
-        if self._worker.stop.is_set():
-            raise Interrupted("stopped by a signal")
-        return self._receive(wait)
-
-    def _receive(self, wait: float | None = 0.0) -> Any | None:
-        """The next message from any rank. Without one, it waits a little, unless `wait` is None."""
-        worker = self._worker
-        message = worker.answer(0) or worker.messenger.receive()
-        if message is None and wait is not None:
-            wait = SHORTEST_WAIT if worker.messenger.is_busy() else max(wait, SHORTEST_WAIT)
-            message = worker.answer(wait if self._ranks > 1 else LONGEST_WAIT)
-        if isinstance(message, messages.Signalled):
-            worker.stop.set()
-        return message
-
-    def _name(self, rank: int) -> str:
-        own = self.record.ranks[rank]
-        return own.device if self._ranks == 1 else f"rank {rank} on {own.host}, {own.device},"
+def _with_indexes(query: Query, change: Callable[[Index], Index]) -> Query:
+    index, other = change(query.index), query.other and change(query.other)
+    return (
+        query
+        if (index, other) == (query.index, query.other)
+        else replace(query, index=index, other=other)
+    )

@@ -1,11 +1,16 @@
 """Rank 0's record of the units that are counted, with their sums."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from distpairs.base.errors import DeviceError
 from distpairs.engine.units import UnitSet
 from distpairs.engine.work import Work
 from distpairs.pairs.channels import Sums
+from distpairs.pairs.kernel import PairKernel
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,34 @@ class Ledger:
         self._check(self.sums, self.work.pair_count - uncounted)
 
     def _check(self, sums: Sums, expected: int) -> None:
-        counted = self.work.binned_pairs(sums.counts) + int(sums.outside[0])
-        if counted != expected:
-            raise DeviceError(f"the self-check failed: {counted:,} pairs counted of {expected:,}")
+        require_pairs(self.work.binned_pairs(sums.counts) + int(sums.outside[0]), expected)
+
+
+def require_pairs(counted: int, expected: int) -> None:
+    if counted != expected:
+        raise DeviceError(f"the self-check failed: {counted:,} pairs counted of {expected:,}")
+
+
+class Saved(NamedTuple):
+    """One count's state, from a checkpoint."""
+
+    sums: Sums
+    missing: UnitSet
+    layout: dict[str, np.ndarray]
+
+
+class Plan(NamedTuple):
+    """A query, before its points are sorted."""
+
+    kernel: PairKernel
+    node_bytes: int  # that the sorted points take on each
+    identify: Callable[[], str]
+    begin: Callable[[Saved | None], Ledger]  # sorts them, afresh or as they were
+    version_1: "Version1 | None" = None
+
+
+class Version1(NamedTuple):
+    """How a checkpoint of that format names a query, and what makes today's arrays of its own."""
+
+    identify: Callable[[], str]
+    migrate: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]

@@ -1,5 +1,6 @@
 """What the coordinator and its workers send each other. Units go as a plain range."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from distpairs.engine.ledger import Partial
 from distpairs.engine.work import Opener
-from distpairs.pairs.index import Sizes
+from distpairs.pairs.index import Index, Sizes
 from distpairs.pairs.kernel import PairKernel
 
 
@@ -45,6 +46,16 @@ class Copy:
 
 
 @dataclass(frozen=True)
+class Together:
+    """Join in a step, with this rank's share in place of each set that has a place among them."""
+
+    step: Callable[..., Any]
+    index: Index
+    places: list[int | None]
+    arguments: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
 class Load:
     """Make ready to count."""
 
@@ -61,6 +72,7 @@ class Drop:
 @dataclass(frozen=True)
 class RollCall:
     last: bool  # the answer is then the worker's last message before its release
+    lost: frozenset[int]
 
 
 @dataclass(frozen=True)
@@ -92,6 +104,7 @@ class Counted(Answer):
     seconds: float
     partial: Partial | None
     waited: float | None = None  # how long the device stood idle since its last range
+    fetched_bytes: int = 0  # for this range
 
 
 @dataclass(frozen=True)
@@ -110,6 +123,7 @@ class Signalled:
 @dataclass(frozen=True)
 class Present:
     rank: int
+    last: bool
 
 
-Order = Prepare | Allocate | Spread | Copy | Load | Drop | range
+Order = Prepare | Allocate | Spread | Copy | Together | Load | Drop | range

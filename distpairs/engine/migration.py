@@ -5,10 +5,27 @@ by class of weight, and the missing tiles become strips of those pieces. Its sum
 such a resume meets the bound on weighted sums, but not their bits.
 """
 
+import hashlib
+
 import numpy as np
 
+from distpairs.pairs.query import Query
 from distpairs.pairs.sorting import Cut
 from distpairs.pairs.tiles import STRIP, numbered
+
+
+def identity_in_version_1(query: Query) -> str:
+    """Of a query that it had no words for, this is no checkpoint's."""
+    box = None if query.index.box is None else query.index.box.tolist()
+    products = [(product.first, product.second, product.table) for product in query.products]
+    sets = [(len(s), s.label_count, s.weights is None, s.labels is None) for s in query.index.sets]
+    options = (int(query.rows), query.precision, "offset" in query.also, box, len(query.bins))
+    digest = hashlib.sha256(" ".join(map(str, [*options, *sum(products + sets, ())])).encode())
+    arrays = [array for s in query.index.sets for array in (s.positions, s.weights, s.labels)]
+    for array in [query.bins.edges, *(array for array in arrays if array is not None)]:
+        for start in range(0, len(array), 1 << 20):
+            digest.update(np.ascontiguousarray(array[start : start + (1 << 20)]).data)
+    return "" if query.second_axis or query.pair_weights else digest.hexdigest()
 
 
 def share_done(old: dict[str, np.ndarray]) -> float:

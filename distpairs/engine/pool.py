@@ -3,6 +3,7 @@
 import os
 import socket
 from collections.abc import Callable, Sequence
+from numbers import Real
 from threading import Event
 from typing import Any, Self, TypeVar
 
@@ -14,7 +15,9 @@ from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.record import Progress, RankRecord, Record
 from distpairs.engine.worker import Worker
+from distpairs.mpi.team import Team
 from distpairs.mpi.world import Comm, World, portable
+from distpairs.pairs.points import PointSet
 
 T = TypeVar("T")
 
@@ -31,18 +34,24 @@ class Pool:
         progress: Progress = lambda done: None,
         checkpoint: Checkpoint | None = None,
         stop: Event | None = None,
+        memory: float | None = None,
     ) -> None:
         world = self.world = World(comm)
         self._process = os.getpid()
+        if (memory := world.bcast(memory)) is not None and not (
+            isinstance(memory, Real) and float(memory) > 0
+        ):
+            raise InputError(f"memory must be a number of bytes above 0, not {memory!r}")
         device = bind_device(world, devices, threads, bind)
         own = RankRecord(world.rank, socket.gethostname(), str(device), device.kind, device.threads)
         ranks, cores = zip(*world.allgather((own, usable_cores())), strict=True)
         self.record = Record(list(ranks))
-        helpers = device.threads if threads else _host_threads(own, ranks, cores)
-        self._worker = Worker(world, device, stop or Event(), helpers)
+        self._worker = Worker(
+            world, device, stop or Event(), *_host_threads(own, ranks, cores, threads)
+        )
         if world.rank == 0:
             self._coordinator = Coordinator(
-                self._worker, self.record, threads, progress, checkpoint
+                self._worker, self.record, threads, progress, checkpoint, memory
             )
 
     def __enter__(self) -> Self:
@@ -51,17 +60,25 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def team(self) -> Team:
+        """Of all ranks, for work on their own rows while none counts."""
+        return Team(self._worker.team_threads, self.world)
+
     def close(self) -> None:
         if os.getpid() == self._process:
             self._worker.close()
 
-    def run(self, work: Callable[[Coordinator], T], share: bool = True) -> T:
+    def run(
+        self, work: Callable[[Coordinator], T], share: bool = True, shares: Sequence[PointSet] = ()
+    ) -> T:
         """Call `work` on rank 0 while the other ranks serve it. Every rank raises its error.
 
-        Every rank returns its value too or, without `share`, the others return None.
+        Every rank returns its value too or, without `share`, the others return None. `shares`
+        are this rank's rows of the sets that are scattered, in the same order on every rank.
         """
         if os.getpid() != self._process:
             raise InputError(f"this counter was opened before the process was forked, {USE_SPAWN}")
+        self._worker.shares = shares
         value: Any = None
         if self.world.rank == 0:
             try:
@@ -70,9 +87,9 @@ class Pool:
                 except (Interrupted, DeviceError) as error:
                     raise self._coordinator.saved(error) from None
             except BaseException as error:
-                self._coordinator.release(portable(error))
+                self._coordinator.roster.release(portable(error))
                 raise
-            self._coordinator.release(None, value if share else None)
+            self._coordinator.roster.release(None, value if share else None)
         else:
             release = self._worker.serve()
             if release.error is not None:
@@ -82,13 +99,19 @@ class Pool:
 
 
 def _host_threads(
-    own: RankRecord, ranks: Sequence[RankRecord], cores: Sequence[frozenset[int]]
-) -> int:
-    """For a rank's reading and sorting. Accelerators share the cores that count nothing."""
-    if own.kind == "cpu":
-        return own.threads
+    own: RankRecord, ranks: Sequence[RankRecord], cores: Sequence[frozenset[int]], asked: int | None
+) -> tuple[int, int]:
+    """For reading and sorting while it counts, and while no rank does.
+
+    In the first case, accelerators share the cores that count nothing.
+    """
+    if asked or (own.kind == "cpu" and len(ranks) == 1):
+        return (int(asked or own.threads),) * 2
     node = [rank for rank in ranks if rank.host == own.host]
-    idle = len(frozenset().union(*(cores[rank.rank] for rank in node)))
-    idle -= sum(rank.threads for rank in node if rank.kind == "cpu")
-    share = idle // sum(rank.kind != "cpu" for rank in node)
-    return int(max(min(share, len(cores[own.rank]), thread_limit(len(node))), 1))
+    every = len(frozenset().union(*(cores[rank.rank] for rank in node)))
+    idle = every - sum(rank.threads for rank in node if rank.kind == "cpu")
+    drivers = sum(rank.kind != "cpu" for rank in node)
+    shares = own.threads if own.kind == "cpu" else idle // drivers, every // len(node)
+    most = min(len(cores[own.rank]), thread_limit(len(node)))
+    helpers, team = (int(max(min(share, most), 1)) for share in shares)
+    return helpers, team

@@ -18,6 +18,7 @@ class RankRecord:
     pairs: int = 0
     share: float = 0.0  # of the pairs in tiles
     busy_seconds: float = 0.0
+    fetched_bytes: int = 0  # of other ranks' shards
 
     @property
     def rate(self) -> float:

@@ -3,7 +3,7 @@
 Every missing unit is either free or held by just one rank that is not late.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -53,6 +53,7 @@ class Holding:
     guessed: bool
     queued: dict[range, float] = field(default_factory=dict)  # the first is being counted
     finished: dict[range, float] = field(default_factory=dict)  # but not yet sent
+    place: int | None = None  # where it should go on, if it counts neighbouring units faster
     started: float = 0.0  # when the first of the queued ranges was begun
     late: bool = False  # its ranges have been put back for others
     patience: float = 1.0  # doubles whenever it is late, so that some attempt is seen through
@@ -101,9 +102,11 @@ class Holding:
 
 
 class Scheduler:
-    def __init__(self, costs: Costs, missing: UnitSet, ranks: int) -> None:
-        """`missing` is the ledger's, and shrinks as it does."""
-        self._costs, self._missing = costs, missing
+    def __init__(
+        self, costs: Costs, missing: UnitSet, ranks: int, homes: Sequence[int] = ()
+    ) -> None:
+        """`missing` is the ledger's, and shrinks as it does. A rank starts at any home it has."""
+        self._costs, self._missing, self._homes = costs, missing, homes
         self._free = UnitSet(missing)
         self._free_cost = costs.of(missing)
         self._opening_cost = self._free_cost / (2 * QUEUED * ranks)
@@ -123,7 +126,9 @@ class Scheduler:
         return self._costs.share_done(self._missing)
 
     def join(self, rank: int, rate: float, guessed: bool = True) -> None:
-        self.holdings[rank] = Holding(rate, guessed)
+        self.holdings[rank] = Holding(
+            rate, guessed, place=self._homes[rank] if self._homes else None
+        )
         self._ask(rank)
 
     def deal(self, now: float) -> Iterator[tuple[int, range]]:
@@ -136,6 +141,7 @@ class Scheduler:
                 continue
             holding.started = holding.started if holding.queued else now
             holding.queued[units] = self._costs.of([units])
+            holding.place = units.stop if self._homes else None
             self._free.remove(units)
             self._free_cost = max(self._free_cost - holding.queued[units], 0.0)
             self._ask(rank)
@@ -206,13 +212,24 @@ class Scheduler:
         cost = holding.next_cost(seconds, ranks)
         if holding.guessed and ranks > 1:
             cost = min(cost, self._opening_cost)  # leaves some for every device
-        units = self._costs.head(next(iter(self._free)), cost)
+        units = self._costs.head(self._free_for(holding), cost)
         if holding.guessed and not holding.queued:
             return units
         # One unit can take a slow rank longer than the faster ones need for all that is free.
         faster = self._rates[self._rates > 2 * holding.rate].sum()
         seconds = (sum(holding.queued.values()) + self._costs.of([units])) / holding.rate
         return None if seconds * faster > 2 * self._free_cost else units
+
+    def _free_for(self, holding: Holding) -> range:
+        """A rank goes on from where it is, or else takes over its part of the longest run left."""
+        if holding.place is None:
+            return next(iter(self._free))
+        if ahead := self._free.run_from(holding.place):
+            return ahead
+        run = max(self._free, key=lambda units: self._costs.of([units]))
+        rivals = sum(h.rate for h in self.holdings.values() if h.place == run.start and not h.late)
+        theirs = self._costs.head(run, self._costs.of([run]) * rivals / (rivals + holding.rate))
+        return (rivals and run[len(theirs) :]) or run
 
     def _ask(self, rank: int) -> None:
         holding = self.holdings[rank]

@@ -1,19 +1,91 @@
-"""One query as work: its units are the tiles of shards that every rank holds."""
+"""A query on one shard, which rank 0 sorts and every rank holds. Its units are tiles."""
 
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from distpairs.engine.units import Costs
+from distpairs.backends import gpu_index
+from distpairs.engine import messages
+from distpairs.engine.checkpoint import identity
+from distpairs.engine.ledger import Ledger, Plan, Saved, Version1
+from distpairs.engine.migration import from_version_1, identity_in_version_1
+from distpairs.engine.roster import Roster
+from distpairs.engine.units import Costs, UnitSet
 from distpairs.engine.work import Counter, Opener, Site, Work
+from distpairs.pairs.index import Index, Shard
+from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.query import Query
 from distpairs.pairs.sorting import Cut, Sorter
-from distpairs.pairs.tiles import STRIP, Tiling
+from distpairs.pairs.tiles import STRIP, Tiling, list_tiles
 
 # A checkpoint has `order`, and these columns as `block_NAME` and `strip_NAME`.
 BLOCK_COLUMNS = ("size", "set", "label", "exponent")
 STRIP_COLUMNS = ("first_tile", "first_pair", "first_row", "a", "first_b", "row_width", "order")
+
+
+@dataclass(frozen=True)
+class _Sorted:
+    cut: Cut
+    key: int  # of its shard, on every worker
+    shard: Shard
+    order: np.ndarray
+
+
+class Replicator:
+    """Rank 0's side of such indexes. It notes their order only if that is to be saved."""
+
+    def __init__(self, roster: Roster, sorter: Sorter, keeps_order: bool) -> None:
+        self._roster, self._sorter, self._keeps_order = roster, sorter, keeps_order
+        self.held: dict[Index, _Sorted] = {}
+
+    def hold(self, index: Index) -> None:
+        self.held[index] = self._sort(self._sorter.cut(index))
+
+    def plan(self, query: Query) -> Plan:
+        held, record = self.held, self._roster.record
+        with record.phase("sort"):
+            cuts = [held[i].cut if i in held else self._sorter.cut(i) for i in query.indexes]
+        kernel = PairKernel.of(query, cuts[0].exponents, cuts[-1].exponents)
+
+        def begin(saved: Saved | None) -> Ledger:
+            if saved:
+                cut, order, strips = _from_layout(saved.layout, cuts[0])
+                sides = [self._sort(cut, order)]
+                tiling = Tiling(kernel, sides[0].shard, sides[0].shard, strips)
+                sums, missing = saved.sums, saved.missing
+            else:
+                sides = [held.get(cut.index) or self._sort(cut) for cut in cuts]
+                shards = sides[0].shard, sides[-1].shard
+                tiling, dismissed = list_tiles(query, kernel, *shards, self._sorter)
+                sums, missing = kernel.empty_sums(), UnitSet([range(tiling.tile_count)])
+                sums.outside[0] = dismissed
+                record.pairs += dismissed
+            keys = {side.shard: side.key for side in sides}
+            ends = keys[tiling.a], keys[tiling.b]
+            return Ledger(Tiled(query, tiling, self._sorter, ends, sides[0].order), sums, missing)
+
+        old = Version1(partial(identity_in_version_1, query), partial(from_version_1, cut=cuts[0]))
+        nbytes = sum(cut.sizes.nbytes for cut in cuts)
+        return Plan(kernel, nbytes, partial(identity, query), begin, old)
+
+    def _sort(self, cut: Cut, order: np.ndarray | None = None) -> _Sorted:
+        roster, key = self._roster, self._roster.new_key()
+        worker = roster.worker
+        with roster.record.phase("sort"):
+            if not roster.lost:
+                roster.tell_all(messages.Allocate(key, cut.sizes))
+            shard = Shard(cut.sizes) if roster.lost else worker.shards[key]
+            if roster.size == 1 and order is None and gpu_index.suits(worker.device, cut):
+                made = gpu_index.fill(worker.device, shard, cut)
+                order = worker.device.download(made if self._keeps_order else made[:0])
+            else:
+                order = self._sorter.fill(shard, cut, order)
+        if roster.size > 1:
+            with roster.record.phase("broadcast"):
+                copy = messages.Copy(key, cut.sizes, shard.buffer)
+                roster.tell_all(copy if roster.lost else messages.Spread(key))
+        return _Sorted(cut, key, shard, order)
 
 
 @dataclass
@@ -49,7 +121,7 @@ class Tiled(Work):
         )
 
 
-def from_layout(layout: dict[str, np.ndarray], cut: Cut) -> tuple[Cut, np.ndarray, np.ndarray]:
+def _from_layout(layout: dict[str, np.ndarray], cut: Cut) -> tuple[Cut, np.ndarray, np.ndarray]:
     """The blocks, the order and the strips that a checkpoint's tiles mean."""
     strips = np.zeros(len(layout["strip_a"]), STRIP)
     for name in STRIP_COLUMNS:

@@ -4,12 +4,13 @@ The tiles of a query are one kind of work, and whole frames another.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from distpairs.backends.device import Driver
+from distpairs.backends.device import Device, Driver
+from distpairs.engine.store import Store
 from distpairs.engine.units import Costs
 from distpairs.pairs.channels import Sums
 from distpairs.pairs.index import Shard
@@ -23,8 +24,13 @@ class Site:
     driver: Driver
     kernel: PairKernel  # that the driver has checked
     shards: Mapping[int, Shard]  # that have been spread, by their keys
+    store: Store
+    device: Device
     threads: int  # of the host, to read and sort on
-    for_cpu: bool
+
+    @property
+    def for_cpu(self) -> bool:
+        return self.device.kind == "cpu"
 
 
 class Counter:
@@ -36,6 +42,11 @@ class Counter:
 
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
+
+    @property
+    def fetched_bytes(self) -> int:
+        """From other ranks, so far."""
+        return 0
 
     def expect(self, units: range) -> None:
         """From the main thread, at once: `count` will be given these, after those before."""
@@ -62,6 +73,8 @@ class Work(ABC):
     """Rank 0's side."""
 
     pair_count: int  # in all the units, and in none
+    homes: Sequence[int] = ()  # the unit at which each rank does best to start
+    needs_every_rank = False  # to answer, even with a failed device
 
     @abstractmethod
     def opener(self) -> Opener:

@@ -5,39 +5,58 @@ A thread counts, which leaves the main thread free for messages and signals.
 
 import atexit
 import time
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from queue import Empty, Queue
 from threading import Event, Thread
-from typing import Any
+from typing import Any, TypeVar
 
+from distpairs.backends.cpu import device as cpu
 from distpairs.backends.device import Device
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import DistpairsError, InputError
 from distpairs.engine import messages
-from distpairs.engine.ledger import Partial
+from distpairs.engine.ledger import Partial, require_pairs
 from distpairs.engine.scheduler import partial_seconds, wait_seconds
+from distpairs.engine.store import Store
 from distpairs.engine.work import Counter, Site
 from distpairs.mpi.messages import Messenger
 from distpairs.mpi.sharing import Nodes
+from distpairs.mpi.team import Team
 from distpairs.mpi.world import World
-from distpairs.pairs.index import Shard
-from distpairs.pairs.tiles import Tiling
+from distpairs.pairs.channels import Sums, Table
+from distpairs.pairs.grid import as_counted
+from distpairs.pairs.index import Index, Shard
+from distpairs.pairs.points import PointSet
+from distpairs.pairs.query import Query
+from distpairs.pairs.sorting import Sorter
+from distpairs.pairs.tiles import Tiling, tiling_of
+
+T = TypeVar("T")
 
 # A worker with nothing to count looks for messages less often the longer that it has waited.
 SHORTEST_WAIT, LONGEST_IDLE_WAIT = 0.0001, 0.005
 # How long a device may take over an abandoned range: as the pool closes, and as Python exits.
 CLOSING_SECONDS, EXITING_SECONDS = 0.2, 10.0
+_SORTER = Sorter()
 
 
 class Worker:
-    def __init__(self, world: World, device: Device, stop: Event, threads: int) -> None:
+    def __init__(
+        self, world: World, device: Device, stop: Event, threads: int, team_threads: int
+    ) -> None:
+        """`threads` help while it counts, and `team_threads` while no rank does."""
         self.world, self.device, self.stop, self.threads = world, device, stop, threads
+        self.team_threads = team_threads
+        self.shares: Sequence[PointSet] = ()  # its own rows of the sets that all ranks share out
         self.lost: frozenset[int] = frozenset()  # ranks, without which nothing collective can end
         self.messenger, self._nodes = Messenger(world), Nodes(world)
         self.shards: dict[int, Shard] = {}
         self.serial = 0  # of the query in progress
         # Not a SimpleQueue: in Python 3.11, its `get` can miss a short timeout and wait for ever.
-        self.answers: Queue[messages.Answer] = Queue()
+        self.answers: Queue[Any] = Queue()
+        self.store = Store(world, self.messenger, self.answers.put)
         self._thread: _CountingThread | None = None
 
     def obey(self, order: messages.Order) -> None:
@@ -51,6 +70,11 @@ class Worker:
                 self._nodes.spread(self.shards[key].buffer)
             case messages.Copy(key, sizes, buffer):
                 self.shards[key] = Shard(sizes, buffer)
+            case messages.Together(step, index, places, arguments):
+                own = zip(index.sets, places, strict=True)
+                sets = [points if k is None else self.shares[k] for points, k in own]
+                with suppress(Exception):  # which rank 0 has too, and releases us with
+                    self.join_in(step, replace(index, sets=sets), arguments)
             case messages.Load(opener) if self._thread:
                 self._thread.inbox.put((opener, self.shards))
             case range() if self._thread:
@@ -59,32 +83,40 @@ class Worker:
                 if self._thread:
                     self._thread.drop()
                 self.shards = {key: shard for key, shard in self.shards.items() if key in kept}
+                self.store.drop(kept)
 
-    def count_here(self, tiling: Tiling) -> Partial:
+    def join_in(self, step: Callable[..., T], index: Index, arguments: tuple[Any, ...]) -> T:
+        with self.world.together(), Team(self.team_threads, self.world) as team:
+            return step(self, team, index, *arguments)
+
+    def count_here(self, tiling: Tiling) -> Sums:
         """All the tiles, on the calling thread: for a query that a thread would slow."""
         if self._thread:
             self._thread.join()
-        driver, tiles = driver_for(self.device), range(tiling.tile_count)
-        driver.check(tiling.kernel)
-        driver.load(tiling)
-        driver.count(tiles)
-        return Partial([tiles], driver.take_sums())
+        return _count_all(self.device, tiling)
 
     def answer(self, timeout: float) -> messages.Answer | None:
         """The counting thread's next message, as soon as there is one."""
         with suppress(Empty):
-            return self.answers.get(timeout=timeout)
+            answer = self.answers.get(timeout=min(timeout, self.store.longest_wait))
+            return None if self.store.attend(answer) else answer
         return None
+
+    def receive(self) -> Any | None:
+        """The next message from another rank, once the store has dealt with its own."""
+        while self.store.attend(message := self.messenger.receive()):
+            pass
+        return message
 
     def serve(self) -> messages.Release:
         """On ranks other than 0, until they are released."""
         ranges, waited, range_seconds, signalled = 0, 0.0, 0.0, False
         while True:
-            order = self.messenger.receive()
+            order = self.receive()
             if isinstance(order, messages.RollCall):
-                self.messenger.send(0, messages.Present(self.world.rank))
                 if order.last:
-                    return self._await_release()
+                    return self._await_release(order.lost)
+                self.messenger.send(0, messages.Present(self.world.rank, False))
                 continue
             if order is not None:
                 with suppress(MemoryError):  # which rank 0 has too, and releases us with
@@ -101,7 +133,7 @@ class Worker:
             except KeyboardInterrupt:
                 self.stop.set()
                 continue
-            waited += wait
+            waited += min(wait, self.store.longest_wait)
             if answer is not None:
                 self.messenger.send(0, answer)
                 ranges, waited = max(ranges - 1, 0), 0.0
@@ -121,13 +153,34 @@ class Worker:
         else:
             self.device.close()
 
-    def _await_release(self) -> messages.Release:
-        start = time.perf_counter()
-        while not isinstance(order := self.messenger.receive(), messages.Release):
+    def _await_release(self, lost: frozenset[int]) -> messages.Release:
+        """It answers once no shard is on its way here, or that shard's owner could not close."""
+        start, answered = time.perf_counter(), False
+        while not isinstance(order := self.receive(), messages.Release):
+            if not (answered or self.store.awaits_any(but=lost)):
+                self.messenger.send(0, messages.Present(self.world.rank, True))
+                answered = True
             wait = min((time.perf_counter() - start) / 4, LONGEST_IDLE_WAIT)
             time.sleep(SHORTEST_WAIT if self.messenger.is_busy() else wait)
         self.lost = order.lost
         return order
+
+
+def count_alone(query: Query) -> dict[str, Table]:
+    """On this thread of the CPU: for a query that takes less time than a pool does to open."""
+    query, (processor,) = as_counted(query), cpu.find()
+    tiling = tiling_of(query, _SORTER)
+    sums = _count_all(cpu.Cpu(processor, 1), tiling)
+    require_pairs(query.binned_pairs(sums.counts) + int(sums.outside[0]), tiling.pair_count)
+    return query.tables(sums.values())
+
+
+def _count_all(device: Device, tiling: Tiling) -> Sums:
+    driver = driver_for(device)
+    driver.check(tiling.kernel)
+    driver.load(tiling)
+    driver.count(range(tiling.tile_count))
+    return driver.take_sums()
 
 
 def reason_of(error: Exception) -> str:
@@ -144,7 +197,7 @@ class _CountingThread(Thread):
         self._device, self._ranks, self._order = worker.device, worker.world.size, order
         self._sender, self._send = (worker.world.rank, worker.serial), worker.answers.put
         self._after, self._dropped = after, False
-        self._threads = worker.threads
+        self._store, self._threads = worker.store, worker.threads
         self._counter: Counter | None = None
         self.start()
 
@@ -179,8 +232,8 @@ class _CountingThread(Thread):
         if (loaded := self.inbox.get()) is None:
             return
         opener, shards = loaded
-        for_cpu = self._device.kind == "cpu"
-        self._counter = opener(Site(driver, self._order.kernel, shards, self._threads, for_cpu))
+        lent = self._store, self._device, self._threads
+        self._counter = opener(Site(driver, self._order.kernel, shards, *lent))
         with closing(self._counter):
             self._send(messages.Loaded(*self._sender, driver.guessed_rate))
             self._count(self._counter)
@@ -188,6 +241,7 @@ class _CountingThread(Thread):
     def _count(self, counter: Counter) -> None:
         unsent: list[range] = []
         ended: float | None = None
+        fetched = 0
         partial_due = self._next_partial(began := time.perf_counter())
         while isinstance(units := self.inbox.get(), range) and not self._dropped:
             start = time.perf_counter()
@@ -200,7 +254,9 @@ class _CountingThread(Thread):
                 partial, unsent = Partial(unsent, counter.take_sums()), []
                 partial_due = self._next_partial(began)
             waited, ended = ended and start - ended, time.perf_counter()
-            self._send(messages.Counted(*self._sender, ended - start, partial, waited))
+            more = counter.fetched_bytes - fetched
+            fetched += more
+            self._send(messages.Counted(*self._sender, ended - start, partial, waited, more))
 
     def _next_partial(self, began: float) -> float:
         order, now = self._order, time.perf_counter()

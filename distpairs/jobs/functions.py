@@ -17,7 +17,7 @@ from distpairs.jobs.options import JobOptions, PairJobOptions
 from distpairs.jobs.progress import ProgressDisplay
 from distpairs.jobs.result import Result
 from distpairs.jobs.run import run_job
-from distpairs.jobs.shares import warn_of_own_rows
+from distpairs.jobs.shares import is_scattered
 from distpairs.mpi.world import Comm
 
 _COMM = FieldInfo(annotation=object, default=None, description="mpi4py's, for a collective call")
@@ -57,7 +57,11 @@ def job_function(name: str) -> Callable[..., Result]:
             with context.world.together():
                 options = model.parse(given)
             if isinstance(options, PairJobOptions):
-                warn_of_own_rows(context.world, *(given.get(key) for key in inputs))
+                is_scattered(
+                    context.world,
+                    given.get("scattered", False),
+                    *(given.get(key) for key in inputs),
+                )
             return run_job(kind.load("compute"), options, context)
 
     entries = "\n".join(f"    {one}\n        {_described(fields[one.name])}" for one in parameters)

@@ -12,6 +12,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
+    ByteSize,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -173,6 +174,12 @@ class PairJobOptions(JobOptions):
     )
     checkpoint_every: Annotated[float, Flag("SECONDS")] = Field(
         300, gt=0, description="how often progress is saved; the same command resumes from it"
+    )
+    memory: Annotated[ByteSize | None, Flag("SIZE"), Accepts("int | str | None")] = Field(
+        None,
+        gt=0,
+        description="as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU "
+        "(default: as much as its own share, or as fits)",
     )
 
 

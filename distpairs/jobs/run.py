@@ -114,7 +114,7 @@ def _on_pool(
         return result
 
     devices = options.devices, options.threads, options.bind, context.world.comm
-    with Pool(*devices, context.progress, checkpoint, context.stop) as pool:
+    with Pool(*devices, context.progress, checkpoint, context.stop, options.memory) as pool:
         return pool.run(work, share)
 
 

@@ -1,4 +1,4 @@
-"""Notices ranks that each pass their own share of the points to a call that uses rank 0's."""
+"""Tells whether ranks each pass their own share of the points, and notices if they do unasked."""
 
 import hashlib
 import os
@@ -6,17 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.base.errors import warn
+from distpairs.base.errors import InputError, warn
 from distpairs.mpi.world import World
 
 SAMPLED_ROWS = 64
 
 
-def warn_of_own_rows(world: World, *inputs: Any) -> None:
+def is_scattered(world: World, asked: bool, *inputs: Any) -> bool:
     """Collective. Every rank warns, so that all of them raise where warnings are errors."""
     if world.size == 1:
-        return
-    marks = world.allgather([_mark(given) for given in inputs])
+        return False
+    own = [] if asked else [_mark(given) for given in inputs]
+    answers, marks = zip(*world.allgather((bool(asked), own)), strict=True)
+    if any(answers) and not all(answers):
+        raise InputError(
+            f"scattered=True must be on every rank, but is not on {answers.index(False)}"
+        )
     ranks = [
         rank
         for rank, own in enumerate(marks)
@@ -25,9 +30,9 @@ def warn_of_own_rows(world: World, *inputs: Any) -> None:
     if ranks:
         warn(
             f"only rank 0's points are used, and the different ones of {len(ranks)} other ranks "
-            f"(the first is rank {ranks[0]}) are ignored: gather all rows on rank 0, and pass None "
-            "on the others"
+            f"(the first is rank {ranks[0]}) are ignored: to count them all, pass scattered=True"
         )
+    return any(answers)
 
 
 def _mark(given: Any) -> str:

@@ -1,12 +1,16 @@
 """The ranks of a job. One process alone is a world too, and needs no MPI library."""
 
+import math
 import os
 import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from distpairs.base.errors import DistpairsError, InputError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Comm = Any  # mpi4py's Intracomm, which is imported only where there is one
 
@@ -61,6 +65,7 @@ class World:
         self.comm: Comm = comm
         self.rank: int = 0 if comm is None else comm.rank
         self.size: int = 1 if comm is None else comm.size
+        self._agreed: BaseException | None = None  # the error that every rank has raised
 
     @property
     def large(self) -> Comm:
@@ -95,24 +100,66 @@ class World:
             while not request.Test():
                 time.sleep(min((time.perf_counter() - start) / 8, 0.002))
 
+    def meet(self, value: Any) -> list[Any]:
+        """Every rank's value, unless one has failed in the `together` block around this."""
+        self.idle_barrier()
+        values = self.allgather(value)
+        for rank, failure in enumerate(values):
+            if isinstance(failure, _Failure):
+                self._agreed = (value if rank == self.rank else failure).error
+                raise self._agreed
+        return values
+
     @contextmanager
     def together(self) -> Iterator[None]:
-        """If the block fails on any rank, every rank raises the lowest such rank's error."""
-        own = None
+        """If the block fails on any rank, every rank raises the lowest such rank's error.
+
+        The block may `meet`, and call what does: one that has failed answers with its error.
+        """
+        failure = None
         try:
             yield
         except Exception as error:
-            own = error
-        self.idle_barrier()
-        for rank, failure in enumerate(self.allgather(None if own is None else portable(own))):
-            if failure is not None:
-                raise own if own is not None and rank == self.rank else failure
+            if self.size == 1 or error is self._agreed:
+                raise
+            failure = _Failure(error)
+        self.meet(failure)
+
+    def alltoall(self, values: list[Any]) -> list[Any]:
+        """Sends one to each rank, and returns one from each."""
+        self.meet(None)
+        return values if self.size == 1 else self.comm.alltoall(values)
+
+    def exchange(self, rows: "np.ndarray", counts: list[int]) -> "np.ndarray":
+        """Sends so many rows to each rank in turn, and returns those that come, in rank order."""
+        if self.size == 1:
+            return rows
+        import numpy as np
+        from mpi4py import MPI
+
+        coming = self.alltoall(counts)
+        rows = np.ascontiguousarray(rows)
+        received = np.empty((sum(coming), *rows.shape[1:]), rows.dtype)
+        self.meet(None)
+        row = MPI.BYTE.Create_contiguous(rows.itemsize * math.prod(rows.shape[1:])).Commit()
+        sent, room = (array.reshape(-1).view(np.uint8) for array in (rows, received))
+        self.comm.Alltoallv([sent, counts, row], [room, coming, row])
+        row.Free()
+        return received
 
     def abort(self, status: int) -> NoReturn:
         """End every rank, where the others may be waiting for this one."""
         if self.size > 1:
             self.comm.Abort(status)
         raise SystemExit(status)
+
+
+class _Failure:
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+    def __reduce__(self) -> tuple[type, tuple[BaseException]]:
+        return _Failure, (portable(self.error),)
 
 
 def portable(error: BaseException) -> BaseException:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -32,6 +32,24 @@ class Index:
         return self.own_boxes if self.box is None else [self.box]
 
     @property
+    def size(self) -> int:
+        return sum(points.size for points in self.sets)
+
+    @property
+    def scattered(self) -> bool:
+        return any(points.total is not None for points in self.sets)
+
+    def without_rows(self) -> "Index":
+        """As a rank sees it that has none of them."""
+        sets = [points.mapped(lambda column: column[:0], points.size) for points in self.sets]
+        return replace(self, sets=sets)
+
+    @property
+    def point_bytes(self) -> int:
+        """In a shard, about."""
+        return 25 + 8 * (self.weighted + self.bit_words)
+
+    @property
     def weighted(self) -> bool:
         return any(points.weights is not None for points in self.sets)
 
@@ -42,7 +60,7 @@ class Index:
     @property
     def block_size(self) -> int:
         """Large blocks suit the kernels, but there must be enough tiles to share out."""
-        size = 1 << (sum(map(len, self.sets)) // 128).bit_length()
+        size = 1 << (self.size // 128).bit_length()
         return self.fixed_block_size or min(max(size, SMALLEST_BLOCK), LARGEST_BLOCK)
 
 
@@ -79,6 +97,14 @@ def _places(sizes: Sizes) -> dict[str, tuple[slice, tuple[int, ...], np.dtype]]:
     return places
 
 
+def laid_out(blocks: np.ndarray, like: Sizes) -> tuple[np.ndarray, Sizes]:
+    """Puts blocks end to end, and gives the sizes of a shard of them."""
+    sizes = blocks["size"].astype(np.int64)
+    leaves = -(-sizes // LEAF)
+    blocks["start"], blocks["first_leaf"] = sizes.cumsum() - sizes, leaves.cumsum() - leaves
+    return blocks, Sizes(int(sizes.sum()) + LEAF, int(leaves.sum()), len(blocks), *like[3:])
+
+
 class Shard:
     """An index's sorted points and their boxes, in one buffer that is copied whole to each node."""
 
@@ -94,6 +120,28 @@ class Shard:
     def __getitem__(self, name: str) -> np.ndarray:
         span, shape, dtype = self._places[name]
         return np.ndarray(shape, dtype, self.buffer, span.start if span.stop > span.start else 0)
+
+    def of_domains(self, domains: Sequence[int]) -> "Shard":
+        """A copy of their blocks alone."""
+        is_chosen = np.isin(self["blocks"]["domain"], domains)
+        blocks, sizes = laid_out(self["blocks"][is_chosen], self.sizes)
+        part = Shard(sizes, np.zeros(sizes.nbytes, np.uint8))
+        part["blocks"][:], part["boxes"][:] = blocks, self["boxes"]
+        runs = np.flatnonzero(np.diff(is_chosen, prepend=False, append=False)).reshape(-1, 2)
+        starts = np.append(self["blocks"]["start"], self.sizes.points - LEAF)
+        leaves = np.append(self["blocks"]["first_leaf"], self.sizes.leaves)
+        for name, places in {
+            "xyz": starts,
+            "weights": starts,
+            "bits": starts,
+            "leaves": leaves,
+        }.items():
+            whole, own, end = self[name], part[name], 0
+            whole, own = (whole.T, own.T) if name == "bits" else (whole, own)
+            for start, stop in places[runs].tolist():
+                own[..., end : end + stop - start] = whole[..., start:stop]
+                end += stop - start
+        return part
 
     def pieces(self) -> dict[str, np.ndarray]:
         """The bytes of each array."""

@@ -44,7 +44,7 @@ class PairKernel:
 
         To serve other frames too, in other boxes, it must know the pairs that are `in_frames`.
         """
-        settings = SETTINGS(rows=query.rows, one_shard=query.other is None, along=math.inf)
+        settings = SETTINGS(rows=query.rows, along=math.inf)
         settings.u16, settings.form.single = query.precision == "u16", query.precision == "single"
         settings.form.periodic = bool(query.index.boxes)
         tables = [query.bins.squared_edges]
@@ -177,10 +177,15 @@ def _family(query: Query, settings: Any, other_frames: bool) -> Family:
     return "dense" if suits and _share_in_bins(query) >= DENSE_SHARE else "pruned"
 
 
+def sample_of(size: int) -> np.ndarray:
+    """The only rows of a set that decide its kernel."""
+    return np.arange(0, size, max(-(-size // SAMPLED_POINTS), 1))
+
+
 def _share_in_bins(query: Query) -> float:
     """Of a sample of the pairs of the largest product."""
-    sets = max(map(query.sets_of, query.products), key=lambda sets: len(sets[0]) * len(sets[1]))
-    a, b = (points.positions[:: 1 + len(points) // SAMPLED_POINTS] for points in sets)
+    sets = max(map(query.sets_of, query.products), key=lambda sets: sets[0].size * sets[1].size)
+    a, b = (points.positions[sample_of(len(points))] for points in sets)
     with np.errstate(over="ignore"):
         squares = np.square(a[:, None] - b).sum(axis=2)
     inner, outer = query.bins.squared_edges[[0, -1]]

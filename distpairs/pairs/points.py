@@ -1,7 +1,8 @@
 """A checked set of points, with its weights and labels."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,9 +25,25 @@ class PointSet:
     labels: np.ndarray | None = None  # int32 (N,), each in range(label_count)
     label_count: int = 1
     bits: np.ndarray | None = None  # uint64 (N, words), contiguous: of bitwise weights
+    total: int | None = None  # of a set that ranks share out, and of which these are some rows
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    @property
+    def size(self) -> int:
+        """Of the whole set."""
+        return len(self.positions) if self.total is None else self.total
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        names = "positions", "weights", "labels", "bits"
+        return {name: column for name in names if (column := getattr(self, name)) is not None}
+
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray], total: int | None = None) -> Self:
+        """With each column changed."""
+        columns: dict[str, Any] = {name: change(column) for name, column in self.columns.items()}
+        return replace(self, **columns, total=total)
 
     def as_struct(self) -> Any:
         """A `Source` for the C code, which keeps its arrays alive."""

@@ -88,11 +88,15 @@ class Query:
             self._require_one_image(box)
 
     @property
+    def indexes(self) -> list[Index]:
+        return [self.index, self.other] if self.other else [self.index]
+
+    @property
     def weighted(self) -> bool:
         factors = self.pair_weights
         if factors and not (factors.by_shared_bits is None and factors.by_angle is None):
             return True
-        return self.index.weighted or (self.other is not None and self.other.weighted)
+        return any(index.weighted for index in self.indexes)
 
     @property
     def terms(self) -> list[str]:
@@ -151,7 +155,7 @@ class Query:
         return sum(
             a * (a - 1) // (2 - self.ordered) if p.second is None else a * b * (1 + p.both_orders)
             for p in self.products
-            for a, b in [map(len, self.sets_of(p))]
+            for a, b in [[points.size for points in self.sets_of(p)]]
         )
 
     def binned_pairs(self, counts: np.ndarray) -> int:

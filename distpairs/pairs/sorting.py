@@ -15,7 +15,7 @@ import numpy as np
 from distpairs.base.errors import Interrupted
 from distpairs.base.kernels import address, call
 from distpairs.pairs.box import box_struct
-from distpairs.pairs.index import BLOCK, LEAF, WEIGHT_BITS, Index, Shard, Sizes
+from distpairs.pairs.index import BLOCK, LEAF, WEIGHT_BITS, Index, Shard, Sizes, laid_out
 from distpairs.pairs.points import SHARED, PointSet
 
 TWIG, CLASS_BITS, EXPONENTS, EXPONENT_BIAS = map(
@@ -23,7 +23,7 @@ TWIG, CLASS_BITS, EXPONENTS, EXPONENT_BIAS = map(
 )
 NEXT_BLOCK = SHARED.struct("Block")
 FEW_POINTS = 1 << 14  # to sort without threads
-_UNWEIGHTED = np.array([1 - WEIGHT_BITS], np.int32)
+UNWEIGHTED = np.array([1 - WEIGHT_BITS], np.int32)
 
 
 @dataclass(frozen=True)
@@ -54,20 +54,21 @@ class Cut:
 
     @property
     def exponents(self) -> range:
-        """From the lowest of any block to the highest."""
-        every = [e for groups in self.groups for e in groups.exponents.tolist()] or [0]
-        return range(min(every), max(every) + 1)
+        return span_of([groups.exponents for groups in self.groups])
 
     def with_blocks(self, columns: dict[str, np.ndarray]) -> "Cut":
         """Other blocks, by their size, set, label and exponent."""
         blocks = np.zeros(len(columns["size"]), BLOCK)
         for name, values in columns.items():
             blocks[name] = values
-        sizes = blocks["size"].astype(np.int64)
-        leaves = -(-sizes // LEAF)
-        blocks["start"], blocks["first_leaf"] = sizes.cumsum() - sizes, leaves.cumsum() - leaves
-        shard = self.sizes._replace(leaves=int(leaves.sum()), blocks=len(blocks))
-        return replace(self, blocks=blocks, sizes=shard)
+        blocks, sizes = laid_out(blocks, self.sizes)
+        return replace(self, blocks=blocks, sizes=sizes)
+
+
+def span_of(exponents: list[np.ndarray]) -> range:
+    """From the lowest of any set's blocks to the highest."""
+    every = [e for own in exponents for e in own.tolist()] or [0]
+    return range(min(every), max(every) + 1)
 
 
 def classes_of(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -179,7 +180,7 @@ class Sorter:
         return self._tally("count_exponents", points.as_struct(), parts, EXPONENTS).sum(axis=0)
 
     def _group(self, points: PointSet, classes: Any) -> Groups:
-        source, table, exponents = points.as_struct(), None, _UNWEIGHTED
+        source, table, exponents = points.as_struct(), None, UNWEIGHTED
         if points.weights is not None:
             table, exponents = classes or classes_of(self.count_exponents(points))
             source.arrays.append(table)

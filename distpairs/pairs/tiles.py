@@ -1,7 +1,7 @@
 """Numbers the pairs of blocks that can reach a query's bins: its tiles."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,7 +19,9 @@ QUERY, LISTING, STRIP = (
     SHARED.struct("Listing"),
     np.dtype(SHARED.struct("Strip")),
 )
-A_FIRST, A_SECOND, MIRRORED = map(SHARED.constant, ["A_FIRST", "A_SECOND", "MIRRORED"])
+A_FIRST, A_SECOND, MIRRORED, LOWER_FIRST = map(
+    SHARED.constant, ["A_FIRST", "A_SECOND", "MIRRORED", "LOWER_FIRST"]
+)
 
 # While there are no more strips than this, the tiles of a pair of labels are numbered together, so
 # that a device seldom changes rows.
@@ -39,6 +41,13 @@ class Tiling:
     def as_struct(self) -> Any:
         """A `Query` for the C kernels, which keeps its arrays alive."""
         return _struct(self.kernel, self.a, self.b, self.strips)
+
+    def with_strips(self, chosen: np.ndarray) -> "Tiling":
+        """These alone, in this order."""
+        strips = self.strips[np.append(chosen, -1)]
+        for name in ("first_tile", "first_pair"):
+            strips[name][:-1] = np.diff(self.strips[name])[chosen]
+        return Tiling(self.kernel, self.a, self.b, numbered(strips))
 
     def pairs_in(self, tiles: range) -> int:
         return self._pairs_before(tiles.stop) - self._pairs_before(tiles.start)
@@ -78,20 +87,30 @@ def numbered(strips: np.ndarray) -> np.ndarray:
 
 
 def list_tiles(
-    query: Query, kernel: PairKernel, first: Shard, second: Shard, sorter: Sorter
+    query: Query,
+    kernel: PairKernel,
+    first: Shard,
+    second: Shard,
+    sorter: Sorter,
+    products: Sequence[Product] = (),
 ) -> tuple[Tiling, int]:
-    """Also returns the pairs that are in no tile, which a tree of the blocks dismisses."""
-    swapped = first is not second and _holds_second(query, kernel, query.products[0])
+    """Also returns the pairs that are in no tile, which a tree of the blocks dismisses.
+
+    Where an index has many shards, the caller names the `products`. Each takes one of its sets from
+    each shard, and no strip crosses a domain.
+    """
+    swapped = query.other is not None and _holds_second(query, kernel, query.products[0])
     a, b = (second, first) if swapped else (first, second)
     struct, nodes = _struct(kernel, a, b, np.empty(0, STRIP)), np.empty((b.sizes.blocks, 6))
     call("grow_trees", b.struct, nodes)
-    # Labels and classes of weights; a tile's rows change only with those.
+    # A tile's rows change only with its blocks' groups.
     keys_a, keys_b = (_groups(shard) for shard in (a, b)) if b.sizes.blocks > 2 else (None, None)
     groups = 1 if keys_b is None else int(keys_b[-1]) + 1
     by_group = groups > b.sizes.sets and groups * a.sizes.blocks <= MOST_GROUPED_STRIPS
 
     def listed(listing: Any) -> tuple[np.ndarray, int]:
-        listing.by_group, listing.count = by_group, 24 * (listing.stop_a - listing.first_a)
+        listing.by_group = by_group or bool(products)
+        listing.count = 24 * (listing.stop_a - listing.first_a)
         while listing.count > listing.room:
             strips = np.empty(listing.count + 1, STRIP)
             listing.room, listing.count, listing.dismissed = listing.count, 0, 0
@@ -103,7 +122,7 @@ def list_tiles(
             ]
         return strips, listing.dismissed
 
-    listings = _listings(query, kernel, a, b, sorter)
+    listings = _listings(query, products or query.products, kernel, a, b, sorter)
     found = sorter.run(
         [partial(listed, listing) for listing in listings], threaded=a.sizes.blocks > 256
     )
@@ -114,25 +133,30 @@ def list_tiles(
 def _holds_second(query: Query, kernel: PairKernel, product: Product) -> bool:
     """The pruned kernel holds leaves of `a`, which are smaller in the denser set."""
     first, second = query.sets_of(product)
-    return kernel.family == "pruned" and len(second) > len(first)
+    return kernel.family == "pruned" and second.size > first.size
 
 
 def _listings(
-    query: Query, kernel: PairKernel, a: Shard, b: Shard, sorter: Sorter
+    query: Query,
+    products: Sequence[Product],
+    kernel: PairKernel,
+    a: Shard,
+    b: Shard,
+    sorter: Sorter,
 ) -> Iterator[Any]:
     starts_a = a["blocks"]["set"].searchsorted(range(a.sizes.sets + 1)).tolist()
     starts_b = (
         starts_a if a is b else b["blocks"]["set"].searchsorted(range(b.sizes.sets + 1)).tolist()
     )
-    for product in query.products:
+    for product in products:
         held, met, orders = product.first, product.second, [A_FIRST]
         if met is None:
-            met = held
+            met, orders = held, [LOWER_FIRST]
             if query.second_axis and query.second_axis.ordered:
                 orders = [MIRRORED] if query.second_axis.mirrors else [A_FIRST, A_SECOND]
         elif product.both_orders:
             orders = [MIRRORED]
-        elif _holds_second(query, kernel, product if a is b else query.products[0]):
+        elif _holds_second(query, kernel, query.products[0] if query.other else product):
             held, met, orders = met, held, [A_SECOND]
         row, width = (
             query.table_rows[product.table].start,
@@ -142,12 +166,13 @@ def _listings(
         for order in orders if blocks_b[0] < blocks_b[1] else ():
             for part in sorter.parts(range(*starts_a[held : held + 2]), least=1024):
                 like = 0, 0, row, 0, 0, width, order
-                yield LISTING(like, part.start, part.stop, *blocks_b, product.second is None)
+                triangular = a is b and product.second is None
+                yield LISTING(like, part.start, part.stop, *blocks_b, triangular)
 
 
 def _groups(shard: Shard) -> np.ndarray:
     blocks = shard["blocks"]
-    columns = blocks["set"], blocks["label"], blocks["exponent"]
+    columns = blocks["set"], blocks["domain"], blocks["label"], blocks["exponent"]
     changes = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
     return np.concatenate([[0], changes.cumsum()])
 
@@ -156,12 +181,13 @@ def _struct(kernel: PairKernel, a: Shard, b: Shard, strips: np.ndarray) -> Any:
     arrays = strips, kernel.tables, kernel.lookups
     struct = QUERY(kernel.settings, a.struct, b.struct, *map(address, arrays))
     struct.settings.strip_count, struct.arrays = len(strips) - 1, (a, b, *arrays)
+    struct.settings.one_shard = a is b
     return struct
 
 
 def tiling_of(query: Query, sorter: Sorter) -> Tiling:
     """For a count that stays in this process."""
-    cuts = [sorter.cut(index) for index in (query.index, query.other) if index]
+    cuts = [sorter.cut(index) for index in query.indexes]
     shards = [Shard(cut.sizes) for cut in cuts]
     for shard, cut in zip(shards, cuts, strict=True):
         sorter.fill(shard, cut)

@@ -14,9 +14,9 @@ from itertools import count
 
 import numpy as np
 
-from distpairs.engine.coordinator import SHORTEST_WAIT
 from distpairs.engine.ledger import Ledger, Partial
 from distpairs.engine.messages import Counted
+from distpairs.engine.roster import SHORTEST_WAIT
 from distpairs.engine.scheduler import Scheduler, partial_seconds
 from distpairs.engine.tiled import Tiled
 from distpairs.engine.units import Costs, UnitSet

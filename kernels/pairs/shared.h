@@ -19,8 +19,9 @@
 // The sums beside the count. pairs/policies/payload.h says what a pair adds to each.
 enum { WEIGHT, SQUARE, OFFSET, WEIGHTED_OFFSET, TERMS };
 enum { ROWS_TOTAL, ROWS_BY_LABEL, ROWS_BY_REGION };
-// Whether a tile's block `a` has the first point of its pairs, the second, or each in turn.
-enum { A_FIRST, A_SECOND, MIRRORED };
+// Whether a tile's block `a` has the first point of its pairs, the second, or each in turn; or
+// whether the block with the lower label has.
+enum { A_FIRST, A_SECOND, MIRRORED, LOWER_FIRST };
 enum { ONE_AXIS, WITH_MU, WITH_PI };
 enum { SIGHT_X, SIGHT_Y, SIGHT_Z, SIGHT_MIDPOINT, SIGHT_FIRST, SIGHT_SECOND };
 
@@ -37,7 +38,7 @@ typedef struct {
 typedef struct {
   Bounds bounds;
   i64 weights[2];  // the sums of its weights, and of their squares
-  i64 start, first_leaf;
+  i64 start, first_leaf, domain;
   i32 size, set, label, exponent;
 } Block;
 
@@ -133,10 +134,16 @@ typedef struct {
 typedef struct {
   Strip like;
   i64 first_a, stop_a, first_b, stop_b;
-  i32 triangular,
-      by_group;  // `by_group` ends a strip where the label or the weights' class changes
+  i32 triangular;
+  i32 by_group;  // ends a strip where the domain, the label or the weights' class changes
   i64 room, count, dismissed;
 } Listing;
+
+// Halves a domain. A point that lies in it goes by its row in its set.
+typedef struct {
+  double at;
+  i64 axis, row;
+} Plane;
 
 // A set of points as the caller holds it, with strides in bytes.
 typedef struct {

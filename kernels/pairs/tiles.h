@@ -88,7 +88,8 @@ INLINE Tile tile_in(const Query *query, i64 strip_index, i64 number) {
                false,
                {{{-1, -1}, {-1, -1}}, 0}};
   GLOBAL const Block *a = query->a.blocks + tile.a, *b = query->b.blocks + tile.b;
-  const bool swapped = strip.order == A_SECOND;
+  const bool swapped =
+      strip.order == A_SECOND || (strip.order == LOWER_FIRST && a->label > b->label);
   tile.same = query->settings.one_shard && tile.a == tile.b;
   tile.target.exponent = a->exponent + b->exponent - query->settings.lowest_exponent;
   find_rows(query, strip, (swapped ? b : a)->label, (swapped ? a : b)->label, tile.target.rows[0]);

@@ -15,7 +15,7 @@ from ranks import faults
 
 from distpairs.backends.cpu.driver import CpuDriver
 from distpairs.cli import entry, main
-from distpairs.engine import coordinator, scheduler
+from distpairs.engine import roster, scheduler
 from distpairs.mpi.world import World, launched_comm
 from distpairs.pairs.index import SMALLEST_BLOCK
 
@@ -41,6 +41,6 @@ if __name__ == "__main__":
     ranges = faults.inject(setattr, slowly)
     scheduler.Holding.next_cost = lambda *arguments: 3 * SMALLEST_BLOCK**2
     if "FREEZING_RANK" in os.environ:
-        coordinator.PATIENCE_SECONDS = entry.PATIENCE_SECONDS = 0.5
+        roster.PATIENCE_SECONDS = entry.PATIENCE_SECONDS = 0.5
     os.fsync = lambda descriptor: time.sleep(SYNC_SECONDS)
     sys.exit(main())

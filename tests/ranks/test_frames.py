@@ -107,4 +107,4 @@ def test_a_gpus_rank_sorts_on_the_idle_cores(monkeypatch, kinds, threads):
         RankRecord(rank, "node", "", kind, 15 if kind == "cpu" else 1)
         for rank, kind in enumerate(kinds.split())
     ]
-    assert _host_threads(ranks[0], ranks, [frozenset(range(16))] * len(ranks)) == threads
+    assert _host_threads(ranks[0], ranks, [frozenset(range(16))] * len(ranks), None)[0] == threads

@@ -17,7 +17,7 @@ import distpairs
 from distpairs import count_pairs
 from distpairs.backends.cpu.driver import CpuDriver
 from distpairs.base.errors import DeviceError, DistpairsWarning, InputError, Interrupted
-from distpairs.engine import coordinator
+from distpairs.engine import roster
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.worker import Worker
 from distpairs.mpi import sharing
@@ -207,7 +207,7 @@ def test_a_frozen_rank_holds_up_no_later_query_and_gets_the_value(comm, job, mon
         thawed.touch()
         return counted
 
-    monkeypatch.setattr(coordinator, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(roster, "PATIENCE_SECONDS", 0.5)
     if comm.rank == 1:
         monkeypatch.setattr(Worker, "obey", freeze)
     assert np.array_equal(on_pool(work, "cpu", comm=comm), [job[1]] * 3)

@@ -24,7 +24,7 @@ class Cpu(Device):
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)
         self.instruction_set = chosen_instruction_set()
-        self._executor = ThreadPoolExecutor(threads, "distpairs-cpu")
+        self._executor = ThreadPoolExecutor(threads, "distpairs-cpu") if threads > 1 else None
 
     def __str__(self) -> str:
         return f"cpu ({self.name}, {self.instruction_set})"
@@ -35,7 +35,7 @@ class Cpu(Device):
 
     def on_every_thread(self, work: Callable[[int], object], threads: int = 0) -> None:
         """Call `work(thread)` for every thread at once, or so many, and wait for them all."""
-        if (threads := threads or self.threads) == 1:
+        if (threads := threads or self.threads) == 1 or not self._executor:
             work(0)
             return
         others = [self._executor.submit(work, thread) for thread in range(1, threads)]
@@ -47,7 +47,8 @@ class Cpu(Device):
             other.result()
 
     def close(self) -> None:
-        self._executor.shutdown()
+        if self._executor:
+            self._executor.shutdown()
 
 
 open_device = Cpu

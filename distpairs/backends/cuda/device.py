@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import find_spec
 from typing import Any
 
@@ -65,7 +65,9 @@ class Cuda(Accelerator):
     @property
     def free_bytes(self) -> int:
         self.context.use()
-        return self.context.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes()
+        pool = self._cupy.get_default_memory_pool()
+        free, limit = self.context.mem_info[0] + pool.free_bytes(), pool.get_limit()
+        return min(free, limit - pool.used_bytes()) if limit else free
 
     def kernel(self, path: str, name: str, defines: Mapping[str, int]) -> Kernel:
         self.context.use()  # CuPy's current device belongs to the calling thread
@@ -85,6 +87,18 @@ class Cuda(Accelerator):
         copy = self._cupy.empty(array.shape, array.dtype)
         copy.set(np.ascontiguousarray(array))
         return copy
+
+    def upload_aside(self, array: np.ndarray) -> DeviceArray:
+        self.context.use()
+        with self._aside as stream:
+            copy = self._cupy.empty(array.shape, array.dtype)
+            copy.set(array, stream)
+        stream.synchronize()
+        return copy
+
+    @cached_property
+    def _aside(self) -> Any:
+        return self._cupy.cuda.Stream(non_blocking=True)
 
     def zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceArray:
         self.context.use()

@@ -11,7 +11,7 @@ from distpairs.base.kernels import Header
 from distpairs.pairs.index import Shard
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.query import Rows
-from distpairs.pairs.tiles import A_SECOND, Tiling
+from distpairs.pairs.tiles import A_SECOND, LOWER_FIRST, Tiling
 
 _SHARED = Header("pairs/fpga/tasks.h")
 TASK, GEOMETRY = np.dtype(_SHARED.struct("Task")), np.dtype(_SHARED.struct("Geometry"))
@@ -75,7 +75,8 @@ def _reach(box: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, n
 def _rows(kernel: PairKernel, strip: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Each tile's two rows, from its labels. The second is -1 if there is only one."""
     first, width, none = strip["first_row"], strip["row_width"], np.full(len(strip), -1)
-    a, b = np.where(strip["order"] == A_SECOND, (b, a), (a, b))
+    swapped = (strip["order"] == A_SECOND) | ((strip["order"] == LOWER_FIRST) & (a > b))
+    a, b = np.where(swapped, (b, a), (a, b))
     match Rows(kernel.settings.rows):
         case Rows.TOTAL:
             rows = first, none

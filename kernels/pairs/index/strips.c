@@ -38,7 +38,8 @@ INLINE i64 pairs_with(const Descent *descent, i64 first, i64 stop) {
 }
 
 INLINE bool same_group(const Block *one, const Block *other) {
-  return one->label == other->label && one->exponent == other->exponent;
+  return one->domain == other->domain && one->label == other->label &&
+         one->exponent == other->exponent;
 }
 
 // A strip's `first_tile` and `first_pair` are, for now, how many it has.

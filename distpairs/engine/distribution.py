@@ -1,0 +1,182 @@
+"""Steps that all ranks take together, each on its own rows of an index, for `Roster.together`.
+
+Rows go straight to the owners of their shards, a round at a time, so that few are ever in transit.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from distpairs.base.kernels import call
+from distpairs.engine.checkpoint import digest_of
+from distpairs.engine.store import Address
+from distpairs.engine.worker import Worker
+from distpairs.mpi.team import Team
+from distpairs.pairs.box import box_struct, wrapped
+from distpairs.pairs.domains import Domains, depth_for, halving_planes, sampled_rows
+from distpairs.pairs.index import Index, Shard
+from distpairs.pairs.kernel import sample_of
+from distpairs.pairs.points import PointSet
+from distpairs.pairs.sorting import UNWEIGHTED, Sorter, classes_of, span_of
+
+
+@dataclass(frozen=True)
+class Outline:
+    """All that a kernel and a checkpoint need to know of an index."""
+
+    index: Index  # of a few rows of each set
+    classes: list[Any]  # of each set's weights
+    digests: list[str]
+
+    @property
+    def exponents(self) -> range:
+        return span_of([UNWEIGHTED if own is None else own[1] for own in self.classes])
+
+
+@dataclass(frozen=True)
+class Distributed:
+    key: int
+    planes: np.ndarray
+    domains: Domains
+    addresses: list[Address]  # of the shards
+
+
+def least_room(worker: Worker, team: Team, index: Index) -> float:
+    room = math.inf
+    with suppress(Exception):  # a broken device is found, and done without, when it counts
+        room = worker.device.room()
+    return min(team.world.meet(room))
+
+
+def gather(worker: Worker, team: Team, index: Index) -> Index:
+    """The whole index, on rank 0."""
+
+    def gathered(column: np.ndarray) -> np.ndarray:
+        return team.world.exchange(column, [len(column)] + [0] * (team.world.size - 1))
+
+    return replace(index, sets=[points.mapped(gathered) for points in index.sets])
+
+
+def survey(worker: Worker, team: Team, index: Index, with_digests: bool) -> Outline:
+    sorter = Sorter(team, team.count, stop=worker.stop)
+    sets, classes = [], []
+    for points in index.sets:
+        sets.append(points.mapped(partial(team.rows_at, rows=sample_of(points.size)), points.size))
+        counts = None if points.weights is None else team.world.meet(sorter.count_exponents(points))
+        classes.append(counts and classes_of(np.sum(counts, axis=0)))
+    digests = [digest_of(points, team) for points in index.sets if with_digests]
+    return Outline(replace(index, sets=sets), classes, digests)
+
+
+def choose_planes(worker: Worker, team: Team, index: Index) -> np.ndarray:
+    sizes = [points.size for points in index.sets]
+    rows = sampled_rows(sizes)
+    sample = np.concatenate(list(map(team.rows_at, [s.positions for s in index.sets], rows)))
+    if team.world.rank:
+        return np.empty(0)
+    sample = sample if index.box is None else wrapped(sample, index.box)
+    return halving_planes(sample, np.concatenate(rows), depth_for(sizes))
+
+
+def distribute(
+    worker: Worker,
+    team: Team,
+    index: Index,
+    classes: list[Any],
+    planes: np.ndarray,
+    key: int,
+    shards: int,
+    for_cpu: bool,
+) -> Distributed:
+    """Each rank comes to own some shards in a row."""
+    world, sorter = team.world, Sorter(team, team.count, for_cpu, worker.stop)
+    routes = [_Route(points, index.box, planes, shards, team, sorter) for points in index.sets]
+    firsts, domains = np.arange(world.size + 1) * shards // world.size, len(planes) // shards
+    made: list[tuple[Address, Domains]] = []
+    for turn in range(np.diff(firsts).max()):
+        numbers = np.where(firsts[:-1] + turn < firsts[1:], firsts[:-1] + turn, -1)
+        sets = [route.exchange(numbers) for route in routes]
+        if (number := int(numbers[world.rank])) >= 0:
+            shard = _sorted(
+                Index(sets, index.box, (), index.block_size),
+                range(number * domains, (number + 1) * domains),
+                classes,
+                sorter,
+            )
+            address = Address(key, number, world.rank, shard.sizes.nbytes)
+            worker.store.owned[key, number] = shard
+            made.append((address, Domains.of(shard["blocks"], domains, len(sets))))
+        del sets
+    addresses, parts = zip(*(one for own in world.meet(made) for one in own), strict=True)
+    whole = Domains(*map(np.concatenate, zip(*parts, strict=True)))
+    return Distributed(key, planes, whole, list(addresses))
+
+
+class _Route:
+    """Where each of a rank's rows of one set goes."""
+
+    def __init__(
+        self,
+        points: PointSet,
+        box: np.ndarray | None,
+        planes: np.ndarray,
+        shards: int,
+        team: Team,
+        sorter: Sorter,
+    ) -> None:
+        self._points, self._source = points, points.as_struct()
+        self._world, self._sorter = team.world, sorter
+        self._each = len(planes) // shards  # domains in a shard
+        self._parts = sorter.parts(range(len(points)), least=1 << 16)
+        self._domains = np.empty(len(points), np.uint16)
+        tree = box_struct(box), planes, len(planes).bit_length() - 1
+        first_row = team.own_rows(len(points))[0].start
+
+        def find(rows: range) -> np.ndarray:
+            sizes = np.zeros(len(planes), np.int64)
+            ends = first_row, rows.start, rows.stop
+            call("find_domains", self._source, *tree, *ends, self._domains, sizes)
+            return sizes.reshape(shards, -1).sum(axis=1)
+
+        found = sorter.run([partial(find, rows) for rows in self._parts])
+        self._sizes = np.array(found, np.int64).reshape(-1, shards)  # [part, shard]
+
+    def exchange(self, numbers: np.ndarray) -> PointSet:
+        """Sends each rank the shard of its number, if that is not -1. Labels tell domains too."""
+        points, wanted = self._points, numbers[numbers >= 0]
+        columns = {name: (c.dtype, c.shape[1:]) for name, c in points.columns.items()}
+        columns = {name: columns[name] for name in columns if name != "labels"}
+        record = np.dtype(
+            [*((k, *v) for k, v in columns.items()), ("labels", np.int32)], align=True
+        )
+        sizes = self._sizes[:, wanted]
+        places = np.full(self._sizes.shape, -1)
+        places[:, wanted] = sizes.T.cumsum().reshape(sizes.T.shape).T - sizes
+        records = np.empty(sizes.sum(), record)
+        words = 0 if points.bits is None else points.bits.shape[1]
+        layout = self._each.bit_length() - 1, points.label_count, words
+        pack = partial(call, "pack_points", self._source, self._domains, *layout)
+        self._sorter.run(
+            [
+                partial(pack, rows.start, rows.stop, place.copy(), records)
+                for rows, place, size in zip(self._parts, places, sizes, strict=True)
+                if size.any()
+            ]
+        )
+        counts = (self._sizes.sum(axis=0)[numbers] * (numbers >= 0)).tolist()
+        records = self._world.exchange(records, counts)
+        own = {name: records[name] for name in record.names or ()}
+        return PointSet(**own, label_count=self._each * points.label_count)  # type: ignore[arg-type]
+
+
+def _sorted(index: Index, domains: range, classes: list[Any], sorter: Sorter) -> Shard:
+    cut = sorter.cut(index, classes)
+    blocks, labels = cut.blocks, np.array([s.label_count // len(domains) for s in index.sets])
+    blocks["domain"], blocks["label"] = np.divmod(blocks["label"], labels[blocks["set"]])
+    blocks["domain"] += domains.start
+    sorter.fill(shard := Shard(cut.sizes), cut)
+    return shard

@@ -1,0 +1,85 @@
+"""Work on long columns. Ranks share out the rows in rank order, and threads take them in chunks."""
+
+import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from distpairs.mpi.world import World
+
+T = TypeVar("T")
+
+# Stored hashes and seeded splits depend on this value: to change it is to change the format.
+CHUNK_ROWS = 32_768
+
+
+class Team(ThreadPoolExecutor):
+    """NumPy, hashlib and our C release the interpreter's lock, so threads do run together.
+
+    Methods that speak of all ranks are collective, and their values do not depend on the ranks.
+    """
+
+    def __init__(self, threads: int, world: World | None = None) -> None:
+        super().__init__(threads, "distpairs-team")
+        self.count, self.world = threads, world or World()
+
+    def each_chunk(self, work: Callable[[slice], T], rows: int, size: int = CHUNK_ROWS) -> list[T]:
+        """The results in order; of several failures, the one in the earliest rows is raised."""
+        chunks = [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+        return [work(chunks[0])] if len(chunks) == 1 else list(self.map(work, chunks))
+
+    def take(self, array: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """`array[order]`"""
+        taken = np.empty((len(order), *array.shape[1:]), array.dtype)
+        # Any mode but "raise" writes straight into the output.
+        self.each_chunk(lambda rows: array.take(order[rows], 0, taken[rows], "clip"), len(order))
+        return taken
+
+    def own_rows(self, count: int) -> tuple[range, int]:
+        """Where this rank's `count` rows lie among those of all ranks, and the number of those."""
+        counts = self.world.meet(count)
+        first = sum(counts[: self.world.rank])
+        return range(first, first + count), sum(counts)
+
+    def rows_at(self, column: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """`column[rows]`, for the column of all ranks."""
+        own, _ = self.own_rows(len(column))
+        places = np.flatnonzero((rows >= own.start) & (rows < own.stop))
+        found = np.empty((len(rows), *column.shape[1:]), column.dtype)
+        for theirs, values in self.world.meet((places, column[rows[places] - own.start])):
+            found[theirs] = values
+        return found
+
+    def over_all_ranks(
+        self, work: Callable[..., T], *columns: np.ndarray, size: int = CHUNK_ROWS
+    ) -> list[T]:
+        """`work(*columns)` for each chunk of the rows of all ranks, on the rank where it starts."""
+        world = self.world
+        starts = np.cumsum([0, *world.meet(len(columns[0]))])
+        head = min(-int(starts[world.rank]) % size, len(columns[0]))
+        sent: list[list[np.ndarray]] = [[] for _ in range(world.size)]
+        if head:
+            holder = starts.searchsorted(starts[world.rank] // size * size, "right") - 1
+            sent[holder] = [column[:head] for column in columns]
+        tails, rest = list(filter(None, world.alltoall(sent))), len(columns[0]) - head
+
+        def whole(rows: slice) -> T:
+            chunk = [column[head:][rows] for column in columns]
+            if tails and rows.stop == rest:
+                chunk = list(map(np.concatenate, zip(chunk, *tails, strict=True)))
+            return work(*chunk)
+
+        return [one for own in world.meet(self.each_chunk(whole, rest, size)) for one in own]
+
+    def digest(self, *columns: np.ndarray, dtype: str = "<f8") -> str:
+        """A hash of the values on all ranks, whatever type and byte order hold them."""
+
+        def digest_chunk(*chunks: np.ndarray) -> bytes:
+            state = hashlib.sha256()
+            for chunk in chunks:
+                state.update(np.ascontiguousarray(chunk, dtype).data)
+            return state.digest()
+
+        return hashlib.sha256(b"".join(self.over_all_ranks(digest_chunk, *columns))).hexdigest()
