@@ -30,7 +30,7 @@ _ANGLES = {
 }
 _SHORT = {word: unit for unit, rest in _ANGLES.items() for word in [unit, *rest.split()]}
 _LENGTH = re.compile(
-    r"(?<![^\W\d])(?<!/)(?<!/ )(?:[kmg]?pc|[kcmμunp]?m|å|a|angstroms?|bohr|au|lyr)(?![^\W\d])"
+    r"(?<![^\W\d])(?<![/:])(?<!/ )(?:[kmg]?pc|[kcmμunp]?m|å|a|angstroms?|bohr|au|lyr)(?![^\W\d])"
 )
 _SAME_LENGTH = {"a": "å", "angstrom": "å", "angstroms": "å", "um": "μm"}
 

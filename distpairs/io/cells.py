@@ -9,7 +9,9 @@ from dataclasses import dataclass
 _HASH = r"#(?!N/A|NUM!|REF!|DIV/0!|VALUE!|NAME\?)"  # not a spreadsheet's error cell
 COMMENT = rf"(?:{_HASH}|%|!|//)"
 TRAILING_COMMENT = re.compile(rf'\s{_HASH}(?:\s[^"]*|[^",;|\t]*)$')
-MISSING = frozenset(["", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "<na>"])
+MISSING = frozenset(
+    ["", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "<na>", "-nan(ind)"]
+)
 SWAP_MARKS = str.maketrans(",.", ".,")
 
 _QUOTED_NAME = r'"[^"\s]+"[,;|\t ]+"?[-+.]?\d'  # as in "#12",40.5

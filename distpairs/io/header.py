@@ -23,6 +23,7 @@ _USUAL_NAME = re.compile(
     r"|intensity|sigma"
 )
 _PROSE = frozenset(["and", "are", "by", "for", "from", "in", "is", "of", "the", "with"])
+_FILLERS = frozenset(["columns", "decimal", "deg", "degrees"])
 _LABEL = re.compile(r"\s*(?:(col(?:umn)?s?|fields|format|header)\b[\w ]*[:=]|[\w ]+:\s)\s*", re.I)
 _NUMBERING = re.compile(r"(?<![^\s,;])[(\[]?\d+\s*[)\]:=]\s*")
 _ONE_COLUMN = re.compile(
@@ -38,7 +39,11 @@ class Header(NamedTuple):
 
     @property
     def is_usual(self) -> bool:
-        return any(_USUAL_NAME.fullmatch(plain_name(name)) for name in self.names)
+        return any(map(_is_usual, self.names))
+
+
+def _is_usual(name: str) -> bool:
+    return _USUAL_NAME.fullmatch(plain_name(name)) is not None
 
 
 def find_header(
@@ -74,7 +79,8 @@ def find_header(
     plain = [found for found in headers if is_row(above[found.line])]
     headers = [found for found in headers if not plain or found.line >= plain[0].line]
     header = max(reversed(headers), key=lambda h: (h.is_usual, h in plain), default=None)
-    if not plain and not (header and header.is_usual) and (listed := _listed_columns(above, shape)):
+    names_several = header and sum(map(_is_usual, header.names)) > 1
+    if not plain and not names_several and (listed := _listed_columns(above, shape)):
         return *listed, types
     place = len(above) if header is None else header.line
     nearest = min(units, key=lambda k: (k < place, abs(k - place)), default=-1)
@@ -86,20 +92,20 @@ def _spellings(text: str, shape: Shape, numbered: bool) -> Iterator[list[str]]:
     if shape.dialect.separator is None and text.startswith("|"):  # IPAC's, though out of line
         yield [cell.strip(" -") for cell in text.split("|")[1:-1]]
     label = _LABEL.match(text)
+    is_list = label and label[1]
     if (bare := _NUMBERING.sub("", text[label.end() if label else 0 :])) != text:
         for cells in _spellings(bare, shape, numbered):  # as in "Columns: (1) dec (2) ra"
-            if (
-                Header(0, cells).is_usual
-                or all(map(_UNIT.fullmatch, cells))
-                or (label and label[1])
-            ):
+            if is_list or any(map(_is_usual, cells)) or all(map(_UNIT.fullmatch, cells)):
                 yield cells
-    if label and label[1]:
+    if is_list:
         return
     text = re.sub(r"(?i)(right) (ascension)", r"\1_\2", text)
     loose = re.findall(r"[^\s,;|(\[]+(?:\s*[(\[][^)\]]*[)\]])?", text.replace('"', ""))
     strict = shape.dialect.split(text)
     yield from [strict, loose] if shape.dialect.separator else [loose, strict]
+    names = [word for word in loose if word.lower() not in _PROSE | _FILLERS]
+    if len(names) == shape.width and all(_is_usual(name) or name == "mag" for name in names):
+        yield names  # as in "the columns are z, RA and Dec, in degrees"
     if numbered:  # R gives no name to its column of row numbers
         yield ["", *strict]
 

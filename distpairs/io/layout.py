@@ -41,12 +41,9 @@ def find_layout(lines: Sequence[str], count_rows: Callable[[], int]) -> Layout:
     shape = Shape(rows, dialect)
     first, is_counted = _first_row(rows, shape, count_rows)
     start = places[first] if first < len(rows) else len(lines)
-    while (
-        start
-        and not is_row(lines[start - 1])
-        and is_marked_row(lines[start - 1], dialect, shape.width, shape.valued)
-    ):
-        start -= 1
+    comments = range(places[first - 1] + 1 if first else 0, start)
+    marked = (k for k in comments if is_marked_row(lines[k], dialect, shape.width, shape.valued))
+    start = next(marked, start)
 
     numbered = [row[0] for row in rows[first : first + 2]] in (["0", "1"], ["1", "2"])
     header, units, heading = find_header(lines[:start], shape, numbered)
@@ -71,6 +68,8 @@ def is_marked_row(line: str, dialect: Dialect, width: int, valued: Sequence[int]
         return False
     if all(set(cell) == {"#"} for cell in cells):
         return width > 1
+    if not valued:  # there is no other row to compare it with
+        return any(map(is_value, cells[1:]))
     others = [cells[k] for k in valued if k and cells[k].lower() not in MISSING]
     is_name = 0 not in valued or re.fullmatch(r"#+\d*", cells[0]) is not None
     return is_name and bool(others) and all(map(is_value, others))
@@ -110,13 +109,12 @@ def _may_be_rows(
             return True
         if k != others[-1]:
             return False
-        numbers = [
-            k for k, word in enumerate(re.split(r"[\s,;|]+", lines[k].strip())) if any_number(word)
-        ]
-        is_cut_short = numbers and numbers == [k for k in shape.numeric if k < len(cells)]
+        words = re.split(r"[\s,;|]+", lines[k].strip())
+        numbers = [column for column, word in enumerate(words) if any_number(word)]
+        is_cut_short = numbers and numbers == [c for c in shape.numeric if c < len(cells)]
         if is_cut_short or (0 not in shape.numeric and len(numbers) >= len(shape.numeric) > 1):
             return True
-        return not re.search(r"[^\W\d_]{2}", lines[k])
+        return not re.search(r"[^\W\d_]{2}", re.sub(r"(?i)nan|inf(inity)?", "", lines[k]))
 
     def width_in_numbers(k: int) -> int:
         cells = shape.dialect.split(lines[k])

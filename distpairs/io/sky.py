@@ -36,8 +36,8 @@ _NAMES = (
 )
 _NO_POSITION = re.compile(r"^[deu]?,$(?<=.,)|,[em]$|pm|mu|err|sig|std|unc|var|off|del|diff|res|cos")
 _MENTIONS = (
-    re.compile(r"(?i)\b(ra|r\.a|right ascension|alpha)\b"),
-    re.compile(r"(?i)(?<!\d\W)\b(decl?|declination|delta)\b(?!\W+\d)"),  # not December
+    re.compile(r"(?i)\b(ra|r\.a|right ascension|alpha)(\b|_)"),
+    re.compile(r"(?i)(?<!\d\W)\b(decl?|declination|delta)(\b|_)(?!\W+\d)"),  # not December
 )
 _SIGN = re.compile(r"-$|sign|sgn", re.I)
 _FRAME = re.compile(r"\b([jb]?(19|20)\d\d(\.\d+)?|icrs|fk[45]|ep(och)?|decimal|sexagesimal)\b|[,=]")
@@ -121,7 +121,9 @@ def _first_angles(table: Table) -> list[int]:
         return [starts[0], starts[0] + 3]
     values = head.numbers([k for k in columns[:3] if k in table.numeric], missing=True)
     whole = (values % 1 == 0).all(axis=0).tolist()
-    identifiers = whole[0] and (len(values) > 10 or (len(columns) > 2 and not any(whole[1:])))
+    counts_rows = len(values) > 2 and (np.diff(values[:, 0]) == 1).all() and not all(whole)
+    stands_out = len(columns) > 2 and (counts_rows or not any(whole[1:]))
+    identifiers = whole[0] and (len(values) > 10 or stands_out)
     split = len(columns) > 4 and all(whole[:2])
     return [] if identifiers or split else columns[:2]
 

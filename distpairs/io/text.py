@@ -77,7 +77,7 @@ class TextTable(Table):
         if labels.dtype.kind == "U":
             return labels
         blocks = self._kept_blocks([column], text=True)
-        spellings = {cell.strip() for (cells,) in blocks for cell in np.unique(cells).tolist()}
+        spellings = {cell.strip() for (cells,) in blocks for cell in set(cells.tolist())}
         whole = {re.sub(r"[.,]0+$", "", cell) for cell in spellings}
         if len(set(self._numbers(whole).tolist())) < len(whole):
             return self.text(column)
@@ -174,9 +174,8 @@ class TextTable(Table):
 
     def _numbers(self, cells: Iterable[str]) -> np.ndarray:
         mended = ["0", *map(self._layout.dialect.mended, cells)]  # NumPy warns of an empty list
-        return np.loadtxt(mended, [("", float)], comments=None, delimiter="\0", ndmin=1).view(
-            float
-        )[1:]
+        values = np.loadtxt(mended, comments=None, delimiter="\0", ndmin=2)
+        return values.reshape(len(mended))[1:]
 
     def _is_number_or_missing(self, cell: str) -> bool:
         return cell.lower() in MISSING or self._layout.dialect.is_number(cell)

@@ -188,7 +188,8 @@ NAMED = "a 1.5 -2.25 3\nb 4 0.5 6.125\nc -7.5 8 900\n"
     ("content", "line"),
     [
         ("n x y z\n#12 1 2 3\n" + NAMED, 2),
-        ("#12 1 2 3\n" + NAMED, 1),
+        ("#12 1 2 3\n\n" + NAMED, 1),
+        ("Infinity-Infinity\n" + ROWS, 1),
         (NAMED.replace("b", "%7 1 2 3\nb"), 2),
         (NAMED + "!x 1 2 3", 4),
         (CSV + "####,2,3", 4),
@@ -206,6 +207,12 @@ def test_a_line_that_may_be_a_row_is_named_once(saved, content, line):
     with pytest.warns(DistpairsWarning, match=f"line {line}, .*left out") as caught:
         assert read_points(saved(content)).positions.tolist() == POINTS
     assert len(caught) == 1
+
+
+def test_rows_that_all_start_as_comments_do_are_pointed_out(saved):
+    path = saved("name,x\n#1,1.5\n#2,2.5\n")
+    with pytest.warns(DistpairsWarning, match="line 2, .* and 1 more"), open_table(path) as table:
+        assert not len(table.text(0))
 
 
 def test_the_header_of_a_data_frame_without_names_is_pointed_out(saved):
