@@ -1,4 +1,4 @@
-"""The cores and the memory that this process may use."""
+"""The cores, the memory and the room on disk that this process may use."""
 
 import math
 import os
@@ -12,8 +12,12 @@ MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 def host_memory() -> int:
     """The node's memory, or the lower limit that Slurm or a container has set, in bytes."""
-    limits = [int(text) for text in _cgroup_settings("memory.max") if text.isdigit()]
-    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
+    limits = _cgroup_settings("memory.max") + _cgroup_settings("memory.limit_in_bytes")
+    return min([installed_memory(), *(int(text) for text in limits if text.isdigit())])
+
+
+def installed_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def require_memory(nbytes: float, purpose: str) -> None:
@@ -23,6 +27,16 @@ def require_memory(nbytes: float, purpose: str) -> None:
             f"{purpose} needs about {nbytes / 1e9:,.1f} GB of memory, "
             f"and there are {there_is / 1e9:,.1f} GB"
         )
+
+
+def reserve(descriptor: int, start: int, nbytes: int) -> None:
+    """Give a file room for these bytes, or raise OSError now, and not when they are written."""
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(descriptor, start, nbytes)
+        return
+    end = os.fstat(descriptor).st_size  # macOS lacks that call
+    while end < start + nbytes:
+        end += os.pwrite(descriptor, bytes(min(start + nbytes - end, 1 << 20)), end)
 
 
 def usable_cores() -> frozenset[int]:

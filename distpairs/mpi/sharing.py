@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from distpairs.base.host import reserve
 from distpairs.mpi.world import Comm, World
 
 PIECE = 1 << 30  # before MPI 4, a count must fit 31 bits
@@ -71,7 +72,7 @@ class Nodes:
         if path and self._node.rank == 0:
             Path(path).unlink()  # while it is empty, so that a killed job leaves no memory behind
             with suppress(OSError):
-                os.posix_fallocate(file.fileno() if file else -1, 0, nbytes)
+                reserve(file.fileno() if file else -1, 0, nbytes)
         self._node.idle_barrier()
         if file:
             with file, suppress(OSError, ValueError):  # it is too short if there was no room

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from distpairs.base.errors import DistpairsError, InputError, Interrupted
-from distpairs.base.host import require_memory
+from distpairs.base.host import require_memory, reserve
 from distpairs.base.kernels import library
 from distpairs.companions.stream.frames import SAMPLE_TYPES, Batch
 from distpairs.io.paths import reason
@@ -212,7 +212,7 @@ def _create(path: Path, slots: int, shape: tuple[int, int], dtype: np.dtype) -> 
                     raise InputError(f"the ring {path} has a writer already")
         file = temporary.open("x+b", buffering=0)
         try:
-            os.posix_fallocate(file.fileno(), 0, size)  # or a full /dev/shm is a bus error later
+            reserve(file.fileno(), 0, size)  # or a full /dev/shm is a bus error later
             header = MAGIC, VERSION, slots, *shape, dtype.str
             file.write(np.array(header, HEADER).tobytes())
             made = RingFile(path, file)

@@ -1,6 +1,5 @@
 """A dataset of shape (frames, height, width) in an HDF5 file."""
 
-import os
 import time
 from pathlib import Path, PurePosixPath
 
@@ -8,6 +7,7 @@ import h5py
 import numpy as np
 
 from distpairs.base.errors import InputError
+from distpairs.base.host import reserve
 from distpairs.companions.stream.formats import SEQUENCE, FrameReader
 from distpairs.companions.stream.frames import Batch, Drain, Layout, stack_shape
 from distpairs.io.hdf5 import links_in, require_readable
@@ -103,7 +103,7 @@ class Writer(Drain):
         with path.open("ab") as probe:
             size = probe.tell()
             try:
-                os.posix_fallocate(probe.fileno(), size, INDEX_BYTES)
+                reserve(probe.fileno(), size, INDEX_BYTES)
             finally:
                 probe.truncate(size)
         self._file = h5py.File(path, "a", rdcc_nbytes=0)
@@ -145,7 +145,7 @@ class Writer(Drain):
 
     def _reserve(self, nbytes: int) -> None:
         room = nbytes + nbytes // 500 + self._chunk_bytes + INDEX_BYTES
-        os.posix_fallocate(self._room.fileno(), self._file.id.get_filesize(), room)
+        reserve(self._room.fileno(), self._file.id.get_filesize(), room)
 
     def end(self, failed: bool) -> None:
         with self._room:
