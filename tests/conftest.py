@@ -12,15 +12,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# On a processor that it does not know, Intel's FPGA emulator cannot compile `rint`, and aborts.
-os.environ.setdefault(
-    "CL_CONFIG_CPU_TARGET_ARCH", "core-avx2" if "avx2" in instruction_sets() else "corei7"
-)
-# It refuses binaries made without that, and pyopencl's cache cannot tell them apart.
-_caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-if _caches.name != "distpairs-tests":  # as in a process that the tests start
-    os.environ["XDG_CACHE_HOME"] = str(_caches / "distpairs-tests")
-
 KINDS = list(dict.fromkeys(info.kind for info in find_all()))
 TARGETS = [*(f"cpu-{name}" for name in instruction_sets()), *KINDS[1:]]
 

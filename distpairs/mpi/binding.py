@@ -13,6 +13,7 @@ class DeviceInfo:
     name: str
     identity: str  # the same for every process of a node that sees this device
     by_default: bool = True  # False for what is used only when asked for, such as an emulator
+    lacks: tuple[str, ...] = ()  # what pair jobs need, and it has not
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.index} ({self.name})"

@@ -6,13 +6,15 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from distpairs import count_pairs
 from distpairs.backends.fpga.binaries import Manifest
-from distpairs.base.errors import InputError
+from distpairs.base.errors import DistpairsWarning, InputError
 from distpairs.tools.boards import DESIGNS, design_named, read_board, shipped_boards
 
 SMALL = "angles --units 1 --unroll 1 --no-weights --no-offsets"
@@ -126,6 +128,15 @@ def test_the_source_for_xilinx_is_opencl_c(design):
     text = re.sub(r"(write|read)_pipe_block\(name, ", "(void)(", text)
     names = opencl_runtime.compiled(device, text, ()).kernel_names.split(";")
     assert set(names) == set(map(source.full_name, source.kernels))
+
+
+def test_an_emulators_binary_for_another_processor_still_serves(emulator, monkeypatch):
+    build = [sys.executable, "-m", "distpairs", "fpga", "build", *SMALL.split()]
+    other = os.environ | {"CL_CONFIG_CPU_TARGET_ARCH": "skx"}
+    subprocess.run([*build, "--board", "emulator", "-o", "old.aocx"], env=other, check=True)
+    monkeypatch.setenv("DISTPAIRS_FPGA_BINARIES", "old.aocx")
+    with pytest.warns(DistpairsWarning, match="for another processor"):
+        assert count() == [0, 1]
 
 
 def test_a_mismatch_is_refused(use_build):

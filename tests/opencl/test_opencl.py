@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +13,9 @@ import pytest
 from distpairs import count_pairs
 from distpairs.backends.discovery import find_all
 from distpairs.backends.opencl import device as opencl
+from distpairs.backends.opencl import runtime
 from distpairs.backends.opencl.runtime import hardware_is_registered
-from distpairs.base.errors import InputError
+from distpairs.base.errors import DeviceError, InputError
 
 FOUND = [info for info in find_all() if info.kind == "opencl"]
 pytestmark = pytest.mark.skipif(not FOUND, reason="no OpenCL device")
@@ -41,6 +43,57 @@ def test_only_a_driver_for_hardware_is_worth_loading(tmp_path, monkeypatch):
     assert not hardware_is_registered()
     (tmp_path / "amdocl64.icd").write_text("libamdocl64.so\n")
     assert hardware_is_registered()
+
+
+def processor():
+    return opencl._devices()[FOUND[0].index]
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    monkeypatch.setattr("pyopencl.characterize.has_src_build_cache", lambda device: False)
+    assert runtime.compiled(processor(), "kernel void uncached(void) {}", ()).num_kernels == 1
+    with pytest.raises(DeviceError, match=r"(?s)cannot compile.*misspelt"):
+        runtime.compiled(processor(), "kernel void broken(void) { misspelt; }", ())
+
+
+def test_the_loader_answers_what_pyopencl_cannot_ask():
+    import pyopencl as cl
+
+    name = runtime._queried(processor(), cl.device_info.NAME, 1000)
+    assert name.rstrip(b"\0").decode() == processor().name
+
+
+def test_a_gpu_with_a_uuid_is_the_device_that_cuda_sees(monkeypatch):
+    monkeypatch.setattr(runtime, "_queried", lambda *asked: bytes(range(16)))
+    gpu = SimpleNamespace(extensions="cl_nv_device_attribute_query cl_khr_device_uuid")
+    assert runtime.identity(gpu, 0) == runtime.identity(gpu, 3) == bytes(range(16)).hex()
+
+
+def test_nvidia_gpus_that_differ_only_in_their_domain():
+    bus = {"extensions": "cl_nv_device_attribute_query", "pci_bus_id_nv": 1, "pci_slot_id_nv": 0}
+    first, second = (SimpleNamespace(pci_domain_id_nv=domain, **bus) for domain in (9, 0x19))
+    assert runtime.identity(first, 0) == runtime.identity(first, 1) != runtime.identity(second, 0)
+
+
+def test_amd_gpus_that_differ_only_in_their_domain(tmp_path, monkeypatch):
+    def identities(process, shown):
+        monkeypatch.setattr(os, "getpid", lambda: process)
+        common = {
+            "extensions": "cl_amd_device_attribute_query",
+            "topology_amd": SimpleNamespace(bus=-63, device=0, function=0),
+            "platform": SimpleNamespace(get_devices=lambda: gpus),
+        }
+        gpus = [SimpleNamespace(handle=handle, **common) for handle in range(shown)]
+        return {runtime.identity(gpu, index) for index, gpu in enumerate(gpus)}
+
+    monkeypatch.setattr(runtime, "AMD_GPUS", tmp_path)
+    (tmp_path / "0000:c1:00.0").touch()
+    assert identities(1, shown=1) == identities(2, shown=1)
+    (tmp_path / "0001:c1:00.0").touch()
+    assert len(identities(1, shown=2) | identities(2, shown=2)) == 2
+    assert len(identities(1, shown=1) | identities(2, shown=1)) == 2
 
 
 def test_oclgrind_finds_no_race_and_no_bad_access(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from distpairs.backends.fpga.binaries import (
     given_binaries,
 )
 from distpairs.backends.opencl import runtime
-from distpairs.base.errors import InputError
+from distpairs.base.errors import InputError, warn
 from distpairs.mpi.binding import DeviceInfo
 
 # pyopencl's objects.
@@ -156,6 +156,9 @@ class Fpga(Device):
         try:
             return runtime.built(self._cl.Program(self._context, [self._device], [image]), [])
         except self._cl.Error as error:
+            if self.vendor == "emulator" and manifest.binary_sha256:
+                warn(f"{binary} is for another processor, so the emulator compiles its source")
+                return runtime.compiled(self._device, source.text, ())
             raise InputError(
                 f"{self.name} refuses {binary}, which is for {manifest.board}: {error}"
             ) from None

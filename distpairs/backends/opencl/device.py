@@ -29,7 +29,14 @@ def find() -> list[DeviceInfo]:
             "processor, PoCL: apt install pocl-opencl-icd"
         )
     return [
-        DeviceInfo("opencl", index, each.name.strip(), runtime.identity(each, index), _suits(each))
+        DeviceInfo(
+            "opencl",
+            index,
+            each.name.strip(),
+            runtime.identity(each, index),
+            by_default=_suits(each),
+            lacks=tuple(EXTENSIONS[name][0] for name in _lacking(each)),
+        )
         for index, each in enumerate(_devices())
     ]
 
