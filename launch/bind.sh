@@ -10,14 +10,25 @@ tasks_on_this_slurm_node() {  # from a list such as 4(x2),3
     tr , '\n' <<<"${SLURM_STEP_TASKS_PER_NODE:-1}" |
         awk -F '[(x)]+' -v node="${SLURM_NODEID:-0}" '(seen += $2 ? $2 : 1) > node { print $1; exit }'
 }
-rank=${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${SLURM_LOCALID:-0}}}
-ranks=${OMPI_COMM_WORLD_LOCAL_SIZE:-${MPI_LOCALNRANKS:-$(tasks_on_this_slurm_node)}}
+first_set() { for name; do printenv "$name" && return; done; }
+# Open MPI, MPICH and Intel MPI, MVAPICH, Cray's two, and last Slurm, whose variables they inherit.
+rank=$(first_set OMPI_COMM_WORLD_LOCAL_RANK MPI_LOCALRANKID MV2_COMM_WORLD_LOCAL_RANK \
+    PMI_LOCAL_RANK PALS_LOCAL_RANKID SLURM_LOCALID || echo 0)
+ranks=$(first_set OMPI_COMM_WORLD_LOCAL_SIZE MPI_LOCALNRANKS MV2_COMM_WORLD_LOCAL_SIZE \
+    PMI_LOCAL_SIZE PALS_LOCAL_SIZE || tasks_on_this_slurm_node)
+ranks=$((ranks > rank ? ranks : rank + 1))
 
 installed_gpus() { { nvidia-smi -L 2>/dev/null || true; } | grep -o 'GPU-[0-9a-f-]*' | paste -sd, -; }
 IFS=, read -ra gpus <<<"${CUDA_VISIBLE_DEVICES-$(installed_gpus)}"
-export CUDA_VISIBLE_DEVICES=${gpus[rank]:-}
-if ((rank < ${#gpus[@]})); then
-    exec "$@"  # unpinned: it mostly sleeps, and rank 0 sorts on every core that it may use
+
+# A rank with a GPU stays unpinned: it mostly sleeps, and rank 0 sorts on every core that it may use.
+# Under --gpus-per-task or --gpu-bind, Slurm has dealt out the GPUs, and each task sees only its own.
+if ((${#gpus[@]})) && [[ ${SLURM_GPUS_PER_TASK:-} || ${SLURM_GPUS_ON_NODE:-0} -gt ${#gpus[@]} ]]; then
+    exec "$@"
+elif ((rank < ${#gpus[@]})); then
+    CUDA_VISIBLE_DEVICES=${gpus[rank]} exec "$@"
+elif ((${#gpus[@]} != 1)); then  # a lone one may be this rank's own, as distpairs tells by its UUID
+    export CUDA_VISIBLE_DEVICES=
 fi
 
 allowed=$(python3 -c 'import os; print(*os.sched_getaffinity(0), sep="|")')

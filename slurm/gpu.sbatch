@@ -7,11 +7,10 @@
 #SBATCH --nodes=1
 #SBATCH --gpus-per-node=4
 #SBATCH --ntasks-per-node=5
-#SBATCH --exclusive
+#SBATCH --exclusive --mem=0
 #SBATCH --time=01:00:00
 
-# How srun starts the MPI that mpi4py loads. Set SLURM_MPI_TYPE if your site has another way.
-plugin=$([[ $(python3 -m mpi4py --mpi-lib-version) == "Open MPI"* ]] && echo pmix || echo pmi2)
-export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-$plugin}
+# The site's MPI plugin holds, or yours in SLURM_MPI_TYPE. This names one only where that would fail.
+mpi=$(python3 -m distpairs.mpi.launchers)
 
-srun --cpu-bind=none --kill-on-bad-exit distpairs "$@" --devices cpu,cuda
+srun ${mpi:+--mpi="$mpi"} --cpu-bind=none --kill-on-bad-exit distpairs "$@" --devices cpu,cuda

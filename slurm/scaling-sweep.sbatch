@@ -7,24 +7,23 @@
 #SBATCH --job-name=distpairs-scaling
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
-#SBATCH --exclusive
+#SBATCH --exclusive --mem=0
 #SBATCH --time=01:00:00
 set -e
 
-# How srun starts the MPI that mpi4py loads. Set SLURM_MPI_TYPE if your site has another way.
-plugin=$([[ $(python3 -m mpi4py --mpi-lib-version) == "Open MPI"* ]] && echo pmix || echo pmi2)
-export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-$plugin}
+# The site's MPI plugin holds, or yours in SLURM_MPI_TYPE. This names one only where that would fail.
+mpi=$(python3 -m distpairs.mpi.launchers)
 
 folder=scaling-$SLURM_JOB_ID
 mkdir -p "$folder"
 outputs=(--csv "$folder/scaling.csv" --plot "$folder/scaling.png")
 if (($# == 0)); then
-    exec srun --cpu-bind=none --kill-on-bad-exit distpairs scale "${outputs[@]}"
+    exec srun ${mpi:+--mpi="$mpi"} --cpu-bind=none --kill-on-bad-exit distpairs scale "${outputs[@]}"
 fi
 
 run_on() {  # so many nodes, the job that follows
-    srun --nodes "$1" --ntasks "$(($1 * SLURM_NTASKS_PER_NODE))" --cpu-bind=none --kill-on-bad-exit \
-        distpairs "${@:2}" -o "$folder/$1-nodes.h5"
+    srun ${mpi:+--mpi="$mpi"} --nodes "$1" --ntasks "$(($1 * SLURM_NTASKS_PER_NODE))" \
+        --cpu-bind=none --kill-on-bad-exit distpairs "${@:2}" -o "$folder/$1-nodes.h5"
 }
 for ((nodes = 1; nodes < SLURM_JOB_NUM_NODES; nodes *= 2)); do
     run_on "$nodes" "$@"

@@ -1,13 +1,13 @@
 """The ranks of a job. One process alone is a world too, and needs no MPI library."""
 
 import math
-import os
 import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from distpairs.base.errors import DistpairsError, InputError
+from distpairs.mpi import launchers
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,47 +15,36 @@ if TYPE_CHECKING:
 Comm = Any  # mpi4py's Intracomm, which is imported only where there is one
 
 
-def launcher_size() -> int:
-    """How many ranks a launcher says that it started; 1 if none started this process."""
-    names = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"]
-    # A batch script and a login shell see their job's variables too, but are not numbered steps.
-    in_step = int(os.environ.get("SLURM_STEP_ID", -1)) in range(0xFFFFFFF0)
-    if in_step and "SLURM_PTY_PORT" not in os.environ:
-        names += ["SLURM_STEP_NUM_TASKS"]
-    for name in names:
-        if name in os.environ:
-            return int(os.environ[name])
-    return 1
+def launched_comm(cautious: bool = False) -> Comm | None:
+    """The communicator of all ranks, if mpiexec or srun started several.
 
-
-def launched_comm() -> Comm | None:
-    """The communicator of all ranks, if mpiexec or srun started several."""
-    expected = launcher_size()
-    if expected == 1 and "PMIX_RANK" not in os.environ:
+    `cautious` also refuses a launcher under which MPI might abort.
+    """
+    started = launchers.launcher()
+    if started is None or (started.size == 1 and started.exact):
         return None
     try:
         import mpi4py
 
-        mpi4py.rc(initialize=False, finalize=True)  # MPICH would abort under Open MPI's launcher
+        mpi4py.rc(initialize=False, finalize=True)
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
+        if started.size == 1:
+            return None
         raise InputError(
-            f"a launcher started {expected} ranks, but no MPI library loads. Load your site's MPI "
-            f"module, or run `pip install mpich`. ({str(error).splitlines()[0]})"
+            f"a launcher started {started.size} ranks, but no MPI library loads. Load your site's "
+            f"MPI module, or run `pip install mpich`. ({str(error).splitlines()[0]})"
         ) from None
-    vendor = MPI.get_vendor()[0]
-    foreign = "OMPI_COMM_WORLD_SIZE" in os.environ and vendor == "MPICH"
-    if foreign and expected == 1:
-        return None
+    library = launchers.library_version()
+    foreign = launchers.cannot_start(library) or (cautious and launchers.may_not_start(library))
     if not (foreign or MPI.Is_initialized()):
         MPI.Init_thread()
-    if (size := 1 if foreign else MPI.COMM_WORLD.size) < expected:
+    if (size := 1 if foreign else MPI.COMM_WORLD.size) < started.size:
         raise InputError(
-            f"the launcher started {expected} ranks, but MPI sees {size}: the launcher does not "
-            f"belong to the MPI in use, {vendor}. Use that MPI's own mpiexec, or "
-            "`srun --mpi=pmi2` for MPICH and `srun --mpi=pmix` for Open MPI."
+            f"the launcher started {started.size} ranks, but MPI sees {size}: the launcher does "
+            f"not belong to the MPI in use, {launchers.library_name(library)}. {launchers.REMEDY}"
         )
-    return MPI.COMM_WORLD
+    return None if foreign else MPI.COMM_WORLD
 
 
 class World:

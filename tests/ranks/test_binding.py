@@ -6,7 +6,7 @@ from distpairs.backends import discovery
 from distpairs.backends.discovery import bind_device
 from distpairs.base.errors import DistpairsWarning, InputError
 from distpairs.mpi.binding import DeviceInfo, Offer, follow, share_cores, share_out
-from distpairs.mpi.world import World, launcher_size
+from distpairs.mpi.world import World
 
 CPU = DeviceInfo("cpu", 0, "a processor", "cpu")
 BOARD = DeviceInfo("fpga", 0, "a board", "board")
@@ -118,19 +118,3 @@ def test_an_explicit_binding_is_followed_or_refused():
 def test_bad_settings_are_named(settings, cause):
     with pytest.raises(InputError, match=cause):
         bind_device(World(), **settings)
-
-
-@pytest.mark.parametrize(
-    ("variables", "size"),
-    [
-        ({"SLURM_NTASKS": "8"}, 1),  # a batch script
-        ({"SLURM_STEP_ID": "4294967290", "SLURM_STEP_NUM_TASKS": "8"}, 1),  # salloc's shell
-        ({"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "8", "SLURM_PTY_PORT": "1"}, 1),
-        ({"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "8"}, 8),
-        ({"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2", "PMI_SIZE": "8"}, 8),
-        ({"OMPI_COMM_WORLD_SIZE": "3"}, 3),
-    ],
-)
-def test_what_a_launcher_says_it_started(monkeypatch, variables, size):
-    monkeypatch.setattr("os.environ", variables)
-    assert launcher_size() == size

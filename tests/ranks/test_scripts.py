@@ -32,15 +32,31 @@ def test_a_workstation_needs_no_launcher_for_its_cores_alone():
     assert "drives" in run("workstation.sh", "devices", "--devices", "cpu", MPIEXEC="false")
 
 
-def bound(rank, tasks, gpus):
+def bound(rank, tasks, gpus, **more):
     node = {"SLURM_NODEID": "2", "SLURM_STEP_TASKS_PER_NODE": f"9(x2),{tasks},7"}
     node |= {"SLURM_LOCALID": str(rank), "CUDA_VISIBLE_DEVICES": gpus}
-    gpu, *cores = run("bind.sh", sys.executable, "-c", SHOW, **node)
+    gpu, *cores = run("bind.sh", sys.executable, "-c", SHOW, **node, **more)
     return gpu, set(map(int, cores))
 
 
 def test_the_first_ranks_each_see_one_gpu():
     assert [bound(rank, 3, "3,5")[0] for rank in range(3)] == ["3", "5", "-"]
+
+
+@pytest.mark.parametrize("sign", [{"SLURM_GPUS_ON_NODE": "4"}, {"SLURM_GPUS_PER_TASK": "1"}])
+@pytest.mark.parametrize("own", ["0", "0,1"])
+def test_a_task_keeps_the_gpus_that_slurm_dealt_it(sign, own):
+    assert bound(2, 4, own, **sign) == (own, os.sched_getaffinity(0))
+
+
+def test_a_lone_gpu_is_never_hidden():
+    assert bound(1, 2, "0")[0] == "0"
+
+
+@pytest.mark.parametrize("name", ["PMI_LOCAL_RANK", "PALS_LOCAL_RANKID", "MPI_LOCALRANKID"])
+def test_the_innermost_launcher_numbers_the_ranks(name):
+    assert bound(0, 1, "3,5", **{name: "1"})[0] == "5"
+    assert bound(0, 1, "3,5", **{name: "2"})[0] == "-"
 
 
 def test_cpu_ranks_split_the_cores():

@@ -4,6 +4,7 @@ DISTPAIRS_TEST_PARTITION names the partition, and pytest's --basetemp must be se
 """
 
 import os
+import pty
 import re
 import shlex
 import signal
@@ -54,6 +55,26 @@ def finished(job, output):
 
 def test_cpu_nodes():
     assert len(finished(submit("cpu.sbatch", *COUNT, "-o", "out.h5"), "out.h5").ranks) == 2
+
+
+def test_a_single_task_under_pmix_needs_no_mpi(monkeypatch):
+    if "pmix" not in subprocess.getoutput("srun --mpi=list"):
+        pytest.skip("this Slurm has no PMIx")
+    monkeypatch.setenv("MPI4PY_LIBMPI", "missing.so")
+    slurm("srun", "-p", PARTITION, "--mpi=pmix", "-n1", "distpairs", *COUNT, "-o", "out.h5")
+    assert np.array_equal(read_result("out.h5")["counts"], true_counts(one_set(POINTS)))
+
+
+def test_srun_from_an_interactive_shell_is_guarded_and_the_shell_is_not():
+    pid, terminal = pty.fork()
+    if not pid:
+        os.execvp("srun", ["srun", "-p", PARTITION, "-n2", "--pty", "bash", "--norc"])
+    inner = "srun --overlap --mpi=none distpairs --version >inner 2>&1 </dev/null"
+    os.write(terminal, f"distpairs --version >typed 2>&1; {inner}; exit\n".encode())
+    os.waitpid(pid, 0)
+    os.close(terminal)
+    assert Path("typed").read_text().startswith("distpairs 0")
+    assert "distpairs 0" not in Path("inner").read_text()
 
 
 def test_a_heterogeneous_job_less_its_gpu_part(monkeypatch, tmp_path):
