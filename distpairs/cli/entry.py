@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with registry.starting(own_process=arguments is None), warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            world = World(launched_comm())
+            world = _world(words)
             meeting = None if world.comm is None else world.comm.Dup()
             _dispatch(words, world)
         sys.stdout.flush()
@@ -44,6 +44,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if meeting is None or _all_arrive(meeting, math.inf if world.rank else PATIENCE_SECONDS):
         return 0
     return _abort(world, 0)  # MPI would wait for a frozen rank as it finalises
+
+
+def _world(words: list[str]) -> World:
+    is_doctor = words[:1] == ["doctor"]  # which reports a wrong launcher, and goes on
+    try:
+        return World(launched_comm(cautious=is_doctor))
+    except InputError:
+        if is_doctor:
+            return World()
+        raise
 
 
 def _dispatch(words: list[str], world: World) -> None:

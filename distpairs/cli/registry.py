@@ -22,6 +22,7 @@ COMMANDS = {name: kind.purpose for name, kind in KINDS.items()} | {
     "predict": "Predict a job's time on the device here, or on an FPGA board",
     "fpga build": "Write an FPGA design's source, and build it with the vendor's compiler",
     "devices": "List the devices here, and which rank would drive which",
+    "doctor": "Test the installation, the launcher and every device, and say what to change",
     "scale": "Measure strong and weak scaling, and simulate larger clusters",
     "examples": "List the example jobs, or copy one",
 }

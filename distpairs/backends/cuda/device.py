@@ -15,6 +15,7 @@ from distpairs.mpi.binding import DeviceInfo
 
 NOT_INITIALIZED = 3  # the driver's error
 COMPILE_OPTIONS = ("--fmad=false", "--std=c++17", "--disable-warnings")
+CAPABILITY_ATTRIBUTES = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 
 
 @cache
@@ -27,7 +28,7 @@ def find() -> list[DeviceInfo]:
             "no NVIDIA driver is installed. For an NVIDIA GPU: apt install nvidia-driver "
             "(Debian), or ubuntu-drivers install"
         ) from None
-    count, version = ctypes.c_int(), ctypes.c_int()
+    count = ctypes.c_int()
     if status := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
         if status == NOT_INITIALIZED:  # as after a fork, where another library had started it
             raise Absent(
@@ -35,9 +36,7 @@ def find() -> list[DeviceInfo]:
             )
         raise Absent(f"the NVIDIA driver shows no GPU (error {status}); see CUDA_VISIBLE_DEVICES")
     if find_spec("cupy") is None:
-        driver.cuDriverGetVersion(ctypes.byref(version))
-        package = f"cupy-cuda{min(version.value // 1000, 13)}x"
-        raise Absent(f"there is an NVIDIA GPU, but no CuPy: pip install {package}", mendable=True)
+        raise Absent(f"there is an NVIDIA GPU, but no CuPy. {requirement(0)}", mendable=True)
 
     found = []
     for index in range(count.value):
@@ -46,6 +45,20 @@ def find() -> list[DeviceInfo]:
         driver.cuDeviceGetUuid_v2(uuid, index)
         found.append(DeviceInfo("cuda", index, name.value.decode(), uuid.raw.hex()))
     return found
+
+
+def requirement(index: int) -> str:
+    """What this GPU needs. CUDA 13 has dropped compute capabilities under 7.5, such as V100's."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    version, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    for part, attribute in zip((major, minor), CAPABILITY_ATTRIBUTES, strict=True):
+        driver.cuDeviceGetAttribute(ctypes.byref(part), attribute, index)
+    if major.value < 6:  # for atomic sums of float64
+        return f"It has compute capability {major.value}.{minor.value}, and distpairs needs 6.0."
+    cuda = 13 if version.value >= 13000 and (major.value, minor.value) >= (7, 5) else 12
+    newer_driver = "a driver for CUDA 12, and " if version.value < 12000 else ""
+    return f"It needs {newer_driver}this CuPy and no other: pip install 'cupy-cuda{cuda}x[ctk]'"
 
 
 class Cuda(Accelerator):
