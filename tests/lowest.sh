@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Runs tests with the lowest version of every library that pyproject.toml allows.
+#
+#   tests/lowest.sh PYTHON [arguments of pytest]
+#
+# The environment is kept in LOWEST. The FPGA emulator is left out, since it wants a newer pyopencl.
+venv=$(realpath -m "${LOWEST:-$(dirname "$0")/../build/lowest}")
+source "$(dirname "$0")/scratch.sh"
+cd "$repository"
+
+extras=$("$python" -c '
+import tomllib
+names = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]
+print(*(f"--extra={name}" for name in names if not name.startswith(("cuda", "fpga", "dev", "mpich"))))')
+
+[[ -d $venv ]] || "$python" -m venv "$venv"
+"$venv/bin/pip" install -q uv mpich hypothesis pytest pytest-mpi pytest-timeout
+"$venv/bin/uv" pip compile -q pyproject.toml $extras --python "$venv/bin/python" \
+  --resolution lowest-direct --no-annotate -o "$scratch/lowest.txt"
+"$venv/bin/pip" install -q -r "$scratch/lowest.txt" --editable .
+OPENBLAS_NUM_THREADS=1 "$venv/bin/python" -m pytest -q -m "not mpi" "${@:2}"
