@@ -10,6 +10,11 @@ from distpairs.count.api import count_pairs as count_pairs
 from distpairs.count.api import PairCounter as PairCounter
 from distpairs.count.api import PairCounts as PairCounts
 from distpairs.count.live import LiveCounts as LiveCounts
+from distpairs.clustering.values import rebin as rebin
+from distpairs.clustering.values import combine as combine
+from distpairs.clustering.values import average as average
+from distpairs.clustering.exports import export as export
+from distpairs.clustering.exports import pycorr_counter as pycorr_counter
 from distpairs.scattering.atoms import Atoms as Atoms
 from distpairs.companions.stream.ring import RingReader as RingReader
 from distpairs.companions.stream.ring import RingWriter as RingWriter
@@ -22,23 +27,30 @@ from distpairs.base.errors import InputError as InputError
 __version__: str
 
 def wtheta(
-    data: str | Path | Mapping[str, Any] | ArrayLike | None,
+    data: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None,
     randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None, *,
-    other: str | Path | Mapping[str, Any] | ArrayLike | None = None, bins: str | Path | ArrayLike,
+    other: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None,
+    bins: str | Path | ArrayLike,
     other_randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None,
-    split_randoms: int = 1, weights: str | int | None = None,
-    random_weights: str | int | None = None, other_weights: str | int | None = None,
+    split_randoms: int = 1, join_randoms_below: float | None = None, where: str | None = None,
+    random_where: str | None = None, other_where: str | None = None,
+    weights: str | int | ArrayLike | None = None,
+    random_weights: str | int | ArrayLike | None = None,
+    other_weights: str | int | ArrayLike | None = None,
+    bitwise_weights: str | int | ArrayLike | None = None, realizations: int | None = None,
+    bitwise_offset: int = 1, angular_weights: str | Path | ArrayLike | None = None,
     estimator: Literal['landy-szalay', 'natural', 'davis-peebles', 'hamilton'] = 'landy-szalay',
     jackknife: int | None = None, regions: str | int | None = None,
     regions_from: str | Path | None = None,
     scheme: Literal['match', 'simple', 'mean', 'first-point'] | None = None,
-    slices: str | None = None, reuse_rr: str | Path | None = None, mean_separation: bool = False,
-    seed: int = 0, units: Literal['deg', 'arcmin', 'arcsec', 'mas', 'rad'] = 'deg',
-    ra: str | int | None = None, dec: str | int | None = None,
-    coordinate_units: Literal['deg', 'rad', 'hour'] | None = None, output: str | Path | None = None,
-    devices: str | Sequence[str] | None = None, threads: int | None = None,
-    bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
-    checkpoint_every: float = 300, memory: int | str | None = None, comm: object = None
+    slices: str | None = None, cross_slices: bool = False, reuse_rr: str | Path | None = None,
+    mean_separation: bool | Literal['weighted'] = False, seed: int = 0,
+    units: Literal['deg', 'arcmin', 'arcsec', 'mas', 'rad'] = 'deg', ra: str | int | None = None,
+    dec: str | int | None = None, coordinate_units: Literal['deg', 'rad', 'hour'] | None = None,
+    output: str | Path | None = None, devices: str | Sequence[str] | None = None,
+    threads: int | None = None, bind: str | Sequence[str] | None = None,
+    precision: Literal['exact', 'single', 'u16'] = 'exact', checkpoint_every: float = 300,
+    memory: int | str | None = None, comm: object = None
 ) -> Result:
     """Measure the angular correlation function w(θ) of a catalogue, with its covariance.
 
@@ -57,15 +69,24 @@ def wtheta(
         bins: (KIND:FIRST:LAST:N) N lin or log bins, or a file of edges
         other_randoms: (FILE) the second catalogue's randoms (default: it shares the first's)
         split_randoms: (N) deal each random file into N sets: RR costs 1/N as much
-        weights: (COL) the column of weights
-        random_weights: (COL) the randoms' column of weights, or none (default: as the data's)
-        other_weights: (COL) the second catalogue's column, or none (default: as the data's)
+        join_randoms_below: (S) in the bins below S, count RR between the random sets too
+        where: (CUT) keep the rows where, say, "0.4 < Z < 0.6 and GOOD"
+        random_where: (CUT) the randoms' cut, or none (default: the data's)
+        other_where: (CUT) that of the second catalogue, likewise
+        weights: (COL) a column of weights, or a formula such as "A*B"
+        random_weights: (COL) the randoms' weights, or none (default: as the data's)
+        other_weights: (COL) the second catalogue's, or none (default: as the data's)
+        bitwise_weights: (COL) columns of whole numbers, with a bit for each run of fibre assignment
+        realizations: (N) of the bitwise weights (default: their bits, plus the offset)
+        bitwise_offset: (N) added to the number of bits that a pair shares
+        angular_weights: (FILE) a table of θ in degrees and the weight of data pairs at that angle
         estimator: the one at the root of the result, which keeps all four
         jackknife: (K) make K regions from the randoms
         regions: (COL) take jackknife regions from this column
         regions_from: (RESULT.h5) take the regions that an earlier run made
         scheme: how a sample treats pairs across regions (default: match)
         slices: (COL:A,B,...) correlate each slice of a column, with a joint covariance
+        cross_slices: correlate every two slices too
         reuse_rr: (RESULT.h5) take RR from an earlier result
         mean_separation: add each bin's mean over the data pairs
         seed: (N) for regions and random sets
@@ -84,32 +105,52 @@ def wtheta(
     """
 
 def xi(
-    data: str | Path | Mapping[str, Any] | ArrayLike | None,
+    data: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None,
     randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None, *,
-    other: str | Path | Mapping[str, Any] | ArrayLike | None = None, bins: str | Path | ArrayLike,
+    other: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None,
+    bins: str | Path | ArrayLike,
     other_randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None,
-    split_randoms: int = 1, weights: str | int | None = None,
-    random_weights: str | int | None = None, other_weights: str | int | None = None,
+    split_randoms: int = 1, join_randoms_below: float | None = None, where: str | None = None,
+    random_where: str | None = None, other_where: str | None = None,
+    weights: str | int | ArrayLike | None = None,
+    random_weights: str | int | ArrayLike | None = None,
+    other_weights: str | int | ArrayLike | None = None,
+    bitwise_weights: str | int | ArrayLike | None = None, realizations: int | None = None,
+    bitwise_offset: int = 1, angular_weights: str | Path | ArrayLike | None = None,
     estimator: Literal['landy-szalay', 'natural', 'davis-peebles', 'hamilton'] = 'landy-szalay',
     jackknife: int | None = None, regions: str | int | None = None,
     regions_from: str | Path | None = None,
     scheme: Literal['match', 'simple', 'mean', 'first-point'] | None = None,
-    slices: str | None = None, reuse_rr: str | Path | None = None, mean_separation: bool = False,
-    seed: int = 0, columns: str | int | Sequence[str | int] | None = None,
+    slices: str | None = None, cross_slices: bool = False, reuse_rr: str | Path | None = None,
+    mean_separation: bool | Literal['weighted'] = False, seed: int = 0,
+    mu_bins: int | str | Path | ArrayLike | None = None,
+    pi_bins: str | Path | ArrayLike | None = None,
+    line_of_sight: Literal['x', 'y', 'z', 'midpoint', 'first', 'second'] | None = None,
+    multipoles: int | Sequence[int] | ndarray | None = None, skip_empty_cells: bool = False,
+    columns: str | int | Sequence[str | int] | None = None, omega_m: float | None = None,
+    cosmology: Any | None = None, ra: str | int | None = None, dec: str | int | None = None,
+    redshift: str | int | None = None, distance: str | int | None = None,
+    coordinate_units: Literal['deg', 'rad', 'hour'] | None = None,
+    shifted_randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None,
+    other_shifted_randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None,
+    shifted_weights: str | int | ArrayLike | None = None, theta_cut: float | None = None,
     box: ArrayLike | None = None, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
     bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
     checkpoint_every: float = 300, memory: int | str | None = None, comm: object = None
 ) -> Result:
-    """Measure the correlation function ξ(r) of Cartesian points, with its covariance.
+    """Measure ξ(r), multipoles or w_p of a survey or a box, with their covariance.
 
     A catalogue is a file, a table with named columns, a tuple (x, y, z) or an (N, 3) array.
-    `randoms` are one or a list of them.
+    With a cosmology, its coordinates are RA, Dec and redshift. A list of them is joined into one.
+    `randoms` are one or a list of sets.
 
     >>> points = numpy.random.default_rng(0).uniform(0, 100, (2000, 3))
     >>> result = distpairs.xi(points, bins="lin:0:20:10", box=100, jackknife=27)
     >>> result["xi"].shape, result["covariance"].shape
     ((10,), (10, 10))
+    >>> distpairs.xi(points, bins="lin:0:20:10", mu_bins=20, box=100)["multipoles"].shape
+    (3, 10)
 
     Args:
         data: the catalogue
@@ -118,19 +159,44 @@ def xi(
         bins: (KIND:FIRST:LAST:N) N lin or log bins, or a file of edges
         other_randoms: (FILE) the second catalogue's randoms (default: it shares the first's)
         split_randoms: (N) deal each random file into N sets: RR costs 1/N as much
-        weights: (COL) the column of weights
-        random_weights: (COL) the randoms' column of weights, or none (default: as the data's)
-        other_weights: (COL) the second catalogue's column, or none (default: as the data's)
+        join_randoms_below: (S) in the bins below S, count RR between the random sets too
+        where: (CUT) keep the rows where, say, "0.4 < Z < 0.6 and GOOD"
+        random_where: (CUT) the randoms' cut, or none (default: the data's)
+        other_where: (CUT) that of the second catalogue, likewise
+        weights: (COL) a column of weights, or a formula such as "A*B"
+        random_weights: (COL) the randoms' weights, or none (default: as the data's)
+        other_weights: (COL) the second catalogue's, or none (default: as the data's)
+        bitwise_weights: (COL) columns of whole numbers, with a bit for each run of fibre assignment
+        realizations: (N) of the bitwise weights (default: their bits, plus the offset)
+        bitwise_offset: (N) added to the number of bits that a pair shares
+        angular_weights: (FILE) a table of θ in degrees and the weight of data pairs at that angle
         estimator: the one at the root of the result, which keeps all four
         jackknife: (K) make K regions from the randoms
         regions: (COL) take jackknife regions from this column
         regions_from: (RESULT.h5) take the regions that an earlier run made
         scheme: how a sample treats pairs across regions (default: match)
         slices: (COL:A,B,...) correlate each slice of a column, with a joint covariance
+        cross_slices: correlate every two slices too
         reuse_rr: (RESULT.h5) take RR from an earlier result
         mean_separation: add each bin's mean over the data pairs
         seed: (N) for regions and random sets
-        columns: (COL) the three columns of x, y and z
+        mu_bins: (BINS) bins of μ beside those of s: N from 0 to 1, or such as lin:-1:1:200
+        pi_bins: (BINS) bins of π beside those of r_p, such as lin:0:40:40 or lin:-40:40:80
+        line_of_sight: of the second axis (default: midpoint, or z in a box)
+        multipoles: (L) the orders ℓ, with bins of μ (default: 0 2 4)
+        skip_empty_cells: take multipoles or w_p from the cells that have random pairs, not NaN
+        columns: (COL) the three columns of x, y and z, or of RA, Dec and redshift
+        omega_m: (X) turn redshifts into Mpc/h by flat ΛCDM with this Ωm
+        cosmology: (NAME|FILE) or by one of astropy's, such as Planck18, or a table of z and distance
+        ra: (COL) the column of RA (default: found by its usual names)
+        dec: (COL) the column of Dec
+        redshift: (COL) the column of redshift (default: REDSHIFT or Z)
+        distance: (COL) a column of comoving distance, in its place
+        coordinate_units: of RA and Dec; hour is for RA alone (default: as the file says, or deg, or hour for a sexagesimal RA)
+        shifted_randoms: (FILE) after reconstruction: ξ = (DD − DS − SD + SS) / RR
+        other_shifted_randoms: (FILE) the second catalogue's (default: it shares the first's)
+        shifted_weights: (COL) the shifted randoms' weights, or none (default: as the randoms')
+        theta_cut: (DEG) drop the pairs at a smaller angle from every term
         box: (SIDE) a periodic box, which needs no randoms: one side, three, or three vectors
         output: (OUT.h5) where the result goes
         devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)

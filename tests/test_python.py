@@ -60,7 +60,7 @@ def test_the_example_in_help_runs(name):
     [
         ("xi", "bins: str | Path | ArrayLike"),
         ("xi", "box: ArrayLike | None = None"),
-        ("xi", "weights: str | int | None = None"),
+        ("xi", "regions: str | int | None = None"),
         ("xi", "output: str | Path | None = None"),
         ("scatter", "radiation: Literal['xray', 'neutron', 'none'] = 'xray'"),
         ("fdtd", "sources: Sequence[Mapping[str, Any]] | None = None"),

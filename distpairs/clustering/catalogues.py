@@ -1,82 +1,29 @@
-"""Reads a catalogue: which columns hold what, then positions, weights, regions and slices."""
+"""Reads catalogues: their cuts, and then positions, weights, bits, regions and slices."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.base.units import require_one_length
+from distpairs.clustering.choices import Choices, Columns, Role, Use
 from distpairs.clustering.chunks import Threads
-from distpairs.clustering.options import CorrelationOptions, Slices, WthetaOptions
-from distpairs.clustering.positions import cartesian_positions, sky_positions
+from distpairs.clustering.cosmology import Cosmology
+from distpairs.clustering.options import CorrelationOptions, Slices, WthetaOptions, XiOptions
+from distpairs.clustering.pair_weights import packed_bits
+from distpairs.clustering.positions import (
+    Positions,
+    cartesian_positions,
+    sky_positions,
+    survey_positions,
+)
 from distpairs.clustering.sources import Origin, open_source
-from distpairs.io.points import find_axes, require_room, stated_lengths
-from distpairs.io.sky import find_sky_columns
+from distpairs.io.points import require_room, stated_lengths
 from distpairs.io.tables import Table
-from distpairs.pairs.points import MAX_POINTS
+from distpairs.pairs.points import MAX_POINTS, real_array
 
-Role = Literal["data", "other", "randoms", "other_randoms"]
-
-
-class Columns(NamedTuple):
-    coordinates: list[int]
-    weights: int | None
-    slices: int | None
-    regions: int | None
-
-
-def _choose_columns(
-    table: Table, role: Role, options: CorrelationOptions, data_header: list[str]
-) -> Columns:
-    """The data must have every column that the options name; the other catalogues may lack some."""
-
-    def find(choice: str | None) -> int | None:
-        if not choice:
-            return None
-        # A column's number means nothing under another header than the data's.
-        alike = table.names == data_header or not any(table.names)
-        numbered = alike and choice.isdecimal() and 1 <= int(choice) <= len(table.names)
-        return table.column(choice) if numbered or role == "data" else table.find(choice)
-
-    own = _own_weights(role, options)
-    weights = own or options.weights
-    if weights and weights.lower() == "none":
-        weights = own = None
-    choices = [weights, options.slices.column if options.slices else None]
-    extras = [table.column(own) if own else find(weights), find(choices[1])]
-    regions = table.column(options.regions) if options.regions else None
-
-    named = options.coordinate_columns()
-    given = [find(choice) for choice in named]
-    if given.count(None) > named.count(None):  # all or none, lest a number fall on the wrong one
-        given = [None] * len(named)
-    if isinstance(options, WthetaOptions):
-        coordinates = find_sky_columns(table, given)
-    else:
-        coordinates = _cartesian_columns(table, given, [*extras, regions])
-
-    if role != "data":  # in a narrower table, the data's number may be that of a coordinate
-        extras = [
-            None if column in coordinates and str(choice).isdecimal() else column
-            for choice, column in zip(choices, extras, strict=True)
-        ]
-    return Columns(coordinates, extras[0], extras[1], regions)
-
-
-def _own_weights(role: Role, options: CorrelationOptions) -> str | None:
-    """The choice that was made for this very kind of catalogue."""
-    if role == "data":
-        return options.weights
-    return options.other_weights if role == "other" else options.random_weights
-
-
-def _cartesian_columns(table: Table, given: list[int | None], taken: list[int | None]) -> list[int]:
-    if axes := [column for column in given if column is not None]:
-        if not len(axes) == len(set(axes)) == 3:
-            raise InputError(f"{table.source}: --columns must name three different columns")
-        return axes
-    return find_axes(table, [k for k in taken if k is not None and len(table.numeric) > 3])
+ARRAYS = ("positions", "weights", "slices", "regions", "bits")
 
 
 @dataclass
@@ -85,84 +32,172 @@ class Catalogue:
     role: Role
     positions: np.ndarray
     digest: str  # of the positions
-    weights: np.ndarray | None
-    slices: np.ndarray | None  # from `_slices`; None if it is not cut
+    weights: np.ndarray | None = None
+    slices: np.ndarray | None = None  # from `_slices`; None if it is not cut
     regions: np.ndarray | None = None  # int32
     region_names: np.ndarray | None = None  # what `regions` indexes, if they come from a column
+    bits: np.ndarray | None = None  # with the number in a row, from `packed_bits`
+    bit_count: int = 0
+    rows_cut: int = 0
 
 
-def read_catalogues(options: CorrelationOptions, threads: Threads) -> list[Catalogue]:
-    origins: dict[Role, list[Origin]] = {
-        "data": [options.data],
-        "other": [] if options.other is None else [options.other],
-        "randoms": options.randoms,
-        "other_randoms": options.other_randoms,
-    }
-    catalogues: list[Catalogue] = []
-    lengths: dict[str, str] = {}
-    for role, group in origins.items():
-        for index, origin in enumerate(group):
-            with open_source(origin, f"{role}[{index}]" if len(group) > 1 else role) as table:
-                if role == "data":
-                    data_header = table.names
-                chosen = _choose_columns(table, role, options, data_header)
-                lengths |= stated_lengths(table, chosen.coordinates)
-                require_one_length(lengths)
-                loaded = sum(len(catalogue.positions) for catalogue in catalogues)
-                require_room(loaded + table.rows(chosen.coordinates[0]), table.source)
-                catalogues.append(_read(table, chosen, role, options, threads))
-    if options.weights:
-        bare = [
-            c.name for c in catalogues if c.weights is None and not _own_weights(c.role, options)
-        ]
-        if bare:
-            warn(
-                f"{bare[0]}{f' and {len(bare) - 1} more' if bare[1:] else ''}: no column "
-                f"{options.weights!r}, so each point weighs 1. To say so, or to name another "
-                "column, give --random-weights or --other-weights"
-            )
+def read_catalogues(
+    options: CorrelationOptions, cosmology: Cosmology | None, threads: Threads
+) -> list[Catalogue]:
+    choices = Choices(options)
+    reader, catalogues = _Reader(options, choices, cosmology, threads), []
+    for role, group in choices.sources.items():
+        for index, parts in enumerate(group):
+            name = f"{role}[{index}]" if len(group) > 1 else role
+            names = [f"{name}[{k}]" for k in range(len(parts))] if parts[1:] else [name]
+            named = zip(parts, names, strict=True)
+            catalogues.append(_joined([reader.read(*part, role) for part in named], threads))
+    choices.warn_of_what_was_lacking()
     return catalogues
 
 
-def _read(
-    table: Table, chosen: Columns, role: Role, options: CorrelationOptions, threads: Threads
-) -> Catalogue:
-    names = regions = slices = None
-    # Columns that shrink come first, so that their float64 forms never lie beside the positions.
-    if chosen.regions is not None:
-        names, regions = _regions(table, chosen.regions, threads)
-    if chosen.slices is not None and options.slices:
-        slices = _slices(table, chosen.slices, options.slices, threads)
-    positions, digest, blank = (
-        sky_positions(table, chosen.coordinates, options.coordinate_units, threads)
-        if isinstance(options, WthetaOptions)
-        else cartesian_positions(table, chosen.coordinates, threads)
-    )
-    weights = None if chosen.weights is None else _weights(table, chosen.weights, blank)
+def share_region_names(catalogues: Sequence[Catalogue], threads: Threads) -> np.ndarray:
+    """Renumbers each catalogue's regions by the labels that any of them has, and returns those."""
+    own = [np.asarray(catalogue.region_names) for catalogue in catalogues]
+    names = np.unique(np.concatenate(own))
+    for catalogue, its_names in zip(catalogues, own, strict=True):
+        assert catalogue.regions is not None
+        if not np.array_equal(its_names, names):
+            numbers = names.searchsorted(its_names.astype(names.dtype)).astype(np.int32)
+            catalogue.regions = threads.take(numbers, catalogue.regions)
+    return names
 
-    columns = [positions, weights, slices, regions]
-    if len(lengths := {len(column) for column in columns if column is not None}) > 1:
+
+def _joined(parts: list[Catalogue], threads: Threads) -> Catalogue:
+    if len(parts) == 1:
+        return parts[0]
+    whole = replace(parts[0], name="+".join(part.name for part in parts))
+    if sum(len(part.positions) for part in parts) > MAX_POINTS:
+        raise InputError(f"{whole.name} has over {MAX_POINTS:,} rows")
+    if len({part.digest for part in parts}) < len(parts):
+        warn(f"{whole.name} holds the same points twice")
+    if whole.regions is not None:
+        whole.region_names = share_region_names(parts, threads)
+    for name in ARRAYS:
+        arrays = [array for part in parts if (array := getattr(part, name)) is not None]
+        if 0 < len(arrays) < len(parts):
+            raise InputError(f"only some parts of {whole.name} have the columns of the {name}")
+        setattr(whole, name, np.concatenate(arrays) if arrays else None)
+    whole.digest = "+".join(part.digest for part in parts)
+    whole.rows_cut = sum(part.rows_cut for part in parts)
+    return whole
+
+
+class _Reader:
+    """Remembers what the tables of one job must agree in."""
+
+    def __init__(
+        self,
+        options: CorrelationOptions,
+        choices: Choices,
+        cosmology: Cosmology | None,
+        threads: Threads,
+    ) -> None:
+        self._options, self._choices = options, choices
+        self._cosmology, self._threads = cosmology, threads
+        self._lengths: dict[str, str] = {}
+        self._loaded, self._bit_count = 0, 0
+
+    def read(self, origin: Origin, name: str, role: Role) -> Catalogue:
+        with open_source(origin, name) as table:
+            chosen = self._choices.columns(table, role, origin)
+            self._lengths |= stated_lengths(table, chosen.coordinates)
+            require_one_length(self._lengths)
+            require_room(self._loaded + table.rows(chosen.coordinates[0]), table.source)
+            kept = self._kept(table, chosen.cuts)
+            catalogue = self._read(table if kept is None else table.only(kept), chosen, role, kept)
+        self._loaded += len(catalogue.positions)
+        catalogue.rows_cut = 0 if kept is None else len(kept) - int(np.count_nonzero(kept))
+        if catalogue.bit_count:
+            if self._bit_count not in (0, catalogue.bit_count):
+                counts = f"{catalogue.bit_count} bits in a row, and the data {self._bit_count}"
+                raise InputError(f"{catalogue.name} has {counts}")
+            self._bit_count = catalogue.bit_count
+        return catalogue
+
+    def _kept(self, table: Table, cuts: list[Use]) -> np.ndarray | None:
+        if not cuts:
+            return None
+        masks = [formula.values(table, places, self._threads) for formula, places in cuts]
+        _require_equal_rows(table, masks)
+        if not (kept := np.logical_and.reduce(masks)).any():
+            raise InputError(f"the cut leaves none of the {len(kept):,} rows of {table.source}")
+        return kept
+
+    def _read(
+        self, table: Table, chosen: Columns, role: Role, kept: np.ndarray | None
+    ) -> Catalogue:
+        def rows_kept(given: np.ndarray) -> np.ndarray:
+            _require_equal_rows(table, [given] if kept is None else [given, kept])
+            return given if kept is None else given[kept]
+
+        threads, read = self._threads, Catalogue(table.source, role, np.empty(0), "")
+        # Columns that shrink come first, lest their float64 forms lie beside the positions.
+        if chosen.regions is not None:
+            read.region_names, read.regions = _regions(table, chosen.regions, threads)
+        if chosen.slices is not None and self._options.slices:
+            read.slices = _slices(table, chosen.slices, self._options.slices, threads)
+        if words := [*map(table.cells, chosen.bits), *map(rows_kept, chosen.given_bits)]:
+            _require_equal_rows(table, words)
+            read.bits, read.bit_count = packed_bits(words, table.source)
+        read.positions, read.digest, blank = self._positions(table, chosen.coordinates)
+        column = None
+        if chosen.weights is not None:
+            formula, places = chosen.weights
+            read.weights = formula.values(table, places, threads)
+            column = None if places[1:] else places[0]
+        elif chosen.given_weights is not None:
+            given = real_array(chosen.given_weights, f"the weights of {table.source}")
+            if given.ndim != 1:
+                raise InputError(
+                    f"the weights of {table.source} have shape {given.shape}, not (N,)"
+                )
+            read.weights = rows_kept(given)
+
+        arrays = {name: array for name in ARRAYS if (array := getattr(read, name)) is not None}
+        _require_equal_rows(table, [*arrays.values()])
+        if not len(blank) < len(read.positions) <= MAX_POINTS:
+            raise InputError(f"{table.source} must have 1 to {MAX_POINTS:,} rows with a position")
+        if read.weights is not None:
+            _check_weights(table, read.weights, column, blank)
+        if len(blank):
+            first = table.where(blank[0])
+            warn(f"left out {len(blank):,} rows with no position; the first is {first}")
+            vars(read).update({name: np.delete(array, blank, 0) for name, array in arrays.items()})
+        return read
+
+    def _positions(self, table: Table, columns: list[int]) -> Positions:
+        options, threads = self._options, self._threads
+        if isinstance(options, WthetaOptions):
+            return sky_positions(table, columns, options.coordinate_units, threads)
+        assert isinstance(options, XiOptions)
+        if not options.on_sky:
+            return cartesian_positions(table, columns, threads)
+        return survey_positions(table, columns, options.coordinate_units, self._cosmology, threads)
+
+
+def _require_equal_rows(table: Table, columns: Sequence[np.ndarray]) -> None:
+    if len(lengths := set(map(len, columns))) > 1:
         raise InputError(f"{table.source}: the columns differ in length: {sorted(lengths)}")
-    if not len(blank) < len(positions) <= MAX_POINTS:
-        raise InputError(f"{table.source} must have 1 to {MAX_POINTS:,} rows with a position")
-    if len(blank):
-        warn(f"left out {len(blank):,} rows with no position; the first is {table.where(blank[0])}")
-        positions = np.delete(positions, blank, axis=0)
-        weights, slices, regions = (c if c is None else np.delete(c, blank) for c in columns[1:])
-    return Catalogue(table.source, role, positions, digest, weights, slices, regions, names)
 
 
-def _weights(table: Table, column: int, blank: np.ndarray) -> np.ndarray:
-    weights = table.numbers([column], missing=True)[:, 0]
-    if len(missing := np.setdiff1d(np.flatnonzero(np.isnan(weights)), blank)):
-        raise InputError(f"{table.where(missing[0], column)}: the weight is empty or NaN")
+def _check_weights(
+    table: Table, weights: np.ndarray, column: int | None, blank: np.ndarray
+) -> None:
+    if len(faulty := np.setdiff1d(np.flatnonzero(~np.isfinite(weights)), blank)):
+        fault = "empty or NaN" if np.isnan(weights[faulty[0]]) else "infinite"
+        raise InputError(f"{table.where(faulty[0], column)}: the weight is {fault}")
     if (negative := weights < 0).any():
         row = int(negative.argmax())
         warn(
             f"{negative.sum():,} weights are negative, and count as such; the first is "
             f"{weights[row]:g} in {table.where(row, column)}"
         )
-    return weights
 
 
 def _slices(table: Table, column: int, slices: Slices, threads: Threads) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Refusals and warnings about what would ruin a correlation function."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,35 +10,78 @@ from distpairs.base.errors import InputError, warn
 from distpairs.base.host import require_memory
 from distpairs.clustering.catalogues import Catalogue
 from distpairs.clustering.chunks import Threads
-from distpairs.clustering.counts import Sample, total
-from distpairs.clustering.options import VALUES, CorrelationOptions
+from distpairs.clustering.estimates import require_estimator, statistic_of
+from distpairs.clustering.options import CorrelationOptions
+from distpairs.clustering.pair_weights import set_bits
 from distpairs.clustering.regions import nearest_centres, subsample
+from distpairs.clustering.samples import Tracer
+from distpairs.clustering.separations import Distances
+from distpairs.clustering.sums import has_two_axes, total
+from distpairs.count.api import SAME_POINTS
 from distpairs.jobs.result import Result
 from distpairs.pairs.box import inverse_of, vectors_of
 
 COVARIANCE_COPIES = 15  # five matrices, their image as a file, and its growth
+SUMS_COPIES = 4  # counts and weighted sums, and their image as a file
 
 PROBES = 1000
 LANDMARKS = 8000
 TOO_FEW = 20  # points that say nothing of a footprint
 DATA_PER_CELL = 25  # so many that clustering alone seldom empties a cell
+SET_PROBES, SET_CELLS = 4000, 32
 
 
 def check_catalogue_options(options: CorrelationOptions, kind: str, box: np.ndarray | None) -> None:
     """Not a validator of the options, since only rank 0 is given the catalogues."""
-    if not options.randoms:
-        if box is None:
-            otherwise = ", or the --box of a periodic simulation" if kind == "xi" else ""
-            raise InputError(f"{kind} needs --randoms{otherwise}")
-        for name in ("other_randoms", "random_weights", "reuse_rr"):
-            if getattr(options, name):
-                raise InputError(f"{name} needs randoms")
-    if options.other is None and (options.other_randoms or options.other_weights):
-        raise InputError("other_randoms and other_weights need a second catalogue")
+    if not options.randoms and box is None:
+        otherwise = ", or the --box of a periodic simulation" if kind == "xi" else ""
+        raise InputError(f"{kind} needs --randoms{otherwise}")
+    given = {name for name, value in options if value}
+    randoms = {"randoms", "shifted_randoms"}
+    for names, needed, what in [
+        ({"other_randoms", "reuse_rr"}, {"randoms"}, "needs randoms"),
+        ({"random_weights", "random_where", "join_randoms_below"}, randoms, "needs randoms"),
+        (
+            {"other_shifted_randoms", "shifted_weights"},
+            {"shifted_randoms"},
+            "needs shifted_randoms",
+        ),
+        ({n for n in given if n.startswith("other_")}, {"other"}, "would need a second catalogue"),
+    ]:
+        if names & given and not needed & given:
+            raise InputError(f"{min(names & given)} {what}")
+    if {"other_randoms", "shifted_randoms"} <= given and "other_shifted_randoms" not in given:
+        raise InputError("a second catalogue with its own randoms needs other_shifted_randoms too")
+    require_estimator(options.estimator, "shifted_randoms" in given)
 
 
 def check_covariance_fits(values: int) -> None:
     require_memory(8 * COVARIANCE_COPIES * values**2, f"the covariance of {values:,} bins")
+
+
+def check_sums_fit(normalisations: Mapping[str, np.ndarray], separations: Distances) -> None:
+    rows = sum(normalisation[..., 0, 0].size for normalisation in normalisations.values())
+    cells = len(separations.bins) * (len(separations.axis) if separations.axis else 1)
+    what = f"the sums of {cells:,} bins for each of {rows // 3:,} terms and regions"
+    require_memory(8 * SUMS_COPIES * rows * cells, what)
+
+
+def check_bits(
+    catalogues: Sequence[Catalogue], realizations: int, offset: int, threads: Threads
+) -> None:
+    for catalogue in catalogues:
+        if (bits := catalogue.bits) is not None:
+            most = max(threads.each_chunk(partial(_most_bits, bits), len(bits)))
+            if most + offset > realizations:
+                warn(
+                    f"{catalogue.name}: a point has {most} bits set, which with an offset of "
+                    f"{offset} is more than the {realizations} realizations: check "
+                    "--realizations and --bitwise-offset"
+                )
+
+
+def _most_bits(bits: np.ndarray, rows: slice) -> int:
+    return int(set_bits(bits[rows]).max())
 
 
 def check_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool) -> None:
@@ -57,8 +102,20 @@ def check_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool) -> None:
 
 
 def check_catalogues(catalogues: Sequence[Catalogue], threads: Threads) -> None:
-    randoms = [c for c in catalogues if c.role == "randoms"]
-    other_randoms = [c for c in catalogues if c.role == "other_randoms"]
+    by_role: dict[str, list[Catalogue]] = defaultdict(list)
+    for catalogue in catalogues:
+        by_role[catalogue.role].append(catalogue)
+    randoms, other_randoms = by_role["randoms"], by_role["other_randoms"]
+    if by_role["other"] and by_role["other"][0].digest == catalogues[0].digest:
+        warn(SAME_POINTS.format(f"{catalogues[0].name} and {by_role['other'][0].name}"))
+    for sets in by_role.values():
+        if len(sets) > 1 and (unlike := _unlike_sets([c.positions for c in sets], threads)):
+            a, b = (sets[k].name for k in unlike)
+            warn(
+                f"{a} and {b} have different footprints, but each random set must cover the whole "
+                f"survey, or the result is wrong. Join the parts of one set with a plus, as in "
+                f"north.fits+south.fits, or in Python as a list within the list"
+            )
     for catalogue in catalogues:
         own = {"data": randoms, "other": other_randoms or randoms}.get(catalogue.role)
         positions = [random.positions for random in own or ()]
@@ -74,13 +131,15 @@ def check_catalogues(catalogues: Sequence[Catalogue], threads: Threads) -> None:
 
 
 def check_pairs_exist(
-    normalisations: Mapping[str, np.ndarray], samples: Sequence[Sample], options: CorrelationOptions
+    normalisations: Mapping[str, np.ndarray],
+    samples: Sequence[tuple[Tracer, Tracer]],
+    options: CorrelationOptions,
 ) -> None:
     for term, normalisation in normalisations.items():
-        for index in np.flatnonzero(total(normalisation) == 0).tolist():
-            sample, where = samples[index], ""
+        for index in np.flatnonzero((total(normalisation) == 0).any(axis=(1, 2))).tolist():
+            sample, where = samples[index][0], ""
             if options.slices is not None:
-                lower, upper = options.slices.edges[index : index + 2]
+                lower, upper = options.slices.edges[options.slice_pairs()[index][0] :][:2]
                 where = f" where {lower:g} ≤ {options.slices.column} < {upper:g}"
             raise InputError(
                 f"there are no {term.upper()} pairs{where}: too few points ({len(sample.data):,} "
@@ -106,9 +165,9 @@ def check_spread(catalogues: Sequence[Catalogue], regions: int) -> None:
             )
 
 
-def check_regions(names: np.ndarray, normalisations: Mapping[str, np.ndarray], bins: int) -> None:
+def check_regions(names: np.ndarray, normalisations: Mapping[str, np.ndarray]) -> None:
     term = "rr" if "rr" in normalisations else "dd"
-    sizes = np.abs(normalisations[term]).sum(axis=(0, 1, 3))
+    sizes = np.abs(normalisations[term]).sum(axis=(0, 1, 3, 4))
     # Such as those of a misspelt label, or of a -1 that stands for none.
     if len(small := names[sizes <= np.median(sizes) / 5]):
         warn(
@@ -116,21 +175,24 @@ def check_regions(names: np.ndarray, normalisations: Mapping[str, np.ndarray], b
             f"{'randoms' if term == 'rr' else 'points'} (the first is {small[0]}), "
             "but a jackknife takes its regions to be of about equal size"
         )
-    values = bins * len(normalisations[term])
-    if len(names) <= values:
+
+
+def check_invertible(values: int, samples: int, what: str = "regions") -> None:
+    if samples <= values:
         warn(
-            f"the covariance of {values} bins from {len(names)} regions is singular: its diagonal "
-            "serves, but to invert it needs more regions than bins"
+            f"the covariance of {values} bins from {samples} {what} is singular: its diagonal "
+            f"serves, but to invert it needs more {what} than bins, as rebin can leave"
         )
 
 
 def warn_of_empty_bins(result: Result) -> None:
-    name = VALUES[result.kind]
+    name = statistic_of(result)
     undefined, findings = np.isnan(result[name]), []
     if undefined.any():
-        findings.append(
-            f"{name} is NaN in {_bins(result, undefined)}, which no random pair reaches"
-        )
+        why = "which no random pair reaches"
+        if has_two_axes(result) and not result.attributes.get("skip_empty_cells"):
+            why = "where a cell has no random pair; --skip-empty-cells or wider bins mend that"
+        findings.append(f"{name} is NaN in {_bins(result, undefined)}, {why}")
     if "jackknife/samples" in result and (thin := np.isnan(result["sigma"]) & ~undefined).any():
         findings.append(
             f"the error is NaN in {_bins(result, thin)}, where a jackknife sample has no pairs left"
@@ -140,10 +202,27 @@ def warn_of_empty_bins(result: Result) -> None:
 
 
 def _bins(result: Result, chosen: np.ndarray) -> str:
+    chosen = np.array(chosen.any(axis=-2)) if "mu_edges" in result else chosen
     first = np.argwhere(chosen)[0][-1]
     span = "{:.4g} to {:.4g} ".format(*result["edges"][first : first + 2])
     span = (span + result.units.get("edges", "")).strip()
     return f"the bin from {span}" if chosen.sum() == 1 else f"{chosen.sum()} bins (first: {span})"
+
+
+def _unlike_sets(sets: Sequence[np.ndarray], threads: Threads) -> tuple[int, int] | None:
+    """Two that fill the same cells with other shares of their points than chance would."""
+    rng = np.random.default_rng(0)
+    cells, shares = subsample(sets, SET_CELLS, rng), []
+    for positions in sets:
+        sample = subsample([positions], SET_PROBES, rng)
+        shares.append(np.bincount(nearest_centres(sample, cells, threads), None, len(cells)))
+    sizes = np.sum(shares, axis=1)
+    fractions = shares / sizes[:, None]
+    # Chance gives 0.4 of that root, and scatters by 0.05 of it.
+    usual = sizes.argmax()
+    chance = np.sqrt(len(cells) * (1 / sizes + 1 / sizes[usual]))
+    beyond = np.abs(fractions - fractions[usual]).sum(axis=1) / 2 - 0.7 * chance
+    return (int(usual), int(beyond.argmax())) if beyond.max() > 0.02 else None
 
 
 def _footprint_mismatch(

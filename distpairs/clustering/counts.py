@@ -1,153 +1,30 @@
-"""The sets of each slice, their DD, DR and RR as one query, and those sums by region."""
+"""Gathers the terms of all slices into as few queries as will do, and takes their sums apart."""
 
 import math
-from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from ctypes import c_int64
-from dataclasses import dataclass
-from itertools import chain, cycle, islice, pairwise
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from distpairs.base.kernels import chosen_instruction_set, library, pointer
-from distpairs.clustering.catalogues import Catalogue
 from distpairs.clustering.chunks import CHUNK_ROWS, Threads
-from distpairs.clustering.options import CorrelationOptions, Scheme
+from distpairs.clustering.options import CorrelationOptions
+from distpairs.clustering.pair_weights import Corrections
+from distpairs.clustering.samples import Pairing, Tracer, joined, pairings
+from distpairs.clustering.separations import Distances
+from distpairs.clustering.sums import PairSums, total
+from distpairs.count.api import offset_channels
+from distpairs.engine.coordinator import Coordinator
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.box import volume
 from distpairs.pairs.channels import Table
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
-from distpairs.pairs.query import Precision, Product, Query, Rows
+from distpairs.pairs.query import PairWeights, Product, Query, Rows
 
-Pairing = tuple[PointSet, PointSet | None]
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The point sets of one slice. A second catalogue without randoms shares the first's."""
-
-    data: PointSet
-    randoms: Sequence[PointSet]
-    other: PointSet | None = None
-    other_randoms: Sequence[PointSet] = ()
-
-    def pairings(self) -> Iterator[tuple[str, list[Pairing]]]:
-        """The pairs of sets that add up in each term. A data set always comes first."""
-        yield "dd", [(self.data, self.other)]
-        if not self.randoms:
-            return
-        yield "dr", [(self.data, randoms) for randoms in self.other_randoms or self.randoms]
-        if self.other is not None:
-            yield "rd", [(self.other, randoms) for randoms in self.randoms]
-        partners: Sequence[PointSet | None] = self.other_randoms or [None]
-        turns = max(len(self.randoms), len(partners))
-        yield "rr", list(islice(zip(cycle(self.randoms), cycle(partners)), turns))
-
-
-def samples_of(
-    catalogues: list[Catalogue], options: CorrelationOptions, region_count: int, threads: Threads
-) -> list[Sample]:
-    """Empties `catalogues`, so that each is freed as soon as its parts are made."""
-    slices: list[dict[str, list[PointSet]]] = [
-        defaultdict(list) for _ in range(options.slice_count)
-    ]
-    while catalogues:
-        catalogue = catalogues.pop(0)
-        points = PointSet(catalogue.positions, catalogue.weights, catalogue.regions, region_count)
-        sets = options.split_randoms if catalogue.role.endswith("randoms") else 1
-        parts = _divide(points, catalogue.slices, len(slices), sets, options.seed, threads)
-        for by_role, part in zip(slices, parts, strict=True):
-            by_role[catalogue.role] += part
-    return [
-        Sample(s["data"][0], s["randoms"], next(iter(s["other"]), None), s["other_randoms"])
-        for s in slices
-    ]
-
-
-def _divide(
-    points: PointSet,
-    slices: np.ndarray | None,
-    slice_count: int,
-    sets: int,
-    seed: int,
-    threads: Threads,
-) -> list[list[PointSet]]:
-    """The points as [slice][set]. Without `slices`, every slice holds the same whole sets."""
-    if slices is None and sets == 1:
-        return [[points]] * slice_count
-    kept = sets * (1 if slices is None else slice_count)
-    groups = np.empty(len(points), np.min_scalar_type(kept + sets))
-
-    def deal(rows: slice) -> np.ndarray:
-        rng = np.random.default_rng([seed, rows.start])
-        group = rng.permutation(np.arange(rows.start, rows.stop) % sets)
-        if slices is not None:
-            group += sets * slices[rows].astype(int)
-        groups[rows] = group
-        return np.bincount(group, minlength=kept + sets)[:kept]
-
-    bounds = np.cumsum([0, *np.sum(threads.each_chunk(deal, len(points)), axis=0)])
-    order = np.argsort(groups, kind="stable")
-    parts = [_select(points, order[start:stop], threads) for start, stop in pairwise(bounds)]
-    if slices is None:
-        return [parts] * slice_count
-    return [parts[start : start + sets] for start in range(0, kept, sets)]
-
-
-def _select(points: PointSet, rows: np.ndarray, threads: Threads) -> PointSet:
-    return PointSet(
-        threads.take(points.positions, rows),
-        None if points.weights is None else threads.take(points.weights, rows),
-        None if points.labels is None else threads.take(points.labels, rows),
-        points.label_count,
-    )
-
-
-@dataclass(frozen=True)
-class PairSums:
-    """One of DD, DR, RD and RR.
-
-    The three rows of a region hold the pairs with both points, only the first, and only the
-    second in it.
-    """
-
-    counts: np.ndarray  # int64 [slice, 3, region, bin]
-    weighted: np.ndarray  # Σ wᵢwⱼ [slice, 3, region, bin]
-    normalisation: np.ndarray  # Σ wᵢwⱼ over pairs at any distance [slice, 3, region, 1]
-
-    def fractions(self) -> np.ndarray:
-        """The share of all pairs in each bin."""
-        return ratio(total(self.weighted), total(self.normalisation))
-
-    def sample_fractions(self, dropped: Sequence[float]) -> np.ndarray:
-        """The same, [region, slice, bin], once a share of each of a region's rows is dropped."""
-
-        def samples(rows: np.ndarray) -> np.ndarray:
-            return total(rows) - np.einsum("r,srkb->ksb", dropped, rows)
-
-        # A sample with no pairs left is exactly 0, not the rounding error of a difference.
-        emptied = (samples(self.counts) == 0) & (total(self.counts) > 0)
-        return ratio(np.where(emptied, 0, samples(self.weighted)), samples(self.normalisation))
-
-
-def total(rows: np.ndarray) -> np.ndarray:
-    """The sum over regions. A pair across two regions is in two rows, and counts once."""
-    return rows[:, :2].sum(axis=(1, 2))
-
-
-def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """NaN where `below` is 0."""
-    return above / np.where(below == 0, np.nan, below)
-
-
-def dropped_shares(scheme: Scheme, term: str, regions: int) -> tuple[float, float, float]:
-    """How much of a region's three rows its sample leaves out."""
-    if scheme == "first-point":  # the data point is the first of DR and of RD alike
-        return {"dd": (1, 0.5, 0.5), "dr": (1, 1, 0), "rd": (1, 1, 0), "rr": (0, 0, 0)}[term]
-    match = regions / (2 + math.sqrt(2) * (regions - 1))
-    alpha = {"match": match, "simple": 1.0, "mean": 0.5}[scheme]
-    return (1, alpha, alpha)
+# The engine keeps several copies of a query's sums, so beyond this each table is counted alone.
+MOST_SHARED_CELLS = 4_000_000
 
 
 def region_weights(points: PointSet, threads: Threads) -> np.ndarray:
@@ -169,73 +46,221 @@ def region_weights(points: PointSet, threads: Threads) -> np.ndarray:
     return sum(chunks, np.zeros((2, regions)))
 
 
-def all_pairs(first: np.ndarray, second: np.ndarray | None) -> np.ndarray:
+def all_pairs(first: np.ndarray, second: np.ndarray | None, ordered: bool) -> np.ndarray:
     """The normalisation of two sets, or of one, from their `region_weights`."""
     a, squares = first
-    if second is None:  # the first point of a pair is the one in the lower region
-        before = np.cumsum(a) - a
-        rows = [(a * a - squares) / 2, a * (a.sum() - a - before), a * before]
-    else:
+    if second is not None:
         b = second[0]
         rows = [a * b, a * (b.sum() - b), b * (a.sum() - a)]
-    return np.array(rows)[:, :, None]
+    elif ordered:
+        rows = [a * a - squares, a * (a.sum() - a), a * (a.sum() - a)]
+    else:  # the first point of a pair is the one in the lower region
+        before = np.cumsum(a) - a
+        rows = [(a * a - squares) / 2, a * (a.sum() - a - before), a * before]
+    return np.array(rows)[:, :, None, None]
+
+
+class _Way(NamedTuple):
+    """How a table is counted. Tables that agree in it can share a query."""
+
+    bins: Bins
+    pair_weights: PairWeights | None = None
+    with_means: bool = False
+
+
+@dataclass(eq=False)
+class _Tally:
+    """One table: a term of one or more slices, in all bins or in those on one side of a join."""
+
+    name: str
+    term: str
+    pairings: list[Pairing]  # each in the order in which it is counted
+    way: _Way
+    normalisation: np.ndarray
+    both_orders: bool = False
+    reverse_of: "_Tally | None" = None  # which counts this one too
 
 
 class Terms:
-    """Gathers the query. A term that several slices share, such as an uncut RR, is counted once."""
+    """What several slices share, such as an uncut RR, is counted once."""
 
-    def __init__(self, samples: Sequence[Sample], threads: Threads) -> None:
-        self._sets: list[PointSet] = []
-        self._places: dict[int, int] = {}
-        self._products: dict[str, list[Product]] = {}  # by table
-        self._tables: dict[str, list[str]] = {}  # by term, one for each slice
-        names: dict[tuple[tuple[int, int | None], ...], str] = {}
-        for index, sample in enumerate(samples):
-            for term, pairings in sample.pairings():
-                key = tuple(
-                    (self._place(a), None if b is None else self._place(b)) for a, b in pairings
-                )
-                table = names.setdefault(key, f"{term}{index}")
-                self._products[table] = [Product(a, b, table) for a, b in key]
-                self._tables.setdefault(term, []).append(table)
+    def __init__(
+        self,
+        samples: Sequence[tuple[Tracer, Tracer]],
+        separations: Distances,
+        corrections: Corrections,
+        options: CorrelationOptions,
+        threads: Threads,
+    ) -> None:
+        self._separations, self._options = separations, options
+        self._corrections, self._threads = corrections, threads
+        self._ordered = bool(separations.axis and separations.axis.ordered)
+        self._regions = samples[0][0].data.label_count
+        self._singles: dict[int, tuple[PointSet, PointSet, np.ndarray]] = {}
+        self._joins: dict[tuple[int, ...], PointSet] = {}
+        self._factors: dict[int, PairWeights | None] = {}
+        self._tallies: dict[tuple[object, ...], _Tally] = {}
+        self._parts: dict[str, list[list[_Tally]]] = {}  # by term: [slice][run of bins]
+        with_rd = self._ordered or any(a.data is not b.data for a, b in samples)
+        for index, (first, second) in enumerate(samples):
+            for term, pairs in pairings(first, second, with_rd):
+                parts = self._runs(term, pairs)
+                tallies = [self._tally(f"{term}{index}", term, *part) for part in parts]
+                self._parts.setdefault(term, []).append(tallies)
+        if separations.axis and separations.axis.mirrors:
+            self._pair_reverses()
+        self.normalisations = {term: self._normalisation(term) for term in self._parts}
 
-        weights = [region_weights(points, threads) for points in self._sets]
+    def queries(self, without: Container[str] = ()) -> list[Query]:
+        tallies = [t for t in self._wanted(without) if t.reverse_of is None]
+        cells = math.prod(self._query(tallies[:1]).cell_shape) * 3 * self._regions
+        groups: dict[object, list[_Tally]] = {}
+        for tally in tallies:
+            shares = cells * len(tallies) <= MOST_SHARED_CELLS
+            groups.setdefault(tally.way if shares else tally, []).append(tally)
+        return [self._query(group) for group in groups.values()]
 
-        def pairs(product: Product) -> np.ndarray:
-            second = None if product.second is None else weights[product.second]
-            return all_pairs(weights[product.first], second)
+    def count(
+        self, pool: Coordinator, without: Container[str] = ()
+    ) -> tuple[dict[str, PairSums], np.ndarray | None]:
+        """The sums of each term, and the data pairs' mean separations if they are wanted."""
+        steps = [(query, True) for query in self.queries(without)]
+        if len(steps) > 1:
+            # The first release counted all terms as one query, and the means apart.
+            wanted = self._wanted(without)
+            whole = self._query(wanted, _Way(self._separations.bins))
+            plain = all(t.way.with_means or t.way == _Way(whole.bins) for t in wanted)
+            if plain and not (whole.second_axis or wanted[0].way.pair_weights):
+                with_means = [(q, False) for q, _ in steps if set(q.also) - {"square"}]
+                steps = [(whole, True), *with_means] if pool.would_resume(whole) else steps
+        counted: dict[str, Table] = {}
+        for query, resumable in steps:
+            for name, table in pool.count(query, resumable).items():
+                counted[name] = table | {
+                    "count": table["count"].copy()
+                }  # and frees the other words
+        sums = {term: self._sums(term, counted) for term in self._parts if term not in without}
+        if not self._options.mean_separation:
+            return sums, None
+        tables = [self._table(parts[0], counted) for parts in self._parts["dd"]]
+        totals = [{name: total(rows[None])[0] for name, rows in t.items()} for t in tables]
+        return sums, np.array([*map(self._separations.means, totals)])
 
-        self.normalisations = {
-            term: np.array([sum(map(pairs, self._products[table])) for table in tables])
-            for term, tables in self._tables.items()
-        }
+    def singly_weighted(self, points: PointSet) -> PointSet:
+        return self._single(points)[1]
 
-    def query(
-        self, bins: Bins, box: np.ndarray | None, precision: Precision, without: Container[str]
-    ) -> Query:
-        wanted = [tables for term, tables in self._tables.items() if term not in without]
-        products = [p for table in dict.fromkeys(chain(*wanted)) for p in self._products[table]]
-        return Query(Index(self._sets, box), products, bins, Rows.BY_REGION, precision)
+    def _single(self, points: PointSet) -> tuple[PointSet, PointSet, np.ndarray]:
+        """The set; the same with its bits as plain weights; and the `region_weights` of that."""
+        if id(points) not in self._singles:
+            single = self._corrections.singly_weighted(points, self._threads)
+            self._singles[id(points)] = points, single, region_weights(single, self._threads)
+        return self._singles[id(points)]
 
-    def sums(self, counted: Mapping[str, Table]) -> dict[str, PairSums]:
-        """The sums of each term that was counted."""
-        sums = {}
-        for term, tables in self._tables.items():
-            if tables[0] in counted:
-                parts = [counted[table] for table in tables]
-                counts = np.array([part["count"] for part in parts])
-                weighted = [part.get("weight", part["count"]) for part in parts]
-                sums[term] = PairSums(counts, np.array(weighted, float), self.normalisations[term])
-        return sums
+    def _runs(self, term: str, pairs: list[Pairing]) -> list[tuple[list[Pairing], range]]:
+        """The sets that pair in each run of bins: joined ones in the first, if any are."""
+        bins, join = range(len(self._separations.bins)), self._separations.joined_bins
+        if "d" in term or not join or len(pairs) == 1:
+            return [(pairs, bins)]
+        first, second = (self._joined(side) for side in zip(*pairs, strict=True))
+        return [run for run in [([(first, second)], bins[:join]), (pairs, bins[join:])] if run[1]]
 
-    def _place(self, points: PointSet) -> int:
-        if id(points) not in self._places:
-            self._places[id(points)] = len(self._sets)
-            self._sets.append(points)
-        return self._places[id(points)]
+    def _joined(self, sets: Iterable[PointSet]) -> PointSet:
+        distinct = {id(points): points for points in sets}
+        if (key := tuple(distinct)) not in self._joins:
+            self._joins[key] = joined([*distinct.values()])
+        return self._joins[key]
+
+    def _tally(self, name: str, term: str, pairs: list[Pairing], run: range) -> _Tally:
+        normalisation = sum(
+            all_pairs(self._single(a)[2], None if a is b else self._single(b)[2], self._ordered)
+            for a, b in pairs
+        )
+        with_bits = all(points.bits is not None for points in pairs[0])
+        if not with_bits:
+            pairs = [(self.singly_weighted(a), self.singly_weighted(b)) for a, b in pairs]
+        if self._is_reversed(term):
+            pairs = [(b, a) for a, b in pairs]
+        if (kind := term.count("d")) not in self._factors:
+            self._factors[kind] = self._corrections.of_term(term, with_bits)
+        way = _Way(self._separations.bins_in(run), self._factors[kind])
+        if term == "dd" and self._options.mean_separation:
+            way = way._replace(bins=self._separations.pieces, with_means=True)
+        name += " joined" * (run.stop < len(self._separations.bins))
+        tally = _Tally(name, term, pairs, way, np.asarray(normalisation))
+        return self._tallies.setdefault(_key(pairs, way), tally)
+
+    def _is_reversed(self, term: str) -> bool:
+        return self._ordered and term in ("rd", "sd")
+
+    def _pair_reverses(self) -> None:
+        for tally in self._tallies.values():
+            reverse = self._tallies.get(_key([(b, a) for a, b in tally.pairings], tally.way))
+            if reverse and self._is_reversed(tally.term):
+                tally.both_orders, reverse.reverse_of = True, tally
+
+    def _wanted(self, without: Container[str]) -> list[_Tally]:
+        terms = (slices for term, slices in self._parts.items() if term not in without)
+        return [*dict.fromkeys(tally for slices in terms for parts in slices for tally in parts)]
+
+    def _query(self, tallies: Sequence[_Tally], way: _Way | None = None) -> Query:
+        way, separations = way or tallies[0].way, self._separations
+        # In the order of the slices, as a checkpoint of the first release has them.
+        in_order = (tally for tally in self._tallies.values() if tally in tallies)
+        sets = {id(s): s for tally in in_order for pairing in tally.pairings for s in pairing}
+        places = {key: place for place, key in enumerate(sets)}
+        products = [
+            Product(places[id(a)], None if a is b else places[id(b)], tally.name, tally.both_orders)
+            for tally in tallies
+            for a, b in tally.pairings
+        ]
+        query = Query(
+            Index([*sets.values()], separations.box),
+            products,
+            way.bins,
+            Rows.BY_REGION,
+            self._options.precision,
+            second_axis=separations.axis,
+            pair_weights=way.pair_weights,
+        )
+        means = offset_channels(way.with_means and self._options.mean_separation, query.weighted)
+        return replace(query, also=("square",) * (self._regions == 1) + means)
+
+    def _table(self, tally: _Tally, counted: Mapping[str, Table]) -> Table:
+        """Each channel as [3, region, bin, second bin]."""
+        table = {}
+        for name, rows in counted[(tally.reverse_of or tally).name].items():
+            if tally.both_orders or tally.reverse_of:
+                rows = rows[0 if tally.both_orders else 1]
+            table[name] = rows if self._separations.axis else rows[..., None]
+        return table
+
+    def _sums(self, term: str, counted: Mapping[str, Table]) -> PairSums:
+        slices = [[self._table(tally, counted) for tally in parts] for parts in self._parts[term]]
+
+        def channel(name: str) -> np.ndarray:
+            """Without weights, every power of them is the count."""
+            runs = [[table.get(name, table["count"]) for table in parts] for parts in slices]
+            rows = _stacked([p[0] if len(p) == 1 else np.concatenate(p, axis=2) for p in runs])
+            if term == "dd" and self._options.mean_separation:
+                rows = self._separations.from_pieces(rows)
+            return rows[:, [0, 2, 1]] if self._is_reversed(term) else rows
+
+        has_squares = any("square" in table for parts in slices for table in parts)
+        squares = total(channel("square")) if has_squares else None
+        weighted = channel("weight").astype(float, copy=False)
+        return PairSums(channel("count"), weighted, self.normalisations[term], squares)
+
+    def _normalisation(self, term: str) -> np.ndarray:
+        slices = self._parts[term]
+        if all(len(parts) == 1 for parts in slices):
+            return np.array([parts[0].normalisation for parts in slices])
+        runs = [[t.normalisation.repeat(len(t.way.bins), axis=2) for t in p] for p in slices]
+        return np.array([np.concatenate(parts, axis=2) for parts in runs])
 
 
-def expected_in_box(dd: PairSums, bins: Bins, box: np.ndarray) -> PairSums:
-    """What unclustered points give in a periodic box, in place of DR and RR."""
-    shells = 4 / 3 * np.pi * np.diff(bins.edges**3) / volume(box)
-    return PairSums(np.zeros_like(dd.counts), dd.normalisation * shells, dd.normalisation)
+def _key(pairs: Sequence[Pairing], way: _Way) -> tuple[object, ...]:
+    return way, *((id(a), id(b)) for a, b in pairs)
+
+
+def _stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return arrays[0][None] if len(arrays) == 1 else np.array(arrays)  # one is not copied

@@ -1,19 +1,34 @@
 """How a result of `wtheta` or `xi` is shown."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from distpairs.clustering.estimates import slice_pairs_of, statistic_of
 from distpairs.clustering.options import VALUES
+from distpairs.clustering.results import is_on_sky
+from distpairs.clustering.sums import TERMS, as_cells, as_stored, pairs_of_means, ratio
+from distpairs.count.display import (
+    SYMBOLS,
+    describe_axis,
+    edge_columns,
+    is_logarithmic,
+    plot_cells,
+    second_axis_of,
+)
 from distpairs.jobs.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-
-TERMS = ("dd", "dr", "rd", "rr")
+LABELS = {
+    "w": ("θ", "w(θ)"),
+    "xi": ("r", "ξ(r)"),
+    "multipoles": ("s", r"$s^2 \xi_\ell(s)$"),
+    "wp": ("r_p", r"$r_p w_p(r_p)$"),
+}
+STATED = {"cosmology": "cosmology", "realizations": "realizations", "theta_cut": "θ cut (deg)"}
 
 
 def summary(result: Result) -> dict[str, str]:
@@ -22,11 +37,24 @@ def summary(result: Result) -> dict[str, str]:
     lines = {"points": " × ".join(f"{size:,}" for size in sizes), "randoms": "none: a periodic box"}
     if sets := attributes["random_sets"]:
         lines["randoms"] = f"{attributes['randoms_rows']:,}" + f" in {sets:,} sets" * (sets > 1)
+    if "joined_below" in attributes:
+        lines["randoms"] += f", joined below {attributes['joined_below']:g}"
+    if "shifted_randoms_rows" in attributes:
+        lines["shifted randoms"] = f"{attributes['shifted_randoms_rows']:,}"
+    cut = [
+        (k.removesuffix("_rows_cut"), n) for k, n in attributes.items() if k.endswith("_rows_cut")
+    ]
+    if cut:
+        lines["rows cut"] = ", ".join(f"{n:,} of the {role.replace('_', ' ')}" for role, n in cut)
+    lines |= {label: str(attributes[name]) for name, label in STATED.items() if name in attributes}
     if "slices" in result:
-        lines |= {name: f"{n:,}" for name, n in zip(_slices(result), result["points"], strict=True)}
+        lines |= {
+            name: f"{n:,}" for name, n in zip(slice_names(result), result["points"], strict=False)
+        }
         lines["in no slice"] = f"{sizes[0] - result['points'].sum():,}"
     span = f"from {edges[0]:g} to {edges[-1]:g} {result.units.get('edges', '')}"
     lines["bins"] = f"{len(edges) - 1:,} {span}".strip()
+    lines |= describe_axis(second_axis_of(result))
     lines |= {f"{t.upper()} in bins": f"{result[t].sum():,}" for t in TERMS if t in result}
     if result.job.get("reuse_rr"):
         lines["RR in bins"] += f", from {result.job['reuse_rr']}"
@@ -34,60 +62,118 @@ def summary(result: Result) -> dict[str, str]:
     if "scheme" in attributes:
         regions = len(result["jackknife/labels"])
         lines["errors"] = f"jackknife of {regions:,} regions, scheme {attributes['scheme']}"
+    if "mocks" in attributes:
+        lines["errors"] = f"of one mock, from the scatter of {attributes['mocks']:,}"
     return lines
 
 
 def table(result: Result) -> dict[str, np.ndarray]:
-    edges, name = result["edges"], VALUES[result.kind]
-    columns = {"lower": edges[:-1], "upper": edges[1:]}
+    """A row for each bin of the first axis."""
+    name, columns = statistic_of(result), edge_columns(result["edges"], None)
     if "slices" in result:
-        slices = result["slices"][:, None]
-        columns = {"slice_lower": slices[:-1], "slice_upper": slices[1:], **columns}
-    columns |= {k: result[k] for k in ("mean_separation", name, "sigma", *TERMS) if k in result}
-    return {k: np.broadcast_to(values, result[name].shape).ravel() for k, values in columns.items()}
+        first, second = slice_pairs_of(result).T[..., None]
+        ends = {"slice_lower": first, "slice_upper": first + 1}
+        if "slice_pairs" in result:
+            ends |= {"other_slice_lower": second, "other_slice_upper": second + 1}
+        columns = {key: result["slices"][places] for key, places in ends.items()} | columns
+    if "mean_separation" in result:
+        columns["mean_separation"] = as_stored(result, mean_separations(result), cells=False)
+    if name == "multipoles":
+        for key, label in ("multipoles", "xi"), ("sigma", "sigma"):
+            orders = enumerate(result["multipole_orders"])
+            columns |= {f"{label}_{order}": result[key][..., k, :] for k, order in orders}
+    else:
+        columns |= {key: result[key] for key in (name, "sigma")}
+    counts = {term: as_cells(result, term).sum(axis=-1) for term in TERMS if term in result}
+    columns |= {term: as_stored(result, sums, cells=False) for term, sums in counts.items()}
+    return dict(zip(columns, map(np.ravel, np.broadcast_arrays(*columns.values())), strict=True))
 
 
 def plot(result: Result, figure: "Figure") -> None:
-    if "jackknife/samples" not in result:
+    painters = [_plot_cells] * bool(second_axis_of(result))
+    painters += [_plot_correlation_matrix] * (result.attributes["errors"] != "poisson")
+    painters += [_plot_regions] * ("jackknife/map/regions" in result)
+    if not painters:
         return _plot_values(result, figure.subplots())
-    figure.set_size_inches(10, 5.5)
-    panels = figure.subplot_mosaic("AB;AC", width_ratios=(3, 2))
+    figure.set_size_inches(10, max(4.5, 2.75 * len(painters)))
+    panels = figure.subplot_mosaic(
+        [["A", f"{k}"] for k in range(len(painters))], width_ratios=(3, 2)
+    )
     _plot_values(result, panels["A"])
-    _plot_correlation_matrix(result, panels["B"])
-    return _plot_regions(result, panels["C"])
+    for k, paint in enumerate(painters):
+        paint(result, panels[f"{k}"])
+    return None
 
 
-def _slices(result: Result) -> list[str]:
+def slice_names(result: Result) -> list[str]:
     if "slices" not in result:
         return [""]
     column = result.attributes["slice_column"]
-    return [f"{lower:g} ≤ {column} < {upper:g}" for lower, upper in pairwise(result["slices"])]
+    names = [f"{lower:g} ≤ {column} < {upper:g}" for lower, upper in pairwise(result["slices"])]
+    return [names[a] if a == b else f"{names[a]} × {names[b]}" for a, b in slice_pairs_of(result)]
+
+
+def mean_separations(result: Result) -> np.ndarray:
+    """[slice, bin], over all the second axis; NaN where there are none."""
+    if "mean_separation" not in result:
+        return np.full(as_cells(result, VALUES[result.kind]).shape[:2], np.nan)
+    means, pairs = as_cells(result, "mean_separation"), pairs_of_means(result)
+    if means.shape[2] == 1:
+        return means[..., 0]
+    return ratio((np.nan_to_num(means) * pairs).sum(axis=2), pairs.sum(axis=2))
+
+
+def places_of(result: Result) -> np.ndarray:
+    """Where each bin stands, [slice, bin]: at its mean separation, or else at its middle."""
+    lower, upper, means = result["edges"][:-1], result["edges"][1:], mean_separations(result)
+    centres = np.sqrt(lower * upper) if is_logarithmic(result["edges"]) else (lower + upper) / 2
+    return np.where(np.isnan(means), centres, means)
 
 
 def _plot_values(result: Result, axes: "Axes") -> None:
-    edges = result["edges"]
-    logarithmic = edges[0] > 0 and edges[-1] - edges[-2] > 2 * (edges[1] - edges[0])
-    centres = np.sqrt(edges[:-1] * edges[1:]) if logarithmic else (edges[:-1] + edges[1:]) / 2
-    values, sigma = np.atleast_2d(result[VALUES[result.kind]], result["sigma"])
-    places = np.broadcast_to(result.datasets.get("mean_separation", centres), values.shape)
+    edges, name, places = result["edges"], statistic_of(result), places_of(result)
+    logarithmic, power = is_logarithmic(edges), {"multipoles": 2, "wp": 1}.get(name, 0)
+    values, sigma = (
+        result[key].reshape(len(places), -1, len(edges) - 1) * places[:, None] ** power
+        for key in (name, "sigma")
+    )
     axes.set_xscale("log" if logarithmic else "linear")
     if logarithmic:  # powers of ten overlap where the bins span few decades
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(lambda x, _: _minor_label(x, edges[-1] / edges[0]))
     errors = sigma[sigma > 0]
-    if logarithmic and len(errors) and np.nanmax(np.abs(values)) > 30 * errors.min():
+    if logarithmic and not power and len(errors) and np.nanmax(np.abs(values)) > 30 * errors.min():
         # Linear within the smallest errors, so that w < 0 shows.
         axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(errors.min())), linscale=0.5)
-    for name, x, y, error in zip(_slices(result), places, values, sigma, strict=True):
-        x, label = np.where(np.isnan(x), centres, x), f" {name}".replace("$", r"\$")  # not TeX
-        axes.errorbar(x, y, error, fmt="o", markersize=4, capsize=2, label=label)
-    if "slices" in result:
+    orders = [f" ℓ = {order}" for order in result.datasets.get("multipole_orders", ())] or [""]
+    for (k, part), (n, order) in product(enumerate(slice_names(result)), enumerate(orders)):
+        label = f" {part}{order}".replace("$", r"\$")  # not TeX
+        curve = places[k], values[k, n], sigma[k, n]
+        axes.errorbar(*curve, fmt="o", markersize=4, capsize=2, label=label)
+    if "slices" in result or name == "multipoles":
         axes.legend()
     axes.axhline(0, color="grey", linewidth=0.5)
-    if result.kind == "wtheta":
-        axes.set(xlabel=f"θ ({result.units['edges']})", ylabel="w(θ)")
-    else:
-        axes.set(xlabel="r", ylabel="ξ(r)")
+    x, y = LABELS[name]
+    unit = result.units.get("edges")
+    axes.set_xlabel(f"{x} ({unit})" if unit else x, parse_math=False)
+    axes.set_ylabel(y)
+
+
+def _plot_cells(result: Result, axes: "Axes") -> None:
+    """Of the first slice."""
+    from matplotlib.colors import SymLogNorm
+
+    axis, edges, values = second_axis_of(result), result["edges"], as_cells(result, "xi")[0]
+    assert axis is not None
+    label = "ξ({}, {})".format(*SYMBOLS[axis.measure])
+    if axis.measure == "mu":
+        values, label = values * places_of(result)[0, :, None] ** 2, f"s² {label}"
+    sizes = np.abs(values[np.abs(values) > 0])
+    usual, most = np.percentile(sizes, [80, 99.5]) if len(sizes) else (1, 1)
+    style = {"cmap": "RdBu_r", "norm": SymLogNorm(usual, vmin=-most, vmax=most)}
+    plot_cells(axes, edges, axis, values, label, result.units.get("edges"), **style)
+    axes.set_facecolor("grey")
+    axes.set_title(slice_names(result)[0], fontsize="medium", parse_math=False)
 
 
 def _minor_label(x: float, span: float) -> str:
@@ -109,7 +195,7 @@ def _plot_correlation_matrix(result: Result, axes: "Axes") -> None:
 def _plot_regions(result: Result, axes: "Axes") -> None:
     x, y, z = result["jackknife/map/positions"].T.astype(float)
     regions = result["jackknife/map/regions"]
-    if result.kind == "wtheta":
+    if is_on_sky(result):
         x, y = _unbroken(np.degrees(np.arctan2(y, x))), np.degrees(np.arctan2(z, np.hypot(x, y)))
         axes.set(xlabel="RA (deg)", ylabel="Dec (deg)")
         axes.xaxis.set_major_formatter(lambda ra, _: f"{ra % 360:g}")

@@ -1,10 +1,11 @@
-"""Loads a table's coordinates. On the sky, they become unit vectors."""
+"""Loads a table's coordinates. On the sky, they become unit vectors, times any distance."""
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.base.units import DEGREES
 from distpairs.clustering.chunks import Threads
+from distpairs.clustering.cosmology import Cosmology
 from distpairs.clustering.options import CoordinateUnit
 from distpairs.io.sky import Angle, read_angles
 from distpairs.io.tables import Table
@@ -28,10 +29,7 @@ def sky_positions(
     def convert(rows: slice) -> np.ndarray:
         blank = np.isnan(ra.values[rows]) & np.isnan(dec.values[rows])
         longitude, latitude = (_radians(table, angle, rows, blank) for angle in (ra, dec))
-        across = np.cos(latitude)
-        np.multiply(across, np.cos(longitude), out=vectors[rows, 0])
-        np.multiply(across, np.sin(longitude), out=vectors[rows, 1])
-        np.sin(latitude, out=vectors[rows, 2])
+        unit_vectors(longitude, latitude, vectors[rows])
         return rows.start + np.flatnonzero(blank)
 
     blank = np.concatenate([np.empty(0, int), *threads.each_chunk(convert, len(vectors))])
@@ -42,6 +40,51 @@ def sky_positions(
         )
     digest = f"{threads.digest(ra.values, dec.values)} {ra.unit or 'deg'} {dec.unit or 'deg'}"
     return vectors, digest, blank
+
+
+def survey_positions(
+    table: Table,
+    columns: list[int],
+    units: CoordinateUnit | None,
+    cosmology: Cosmology | None,
+    threads: Threads,
+) -> Positions:
+    """Of RA, Dec and a redshift or, with no cosmology, a distance."""
+    xyz, digest, blank = sky_positions(table, columns[:2], units, threads)
+    depths = table.numbers(columns[2:], missing=True)[:, 0]
+    if len(depths) != len(xyz):
+        raise InputError(f"{table.source}: the columns differ in length")
+    least, most = cosmology.redshifts[[0, -1]] if cosmology else (0, np.inf)
+
+    def place(rows: slice) -> None:
+        own = depths[rows]
+        if not (valid := ((own >= least) & (own <= most)) | np.isnan(xyz[rows, 0])).all():
+            row = rows.start + int(np.argmin(valid))
+            raise InputError(
+                f"{table.where(row, columns[2])}: the {'redshift' if cosmology else 'distance'} is "
+                f"{depths[row]:g}, and must lie within {least:g} to {most:g}. --where can leave "
+                "such rows out"
+            )
+        xyz[rows] *= (cosmology.distances(own) if cosmology else own)[:, None]
+
+    threads.each_chunk(place, len(xyz))
+    return xyz, f"{digest} {threads.digest(depths)}", blank
+
+
+def unit_vectors(longitude: np.ndarray, latitude: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Of any chunk of rows, in radians."""
+    across = np.cos(latitude)
+    np.multiply(across, np.cos(longitude), out=out[:, 0])
+    np.multiply(across, np.sin(longitude), out=out[:, 1])
+    np.sin(latitude, out=out[:, 2])
+    return out
+
+
+def directions(positions: np.ndarray) -> np.ndarray:
+    """Of any chunk of rows. The origin has none, and stays."""
+    x, y, z = positions.T
+    lengths = np.sqrt((x * x + y * y) + z * z)
+    return positions / np.where(lengths > 0, lengths, 1)[:, None]
 
 
 def _radians(table: Table, angle: Angle, rows: slice, blank: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Gives every catalogue the same jackknife regions: from a column, or around k-means centres."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_int64
 from dataclasses import dataclass, field
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.kernels import chosen_instruction_set, library, pointer
-from distpairs.clustering.catalogues import Catalogue
+from distpairs.clustering.catalogues import Catalogue, share_region_names
 from distpairs.clustering.chunks import Threads
-from distpairs.clustering.options import MAX_REGIONS, CorrelationOptions
+from distpairs.clustering.options import MAX_REGIONS, CorrelationOptions, XiOptions
+from distpairs.clustering.positions import directions
 from distpairs.pairs.box import vectors_of
 
 MAP_POINTS = 10_000
@@ -20,6 +21,8 @@ MIN_SAMPLES = 20_000
 MOST_BOX_SAMPLES = 1_000_000  # or as many as the points, whose own numbers then scatter as much
 ROUNDS = 8  # few are needed, since the start is already even
 POINTS_PER_TASK = 1 << 16
+
+View = Callable[[np.ndarray], np.ndarray]  # of some rows of positions
 
 
 @dataclass
@@ -39,11 +42,13 @@ def assign_regions(
 ) -> Regions | None:
     """Sets each catalogue's `regions`. `centres` are those of an earlier run."""
     randoms = [c for c in catalogues if c.role == "randoms"]
+    # A survey's regions are patches of sky, each of its whole depth.
+    seen: View = directions if isinstance(options, XiOptions) and options.on_sky else np.asarray
     if options.jackknife:
         rng = np.random.default_rng(options.seed)
         size = max(MIN_SAMPLES, SAMPLES_PER_REGION * options.jackknife)
         if randoms:
-            sample = subsample([c.positions for c in randoms], size, rng)
+            sample = seen(subsample([c.positions for c in randoms], size, rng))
         else:
             assert box is not None
             size = min(size, max(MOST_BOX_SAMPLES, len(catalogues[0].positions)))
@@ -53,33 +58,26 @@ def assign_regions(
     if centres is not None:
         regions = Regions(np.arange(len(centres)), centres)
         for catalogue in catalogues:
-            catalogue.regions = nearest_centres(catalogue.positions, centres, threads)
+            catalogue.regions = nearest_centres(catalogue.positions, centres, threads, seen)
     elif options.regions:
-        regions = Regions(_share_names(catalogues, options.regions, threads))
+        regions = Regions(_named_regions(catalogues, options.regions, threads))
     else:
         return None
 
     shown = (randoms or catalogues)[0]
     assert shown.regions is not None
     step = -(-len(shown.positions) // MAP_POINTS)
-    regions.map_positions = shown.positions[::step].astype(np.float32)
+    regions.map_positions = seen(shown.positions[::step]).astype(np.float32)
     regions.map_regions = shown.regions[::step].copy()
     return regions
 
 
-def _share_names(catalogues: Sequence[Catalogue], column: str, threads: Threads) -> np.ndarray:
-    """Renumber each catalogue's regions by the labels that any of them has."""
-    own = [np.asarray(catalogue.region_names) for catalogue in catalogues]
-    names = np.unique(np.concatenate(own))
+def _named_regions(catalogues: Sequence[Catalogue], column: str, threads: Threads) -> np.ndarray:
+    names = share_region_names(catalogues, threads)
     if not 2 <= len(names) <= MAX_REGIONS:
         raise InputError(
             f"a jackknife needs 2 to {MAX_REGIONS:,} regions, but {column} has {len(names):,}"
         )
-    for catalogue, its_names in zip(catalogues, own, strict=True):
-        assert catalogue.regions is not None
-        if not np.array_equal(its_names, names):
-            numbers = names.searchsorted(its_names.astype(names.dtype)).astype(np.int32)
-            catalogue.regions = threads.take(numbers, catalogue.regions)
     return names
 
 
@@ -95,13 +93,15 @@ def subsample(sets: Sequence[np.ndarray], size: int, rng: np.random.Generator) -
     return sample
 
 
-def nearest_centres(positions: np.ndarray, centres: np.ndarray, threads: Threads) -> np.ndarray:
+def nearest_centres(
+    positions: np.ndarray, centres: np.ndarray, threads: Threads, seen: View = np.asarray
+) -> np.ndarray:
     kernel = library("clustering", chosen_instruction_set()).nearest_centres
     centres = np.ascontiguousarray(centres, np.float64)
     nearest = np.empty(len(positions), np.int32)
 
     def assign(rows: slice) -> None:
-        points = np.ascontiguousarray(positions[rows], np.float64)
+        points = np.ascontiguousarray(seen(positions[rows]), np.float64)
         room = np.empty(len(points) + 5 * len(centres), np.int32)
         given = pointer(points), c_int64(len(points)), pointer(centres), c_int64(len(centres))
         kernel(*given, pointer(room), pointer(nearest[rows]))

@@ -1,9 +1,10 @@
 """Where a catalogue comes from: a file, the caller's arrays, or a generator."""
 
 import math
+import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -15,6 +16,7 @@ from pydantic import BeforeValidator, PlainSerializer, PlainValidator, TypeAdapt
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts
 from distpairs.io.binary import ArrayTable, columns_of
+from distpairs.io.columns import plain_name
 from distpairs.io.points import require_room
 from distpairs.io.tables import Table, open_table
 from distpairs.jobs.options import InputPath
@@ -23,6 +25,7 @@ from distpairs.pairs.points import MAX_POINTS
 CLUSTER_SIZES = [math.radians(0.1 * 3.0**k / 60) for k in range(8)]  # Gaussian σ, from 0.1′ to 3.6°
 AMPLITUDES = [(size / math.radians(1 / 60)) ** -0.8 for size in CLUSTER_SIZES]  # parts of w(0)
 OCTANT = math.pi / 2  # steradians
+_FILE = re.compile(r"\.(?![ed]\d*$)[a-z]\w{0,7}(:[^+]*)?$|^mock:", re.IGNORECASE)  # not 1.e5
 
 
 @dataclass(frozen=True)
@@ -88,12 +91,43 @@ class InMemory:
 Origin = Path | Mock | InMemory
 
 
-def _origin(value: Any, info: ValidationInfo) -> Origin:
+class Parts(tuple[Origin, ...]):
+    """The files or tables whose rows make one catalogue."""
+
+    def __str__(self) -> str:
+        return "+".join(map(str, self))
+
+
+def origin_of(value: Any, info: ValidationInfo) -> Origin:
     if not isinstance(value, str | Path):
         return InMemory(value)
     if str(value).lower().startswith("mock:"):
         return Mock.parse(str(value))
     return TypeAdapter(InputPath).validate_python(value, context=info.context)
+
+
+def _parts(value: Any, info: ValidationInfo) -> Parts:
+    if isinstance(value, list) and value and _is_table(value[0]):
+        return Parts(part for item in value for part in _parts(item, info))
+    if not (isinstance(value, str) and "+" in value):
+        return Parts([origin_of(value, info)])
+    with suppress(InputError):
+        if isinstance(path := origin_of(value, info), Path) and os.access(path, os.F_OK):
+            return Parts([path])
+    # Only after a file's suffix, since a name such as J1234+56.fits has a plus too.
+    first, *pieces = value.split("+")
+    names = [first]
+    for piece in pieces:
+        names.append(piece if _is_table(names[-1]) else f"{names.pop()}+{piece}")
+    return Parts(origin_of(name, info) for name in names)
+
+
+def _is_table(item: Any) -> bool:
+    """As against a row, a column or a cell."""
+    if isinstance(item, str):
+        return bool(_FILE.search(item))
+    whole = isinstance(item, Path | list | tuple) or hasattr(item, "keys") or np.ndim(item) > 0
+    return whole and not _is_flat(item)
 
 
 def _catalogues(value: Any) -> list[Any]:
@@ -106,13 +140,13 @@ def _catalogues(value: Any) -> list[Any]:
 def _is_flat(item: Any) -> bool:
     """Whether it is one row or one column."""
     if isinstance(item, list | tuple):
-        return not item or isinstance(item[0], str | Real)
+        return not item or (isinstance(item[0], str | Real) and not _is_table(item[0]))
     return getattr(item, "ndim", 0) == 1 and not getattr(item.dtype, "names", None)
 
 
 _GIVEN = "str | Path | Mapping[str, Any] | ArrayLike"
 Source = Annotated[
-    Origin, PlainValidator(_origin), PlainSerializer(str), Accepts(f"{_GIVEN} | None")
+    Parts, PlainValidator(_parts), PlainSerializer(str), Accepts(f"{_GIVEN} | list[Any] | None")
 ]
 Sources = Annotated[list[Source], BeforeValidator(_catalogues), Accepts(f"{_GIVEN} | list[Any]")]
 
@@ -128,6 +162,25 @@ def open_source(origin: Origin, name: str) -> Iterator[Table]:
         yield _table_of(origin.columns(), str(origin))
     else:
         yield _table_of(origin.table, name)
+
+
+def read_curve(
+    origin: Origin, name: str, what: str, optional: Sequence[str] = ()
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """Two columns, as [column, row] by the rising first; and their names and units.
+
+    In place of the second there may be several, named as in `optional`.
+    """
+    with open_source(origin, name) as table:
+        columns = table.numeric
+        named = sorted(plain_name(table.names[k]) for k in columns[1:])
+        if len(columns) != 2 and not (optional and named == sorted(optional)):
+            raise InputError(f"{table.source} must have two columns, {what}. {table.describe()}")
+        values = table.numbers(columns)
+        values = np.ascontiguousarray(values[values[:, 0].argsort()].T)
+        if len(values[0]) < 2 or not np.diff(values[0]).all():
+            raise InputError(f"{table.source} must have two or more rows, and none twice")
+        return values, [table.names[k] for k in columns], [*map(table.unit, columns)]
 
 
 def _table_of(given: Any, name: str) -> Table:

@@ -41,7 +41,7 @@ KINDS = {
         "clustering.job:queries",
     ),
     "xi": Kind(
-        "Measure the correlation function ξ(r) of Cartesian points, with its covariance",
+        "Measure ξ(r), multipoles or w_p of a survey or a box, with their covariance",
         "clustering.options:XiOptions",
         "clustering.job:compute",
         "clustering.display",

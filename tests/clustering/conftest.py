@@ -1,5 +1,15 @@
 import pytest
 
+from distpairs.backends.discovery import find_all
+
+
+@pytest.fixture
+def hardware(device):
+    """As `device`, for billions of pairs or many kernels."""
+    if not any(info.by_default for info in find_all() if info.kind == device):
+        pytest.skip(f"this takes minutes on a stand-in for {device} hardware")
+    return device
+
 
 def pytest_collection_modifyitems(items):
     """A warning that a test here does not expect is a failure: a false alarm is a fault too."""

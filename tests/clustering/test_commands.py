@@ -1,20 +1,17 @@
 """The commands as users run them, on one rank and on three, against published answers."""
 
 import csv
-import shutil
-import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 from clustering.catalogues import EDGES, field, fractions, landy_szalay, rows
+from clustering.launch import python
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import wtheta, xi
-from distpairs.backends.discovery import find_all
 from distpairs.base.kernels import shipped
 from distpairs.clustering.display import plot
 from distpairs.clustering.sources import clustered_w
@@ -23,30 +20,11 @@ from distpairs.jobs.result import read_result
 on_1_and_3_ranks = pytest.mark.parametrize("ranks", [1, 3])
 
 
-def python(*words, ranks=1):
-    command = [sys.executable, *map(str, words)]
-    if ranks > 1:
-        beside = shutil.which("mpiexec", path=Path(sys.executable).parent)
-        if not (launcher := beside or shutil.which("mpiexec")):
-            pytest.skip("no mpiexec")
-        command = [launcher, "-n", str(ranks), *command]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def job(folder, *words, ranks=1):
     python("-m", "distpairs", *words, "-o", folder / "out.h5", ranks=ranks)
     result = read_result(folder / "out.h5")
     assert len(result.ranks) == ranks
     return result
-
-
-@pytest.fixture
-def hardware(device):
-    if not any(info.by_default for info in find_all() if info.kind == device):
-        pytest.skip(f"billions of pairs take minutes on a stand-in for {device} hardware")
-    return device
 
 
 @pytest.fixture(scope="module", params=["small", "medium"])

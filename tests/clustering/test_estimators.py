@@ -37,7 +37,11 @@ def test_counts_and_all_four_estimators(device, weights):
     close(result["estimators/natural/w"], dd / rr - 1)
     close(result["estimators/davis-peebles/w"], dd / dr - 1)
     close(result["estimators/hamilton/w"], dd * rr / dr**2 - 1)
-    noise = dd**2 / result["dd"] + 4 * dr**2 / result["dr"] + (dd - 2 * dr) ** 2 / result["rr"]
+    pairs, squared = {}, [t | {"w": t["w"] ** 2} for t in (DATA, *RANDOMS)]
+    for term, sets in ("dd", [(0,)]), ("dr", [(0, 1), (0, 2)]), ("rr", [(1,), (2,)]):
+        squares = [pair_sums(*(squared[k] for k in s), weighted=bool(weights))[0] for s in sets]
+        pairs[term] = result[f"weighted/{term}"] ** 2 / sum(squares)
+    noise = dd**2 / pairs["dd"] + 4 * dr**2 / pairs["dr"] + (dd - 2 * dr) ** 2 / pairs["rr"]
     assert_allclose(result["covariance"], np.diag(noise / rr**2), rtol=1e-5)
 
 

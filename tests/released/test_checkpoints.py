@@ -89,7 +89,8 @@ def unit_vectors(catalogue):
     return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
 
 
-def test_weights_and_regions_on_the_sky(resume):
+@pytest.mark.parametrize("means", [False, True])
+def test_weights_and_regions_on_the_sky(resume, means):
     catalogues = {"d": table("sky.csv"), "r": table("sky-randoms.csv")}
     vectors = {name: unit_vectors(catalogue) for name, catalogue in catalogues.items()}
     chords = 2 * np.sin(np.radians(np.linspace(0, 3, 5)) / 2)
@@ -97,7 +98,9 @@ def test_weights_and_regions_on_the_sky(resume):
         pytest.skip("the checkpoint hashes NumPy's sines, which round otherwise here")
 
     line = "wtheta sky.csv --randoms sky-randoms.csv --bins lin:0:3:4 --weights w --jackknife 5"
-    result = resume("wtheta", line, 1600 * 1599 // 2)
+    # The release took the means in a pass of its own, which no checkpoint covered.
+    result = resume("wtheta", line + " --mean-separation" * means, 1600 * 1599 // 2)
+    assert not means or (np.floor(result["mean_separation"] / 0.75) == range(4)).all()
     regions = {
         name: ((points[:, None] - result["jackknife/centres"]) ** 2).sum(axis=2).argmin(axis=1)
         for name, points in vectors.items()

@@ -1,0 +1,184 @@
+"""Cuts such as `0.4 < Z < 0.6 and ZWARN == 0`, and weights such as `SYS * (CP + NOZ - 1)`.
+
+Python's parser gives the tree, and only the operations that are listed here are ever carried out.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from distpairs.base.errors import InputError
+from distpairs.clustering.chunks import Threads
+from distpairs.io.tables import Table
+
+MOST_WORDS = 300
+
+Column = tuple[str, bool]  # its name or number, and whether it is read as text
+Step = Callable[[Mapping[Column, np.ndarray]], Any]
+
+_WORD = re.compile(
+    r"""(?P<plain>'[^']*'|"[^"]*"|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|abs(?=\s*\())
+    |`(?P<quoted>[^`]+)`|\$(?P<numbered>\d+)|(?P<name>(?!(?:and|or|not)\b)[^\W\d][\w.]*)
+    |and|or|not|[<>=!]=|&&|\|\||\S""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_SPELLINGS = {"&": "and", "&&": "and", "|": "or", "||": "or", "~": "not", "!": "not", "=": "=="}
+_ARITHMETIC: dict[type, np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+_COMPARISONS: dict[type, np.ufunc] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+}
+_LOGIC: dict[type, np.ufunc] = {ast.And: np.logical_and, ast.Or: np.logical_or}
+
+
+class Formula:
+    """A number or a truth value for each row, from some of its columns."""
+
+    def __init__(self, text: str, tree: ast.expr, names: Sequence[str], is_cut: bool) -> None:
+        self._text, self._names, self._type = text, names, bool if is_cut else float
+        self._columns: dict[Column, None] = {}
+        self._step = self._condition(tree) if is_cut else self._number(tree)
+        if not self._columns:
+            raise InputError(f"{text!r} names no column; write a column's number as $4")
+
+    @classmethod
+    def of_weights(cls, text: str, table: Table) -> "Formula":
+        """A column whose name looks like a formula is that column, and 4*5 is two columns."""
+        names = [text] if table.matches(text) else [part.strip() for part in text.split("*")]
+        plain = re.fullmatch(r"[\w .]+", text) or all(map(str.isdecimal, names))
+        if plain or all(map(table.matches, names)):
+            product, _ = _parse("*".join("x" * len(names)))
+            return cls(text, product, names, is_cut=False)
+        return cls(text, *_parse(text), is_cut=False)
+
+    @classmethod
+    def of_cut(cls, text: str) -> list["Formula"]:
+        """The conditions that `and` joins, since a catalogue may have the columns of only some."""
+        tree, names = _parse(text)
+
+        def parts(node: ast.expr) -> list[ast.expr]:
+            if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+                return [part for value in node.values for part in parts(value)]
+            return [node]
+
+        return [cls(text, part, names, is_cut=True) for part in parts(tree)]
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self._columns]
+
+    def of_rows(self, columns: Mapping[Column, np.ndarray]) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return self._step(columns)
+
+    def values(self, table: Table, places: Sequence[int], threads: Threads) -> np.ndarray:
+        """`places` has the column of each of `names`. An empty cell is NaN."""
+        found = dict(zip(self._columns, places, strict=True))
+        numeric = {column: place for column, place in found.items() if not column[1]}
+        numbers = table.numbers([*numeric.values()], missing=True) if numeric else np.empty(0)
+        columns = {column: numbers[:, k] for k, column in enumerate(numeric)}
+        columns |= {column: table.text(found[column]) for column in found.keys() - numeric.keys()}
+        if len(lengths := set(map(len, columns.values()))) > 1:
+            raise InputError(f"{table.source}: the columns differ in length: {sorted(lengths)}")
+        values = np.empty(lengths.pop(), self._type)
+
+        def fill(rows: slice) -> None:
+            values[rows] = self.of_rows({column: cells[rows] for column, cells in columns.items()})
+
+        threads.each_chunk(fill, len(values))
+        return values
+
+    def _number(self, node: ast.expr) -> Step:
+        match node:
+            case ast.Constant(float(value) | int(value)):
+                return lambda _: float(value)
+            case ast.Name():
+                return self._column(node, as_text=False)
+            case ast.BinOp(left, operator, right) if type(operator) in _ARITHMETIC:
+                return _applied(_ARITHMETIC[type(operator)], *map(self._number, (left, right)))
+            case ast.UnaryOp(sign, operand) if type(sign) in _ARITHMETIC:
+                return _applied(_ARITHMETIC[type(sign)], self._number(operand))
+            case ast.Call(ast.Name("abs"), [operand], []):
+                return _applied(np.abs, self._number(operand))
+        raise _misread(self._text)
+
+    def _condition(self, node: ast.expr) -> Step:
+        match node:
+            case ast.BoolOp(operator, values):
+                return _joined(_LOGIC[type(operator)], [*map(self._condition, values)])
+            case ast.UnaryOp(ast.Not(), operand):
+                return _applied(np.logical_not, self._condition(operand))
+            case ast.Name():  # a flag
+                return _applied(lambda values: np.abs(values) > 0, self._number(node))
+            case ast.Compare(ast.Name() as name, [ast.Eq() | ast.NotEq() as sign], [word]) | (
+                ast.Compare(word, [ast.Eq() | ast.NotEq() as sign], [ast.Name() as name])
+            ) if isinstance(word, ast.Constant) and isinstance(text := word.value, str):
+                column = self._column(name, as_text=True)
+                return _applied(_COMPARISONS[type(sign)], column, lambda _: text)
+            case ast.Compare(left, signs, rest) if set(map(type, signs)) <= _COMPARISONS.keys():
+                sides = [*map(self._number, (left, *rest))]
+                links = [
+                    _applied(_COMPARISONS[type(s)], *sides[k : k + 2]) for k, s in enumerate(signs)
+                ]
+                return _joined(np.logical_and, links)
+        raise _misread(self._text)
+
+    def _column(self, node: ast.Name, as_text: bool) -> Step:
+        if not re.fullmatch(r"_\d+", node.id):
+            raise _misread(self._text)
+        column = self._names[int(node.id[1:])], as_text
+        self._columns[column] = None
+        return lambda columns: columns[column]
+
+
+def _parse(text: str) -> tuple[ast.expr, list[str]]:
+    """In the tree, `_k` stands for the k-th of the names, which need not be Python's."""
+    names: list[str] = []
+    words = []
+    for word in _WORD.finditer(text):
+        if name := word["quoted"] or word["numbered"] or word["name"]:
+            words.append(f"_{len(names)}")
+            names.append(name)
+        elif word[0][0] in "'\"" and word["plain"]:
+            words.append(repr(word[0][1:-1]))
+        elif word[0] in "#\\":
+            raise _misread(text)
+        else:
+            words.append(_SPELLINGS.get(word[0], word[0].lower()))
+    if len(words) > MOST_WORDS:
+        raise InputError(f"a formula may have {MOST_WORDS} words and signs at most")
+    try:
+        return ast.parse(" ".join(words), mode="eval").body, names
+    except (SyntaxError, ValueError):
+        raise _misread(text) from None
+
+
+def _applied(operation: Callable[..., Any], *steps: Step) -> Step:
+    return lambda columns: operation(*(step(columns) for step in steps))
+
+
+def _joined(operation: np.ufunc, steps: Sequence[Step]) -> Step:
+    return lambda columns: reduce(operation, (step(columns) for step in steps))
+
+
+def _misread(text: str) -> InputError:
+    return InputError(
+        f"cannot read {text!r:.200}. A formula has columns, numbers, + - * /, abs() and brackets; "
+        "a cut compares those, or a column with 'text', and joins conditions by and, or and not. "
+        "Put an unusual name in `backticks`"
+    )

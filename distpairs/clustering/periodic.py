@@ -1,0 +1,166 @@
+"""A periodic box in place of randoms: RR in closed form, and a jackknife that needs none.
+
+In the whole box, a dense region's points have many neighbours and an empty one's few, and the two
+cancel. In one region they do not, and a plain jackknife takes that for noise. Landy and Szalay's DR
+removes it. Here RR does: a region's rows expect the neighbours that the density around it gives.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from distpairs.clustering.chunks import CHUNK_ROWS, Threads
+from distpairs.clustering.regions import nearest_centres
+from distpairs.clustering.sums import PairSums, ratio, total
+from distpairs.pairs.bins import SecondAxis
+from distpairs.pairs.box import inverse_of, vectors_of, volume
+from distpairs.pairs.points import PointSet
+
+MESH_SIDES = (24, 32, 48, 64, 96, 128)
+# As many offsets as there are points stand for the separations, but within these limits.
+OFFSETS_IN_ALL, LEAST_IN_A_CELL = (1 << 12, 1 << 18), 4
+LABELLED_POINTS = 200_000
+EVEN_STEPS = 1.2207440846057594 ** -np.arange(1.0, 4)  # whose multiples fill a cube evenly
+
+
+def expected_in_box(
+    dd: PairSums,
+    edges: np.ndarray,
+    axis: SecondAxis | None,
+    box: np.ndarray,
+    excess: np.ndarray | None = None,
+) -> PairSums:
+    """What unclustered points give. `excess` has `excess_neighbours` for each slice."""
+    if axis is not None and axis.measure == "pi":
+        across = np.pi * np.diff(edges**2)
+    else:
+        across = 2 / 3 * np.pi * np.diff(edges**3)
+    along = np.diff(axis.edges) * (2 - axis.signed) if axis else np.array([2.0])
+    shares = np.outer(across, along) / volume(box)
+    expected = dd.normalisation * shares
+    if excess is not None:
+        expected[:, 1:] += excess * (total(dd.normalisation) * shares)[:, None, None]
+    return PairSums(None, expected, dd.normalisation)
+
+
+def with_whole_variance(samples: np.ndarray, values: np.ndarray, dd: PairSums) -> np.ndarray:
+    """Moves the samples apart, for a pair that two of them share shows only half its variance."""
+    assert dd.counts is not None
+    regions = len(samples)
+    shared = np.nan_to_num(ratio(dd.counts[:, 1].sum(axis=1), total(dd.counts)))
+    shown = (regions * (1 - shared / 2) - 1) / (regions - 1)
+    return values + (samples - values) / np.sqrt(np.maximum(shown, 0.25))
+
+
+def excess_neighbours(
+    first: PointSet,
+    second: PointSet,
+    centres: np.ndarray | None,
+    edges: np.ndarray,
+    axis: SecondAxis | None,
+    box: np.ndarray,
+    threads: Threads,
+) -> np.ndarray:
+    """[2, region, bin, second bin]: the share of the second set's weight in a region that is moved
+    by a cell's separations, less its share of the volume; then that of the first, the other way.
+
+    It is smooth in the separation, so a mesh about as fine as the points gives it.
+    """
+    wanted = max(1.5 * np.cbrt(len(first)), 6 * np.cbrt(first.label_count))
+    mesh = _Mesh(next((side for side in MESH_SIDES if side >= wanted), MESH_SIDES[-1]), box)
+    regions = mesh.regions(first, centres, threads)
+    offsets = _offsets(edges, axis, int(np.clip(len(first), *OFFSETS_IN_ALL)))
+    forth, back = mesh.means_at(offsets), mesh.means_at(-offsets)
+    if second is first or not (axis and axis.signed):
+        forth = back = (forth + back) / 2
+    sides = [(first, forth)] if second is first else [(second, forth), (first, back)]
+    excess = np.array([mesh.shifted_sums(points, regions, at, threads) for points, at in sides])
+    return np.broadcast_to(excess, (2, *excess.shape[1:])).reshape(2, -1, *offsets.shape[:2])
+
+
+def _offsets(edges: np.ndarray, axis: SecondAxis | None, count: int) -> np.ndarray:
+    """Separations that fill each cell evenly, [bin, second bin, offset, 3]."""
+    second = np.array([0.0, 1]) if axis is None else axis.edges
+    cells = len(edges) - 1, len(second) - 1
+    shape = *cells, max(count // (cells[0] * cells[1]), LEAST_IN_A_CELL)
+    u, v, turn = np.multiply.outer(EVEN_STEPS, 0.5 + np.arange(np.prod(shape)).reshape(shape)) % 1
+    power = 2 if axis and axis.measure == "pi" else 3
+    across = ((edges[:-1] ** power)[:, None, None] + u * np.diff(edges**power)[:, None, None]) ** (
+        1 / power
+    )
+    along = second[:-1, None] + v * np.diff(second)[:, None]
+    if power == 3:
+        across, along = across * np.sqrt(1 - along**2), across * along
+    offsets = [along, across * np.cos(2 * np.pi * turn), across * np.sin(2 * np.pi * turn)]
+    return np.roll(np.stack(offsets, axis=-1), "xyz".index(axis.line_of_sight) if axis else 0, -1)
+
+
+class _Mesh:
+    """Its sparse matrices have a column for each of its cells."""
+
+    def __init__(self, side: int, box: np.ndarray) -> None:
+        self._side, self._box, self._shape, self._size = side, box, (side,) * 3, side**3
+
+    def regions(self, points: PointSet, centres: np.ndarray | None, threads: Threads) -> Any:
+        """A cell is in the region of the nearest centre or, with none, of the nearest point."""
+        from scipy.sparse import csr_array
+        from scipy.spatial import KDTree
+
+        middles = (np.indices(self._shape).reshape(3, -1).T + 0.5) / self._side
+        middles = middles @ vectors_of(self._box)
+        if centres is not None:
+            labels = nearest_centres(middles, centres, threads)
+        else:
+            assert points.labels is not None
+            some = slice(None, None, 1 + len(points) // LABELLED_POINTS)
+            _, nearest = KDTree(points.positions[some]).query(middles, workers=threads.count)
+            labels = points.labels[some][nearest]
+        places = labels, np.arange(self._size)
+        return csr_array((np.ones(self._size), places), (points.label_count, self._size))
+
+    def means_at(self, offsets: np.ndarray) -> Any:
+        """A row for each cell of the bins, which averages a field over its offsets."""
+        from scipy.sparse import csr_array
+
+        (cells, shares), count = self._corners(offsets.reshape(-1, 3), 0), offsets.shape[2]
+        starts = np.arange(0, cells.size + 1, 8 * count)
+        shape = len(starts) - 1, self._size
+        means = csr_array((shares.ravel() / count, cells.ravel(), starts), shape)
+        means.sum_duplicates()
+        return means
+
+    def shifted_sums(self, points: PointSet, regions: Any, at: Any, threads: Threads) -> np.ndarray:
+        """[k, c]: Σ regions[k, x] × at[c, r] × the points' excess at x + r."""
+        from scipy.fft import irfftn, rfftn
+
+        def paint(rows: slice) -> np.ndarray:
+            cells, shares = self._corners(points.positions[rows], 0.5)
+            shares *= 1 if points.weights is None else points.weights[rows, None]
+            return np.bincount(cells.ravel(), shares.ravel(), self._size)
+
+        size = max(CHUNK_ROWS, self._size // 8)
+        density = np.zeros(self._size)
+        for start in range(0, len(points), size):
+            density += paint(slice(start, start + size))
+        modes = rfftn((density / density.sum() - 1 / self._size).reshape(self._shape))
+        # The sum is symmetric in the two, so the one with fewer rows is transformed.
+        few, many = sorted([regions, at], key=lambda matrix: matrix.shape[0])
+
+        def one_row(rows: slice) -> np.ndarray:
+            own = rfftn(few[rows].toarray().reshape(self._shape))
+            return many @ irfftn(modes * own.conj(), self._shape).ravel()
+
+        sums = np.array(threads.each_chunk(one_row, few.shape[0], 1))
+        return sums if few is regions else sums.T
+
+    def _corners(self, positions: np.ndarray, centre: float) -> tuple[np.ndarray, np.ndarray]:
+        """The eight cells that share each position, and their shares, both as [position, 8]."""
+        steps = positions @ inverse_of(self._box) * self._side - centre
+        lower = np.floor(steps)
+        x, y, z = (lower.astype(int).T[..., None] + [0, 1]) % self._side
+        u, v, w = np.abs((steps - lower).T[..., None] - [1, 0])
+        cells = (x[:, :, None, None] * self._side + y[:, None, :, None]) * self._side + z[
+            :, None, None
+        ]
+        shares = u[:, :, None, None] * v[:, None, :, None] * w[:, None, None]
+        return cells.reshape(-1, 8), shares.reshape(-1, 8)
