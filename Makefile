@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS ?= scattering,sky,md,stream,mpich,dev
+EXTRAS ?= scattering,sky,sacc,md,stream,mpich,dev
 OUT ?= out
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)

@@ -19,6 +19,10 @@ from distpairs.jobs.kinds import KINDS
 COMMANDS = {name: kind.purpose for name, kind in KINDS.items()} | {
     "run": "Run the job in a TOML file",
     "show": "Summarise, plot or export a result",
+    "rebin": "Merge or cut the bins of a correlation function, with no recount",
+    "combine": "Join the correlation functions of a survey's caps or fields",
+    "average": "Average the correlation functions of mocks, and give their covariance",
+    "export": "Write a correlation function for pycorr or as SACC",
     "predict": "Predict a job's time on the device here, or on an FPGA board",
     "fpga build": "Write an FPGA design's source, and build it with the vendor's compiler",
     "devices": "List the devices here, and which rank would drive which",

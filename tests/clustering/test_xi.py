@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from clustering.catalogues import fraction, fractions, landy_szalay
+from clustering.catalogues import fraction, fractions, landy_szalay, pair_sums, rows
 from numpy.testing import assert_allclose
 
-from distpairs import DistpairsWarning, InputError, xi
+from distpairs import DistpairsWarning, InputError, average, xi
 
 EDGES = np.array([0.5, 1.5, 3.0, 4.0])
 BOX = np.array([10.0, 8.0, 12.0])
@@ -39,9 +39,81 @@ def test_a_box_needs_no_randoms(device, other):
     result = xi(moved, other=other, bins=EDGES, **options)
     settings = {"weighted": True, "edges": EDGES, "separations": lambda a, b: distances(a, b, BOX)}
     assert_allclose(result["xi"], fraction([(data, other)], **settings) / SHELLS - 1, atol=1e-11)
-    kept = fraction([(data, other)], keep=lambda a, b: 1 - (a == 3) / 2 - (b == 3) / 2, **settings)
-    assert_allclose(result["jackknife/samples"][3], kept / SHELLS - 1, atol=1e-11)
     assert "rr" not in result
+
+
+@pytest.mark.parametrize("other", [None, cloud(120, 3)])
+def test_a_sample_in_a_box_is_a_recount_by_its_definition(other):
+    data, probes = cloud(200, 4), cloud(30_000, 7) | {"w": np.ones(30_000)}
+    result = xi(data, other=other, bins=EDGES, box=BOX, weights="w", jackknife=5)
+    centres = dict(zip("xyz", result["jackknife/centres"].T, strict=True))
+    data, other, probes = (
+        t and t | {"stripe": distances(t, centres).argmin(axis=1)} for t in (data, other, probes)
+    )
+    settings = {"weighted": True, "edges": EDGES, "separations": lambda a, b: distances(a, b, BOX)}
+    inside = probes["stripe"] == 3  # they stand in for the integral over the region
+    near = [fraction([(t, rows(probes, inside))], **settings) for t in (data, other or data)]
+    near = (np.array(near) / SHELLS - 1) * inside.mean()
+    keep = {"keep": lambda a, b: 1 - (a == 3) / 2 - (b == 3) / 2}
+    (kept, left), (_, whole) = (pair_sums(data, other, **k, **settings) for k in (keep, {}))
+    sample = kept / SHELLS / (left - whole * sum(near) / 2) - 1
+    across, counts = (
+        pair_sums(data, other, **settings | {"weighted": False}, keep=keep)[0]
+        for keep in (np.not_equal, None)
+    )
+    shown = (5 * (1 - across / counts / 2) - 1) / 4
+    expected = result["xi"] + (sample - result["xi"]) / np.sqrt(shown)
+    assert_allclose(result["jackknife/samples"][3], expected, atol=0.003)  # a mesh blurs
+
+
+@pytest.mark.parametrize(
+    "axis",
+    [
+        {"mu_bins": [0, 0.2, 1]},
+        {"mu_bins": [-1, 0.2, 1]},
+        {"pi_bins": [-1, 0, 3]},
+        {"pi_bins": [1, 2, 3]},
+    ],
+)
+@pytest.mark.parametrize("box", [BOX * 2, [[20, 0, 0], [6, 18, 0], [-3, 5, 22]]])
+def test_the_closed_form_on_two_axes_is_what_even_points_give(hardware, box, axis):
+    vectors = np.diag(box) if np.ndim(box) == 1 else np.array(box)
+    points = np.random.default_rng(0).random((6000, 3)) @ vectors
+    result = xi(points, bins=EDGES, box=box, line_of_sight="x", devices=hardware, **axis)
+    assert (np.abs(result["xi"]) < 4 * result["cell_sigma"]).all()
+    assert result["cell_sigma"].max() < 0.015
+
+
+def test_shifted_randoms_in_a_box():
+    data, shifted = cloud(150, 1), cloud(300, 2)
+    result = xi(data, bins=EDGES, box=BOX, shifted_randoms=shifted, weights="w")
+    settings = {"weighted": True, "edges": EDGES, "separations": lambda a, b: distances(a, b, BOX)}
+    dd, ds, ss = fractions(data, [shifted], **settings)
+    assert_allclose(result["xi"], (dd - 2 * ds + ss) / SHELLS, atol=1e-11)
+
+
+def ideal_gas(rng):
+    return rng.random((2000, 3))
+
+
+def clusters(rng):
+    sizes = rng.poisson(4, rng.poisson(500))
+    return rng.random((len(sizes), 3)).repeat(sizes, axis=0) + rng.normal(
+        0, 0.015, (sizes.sum(), 3)
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*regions hold few")
+@pytest.mark.parametrize(("mock", "regions"), [(ideal_gas, "k-means"), (clusters, "cubes")])
+def test_the_jackknife_of_a_box_gives_the_scatter_of_100_mocks(mock, regions):
+    def measured(seed):
+        points = mock(np.random.default_rng(seed)) % 1
+        table = {"xyz": points, "cube": (3 * points).astype(int) @ [1, 3, 9]}
+        options = {"regions": "cube"} if regions == "cubes" else {"jackknife": 27}
+        return xi(table, bins=[0.01, 0.04, 0.1, 0.2, 0.3], box=1, devices="cpu", **options)
+
+    mean = average(map(measured, range(100)))
+    assert_allclose(np.sqrt(np.diag(mean["mocks/jackknife_covariance"])), mean["sigma"], rtol=0.3)
 
 
 @pytest.mark.parametrize(("scale", "effect"), [(1000, "wrapped into it"), (0.7, "the empty part")])

@@ -1,0 +1,21 @@
+"""`distpairs combine`."""
+
+from pydantic import Field
+
+from distpairs.base.options import Options
+from distpairs.cli.rebin import Output, Results, write_derived
+from distpairs.cli.registry import Command
+
+
+class CombineOptions(Options):
+    results: Results = Field(description="of caps or fields, each with its own randoms")
+    output: Output
+
+
+def combine(options: CombineOptions) -> None:
+    from distpairs.clustering import values
+
+    write_derived(lambda: values.combine(options.results), options.results, options.output)
+
+
+COMMAND = Command(CombineOptions, combine, example="distpairs combine north.h5 south.h5 -o both.h5")

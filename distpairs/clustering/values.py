@@ -1,0 +1,350 @@
+"""Results as values: other bins, caps combined and mocks averaged, all from the stored sums."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from distpairs.base.errors import InputError, warn
+from distpairs.base.units import in_units
+from distpairs.clustering import checks
+from distpairs.clustering.estimates import add_estimates, choose_statistic, statistic_of
+from distpairs.clustering.options import VALUES, Binning, Estimator, Scheme
+from distpairs.clustering.periodic import expected_in_box
+from distpairs.clustering.sums import (
+    PairSums,
+    as_cells,
+    as_stored,
+    has_two_axes,
+    pairs_of_means,
+    ratio,
+    store_sums,
+    stored_sums,
+    stored_terms,
+    total,
+)
+from distpairs.io.provenance import library_versions
+from distpairs.jobs.result import Result, read_result
+from distpairs.pairs.bins import Bins
+from distpairs.pairs.box import periodic_box
+
+Given = Result | str | Path
+
+# What results must agree in to be combined or averaged.
+AXES = ("edges", "mu_edges", "pi_edges", "multipole_orders", "slices", "slice_pairs")
+SETTINGS = ("line_of_sight", "ordered", "estimator", "skip_empty_cells", "cosmology", "theta_cut")
+REGIONS = (
+    "jackknife/labels",
+    "jackknife/centres",
+    "jackknife/map/positions",
+    "jackknife/map/regions",
+)
+
+
+def rebin(
+    result: Given,
+    *,
+    bins: str | Path | ArrayLike | None = None,
+    within: Sequence[float] | None = None,
+    factor: int = 1,
+    mu_bins: int | str | Path | ArrayLike | None = None,
+    pi_bins: str | Path | ArrayLike | None = None,
+    multipoles: int | Sequence[int] | None = None,
+    skip_empty_cells: bool | None = None,
+    estimator: Estimator | None = None,
+    scheme: Scheme | None = None,
+) -> Result:
+    """A result of `xi` or `wtheta`, or its file, as if it had been counted in other bins.
+
+    bins, mu_bins, pi_bins
+        As for `xi`. Each edge must be one of the result's. Unsigned bins fold signed ones.
+    within, factor
+        Keep the bins between two separations; and then make one of every so many.
+    multipoles, skip_empty_cells, estimator, scheme
+        As for `xi`. What is not given stays as it is.
+
+    >>> points = numpy.random.default_rng(0).uniform(0, 100, (2000, 3))
+    >>> fine = distpairs.xi(points, bins="lin:0:40:40", mu_bins=20, box=100)
+    >>> distpairs.rebin(fine, within=(8, 40), factor=4, multipoles=[0, 2])["multipoles"].shape
+    (2, 8)
+    """
+    given = {name: value for name, value in locals().items() if name != "result"}
+    result = measurement(result)
+    unit = result.units.get("edges") if result.kind == "wtheta" else None
+    return rebinned(result, Binning.parse(in_units(given, unit, "bins", "within")))
+
+
+def rebinned(old: Result, binning: Binning) -> Result:
+    sums, merge = sums_of(old), _Merge.of(old, binning)
+    new = _derived(old, "rebin", binning.model_dump(mode="json", include={*Binning.model_fields}))
+    new.datasets |= merge.edges | {k: old[k] for k in ("points", *REGIONS) if k in old}
+    choose_statistic(new, binning.multipoles, binning.skip_empty_cells)
+    if binning.scheme and "scheme" not in old.attributes:
+        raise InputError("a scheme needs regions, and this result has none")
+    if binning.scheme not in (None, "mean") and sums["rr"].counts is None:
+        raise InputError(f"the scheme {binning.scheme} needs randoms; without them there is mean")
+    new.attributes |= binning.model_dump(include={"estimator", "scheme"}, exclude_none=True)
+    if "mean_separation" in old:
+        means = ratio(*map(merge.cells, _moments(old)))
+        new.datasets["mean_separation"] = as_stored(new, means)
+    return _estimated(new, {term: merge.sums(pairs) for term, pairs in sums.items()})
+
+
+def combine(results: Iterable[Given]) -> Result:
+    """The correlation function of several caps or fields, each counted with its own randoms.
+
+    Each one's terms are scaled to its normalisation of DD, and then added. The jackknife has the
+    regions of them all.
+
+    >>> boxes = numpy.random.default_rng(0).uniform(0, 100, (2, 2000, 3))
+    >>> parts = [distpairs.xi(box, bins="lin:0:20:5", box=100, jackknife=8) for box in boxes]
+    >>> distpairs.combine(parts)["jackknife/samples"].shape
+    (16, 5)
+    """
+    parts = [*_alike(results, "scheme", "mean_is_weighted")]
+    sums, new = [*map(sums_of, parts)], _derived(parts[0], "combine", {}, parts)
+    if len({tuple(k for k in own if own[k].counts is not None) for own in sums}) > 1:
+        raise InputError("the results differ in their terms: in randoms, or a second catalogue")
+    for name in {name for part in parts for name in part.attributes if "_rows" in name}:
+        new.attributes[name] = sum(part.attributes.get(name, 0) for part in parts)
+    new.datasets["points"] = np.sum([part["points"] for part in parts], axis=0)
+    if all("mean_separation" in part for part in parts):
+        means = ratio(*np.sum([*map(_moments, parts)], axis=0))
+        new.datasets["mean_separation"] = as_stored(new, means)
+    if has_regions := "scheme" in new.attributes:
+        new.datasets |= _all_regions(parts)
+
+    def added(term: str) -> PairSums:
+        scaled = [_scaled(own[term], total(own["dd"].normalisation)) for own in sums]
+
+        def rows(arrays: Sequence[np.ndarray]) -> np.ndarray:
+            bins = max(array.shape[3] for array in arrays)
+            arrays = [np.broadcast_to(a, (*a.shape[:3], bins, a.shape[4])) for a in arrays]
+            return np.concatenate(arrays, axis=2) if has_regions else np.sum(arrays, axis=0)
+
+        counts = [pairs.counts for pairs in scaled if pairs.counts is not None]
+        squares = [pairs.squares for pairs in scaled if pairs.squares is not None]
+        return PairSums(
+            rows(counts) if counts else None,
+            rows([pairs.weighted for pairs in scaled]),
+            rows([pairs.normalisation for pairs in scaled]),
+            np.sum(squares, axis=0) if squares else None,
+        )
+
+    return _estimated(new, {term: added(term) for term in sums[0]})
+
+
+def average(results: Iterable[Given]) -> Result:
+    """The mean of mocks, with the covariance of one. It holds one of them at a time.
+
+    >>> boxes = numpy.random.default_rng(0).uniform(0, 100, (10, 2000, 3))
+    >>> mean = distpairs.average(distpairs.xi(box, bins="lin:0:20:5", box=100) for box in boxes)
+    >>> mean["mocks/samples"].shape, mean["covariance"].shape
+    ((10, 5), (5, 5))
+    """
+    samples: list[np.ndarray] = []
+    sums: dict[str, np.ndarray] = {}
+    for mock in _alike(results, "errors"):
+        if not samples:
+            new, origin = _derived(mock, "average", {}), mock[VALUES[mock.kind]]
+            new.datasets["points"] = mock["points"]
+        samples.append(mock[statistic_of(mock)])
+        new.inputs |= mock.inputs
+        offsets = mock[VALUES[mock.kind]] - origin  # whose squares lose no digits to the mean
+        own = {"offsets": offsets, "squares": offsets**2, "covariance": mock["covariance"]}
+        sums = {name: sums.get(name, 0) + values for name, values in own.items()}
+
+    count, values = len(samples), np.array(samples)
+    checks.check_invertible(values[0].size, count, "mocks")
+    covariance = np.atleast_2d(np.cov(values.reshape(count, -1), rowvar=False))
+    new.datasets |= {
+        VALUES[new.kind]: origin + sums["offsets"] / count,
+        statistic_of(new): values.mean(axis=0),
+        "sigma": np.sqrt(np.diag(covariance)).reshape(values.shape[1:]),
+        "covariance": covariance,
+        "mocks/samples": values,
+        f"mocks/{new.attributes['errors']}_covariance": sums["covariance"] / count,
+    }
+    if has_two_axes(new):
+        scatter = np.maximum(sums["squares"] - sums["offsets"] ** 2 / count, 0)
+        new.datasets["cell_sigma"] = np.sqrt(scatter / (count - 1))
+    new.attributes.pop("scheme", None)
+    new.attributes |= {"errors": "mocks", "mocks": count}
+    return new
+
+
+def measurement(given: Given) -> Result:
+    if not isinstance(given, Result | str | Path):
+        raise InputError(f"expected a result or its file, not a {type(given).__name__}")
+    result = given if isinstance(given, Result) else read_result(given)
+    if result.kind not in VALUES:
+        raise InputError(f"{_named(given, 'the result')} is of {result.kind}, not of xi or wtheta")
+    return result
+
+
+def sums_of(result: Result) -> dict[str, PairSums]:
+    if "mocks" in result.attributes:
+        raise InputError("an average of mocks keeps no sums: rebin and combine before you average")
+    sums = {term: stored_sums(result, term) for term in stored_terms(result)}
+    if "rr" not in sums:  # a periodic box, in the first release
+        if "scheme" in result.attributes:
+            warn("the first release's jackknife of a box without randoms is too wide: count again")
+        box = periodic_box(result.job["box"])
+        assert box is not None
+        sums["rr"] = expected_in_box(sums["dd"], result["edges"], None, box)
+    return sums
+
+
+@dataclass(frozen=True)
+class _Merge:
+    """The places of the new edges among the old."""
+
+    edges: dict[str, np.ndarray]
+    first: np.ndarray
+    second: list[np.ndarray]  # those of the negative side too, if it is folded over
+
+    @classmethod
+    def of(cls, result: Result, binning: Binning) -> "_Merge":
+        old = result["edges"]
+        first = _places(old, binning.bins.values(), "bins") if binning.bins else np.arange(len(old))
+        if binning.within:
+            low, high = binning.within + 1e-9 * np.diff(old).min() * np.array([-1, 1])
+            if len(first := first[(old[first] >= low) & (old[first] <= high)]) < 2:
+                raise InputError("no whole bin lies within {:g} to {:g}".format(*binning.within))
+        if (len(first) - 1) % binning.factor:
+            raise InputError(
+                f"the factor {binning.factor} does not divide the {len(first) - 1} bins: choose "
+                "fewer with within"
+            )
+        first, second = first[:: binning.factor], []
+        edges = {"edges": old[first]}
+        for measure, grid in ("mu", binning.mu_bins), ("pi", binning.pi_bins):
+            if grid is not None:
+                name, wanted = f"{measure}_edges", grid.values()
+                if name not in result:
+                    raise InputError(f"this result has no bins of {measure}")
+                second = [_places(result[name], wanted, f"{measure}_bins")]
+                if result[name][0] < 0 <= wanted[0]:
+                    second.append(_places(result[name], -wanted[::-1], f"{measure}_bins"))
+                # Rounding may leave the middle edge of signed bins just below 0.
+                edges[name] = np.where(wanted == 0, 0, result[name][second[0]])
+        return cls(edges, first, second)
+
+    def cells(self, values: np.ndarray) -> np.ndarray:
+        """Of […, bin, second bin]."""
+        values = np.add.reduceat(values[..., : self.first[-1], :], self.first[:-1], axis=-2)
+        sides = [np.add.reduceat(values[..., : k[-1]], k[:-1], axis=-1) for k in self.second]
+        return sides[0] + sides[1][..., ::-1] if sides[1:] else sides[0] if sides else values
+
+    def sums(self, pairs: PairSums) -> PairSums:
+        if (bins := pairs.normalisation.shape[3]) > 1:
+            # Joined and split randoms may meet in a new bin, which is normalised as its end is.
+            new_bins = self.first[1:-1].searchsorted(np.arange(bins), side="right")
+            normalisation = pairs.normalisation[:, :, :, self.first[1:] - 1]
+            pairs = _scaled(pairs, total(normalisation)[:, new_bins])
+            pairs = replace(pairs, normalisation=normalisation)
+        counts, squares = (a if a is None else self.cells(a) for a in (pairs.counts, pairs.squares))
+        return PairSums(counts, self.cells(pairs.weighted), pairs.normalisation, squares)
+
+
+def _places(old: np.ndarray, wanted: np.ndarray, name: str) -> np.ndarray:
+    wanted = Bins(wanted, name, may_be_signed=True).edges
+    places = np.rint(np.interp(wanted, old, np.arange(len(old)))).astype(int)
+    widths = np.gradient(old)[places]
+    if (astray := np.abs(old[places] - wanted) > 1e-4 * widths).any() or not np.diff(places).all():
+        k = astray.argmax()
+        raise InputError(
+            f"{name}: {wanted[k]:.10g} is no edge of the result, whose nearest is "
+            f"{old[places[k]]:.10g}. Bins can be merged, but not divided"
+        )
+    return places
+
+
+def _scaled(pairs: PairSums, normalisation: np.ndarray) -> PairSums:
+    """The same fractions and noise, with this total [slice, bin or 1, 1] as the normalisation."""
+    factors, squares = normalisation / total(pairs.normalisation), pairs.squares
+    if squares is None and pairs.counts is not None and pairs.counts.shape[2] == 1:
+        squares = np.nan_to_num(total(pairs.weighted) ** 2 * pairs.variances())
+    rows = (sums * factors[:, None, None] for sums in (pairs.weighted, pairs.normalisation))
+    return PairSums(
+        pairs.counts, next(rows), next(rows), None if squares is None else squares * factors**2
+    )
+
+
+def _moments(result: Result) -> np.ndarray:
+    """The sums of each cell's separations, and of its pairs."""
+    pairs = pairs_of_means(result)
+    return np.array([np.nan_to_num(as_cells(result, "mean_separation")) * pairs, pairs])
+
+
+def _all_regions(parts: Sequence[Result]) -> dict[str, np.ndarray]:
+    labels, centres, positions, regions = REGIONS
+    joined = {
+        k: [part[k] for part in parts] for k in (centres, positions) if all(k in p for p in parts)
+    }
+    starts = np.cumsum([0, *(len(part[labels]) for part in parts[:-1])])
+    joined[regions] = [part[regions] + start for part, start in zip(parts, starts, strict=True)]
+    joined[labels] = [f"{k}/" + part[labels].astype(str) for k, part in enumerate(parts, 1)]
+    return {name: np.concatenate(arrays) for name, arrays in joined.items()}
+
+
+def _alike(results: Iterable[Given], *settings: str) -> Iterable[Result]:
+    """Two or more, each checked against the first as it is read."""
+    if isinstance(results, Result | str | Path):
+        raise InputError("give a list of two or more results")
+    first: dict[str, Any] = {}
+    seen: dict[bytes, str] = {}
+    count = 0
+    for count, given in enumerate(results, 1):
+        result, name = measurement(given), _named(given, f"result {count}")
+        if "mocks" in result.attributes:
+            raise InputError(f"{name} is an average of mocks: give the mocks themselves")
+        own: dict[str, Any] = {"kind": result.kind, "units": result.units.get("edges")}
+        own |= {"second catalogue": "other_rows" in result.attributes}
+        own |= {key: result.attributes.get(key) or None for key in (*SETTINGS, *settings)}
+        own |= {key: result.datasets.get(key) for key in AXES}
+        first = first or own
+        if unlike := [key for key in own if not _agree(own[key], first[key])]:
+            raise InputError(f"{name} differs from the first in its {' and '.join(unlike)}")
+        if (twin := seen.setdefault(result[statistic_of(result)].tobytes(), name)) is not name:
+            warn(f"{name} has the very values of {twin}")
+        yield result
+    if count < 2:
+        raise InputError(f"there must be two or more results, not {count}")
+
+
+def _agree(one: Any, other: Any) -> bool:
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return one.shape == other.shape and np.allclose(one, other, 1e-9, 1e-12 * np.ptp(one))
+    return type(one) is type(other) and one == other
+
+
+def _named(given: Given, otherwise: str) -> str:
+    return otherwise if isinstance(given, Result) else str(given)
+
+
+def _derived(
+    old: Result, step: str, options: Mapping[str, Any], others: Sequence[Result] = ()
+) -> Result:
+    """One that says what `old` measured, and where it comes from. It has no sums yet."""
+    attributes = {k: value for k, value in old.attributes.items() if not k.startswith("hash_")}
+    new = Result(old.kind, {k: old[k] for k in AXES if k in old}, dict(old.units), attributes)
+    new.job = {
+        "kind": old.kind,
+        "made_by": step,
+        **options,
+        "from": [r.job for r in others or [old]],
+    }
+    new.inputs = {path: digest for r in others or [old] for path, digest in r.inputs.items()}
+    new.versions = library_versions()
+    return new
+
+
+def _estimated(result: Result, sums: Mapping[str, PairSums]) -> Result:
+    store_sums(result, sums)
+    add_estimates(result, sums)
+    checks.warn_of_empty_bins(result)
+    return result
