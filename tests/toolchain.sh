@@ -40,5 +40,5 @@ cmake --build build -j "$(nproc)" >/dev/null
 
 PYTHONPATH="$scratch:$libraries" OPENBLAS_NUM_THREADS=1 "${interpreter[@]}" -S -m pytest -q \
   -m "not mpi" -k "not (cuda or opencl or fpga or ten-million-bins)" \
-  tests/counting/test_{kernels,policies,sorting}.py tests/clustering/test_regions.py \
+  tests/counting/test_{kernels,live,policies,sorting}.py tests/clustering/test_regions.py \
   tests/fdtd/test_yee_devices.py tests/smearing/test_ape_devices.py "${@:3}"

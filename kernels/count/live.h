@@ -11,11 +11,12 @@
 #define CHUNK 16
 #define STRAY (1u << 31)
 #define FARTHEST_CELL 0x1p40  // on each axis of open space; what lies beyond shares that cell
-#define UNSURE_BATCH 256
+#define BATCH_PLACES 1024
+#define ALL_LANES ((1u << LANES) - 1)
 
 typedef struct {
   u32 fractions[3][CHUNK];
-  u32 tags[CHUNK];  // label * bins, with the bit STRAY
+  u32 tags[CHUNK];  // label * BATCH_PLACES, with the bit STRAY
 } Chunk;
 
 typedef struct {
@@ -50,11 +51,13 @@ typedef struct {
   double cell[3];  // with the part of a cell
 } Location;
 
-// Pairs that the filter leaves to the definition: the lanes of the vector at `place`.
+// The points of some chunks that are near enough to matter, side by side. Two short loops, to list
+// these and to bin them, run faster than one long one.
 typedef struct {
-  i64 place;
-  u32 lanes;
-} Unsure;
+  u32 squares[BATCH_PLACES + LANES];  // the bits of floats
+  u32 tags[BATCH_PLACES + LANES];     // each plus its place among the chunks
+  i64 chunks[BATCH_PLACES / CHUNK];
+} Batch;
 
 INLINE i64 tally_cells(const Live *live) {
   return live->label_count * live->query.settings.first.bins;
@@ -109,7 +112,7 @@ static void put_in(Live *live, i64 row, Point point) {
   }
   Chunk *chunk = live->chunks + bucket->first;
   for (int k = 0; k < 3; k++) chunk->fractions[k][lane] = location.fractions[k];
-  chunk->tags[lane] = live->labels[row] * live->query.settings.first.bins + STRAY * location.stray;
+  chunk->tags[lane] = live->labels[row] * BATCH_PLACES + STRAY * location.stray;
   live->points[row] = point, live->places[row] = (i64)bucket->first * CHUNK + lane;
   live->rows[live->places[row]] = (i32)row;
 }
@@ -129,21 +132,6 @@ static void take_out(Live *live, i64 row) {
     bucket->first = live->next[first];
     live->next[first] = live->free_chunk, live->free_chunk = first;
   }
-}
-
-static u32 *recheck_pairs(const Live *live, Point point, const Unsure *unsure, int count,
-                          u32 *found) {
-  const Query *query = &live->query;
-  for (int k = 0; k < count; k++)
-    for (u32 lanes = unsure[k].lanes; lanes; lanes &= lanes - 1) {
-      const i64 row = live->rows[unsure[k].place + lowest_bit(lanes)];
-      const Point other = live->points[row];
-      const int image = live->box.periodic ? nearest_image(&live->box, point, other) : NO_IMAGE;
-      const Point d = difference(point, other, shift_of(&live->box, image));
-      const int bin = bin_of(query, &query->settings.first, query->settings.form.equal, dot(d, d));
-      if (bin >= 0) *found++ = live->labels[row] * query->settings.first.bins + bin;
-    }
-  return found;
 }
 
 // Lists the buckets that hold all points within reach, each once. Returns their number.
@@ -172,65 +160,91 @@ INLINE vuint lanes_at(const u32 *values) {
   return lanes;
 }
 
-INLINE u32 *filter_pairs(Live *live, Point point, bool triclinic, bool equal, u32 *found) {
+// Adds a chunk's points that may be in a bin. Where float32 cannot tell, their square is NaN.
+INLINE int sift_chunk(const Live *live, const Location *location, bool triclinic, i64 number,
+                      u32 present, u32 place, Batch *batch, int count) {
+  const Chunk *chunk = live->chunks + number;
+  for (int lane = 0; lane < CHUNK; lane += LANES) {
+    vfloat steps[3], square = splat(location->stray ? NAN : TINY_SQUARE), longest = splat(0);
+    for (int k = 0; k < 3; k++) {
+      steps[k] = vfloat_of((vint)(lanes_at(chunk->fractions[k] + lane) - location->fractions[k]));
+      longest = vmax(longest, vabs(steps[k]));
+    }
+    for (int k = 0; k < 3; k++) {
+      vfloat d = steps[k] * live->vectors[k][k];
+      for (int other = 0; triclinic && other < 3; other++)
+        if (other != k) d = vfma(steps[other], splat(live->vectors[other][k]), d);
+      square = vfma(d, d, square);
+    }
+    // Half a vector away, the two images of a skewed box are not equally far.
+    const vuint tags = lanes_at(chunk->tags + lane);
+    const vint doubt = triclinic ? (vint)(0.49999f * 0x1p32f - longest) : (vint)tags;
+    square = (vfloat)((vint)square | doubt >> 31);
+    const u32 near = ~mask_bits(vbelow(splat(live->outer), square)) & present >> lane & ALL_LANES;
+    pack(batch->squares + count, (vuint)square, near);
+    pack(batch->tags + count, tags + (place + lane) + (vuint)lane_numbers(), near);
+    count += count_bits(near);
+  }
+  return count;
+}
+
+// By the definition; or -1.
+static int exact_bin(const Live *live, Point point, Point other) {
+  const int image = live->box.periodic ? nearest_image(&live->box, point, other) : NO_IMAGE;
+  const Point d = difference(point, other, shift_of(&live->box, image));
+  const Settings *settings = &live->query.settings;
+  return bin_of(&live->query, &settings->first, settings->form.equal, dot(d, d));
+}
+
+static u32 *bin_batch(const Live *live, Point point, const Batch *batch, int count, u32 *found) {
+  const Axis axis = live->query.settings.first;
+  const bool equal = live->query.settings.form.equal;
+  const vfloat share = splat(live->error_share), slack = splat(live->slack);
+  u32 unsure[BATCH_PLACES / LANES], *last = unsure;  // where a vector starts, above its lanes
+  for (int k = 0; k < count; k += LANES) {
+    const vfloat distance = vsqrt((vfloat)lanes_at(batch->squares + k));
+    vuint bin;
+    const vmask sure =
+        place_on(&live->query, &axis, equal, distance, vfma(distance, share, slack), &bin);
+    const u32 present = ALL_LANES >> MAX(k + LANES - count, 0), rest = ~mask_bits(sure) & present;
+    const u32 inside = mask_bits(sure & vis_index(bin, axis.bins)) & present;
+    pack(found, lanes_at(batch->tags + k) / BATCH_PLACES * (u32)axis.bins + bin, inside);
+    found += count_bits(inside);
+    *last = (u32)k << 16 | rest, last += rest != 0;
+  }
+  for (const u32 *one = unsure; one < last; one++)
+    for (u32 lanes = *one & ALL_LANES; lanes; lanes &= lanes - 1) {
+      const u32 place = batch->tags[(*one >> 16) + lowest_bit(lanes)] % BATCH_PLACES;
+      const i64 row = live->rows[batch->chunks[place / CHUNK] * CHUNK + place % CHUNK];
+      const int bin = exact_bin(live, point, live->points[row]);
+      *found = live->labels[row] * axis.bins + bin, found += bin >= 0;
+    }
+  return found;
+}
+
+INLINE u32 *list_pairs(Live *live, Point point, bool triclinic, u32 *found) {
   const Location location = location_of(live, point);
   const Bucket *near[4 * 4 * 4 + 1];
   const int buckets = buckets_near(live, &location, near);
   const Live own = *live;  // which the compiler knows that no store changes
-  const Axis *axis = &own.query.settings.first;
-  Unsure unsure[UNSURE_BATCH + CHUNK / LANES];
-  int rechecks = 0;
-
+  Batch batch;
+  int count = 0, place = 0;
   for (int b = 0; b < buckets; b++) {
     u32 present = (2u << (near[b]->size - 1) % CHUNK) - 1;
     for (i64 number = near[b]->first; number; number = own.next[number], present = ~0u) {
-      const Chunk *chunk = own.chunks + number;
-      for (int lane = 0; lane < CHUNK; lane += LANES) {
-        vfloat steps[3], d2 = splat(TINY_SQUARE), farthest = splat(0);
-        for (int k = 0; k < 3; k++) {
-          steps[k] =
-              vfloat_of((vint)(lanes_at(chunk->fractions[k] + lane) - location.fractions[k]));
-          farthest = vmax(farthest, vabs(steps[k]));
-        }
-        for (int k = 0; k < 3; k++) {
-          vfloat d = steps[k] * own.vectors[k][k];
-          for (int other = 0; triclinic && other < 3; other++)
-            if (other != k) d = vfma(steps[other], splat(own.vectors[other][k]), d);
-          d2 = vfma(d, d, d2);
-        }
-        const vfloat distance = vsqrt(d2);
-        const vfloat error = vfma(distance, splat(own.error_share), splat(own.slack));
-        const vuint tags = lanes_at(chunk->tags + lane);
-        vuint bin;
-        const vmask sure = place_on(&own.query, axis, equal, distance, error, &bin);
-        u32 doubtful = mask_bits(NOT(sure) & NOT(vbelow(splat(own.outer), d2)));
-        doubtful |= sign_bits((vint)tags) | -(u32)location.stray;
-        // Half a vector away, the two images of a skewed box are not equally far.
-        if (triclinic) doubtful |= mask_bits(vbelow(splat(0.49999f * 0x1p32f), farthest));
-
-        const u32 lanes = present >> lane & ((1u << LANES) - 1);
-        const u32 inside = mask_bits(sure & vis_index(bin, axis->bins)) & lanes & ~doubtful;
-        pack(found, tags + bin, inside);
-        found += count_bits(inside);
-        unsure[rechecks] = (Unsure){number * CHUNK + lane, doubtful & lanes};
-        rechecks += (doubtful & lanes) != 0;
-      }
-      if (rechecks >= UNSURE_BATCH)
-        found = recheck_pairs(live, point, unsure, rechecks, found), rechecks = 0;
+      batch.chunks[place / CHUNK] = number;
+      count = sift_chunk(&own, &location, triclinic, number, present, place, &batch, count);
+      if ((place += CHUNK) == BATCH_PLACES)
+        found = bin_batch(live, point, &batch, count, found), count = place = 0;
     }
   }
-  return recheck_pairs(live, point, unsure, rechecks, found);
+  return bin_batch(live, point, &batch, count, found);
 }
 
 // Lists in `live->found` the pairs of a point of the box with all that are in, each as the other's
 // label * bins + its bin. Returns their number.
 static i64 find_pairs(Live *live, Point point) {
-  u32 *found = live->found;
-  const bool triclinic = live->box.triclinic, equal = live->query.settings.form.equal;
-  // Constants give each case a loop of its own.
-  return (triclinic ? equal ? filter_pairs(live, point, true, true, found)
-                            : filter_pairs(live, point, true, false, found)
-          : equal   ? filter_pairs(live, point, false, true, found)
-                    : filter_pairs(live, point, false, false, found)) -
-         found;
+  const u32 *end = live->box.triclinic ? list_pairs(live, point, true, live->found)
+                                       : list_pairs(live, point, false, live->found);
+  return end - live->found;
 }
