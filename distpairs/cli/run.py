@@ -13,7 +13,7 @@ from distpairs.cli.report import print_summary
 from distpairs.io.job_files import read_job_file
 from distpairs.jobs.context import STOP_SIGNALS, Context
 from distpairs.jobs.kinds import KINDS, kind_named
-from distpairs.jobs.options import InputPath, JobOptions, PairJobOptions
+from distpairs.jobs.options import InputPath, JobOptions, PairJobOptions, ResumableOptions
 from distpairs.jobs.progress import ProgressDisplay
 from distpairs.mpi.world import World
 
@@ -43,7 +43,7 @@ def launch(kind: str, options: JobOptions, world: World) -> None:
         raise InputError("say where the result goes, with -o OUT.h5")
     compute, bar = KINDS[kind].load("compute"), ProgressDisplay(log=True)
     context = Context(world.comm, bar)
-    signals = STOP_SIGNALS if isinstance(options, PairJobOptions) else ()
+    signals = STOP_SIGNALS if isinstance(options, ResumableOptions) else ()
     with context.stopping(*signals, once_begun=True), bar:
         finish_starting()
         result = run_job(compute, options, context, share=False)

@@ -135,14 +135,11 @@ class Checkpoint:
         if name == (old.identify if old else self._identity)():
             saved = _restored(old.migrate(arrays) if old else arrays, empty)
             if saved and not self._finished:
-                self._say(f"resuming from {self.path}, with {self._how_far(stored)} done")
+                self.say_resumed(self._how_far(stored))
             del stored[0]
             return saved
         if not self._finished:
-            raise InputError(
-                f"{self.path} is the checkpoint of another job: the points, bins or precision "
-                "differ. Run that job to finish it, delete the file, or choose another output."
-            )
+            raise self.of_another_job("the points, bins or precision differ")
         self._stored = []  # the job has taken another turn since
         return None
 
@@ -188,6 +185,29 @@ class Checkpoint:
         self.save(ledger, done)
         finished = len(self._finished) + bool(self._latest)
         return _in_words(finished, done if ledger else None) if self._wait() else None
+
+    def resume_state(self, identity: str) -> Arrays | None:
+        """For a job whose progress is no ledger, but arrays of its own."""
+        if not (stored := self._read()):
+            return None
+        if stored[0][0] != identity:
+            raise self.of_another_job("the inputs or options differ")
+        return stored[0][1]
+
+    def save_state(self, identity: str, arrays: Arrays) -> bool:
+        """Returns whether they are on the disk."""
+        self._writing = self._writer.submit(write, self.path, [(identity, arrays)], FORMAT_VERSION)
+        is_saved, self._last_saved = self._wait(), time.monotonic()
+        return is_saved
+
+    def say_resumed(self, how_far: str) -> None:
+        self._say(f"resuming from {self.path}, with {how_far} done")
+
+    def of_another_job(self, difference: str) -> InputError:
+        return InputError(
+            f"{self.path} is the checkpoint of another job: {difference}. Run that job to finish "
+            "it, delete the file, or choose another output."
+        )
 
     def discard(self) -> None:
         self._wait()

@@ -166,14 +166,19 @@ class JobOptions(Options):
         return list(_paths([value for name, value in self if name != "output"]))
 
 
-class PairJobOptions(JobOptions):
+class ResumableOptions(JobOptions):
+    """What every job that keeps a checkpoint takes."""
+
+    checkpoint_every: Annotated[float, Flag("SECONDS")] = Field(
+        300, gt=0, description="how often progress is saved; the same command resumes from it"
+    )
+
+
+class PairJobOptions(ResumableOptions):
     """What every job that counts pairs takes."""
 
     precision: Precision = Field(
         "exact", description="any but exact is faster, and may move a pair to the next bin"
-    )
-    checkpoint_every: Annotated[float, Flag("SECONDS")] = Field(
-        300, gt=0, description="how often progress is saved; the same command resumes from it"
     )
     memory: Annotated[ByteSize | None, Flag("SIZE"), Accepts("int | str | None")] = Field(
         None,

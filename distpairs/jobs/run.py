@@ -19,7 +19,7 @@ from distpairs.engine.pool import Pool
 from distpairs.io.paths import claiming, require_outputs
 from distpairs.io.provenance import InputHashes, library_versions
 from distpairs.jobs.context import Context
-from distpairs.jobs.options import JobOptions, PairJobOptions
+from distpairs.jobs.options import JobOptions, PairJobOptions, ResumableOptions
 from distpairs.jobs.result import Result
 
 # Results store these names.
@@ -46,12 +46,12 @@ def run_job(
     """Bind devices, compute, record how, and write the result if the options name an output.
 
     The call is collective. Every rank gets rank 0's error, and with `share` its result.
-    A pair job with an output keeps a checkpoint beside it, which `context.stop` saves.
+    A resumable job with an output keeps a checkpoint beside it, which `context.stop` saves.
     """
     with ExitStack() as claims:
         with context.world.together():
             if context.world.rank == 0 and options.output is not None:
-                beside = [_checkpoint_path(options.output)] * isinstance(options, PairJobOptions)
+                beside = [_checkpoint_path(options.output)] * isinstance(options, ResumableOptions)
                 require_outputs([options.output, *beside], options.input_paths())
                 claims.enter_context(claiming(options.output))
         return _run(compute, options, context, share)
@@ -68,6 +68,10 @@ def _run(
     if world.rank == 0:
         hashes = InputHashes(options.input_paths())
 
+    if isinstance(options, ResumableOptions) and options.output is not None:
+        path = _checkpoint_path(options.output)
+        context.checkpoint = Checkpoint(path, options.checkpoint_every, context.say)
+
     def finished(result: Result) -> Result:
         given = options.model_dump(mode="json", fallback=_summary)
         result.job = {"kind": result.kind} | given | result.job  # a job may resolve some itself
@@ -76,6 +80,8 @@ def _run(
         result.timings["seconds"] = time.perf_counter() - started
         if options.output is not None and options.writes_result:
             result.write(options.output)
+        if context.checkpoint is not None:
+            context.checkpoint.discard()
         return result
 
     if isinstance(options, PairJobOptions):
@@ -95,10 +101,6 @@ def _on_pool(
     share: bool,
 ) -> Result:
     """The result is written before rank 0 waits for any other, since one may have frozen."""
-    checkpoint = None
-    if options.output is not None:
-        path = _checkpoint_path(options.output)
-        checkpoint = Checkpoint(path, options.checkpoint_every, context.say)
 
     def work(pool: Coordinator) -> Result:
         context.pool = pool
@@ -108,13 +110,10 @@ def _on_pool(
         result.timeline = [
             {key: getattr(s, key) for key in TIMELINE_COLUMNS} for s in record.timeline
         ]
-        finished(result)
-        if checkpoint is not None:
-            checkpoint.discard()
-        return result
+        return finished(result)
 
     devices = options.devices, options.threads, options.bind, context.world.comm
-    with Pool(*devices, context.progress, checkpoint, context.stop, options.memory) as pool:
+    with Pool(*devices, context.progress, context.checkpoint, context.stop, options.memory) as pool:
         return pool.run(work, share)
 
 

@@ -73,6 +73,10 @@ class World:
     def allgather(self, value: Any) -> list[Any]:
         return [value] if self.size == 1 else self.comm.allgather(value)
 
+    def gather(self, value: Any) -> list[Any]:
+        """Every rank's value, of any size, on rank 0. The others get an empty list."""
+        return [value] if self.size == 1 else self.large.gather(value) or []
+
     @contextmanager
     def only(self, ranks: Container[int]) -> Iterator["World | None"]:
         """A world of these ranks. The others get None, and sleep until the block has ended."""
