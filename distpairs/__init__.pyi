@@ -49,7 +49,7 @@ def wtheta(
     dec: str | int | None = None, coordinate_units: Literal['deg', 'rad', 'hour'] | None = None,
     output: str | Path | None = None, devices: str | Sequence[str] | None = None,
     threads: int | None = None, bind: str | Sequence[str] | None = None,
-    precision: Literal['exact', 'single', 'u16'] = 'exact', checkpoint_every: float = 300,
+    checkpoint_every: float = 300, precision: Literal['exact', 'single', 'u16'] = 'exact',
     memory: int | str | None = None, comm: object = None
 ) -> Result:
     """Measure the angular correlation function w(θ) of a catalogue, with its covariance.
@@ -98,8 +98,8 @@ def wtheta(
         devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
         threads: (N) CPU threads for each rank (default: its share of the cores)
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
-        precision: any but exact is faster, and may move a pair to the next bin
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        precision: any but exact is faster, and may move a pair to the next bin
         memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
         comm: mpi4py's, for a collective call
     """
@@ -136,8 +136,9 @@ def xi(
     shifted_weights: str | int | ArrayLike | None = None, theta_cut: float | None = None,
     box: ArrayLike | None = None, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
-    bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
-    checkpoint_every: float = 300, memory: int | str | None = None, comm: object = None
+    bind: str | Sequence[str] | None = None, checkpoint_every: float = 300,
+    precision: Literal['exact', 'single', 'u16'] = 'exact', memory: int | str | None = None,
+    comm: object = None
 ) -> Result:
     """Measure ξ(r), multipoles or w_p of a survey or a box, with their covariance.
 
@@ -202,8 +203,8 @@ def xi(
         devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
         threads: (N) CPU threads for each rank (default: its share of the cores)
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
-        precision: any but exact is faster, and may move a pair to the next bin
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        precision: any but exact is faster, and may move a pair to the next bin
         memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
         comm: mpi4py's, for a collective call
     """
@@ -229,7 +230,7 @@ def scatter(
     r_max: float | None = None, q_damp: float = 0, window: Literal['none', 'lorch'] = 'none',
     output: str | Path | None = None, devices: str | Sequence[str] | None = None,
     threads: int | None = None, bind: str | Sequence[str] | None = None,
-    precision: Literal['exact', 'single', 'u16'] = 'exact', checkpoint_every: float = 300,
+    checkpoint_every: float = 300, precision: Literal['exact', 'single', 'u16'] = 'exact',
     memory: int | str | None = None, comm: object = None
 ) -> Result:
     """Compute the scattering curve of a structure, of shapes or of a simulation.
@@ -280,8 +281,8 @@ def scatter(
         devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
         threads: (N) CPU threads for each rank (default: its share of the cores)
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
-        precision: any but exact is faster, and may move a pair to the next bin
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        precision: any but exact is faster, and may move a pair to the next bin
         memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
         comm: mpi4py's, for a collective call
     """
@@ -303,8 +304,9 @@ def fit(
     smearing: Literal['dq', 'none'] = 'dq', spread: float = 0, scale: float | None = None,
     background: float | None = None, points: int | None = None, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
-    bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
-    checkpoint_every: float = 300, memory: int | str | None = None, comm: object = None
+    bind: str | Sequence[str] | None = None, checkpoint_every: float = 300,
+    precision: Literal['exact', 'single', 'u16'] = 'exact', memory: int | str | None = None,
+    comm: object = None
 ) -> Result:
     """Fit shapes to a measured scattering curve.
 
@@ -347,8 +349,8 @@ def fit(
         devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
         threads: (N) CPU threads for each rank (default: its share of the cores)
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
-        precision: any but exact is faster, and may move a pair to the next bin
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        precision: any but exact is faster, and may move a pair to the next bin
         memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
         comm: mpi4py's, for a collective call
     """
@@ -361,8 +363,9 @@ def rdf(
     bonds_apart: int = 1, frames: str | int | slice | None = None, blocks: int = 5,
     box: ArrayLike | None = None, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
-    bind: str | Sequence[str] | None = None, precision: Literal['exact', 'single', 'u16'] = 'exact',
-    checkpoint_every: float = 300, memory: int | str | None = None, comm: object = None
+    bind: str | Sequence[str] | None = None, checkpoint_every: float = 300,
+    precision: Literal['exact', 'single', 'u16'] = 'exact', memory: int | str | None = None,
+    comm: object = None
 ) -> Result:
     """Measure every partial g(r) of a trajectory, with coordination numbers and errors.
 
@@ -392,9 +395,62 @@ def rdf(
         devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
         threads: (N) CPU threads for each rank (default: its share of the cores)
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
-        precision: any but exact is faster, and may move a pair to the next bin
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
+        precision: any but exact is faster, and may move a pair to the next bin
         memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
+        comm: mpi4py's, for a collective call
+    """
+
+def refine(
+    start: str | Path | Atoms | Result | None, *,
+    radiation: Literal['xray', 'neutron', 'none'] | None = None,
+    species: str | Sequence[str] | Mapping[str, Any] | None = None, sigma: float | None = None,
+    scale: float | str | Sequence[float] = '1',
+    gr: str | Path | ArrayLike | Mapping[str, Any] | Sequence[Any] | None = None,
+    sq: str | Path | ArrayLike | Mapping[str, Any] | Sequence[Any] | None = None, moves: int,
+    closest: float | str | Sequence[str] | Mapping[str, float] | None = None,
+    max_shift: float = 0.3, swaps: float | None = None, box: ArrayLike | None = None,
+    cells: int | Sequence[int] | ndarray | None = None, r_max: float | None = None,
+    chains: int | None = None, seed: int = 0, xyz: str | Path | None = None,
+    output: str | Path | None = None, devices: Literal['cpu'] = 'cpu', threads: int | None = None,
+    bind: str | Sequence[str] | None = None, checkpoint_every: float = 300, comm: object = None
+) -> Result:
+    """Move periodic atoms until they fit measured G(r) and S(q), by reverse Monte Carlo.
+
+    `start` may be `Atoms` with a box. A measurement may be the arrays (r or q, values, σ), of
+    which the last may be left out, or a dict of its keys with the file or arrays as `data`.
+
+    >>> positions = numpy.random.default_rng(0).uniform(0, 20, (200, 3))
+    >>> q = numpy.linspace(0.5, 8, 80)
+    >>> s = 1 - 2.4 * (numpy.sin(3 * q) - 3 * q * numpy.cos(3 * q)) / (3 * q) ** 3
+    >>> start = distpairs.Atoms(positions, "Ar", box=20)
+    >>> result = distpairs.refine(start, sq=(q, s), sigma=0.01, closest=2.5, moves=20_000)
+    >>> bool(result["chi_squared"][-1] < result["chi_squared"][0] / 10)
+    True
+
+    Args:
+        start: periodic atoms in any file that scatter reads, or an earlier result
+        radiation: (default: as the file says, or xray)
+        species: (OLD=NEW) what scatters, such as H=D or Fe=Fe3+
+        sigma: the error of every row (default: the file's, or a guess)
+        scale: (X|LOW:HIGH) of the model: held, or fitted within these
+        gr: (FILE[,KEY=VALUE…]) measured G(r). Keys: radiation, species, sigma, scale, range, q_damp
+        sq: (FILE[,KEY=VALUE…]) measured S(q). Keys: radiation, species, sigma, scale, range, form, q_unit
+        moves: (N) to try, in each chain
+        closest: ([A-B=]Å) the least distance, for all pairs or by species, such as Si-O=1.4
+        max_shift: (Å) of an atom in one move
+        swaps: (SHARE) of the moves, that swap two species (default: 0.1)
+        box: (SIDE) one side, three sides, or three vectors, if not the file's
+        cells: (N) of a crystal CIF, along a, b and c, which make the box
+        r_max: (Å) the farthest pairs (default: what the data need, within half the box)
+        chains: (N) independent runs, whose spread gives errors (default: one a rank)
+        seed: (N) fixes the course of every chain
+        xyz: (FILE) where the atoms go, as extended XYZ (default: OUT.refined.xyz)
+        output: (OUT.h5) where the result goes
+        devices: (cpu) a chain runs on one core
+        threads: (N) CPU threads for each rank (default: its share of the cores)
+        bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
+        checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
         comm: mpi4py's, for a collective call
     """
 

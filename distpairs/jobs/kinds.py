@@ -68,6 +68,12 @@ KINDS = {
         "liquids.display",
         "liquids.job:queries",
     ),
+    "refine": Kind(
+        "Move periodic atoms until they fit measured G(r) and S(q), by reverse Monte Carlo",
+        "scattering.refine.options:RefineOptions",
+        "scattering.refine.job:compute",
+        "scattering.refine.display",
+    ),
     "stream": Kind(
         "Send detector frames through a graph of tasks",
         "companions.stream.options:StreamOptions",

@@ -10,7 +10,7 @@ import numpy as np
 from distpairs.base.errors import InputError, import_extra, warn
 from distpairs.io.paths import reading
 from distpairs.io.trajectories import chosen_frames
-from distpairs.io.xyz import read_xyz
+from distpairs.io.xyz import cell_as_box, read_xyz
 from distpairs.pairs.box import periodic_box
 from distpairs.scattering import factors, solvent
 from distpairs.scattering.atoms import Atoms, atomic_model, standard_name, with_elements
@@ -91,6 +91,8 @@ def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
                 frames = list(found)
             else:
                 frames = [found.cut(options.shape, options.cells)]
+                if periodic and options.cells:
+                    frames[0].box = cell_as_box(found.vectors * np.c_[options.cells], str(path))
         else:
             path.stat()
             raise InputError(
