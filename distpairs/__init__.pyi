@@ -217,11 +217,11 @@ def scatter(
     radiation: Literal['xray', 'neutron', 'none'] = 'xray',
     species: str | Sequence[str] | Mapping[str, Any] | None = None,
     cells: int | Sequence[int] | ndarray | None = None, assembly: str | int | None = None,
-    waters: Literal['keep', 'drop'] = 'keep', box: ArrayLike | None = None,
-    boundary: Literal['auto', 'periodic', 'free'] = 'auto',
+    waters: Literal['keep', 'drop'] = 'keep', topology: Any = None, select: Any = None,
+    box: ArrayLike | None = None, boundary: Literal['auto', 'periodic', 'free'] = 'auto',
     solvent: Literal['none', 'water'] = 'none', d2o: float = 0, concentration: float | None = None,
-    topology: Any = None, select: Any = None, q: str | Path | ArrayLike | None = None,
-    q_unit: Literal['1/A', '1/nm', '2theta'] = '1/A', wavelength: float | None = None,
+    q: str | Path | ArrayLike | None = None, q_unit: Literal['1/A', '1/nm', '2theta'] = '1/A',
+    wavelength: float | None = None,
     b_factor: float | str | Sequence[str] | Mapping[str, Any] | None = None,
     excluded_volume: float = 1, hydration: float = 0.02,
     contrasts: str | Sequence[str] | Mapping[str, Any] | None = None, points: int = 50000,
@@ -256,13 +256,13 @@ def scatter(
         cells: (N) cut this many whole cells from a crystal, along a, b and c
         assembly: (NAME) build this assembly, or ncs for the MTRIX copies (default: as in the file)
         waters: those in a PDB or mmCIF file (default: keep; in a solvent, drop)
+        topology: (FILE) what a trajectory's atoms are: TPR, GRO, PSF, PRMTOP, PDB, LAMMPS data, …
+        select: (TEXT) some of its atoms, in MDAnalysis's words
         box: (SIDE) a periodic box: one side, three sides, or the nine numbers of three vectors
         boundary: whether the file's cell is a periodic box; auto: in extended XYZ
         solvent: water adds hydrogens, the excluded volume and a hydration layer
         d2o: (SHARE) of the solvent, for neutrons
         concentration: (MG/ML) puts a solution's I(q) on an absolute scale, in 1/cm
-        topology: (FILE) what a trajectory's atoms are: TPR, GRO, PSF, PRMTOP, PDB, LAMMPS data, …
-        select: (TEXT) some of its atoms, in MDAnalysis's words
         q: (FIRST:LAST:N) N values, or a file of them (default: 0.05:25:500 for atoms, or 0:0.5:501)
         q_unit: 2theta is in degrees
         wavelength: (Å) for 2theta, and for neutrons on strong absorbers
@@ -288,29 +288,37 @@ def scatter(
     """
 
 def fit(
-    curve: str | Path | ArrayLike, *,
+    curve: str | Path | ArrayLike | Sequence[str | Path | ArrayLike], *,
     shape: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None = None,
     overlap: Literal['add', 'replace'] = 'add', sampling: Literal['sobol', 'random'] = 'sobol',
     seed: int = 0, bin_width: float | None = None, accuracy: float = 0.001,
     radiation: Literal['xray', 'neutron', 'none'] = 'xray',
     species: str | Sequence[str] | Mapping[str, Any] | None = None,
     cells: int | Sequence[int] | ndarray | None = None, assembly: str | int | None = None,
-    waters: Literal['keep', 'drop'] = 'keep', box: ArrayLike | None = None,
-    boundary: Literal['auto', 'periodic', 'free'] = 'auto',
+    waters: Literal['keep', 'drop'] = 'keep', topology: Any = None, select: Any = None,
+    box: ArrayLike | None = None, boundary: Literal['auto', 'periodic', 'free'] = 'auto',
     solvent: Literal['none', 'water'] = 'none', d2o: float = 0, concentration: float | None = None,
+    model: str | Path | Atoms | Sequence[str | Path | Atoms] | Any | None = None,
+    frames: str | int | slice | None = None,
     vary: str | Sequence[str] | Mapping[str, Any] | None = None,
+    hold: str | Sequence[str] | Mapping[str, Any] | None = None,
     q_range: float | Sequence[float] | ndarray | None = None,
+    r_range: float | Sequence[float] | ndarray | None = None,
     q_unit: Literal['1/A', '1/nm'] | None = None, entry: int | None = None,
-    smearing: Literal['dq', 'none'] = 'dq', spread: float = 0, scale: float | None = None,
-    background: float | None = None, points: int | None = None, output: str | Path | None = None,
+    smearing: Literal['dq', 'none'] = 'dq', spread: float = 0,
+    distribution: Literal['lognormal', 'gaussian', 'schulz'] = 'lognormal',
+    volume_fraction: float = 0, hard_radius: float | None = None, q_damp: float | None = None,
+    q_broad: float | None = None, scale: float | None = None, background: float | None = None,
+    points: int | None = None, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
     bind: str | Sequence[str] | None = None, checkpoint_every: float = 300,
     precision: Literal['exact', 'single', 'u16'] = 'exact', memory: int | str | None = None,
     comm: object = None
 ) -> Result:
-    """Fit shapes to a measured scattering curve.
+    """Fit shapes or structures to a measured I(q) or G(r), or to a series of them.
 
-    `curve` may be the arrays (q, I, σ, dq), of which the last two may be left out.
+    `curve` may be the arrays (q, I, σ, dq), of which the last two may be left out, or with
+    `r_range` (r, G, σ). A list of curves is a batch. A list of models is ranked.
 
     >>> made = distpairs.scatter(shape="sphere:radius=20", q="0.01:0.15:40", points=1000)
     >>> curve = made["q"], made["exact"], 0.05 * made["exact"]
@@ -319,7 +327,7 @@ def fit(
     20
 
     Args:
-        curve: the measurement: columns of q, I, σ and dq, canSAS XML or NXcanSAS
+        curve: I(q) as columns of q, I, σ and dq or as canSAS; or G(r); or a series
         shape: (KIND:KEY=VALUE,…) shapes to fill or to cut a crystal by, such as sphere:radius=20
         overlap: where shapes meet, add them or keep the later
         sampling: how points fill the shapes
@@ -331,20 +339,31 @@ def fit(
         cells: (N) cut this many whole cells from a crystal, along a, b and c
         assembly: (NAME) build this assembly, or ncs for the MTRIX copies (default: as in the file)
         waters: those in a PDB or mmCIF file (default: keep; in a solvent, drop)
+        topology: (FILE) what a trajectory's atoms are: TPR, GRO, PSF, PRMTOP, PDB, LAMMPS data, …
+        select: (TEXT) some of its atoms, in MDAnalysis's words
         box: (SIDE) a periodic box: one side, three sides, or the nine numbers of three vectors
         boundary: whether the file's cell is a periodic box; auto: in extended XYZ
         solvent: water adds hydrogens, the excluded volume and a hydration layer
         d2o: (SHARE) of the solvent, for neutrons
         concentration: (MG/ML) puts a solution's I(q) on an absolute scale, in 1/cm
-        vary: (NAME[=LOW:HIGH]) what to fit, such as radius, shell.thickness=5:30 or spread
-        q_range: (Q) the lowest and the highest q to fit, in 1/Å (default: all)
+        model: (FILE) PDB, mmCIF, crystal CIF or XYZ files, or trajectories
+        frames: (FIRST:LAST[:STEP]) each file's models or frames to rank, from 1 (default: all)
+        vary: (NAME[=LOW:HIGH]) what else to fit, such as radius, shell.thickness=5:30 or spread
+        hold: (NAME=VALUE) what not to fit, such as hydration=0.02 or delta2=0
+        q_range: (Q) the q to fit, in 1/Å (default: all), or that a G(r) was made from
+        r_range: (Å) the lowest and the highest r of a G(r) to fit (default: from 1)
         q_unit: of the file (default: what it says, or 1/A)
         entry: (N) which of a canSAS file's curves, from 1
-        smearing: by the file's dq, if it has any
-        spread: the standard deviation of ln(size), or its start
+        smearing: by the file's dq and slit, if any
+        spread: the relative deviation of the size, or its start
+        distribution: of that spread
+        volume_fraction: (SHARE) of hard spheres, or its start
+        hard_radius: (Å) of those spheres, or its start (default: the particle's own)
+        q_damp: (1/Å) the instrument's damping of G(r), or its start (default: 0)
+        q_broad: (1/Å) its broadening of far peaks, or its start (default: 0)
         scale: hold it at this (default: fitted)
         background: hold it at this (default: fitted)
-        points: (N) pseudo-electrons (default: enough for the data)
+        points: (N) pseudo-electrons (default: a closed form, or else enough for the data)
         output: (OUT.h5) where the result goes
         devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
         threads: (N) CPU threads for each rank (default: its share of the cores)

@@ -7,7 +7,7 @@ from numbers import Real
 from threading import Event
 from typing import Any, Self, TypeVar
 
-from distpairs.backends.device import USE_SPAWN
+from distpairs.backends.device import USE_SPAWN, Device
 from distpairs.backends.discovery import bind_device
 from distpairs.base.errors import DeviceError, InputError, Interrupted
 from distpairs.base.host import thread_limit, usable_cores
@@ -35,6 +35,7 @@ class Pool:
         checkpoint: Checkpoint | None = None,
         stop: Event | None = None,
         memory: float | None = None,
+        device: Device | None = None,  # one that is bound already
     ) -> None:
         world = self.world = World(comm)
         self._process = os.getpid()
@@ -42,7 +43,7 @@ class Pool:
             isinstance(memory, Real) and float(memory) > 0
         ):
             raise InputError(f"memory must be a number of bytes above 0, not {memory!r}")
-        device = bind_device(world, devices, threads, bind)
+        device = device or bind_device(world, devices, threads, bind)
         own = RankRecord(world.rank, socket.gethostname(), str(device), device.kind, device.threads)
         ranks, cores = zip(*world.allgather((own, usable_cores())), strict=True)
         self.record = Record(list(ranks))

@@ -55,11 +55,11 @@ KINDS = {
         "scattering.job:queries",
     ),
     "fit": Kind(
-        "Fit shapes to a measured scattering curve",
-        "scattering.options:FitOptions",
-        "scattering.fitting:compute",
-        "scattering.fit_display",
-        "scattering.fitting:queries",
+        "Fit shapes or structures to a measured I(q) or G(r), or to a series of them",
+        "scattering.fitting.options:FitOptions",
+        "scattering.fitting.job:compute",
+        "scattering.fitting.display",
+        "scattering.fitting.job:queries",
     ),
     "rdf": Kind(
         "Measure every partial g(r) of a trajectory, with coordination numbers and errors",

@@ -187,6 +187,11 @@ class PairJobOptions(ResumableOptions):
         "(default: as much as its own share, or as fits)",
     )
 
+    @property
+    def on_every_rank(self) -> bool:
+        """Whether the job deals out tasks of its own, and so has no pool of all the ranks."""
+        return False
+
 
 def _paths(value: Any) -> Iterator[Path]:
     if isinstance(value, Path):

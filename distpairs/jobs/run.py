@@ -1,8 +1,8 @@
 """Runs a job of any kind, for the command line and for Python alike.
 
 A job is a model of options and a function `compute(options, context) -> Result`. With
-`PairJobOptions` it runs on rank 0 alone, and counts on `context.pool`. Any other runs on every
-rank, with `context.device`, and returns its result on rank 0.
+`PairJobOptions` it runs on rank 0 alone, and counts on `context.pool`, unless they say otherwise.
+Any other runs on every rank, with `context.device`, and returns its result on rank 0.
 """
 
 import socket
@@ -84,7 +84,7 @@ def _run(
             context.checkpoint.discard()
         return result
 
-    if isinstance(options, PairJobOptions):
+    if isinstance(options, PairJobOptions) and not options.on_every_rank:
         return _on_pool(compute, options, context, finished, share)
     result = _on_every_rank(compute, options, context)
     with world.together():

@@ -36,6 +36,9 @@ class Crystal:
     occupancies: np.ndarray
     sites: np.ndarray  # which of the file's sites each atom is an image of
 
+    def cell(self) -> Atoms:
+        return Atoms(self.fractions @ self.vectors, self.species, self.occupancies, self.vectors)
+
     def cut(self, shapes: Sequence[Shape], cells: Sequence[int] | None) -> Atoms:
         """Whole cells along a, b and c, or the atoms within any of the shapes."""
         if bool(shapes) == (cells is not None):

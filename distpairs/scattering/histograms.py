@@ -159,6 +159,7 @@ class Binning:
     factors: Factors
     q: np.ndarray
     options: ScatterOptions
+    resumable: bool = True
 
     def first_width(self) -> float:
         """Peaks much sharper or wider than a bin allow wider bins. A piece of the model tells."""
@@ -184,7 +185,7 @@ class Binning:
         finest = finest_width(model, CHOSEN_CELLS)
         while True:
             distances = count_distances(
-                self.pool, model, self.queries(width), width, resumable=True
+                self.pool, model, self.queries(width), width, self.resumable
             )
             curve = Curve(distances, self.factors, self.q)
             if self.options.bin_width or model.kind == "shapes" or width <= finest:

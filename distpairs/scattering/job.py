@@ -43,7 +43,7 @@ def compute(options: ScatterOptions, context: Context) -> Result:
     binning = _binning(options, context.pool)
     curve = binning.accurate_curve()
     with context.pool.record.phase("transform"):
-        _warn_if_inaccurate(curve, options.accuracy, "give a finer --bin-width")
+        warn_if_inaccurate(curve, options.accuracy, "give a finer --bin-width")
         return _result(curve, options, _about(binning.model, options.shape))
 
 
@@ -85,7 +85,7 @@ def _from_result(earlier: Result, options: ScatterOptions) -> Result:
     options = options.model_copy(update=kept)
     q = earlier["q"] if options.q is None else _q_values(options)
     curve = Curve(distances, chosen_factors(options, distances, q), q)
-    _warn_if_inaccurate(curve, options.accuracy, "count the model itself again")
+    warn_if_inaccurate(curve, options.accuracy, "count the model itself again")
     about = {name: value for name, value in earlier.attributes.items() if name in _KEPT_ATTRIBUTES}
     result = _result(curve, options, about)
     result.job = kept
@@ -115,7 +115,7 @@ def _q_values(options: ScatterOptions, model: Scatterers | None = None) -> np.nd
     return values / 10 if options.q_unit == "1/nm" else values
 
 
-def _warn_if_inaccurate(curve: Curve, accuracy: float, remedy: str) -> None:
+def warn_if_inaccurate(curve: Curve, accuracy: float, remedy: str) -> None:
     width, of_atoms = curve.distances.width, curve.distances.kind == "atoms"
     error = curve.relative_error if of_atoms else (curve.q.max() * width) ** 2 / 12
     if error > accuracy:

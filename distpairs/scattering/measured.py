@@ -101,6 +101,17 @@ def measured_curve(columns: list[np.ndarray], unit: str) -> Measured:
     return Measured(q / length, intensity, sigma, dq.clip(0) / length, (-dq).clip(0) / length)
 
 
+def measured_pdf(columns: list[np.ndarray]) -> MeasuredPdf:
+    if len(columns) not in (2, 3) or any(
+        c.ndim != 1 or c.shape != columns[0].shape for c in columns
+    ):
+        shapes = ", ".join(str(column.shape) for column in columns)
+        raise InputError(f"a G(r) is r, G, and perhaps σ, all of one length, not {shapes}")
+    r, values, sigma, *_ = *columns, np.full(len(columns[0]), np.nan)
+    _require_abscissa("r", r)
+    return MeasuredPdf(r, values, sigma)
+
+
 def read_pdf(path: Path) -> MeasuredPdf:
     """Columns r, G and perhaps σ; or r, G, dr and dG, as PDFgetX2 and PDFgetN write them."""
     with _naming(path), open_curve(path) as (table, remarks):

@@ -54,10 +54,10 @@ def model_of(frames: Sequence[Atoms], options: ScatterOptions) -> Scatterers:
     return solvent.solvated_model(frames, renamed)
 
 
-def frames_of(options: ScatterOptions) -> list[Atoms]:
+def frames_of(options: ScatterOptions, whole_crystals: bool = False) -> list[Atoms]:
     """Those that `frames` chooses, or else all."""
     if isinstance(options.model, Path):
-        frames = read_structure(options.model, options)
+        frames = read_structure(options.model, options, whole_crystals)
     else:
         options.refuse_for("atoms given as arrays")
         frames = list(options.model or ())
@@ -71,8 +71,13 @@ def frames_of(options: ScatterOptions) -> list[Atoms]:
     return [frames[k] for k in chosen_frames(options.frames, len(frames))]
 
 
-def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
-    """Every frame of a file, whose suffix tells its format."""
+def read_structure(
+    path: Path, options: ScatterOptions, whole_crystals: bool = False
+) -> list[Atoms]:
+    """Every frame of a file, whose suffix tells its format.
+
+    With `whole_crystals`, a crystal that the options do not cut is its periodic cell.
+    """
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     periodic = {"auto": None, "periodic": True, "free": False}[options.boundary]
     periodic = periodic if options.box is None else False
@@ -89,6 +94,8 @@ def read_structure(path: Path, options: ScatterOptions) -> list[Atoms]:
             found = read_with_gemmi(path, suffix.endswith("cif"), periodic, options)
             if isinstance(found, Sequence):
                 frames = list(found)
+            elif whole_crystals and not (options.shape or options.cells):
+                frames = [found.cell()]
             else:
                 frames = [found.cut(options.shape, options.cells)]
                 if periodic and options.cells:

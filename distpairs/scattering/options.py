@@ -1,4 +1,4 @@
-"""The options of `scatter` and `fit`."""
+"""The options of `scatter`, and those that `fit` shares."""
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -18,7 +18,7 @@ from pydantic import (
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Several
-from distpairs.base.units import in_unit, in_units, unit_of
+from distpairs.base.units import in_units
 from distpairs.jobs.options import (
     Box,
     FrameRange,
@@ -29,7 +29,6 @@ from distpairs.jobs.options import (
     TopologyPath,
 )
 from distpairs.jobs.result import Result
-from distpairs.pairs.points import real_array
 from distpairs.scattering.atoms import Atoms, standard_name
 from distpairs.scattering.factors import Radiation
 from distpairs.scattering.shapes import AnyShape, Length
@@ -39,7 +38,6 @@ Overlap = Literal["add", "replace"]
 
 R_STEP, R_MAX = 0.02, 50.0  # Å, by default
 MAX_R_STEPS = 1_000_000
-_ASTROPY_Q = {"1/nm": "1/nm", "2theta": "deg"}
 
 _SHAPES, _CRYSTALS = "points seed sampling overlap", "shape cells"
 _MACROMOLECULES, _ATOMS = "assembly waters", "frames box boundary topology select"
@@ -70,7 +68,7 @@ def _as_words(value: Any) -> Any:
     return [str(word) for word in (value if isinstance(value, list | tuple) else [value])]
 
 
-def structure_or_result(value: Any, as_path: Any) -> Any:
+def _model(value: Any, as_path: Any) -> Any:
     frames = value if isinstance(value, list | tuple) else [value]
     if frames and all(isinstance(frame, Atoms) for frame in frames):
         return tuple(frames)
@@ -86,6 +84,11 @@ def structure_or_result(value: Any, as_path: Any) -> Any:
             f"{type(value).__module__}.{type(value).__name__}"
         )
     return as_path(value)
+
+
+def astropy_q_unit(values: Mapping[str, Any]) -> str:
+    """For the `q_unit` among options that are not yet checked."""
+    return {"1/nm": "1/nm", "2theta": "deg"}.get(str(values.get("q_unit")).lower(), "1/Angstrom")
 
 
 def spelled_path(value: Any) -> str | None:
@@ -131,6 +134,11 @@ class ShapeJobOptions(PairJobOptions):
     waters: Literal["keep", "drop"] = Field(
         "keep", description="those in a PDB or mmCIF file (default: keep; in a solvent, drop)"
     )
+    topology: TopologyPath = Field(
+        None,
+        description="what a trajectory's atoms are: TPR, GRO, PSF, PRMTOP, PDB, LAMMPS data, …",
+    )
+    select: Selected = Field(None, description="some of its atoms, in MDAnalysis's words")
     box: Box = Field(
         None,
         description="a periodic box: one side, three sides, or the nine numbers of three vectors",
@@ -155,6 +163,12 @@ class ShapeJobOptions(PairJobOptions):
             raise InputError(f"expected one or three numbers, not {len(cells)}")
         return cells and cells * (3 // len(cells))
 
+    def refuse(self, names: str, model: str) -> None:
+        """An option that would do nothing is a mistake."""
+        for name in names.split():
+            if not np.array_equal(getattr(self, name), type(self).model_fields[name].default):
+                raise InputError(f"{name} does not apply to {model}")
+
 
 class ScatterOptions(ShapeJobOptions):
     """`model` may be `Atoms`, a list of them as frames, or an earlier result, which is not counted
@@ -175,7 +189,7 @@ class ScatterOptions(ShapeJobOptions):
 
     model: Annotated[
         InputPath | None,
-        WrapValidator(structure_or_result),
+        WrapValidator(_model),
         PlainSerializer(spelled_path),
         Flag(positional=True),
         Accepts("str | Path | Atoms | Sequence[Atoms] | Result | Any"),
@@ -183,11 +197,6 @@ class ScatterOptions(ShapeJobOptions):
         None,
         description="a PDB, mmCIF, crystal CIF or XYZ file, a trajectory, or an earlier result",
     )
-    topology: TopologyPath = Field(
-        None,
-        description="what a trajectory's atoms are: TPR, GRO, PSF, PRMTOP, PDB, LAMMPS data, …",
-    )
-    select: Selected = Field(None, description="some of its atoms, in MDAnalysis's words")
     q: Annotated[QValues | None, Flag("FIRST:LAST:N")] = Field(
         None,
         description="N values, or a file of them (default: 0.05:25:500 for atoms, or 0:0.5:501)",
@@ -232,10 +241,7 @@ class ScatterOptions(ShapeJobOptions):
     @model_validator(mode="before")
     @classmethod
     def _convert_quantities(cls, values: dict[str, Any]) -> dict[str, Any]:
-        values = in_units(
-            values, _ASTROPY_Q.get(str(values.get("q_unit")).lower(), "1/Angstrom"), "q"
-        )
-        return in_units(values, "Angstrom", "box")
+        return in_units(in_units(values, astropy_q_unit(values), "q"), "Angstrom", "box")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -262,79 +268,4 @@ class ScatterOptions(ShapeJobOptions):
         )
 
     def refuse_for(self, model: str) -> None:
-        """An option that would do nothing is a mistake."""
-        for name in _IDLE[model].split():
-            if not np.array_equal(getattr(self, name), type(self).model_fields[name].default):
-                raise InputError(f"{name} does not apply to {model}")
-
-
-MAX_SPREAD = 0.6
-
-
-def _curve(value: Any, as_path: Any) -> Any:
-    if isinstance(value, list | tuple | np.ndarray):
-        return tuple(real_array(column, "the curve") for column in value)
-    return as_path(value)
-
-
-class FitOptions(ShapeJobOptions):
-    """`curve` may be the arrays (q, I, σ, dq), of which the last two may be left out.
-
-    >>> made = distpairs.scatter(shape="sphere:radius=20", q="0.01:0.15:40", points=1000)
-    >>> curve = made["q"], made["exact"], 0.05 * made["exact"]
-    >>> result = distpairs.fit(curve, shape="sphere:radius=18", vary={"radius": (10, 30)})
-    >>> round(dict(zip(result["parameters/names"], result["parameters/values"]))["sphere.radius"])
-    20
-    """
-
-    example = (
-        "distpairs fit silica.xml --shape sphere:radius=100 --vary radius spread -o fit.h5\n"
-        "distpairs fit rods.dat --shape cylinder:radius=20,length=200 \\\n"
-        "    --vary radius=10:40 length --q-range 0.01 0.3 -o fit.h5"
-    )
-
-    curve: Annotated[
-        InputPath,
-        WrapValidator(_curve),
-        PlainSerializer(spelled_path),
-        Flag(positional=True),
-        Accepts("str | Path | ArrayLike"),
-    ] = Field(description="the measurement: columns of q, I, σ and dq, canSAS XML or NXcanSAS")
-    vary: Annotated[Assignments, Flag("NAME[=LOW:HIGH]")] = Field(
-        [], description="what to fit, such as radius, shell.thickness=5:30 or spread"
-    )
-    q_range: Annotated[Several[float] | None, Flag("Q")] = Field(
-        None, description="the lowest and the highest q to fit, in 1/Å (default: all)"
-    )
-    q_unit: Literal["1/A", "1/nm"] | None = Field(
-        None, description="of the file (default: what it says, or 1/A)"
-    )
-    entry: Annotated[int | None, Flag("N")] = Field(
-        None, ge=1, description="which of a canSAS file's curves, from 1"
-    )
-    smearing: Literal["dq", "none"] = Field("dq", description="by the file's dq, if it has any")
-    spread: float = Field(
-        0, ge=0, le=MAX_SPREAD, description="the standard deviation of ln(size), or its start"
-    )
-    scale: float | None = Field(None, gt=0, description="hold it at this (default: fitted)")
-    background: float | None = Field(None, description="hold it at this (default: fitted)")
-    points: Annotated[int | None, Flag("N")] = Field(
-        None, ge=8, le=100_000_000, description="pseudo-electrons (default: enough for the data)"
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _convert_quantities(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(curve := values.get("curve"), list | tuple) and 2 <= len(curve) <= 4:
-            q = _ASTROPY_Q.get(str(values.get("q_unit")).lower(), "1/Angstrom")
-            units = {"q": q, "I": unit_of(curve[1]), "σ": unit_of(curve[1]), "dq": q}
-            values = values | {"curve": list(map(in_unit, curve, units.values(), units))}
-        return in_units(values, "1/Angstrom", "q_range")
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if not self.shape:
-            raise InputError("there is no model to fit: give a --shape, such as sphere:radius=50")
-        if self.q_range is not None and (len(self.q_range) != 2 or np.diff(self.q_range) <= 0):
-            raise InputError(f"q_range must be a lower and a higher q, not {self.q_range}")
-        return self
+        self.refuse(_IDLE[model], model)

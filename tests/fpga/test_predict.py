@@ -170,7 +170,7 @@ def test_a_board_takes_the_sum_of_a_jobs_queries():
 def test_a_fit_is_predicted_by_its_first_step(command):
     np.savetxt("curve.dat", np.column_stack([np.linspace(0.01, 0.2, 30), *np.ones((2, 30))]))
     job = 'kind = "fit"\ncurve = "curve.dat"\nshape = "sphere:radius=20"\nvary = "radius"'
-    Path("job.toml").write_text(job)
+    Path("job.toml").write_text(f"{job}\npoints = 4000")
     assert f"{3 * 28 * 500**2:.3g} pairs" in command("predict job.toml")  # 8 samples of 500
 
 

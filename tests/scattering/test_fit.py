@@ -5,7 +5,8 @@ import pytest
 from scattering.answers import ball, cylinder, powder, spread_spheres
 
 from distpairs import DistpairsWarning, InputError, fit
-from distpairs.scattering.prediction import observed
+from distpairs.scattering.fitting.sample import Sample
+from distpairs.scattering.measured import measured_curve
 
 pytestmark = pytest.mark.filterwarnings("error::distpairs.DistpairsWarning")
 
@@ -75,7 +76,9 @@ def test_smearing_spares_only_the_row_whose_dq_is_zero():
         return ball(np.maximum(q, 1e-9), 40) ** 2
 
     for spread, exact in ((0, sphere(nodes)), (0.3, spread_spheres(nodes, 40, 0.3))):
-        np.testing.assert_allclose(observed(sphere, 80, Q, dq, spread), exact @ weights, rtol=2e-3)
+        sample = Sample(measured_curve([Q, Q, Q, dq], ""), whole_tails=True)
+        found = sample(sphere, 80, 40, {"spread": spread})
+        np.testing.assert_allclose(found, exact @ weights, rtol=2e-3)
     result = fit((*measurement(sphere(nodes) @ weights), dq), **SPHERE)
     assert_recovered(result, {"sphere.radius": 40})
 

@@ -1,0 +1,154 @@
+"""The `fit` job: read a curve, choose the kind of model that suits it, and lay out the result."""
+
+import math
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from distpairs.base.errors import InputError, warn
+from distpairs.engine.coordinator import Coordinator
+from distpairs.jobs.context import Context
+from distpairs.jobs.result import Result
+from distpairs.pairs.query import Query
+from distpairs.scattering.fitting import pdf, shapes, structures
+from distpairs.scattering.fitting.batch import fit_batch
+from distpairs.scattering.fitting.options import FitOptions, Source
+from distpairs.scattering.fitting.sample import Sample
+from distpairs.scattering.fitting.solver import Data, Fit
+from distpairs.scattering.job import result_of
+from distpairs.scattering.measured import (
+    Measured,
+    MeasuredPdf,
+    NotIntensityError,
+    measured_curve,
+    measured_pdf,
+    read_curve,
+    read_pdf,
+)
+
+
+def compute(options: FitOptions, context: Context) -> Result | None:
+    if options.on_every_rank:
+        return fit_batch(options.curve, lambda pool: Fitter(options, pool), context)
+    return Fitter(options, context.pool)(options.curve[0])
+
+
+def queries(options: FitOptions, pool: Coordinator) -> list[Query]:
+    """For the first curve."""
+    return Fitter(options, pool).queries(options.curve[0])
+
+
+class Fitter:
+    """Fits curves one after another. Structures are read and counted once for them all."""
+
+    def __init__(self, options: FitOptions, pool: Coordinator) -> None:
+        self._options, self._pool = options, pool
+        self._structures, self._particles = cache(self._read), cache(self._count_particles)
+        self._pairs = cache(self._count_pairs)
+
+    def __call__(self, source: Source) -> Result:
+        with self._pool.record.phase("read"):
+            measured = _read(source, self._options)
+        fit = (
+            self._of_pdf(measured)
+            if isinstance(measured, MeasuredPdf)
+            else self._of_curve(measured)
+        )
+        solution = fit.solution
+        solution.warn_of_doubts()
+        attributes = {"reduced_chi_squared": solution.chi_squared, "converged": solution.converged}
+        return result_of("fit", fit.quantities | solution.quantities, attributes | fit.attributes)
+
+    def queries(self, source: Source) -> list[Query]:
+        options, measured = self._options, _read(source, self._options)
+        if isinstance(measured, MeasuredPdf):
+            r_max = pdf.chosen_rows(measured, options)[0].r.max()
+            return [pdf.pair_query(one, r_max) for one in self._structures(True, None)]
+        sample = Sample(_chosen_rows(measured, options)[0])
+        if not options.model:
+            return shapes.first_queries(options, self._pool, sample)
+        top = _rounded_up(sample.highest_q)
+        binnings = [
+            structures.binning_of(s, self._pool, top) for s in self._structures(False, None)
+        ]
+        return [query for one in binnings for query in one.queries(one.first_width())]
+
+    def _of_curve(self, measured: Measured) -> Fit:
+        options = self._options
+        options.refuse_for("a structure's I(q)" if options.model else "shapes")
+        measured, data = _chosen_rows(measured, options)
+        sample = Sample(measured, options.distribution, whole_tails=bool(options.points))
+        if options.model:
+            particles = self._particles(_rounded_up(sample.highest_q))
+            fit = structures.fit_particles(particles, options, sample, data)
+        else:
+            fit = shapes.fit_shapes(options, self._pool, sample, data)
+        rows = {"q": (measured.q, "1/Å"), "intensity": (measured.intensity, "")}
+        rows |= {"dq": (measured.dq, "1/Å"), "slit": (measured.slit, "1/Å")}
+        return fit._replace(quantities=rows | fit.quantities)
+
+    def _of_pdf(self, measured: MeasuredPdf) -> Fit:
+        self._options.refuse_for("G(r)")
+        measured, data = pdf.chosen_rows(measured, self._options)
+        counted = self._pairs(math.ceil(measured.r.max()), measured.radiation)
+        return pdf.fit_pdf(counted, self._options, measured, data)
+
+    def _read(self, whole_crystals: bool, radiation: str | None) -> list[structures.Structure]:
+        stated = {"radiation": radiation} if radiation in ("xray", "neutron") else {}
+        with self._pool.record.phase("read"):
+            return structures.structures_of(self._options, whole_crystals, **stated)
+
+    def _count_particles(self, highest_q: float) -> list[structures.Particle]:
+        found = self._structures(False, None)
+        structures.warn_if_in_vacuum(found[0])
+        return [structures.Particle(one, self._pool, highest_q) for one in found]
+
+    def _count_pairs(self, r_max: float, radiation: str | None) -> list[pdf.Pairs]:
+        return [pdf.Pairs(one, self._pool, r_max) for one in self._structures(True, radiation)]
+
+
+def _rounded_up(q: float) -> float:
+    """So that the curves of a series share one count."""
+    return 2 ** (math.ceil(3 * math.log2(1.001 * max(q, 1e-6))) / 3)
+
+
+def _read(source: Source, options: FitOptions) -> Measured | MeasuredPdf:
+    if not isinstance(source, Path):
+        columns = list(source)
+        return (
+            measured_pdf(columns)
+            if options.r_range
+            else measured_curve(columns, options.q_unit or "")
+        )
+    if options.r_range:
+        return read_pdf(source)
+    try:
+        return read_curve(source, options.q_unit, options.entry)
+    except NotIntensityError as error:
+        if not options.model:
+            raise InputError(f"{error}. A G(r) is fitted by atoms: give a --model") from None
+        return read_pdf(source)
+
+
+def _chosen_rows(data: Measured, options: FitOptions) -> tuple[Measured, Data]:
+    low, high = options.q_range or (0, np.inf)
+    if not (inside := (low <= data.q) & (data.q <= high)).any():
+        raise InputError(f"q_range holds no rows: q is {data.q.min():g} to {data.q.max():g} 1/Å")
+    data = data.rows(inside)
+    has_sigma = bool(np.nan_to_num(data.sigma).any())
+    usable = np.isfinite(data.intensity) & ((data.sigma > 0) | (not has_sigma))
+    if not usable.any():
+        raise InputError("the curve has no row with an I and a σ above 0")
+    if not usable.all():
+        at = ", ".join(f"{q:g}" for q in data.q[~usable][:5])
+        warn(f"left out {(~usable).sum()} rows with no I, or no σ above 0, such as at q = {at}")
+    data = data.rows(usable)
+    if not has_sigma:
+        warn("the curve has no σ: it is taken as 1% of I, and the misfit scales the uncertainties")
+        size = np.abs(data.intensity)
+        data = replace(data, sigma=0.01 * np.maximum(size, 1e-9 * size.max() or 1))
+    if options.smearing == "none":
+        data = replace(data, dq=0 * data.dq, slit=0 * data.slit)
+    return data, Data(data.intensity, data.sigma, has_sigma)

@@ -1,0 +1,197 @@
+"""The options of `fit`."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PlainSerializer, WrapValidator, model_validator
+
+from distpairs.base.errors import InputError
+from distpairs.base.options import Accepts, Flag, Several
+from distpairs.base.units import in_unit, in_units, unit_of
+from distpairs.jobs.options import FrameRange, InputPath
+from distpairs.pairs.points import real_array
+from distpairs.scattering.options import (
+    Assignments,
+    ScatterOptions,
+    ShapeJobOptions,
+    astropy_q_unit,
+    spelled_path,
+)
+from distpairs.scattering.shapes import Length
+
+MAX_SPREAD, MAX_VOLUME_FRACTION = 0.6, 0.6
+Distribution = Literal["lognormal", "gaussian", "schulz"]
+Source = Path | tuple[np.ndarray, ...]  # of one curve
+
+_OF_STRUCTURES = "species cells assembly waters frames box boundary topology select"
+_OF_SOLVENT = "solvent d2o concentration"
+_OF_SHAPES = "points spread distribution"
+_OF_INTENSITY = f"{_OF_SHAPES} {_OF_SOLVENT} background volume_fraction hard_radius"
+# The options that would do nothing, by what is fitted.
+_IDLE = {
+    "shapes": f"{_OF_STRUCTURES} {_OF_SOLVENT} q_damp q_broad",
+    "a structure's I(q)": f"{_OF_SHAPES} q_damp q_broad",
+    "G(r)": f"{_OF_INTENSITY} q_unit entry smearing bin_width accuracy",
+}
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | PathLike)
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def _series(value: Any) -> list[Any]:
+    """Curves, each of which is a file or its columns."""
+    first: Any = value[0] if _is_array(value) and len(value) else 0
+    is_curve = _is_path(first) or (_is_array(first) and len(first) and np.ndim(first[0]))
+    return list(value) if is_curve else [value]
+
+
+def _curves(series: list[Any], as_paths: Any) -> list[Source]:
+    return [
+        tuple(real_array(column, "the curve") for column in one)
+        if _is_array(one)
+        else as_paths([one])[0]
+        for one in series
+    ]
+
+
+def _plain_columns(curve: Any, values: dict[str, Any]) -> Any:
+    """Without astropy's units."""
+    if not (isinstance(curve, list | tuple) and 2 <= len(curve) <= 4):
+        return curve
+    x = "Angstrom" if values.get("r_range") is not None else astropy_q_unit(values)
+    units = {"q or r": x, "I": unit_of(curve[1]), "σ": unit_of(curve[1]), "dq": x}
+    return list(map(in_unit, curve, units.values(), units))
+
+
+def _structures(value: Any, as_paths: Any) -> list[Any]:
+    """What is no file is checked as a model of `scatter`."""
+    given = value if isinstance(value, list | tuple) else [value]
+    return [as_paths([one])[0] if _is_path(one) else one for one in given]
+
+
+def _spelled(values: list[Any]) -> Any:
+    return spelled_path(values[0]) if len(values) == 1 else list(map(spelled_path, values))
+
+
+class FitOptions(ShapeJobOptions):
+    """`curve` may be the arrays (q, I, σ, dq), of which the last two may be left out, or with
+    `r_range` (r, G, σ). A list of curves is a batch. A list of models is ranked.
+
+    >>> made = distpairs.scatter(shape="sphere:radius=20", q="0.01:0.15:40", points=1000)
+    >>> curve = made["q"], made["exact"], 0.05 * made["exact"]
+    >>> result = distpairs.fit(curve, shape="sphere:radius=18", vary={"radius": (10, 30)})
+    >>> round(dict(zip(result["parameters/names"], result["parameters/values"]))["sphere.radius"])
+    20
+    """
+
+    example = (
+        "distpairs fit lysozyme.dat --model 6lyz.pdb --solvent water -o fit.h5\n"
+        "distpairs fit silica.xml --shape sphere:radius=100 --vary radius spread -o fit.h5\n"
+        "distpairs fit Ni.gr --model Ni.cif --r-range 1.5 50 --vary q_damp q_broad -o fit.h5\n"
+        "mpiexec -n 8 distpairs fit run/*.dat --shape cylinder:radius=20,length=200 \\\n"
+        "    --vary radius=10:40 length --q-range 0.01 0.3 -o series.h5"
+    )
+
+    curve: Annotated[
+        list[InputPath],
+        WrapValidator(_curves),
+        PlainSerializer(_spelled),
+        Flag(positional=True),
+        Accepts("str | Path | ArrayLike | Sequence[str | Path | ArrayLike]"),
+    ] = Field(description="I(q) as columns of q, I, σ and dq or as canSAS; or G(r); or a series")
+    model: Annotated[
+        list[InputPath],
+        WrapValidator(_structures),
+        PlainSerializer(_spelled),
+        Flag("FILE"),
+        Accepts("str | Path | Atoms | Sequence[str | Path | Atoms] | Any"),
+    ] = Field([], description="PDB, mmCIF, crystal CIF or XYZ files, or trajectories")
+    frames: FrameRange = Field(
+        None, description="each file's models or frames to rank, from 1 (default: all)"
+    )
+    vary: Annotated[Assignments, Flag("NAME[=LOW:HIGH]")] = Field(
+        [], description="what else to fit, such as radius, shell.thickness=5:30 or spread"
+    )
+    hold: Annotated[Assignments, Flag("NAME=VALUE")] = Field(
+        [], description="what not to fit, such as hydration=0.02 or delta2=0"
+    )
+    q_range: Annotated[Several[float] | None, Flag("Q")] = Field(
+        None, description="the q to fit, in 1/Å (default: all), or that a G(r) was made from"
+    )
+    r_range: Annotated[Several[float] | None, Flag("Å")] = Field(
+        None, description="the lowest and the highest r of a G(r) to fit (default: from 1)"
+    )
+    q_unit: Literal["1/A", "1/nm"] | None = Field(
+        None, description="of the file (default: what it says, or 1/A)"
+    )
+    entry: Annotated[int | None, Flag("N")] = Field(
+        None, ge=1, description="which of a canSAS file's curves, from 1"
+    )
+    smearing: Literal["dq", "none"] = Field("dq", description="by the file's dq and slit, if any")
+    spread: float = Field(
+        0, ge=0, le=MAX_SPREAD, description="the relative deviation of the size, or its start"
+    )
+    distribution: Distribution = Field("lognormal", description="of that spread")
+    volume_fraction: Annotated[float, Flag("SHARE")] = Field(
+        0, ge=0, le=MAX_VOLUME_FRACTION, description="of hard spheres, or its start"
+    )
+    hard_radius: Annotated[Length | None, Flag("Å")] = Field(
+        None, description="of those spheres, or its start (default: the particle's own)"
+    )
+    q_damp: Annotated[float | None, Flag("1/Å")] = Field(
+        None, ge=0, description="the instrument's damping of G(r), or its start (default: 0)"
+    )
+    q_broad: Annotated[float | None, Flag("1/Å")] = Field(
+        None, ge=0, description="its broadening of far peaks, or its start (default: 0)"
+    )
+    scale: float | None = Field(None, gt=0, description="hold it at this (default: fitted)")
+    background: float | None = Field(None, description="hold it at this (default: fitted)")
+    points: Annotated[int | None, Flag("N")] = Field(
+        None,
+        ge=8,
+        le=100_000_000,
+        description="pseudo-electrons (default: a closed form, or else enough for the data)",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _convert_quantities(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if "curve" in values:
+            series = [_plain_columns(one, values) for one in _series(values["curve"])]
+            values = values | {"curve": series}
+        values = in_units(values, "1/Angstrom", "q_range")
+        return in_units(values, "Angstrom", "r_range", "box")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not (self.shape or self.model):
+            raise InputError(
+                "there is no model to fit: give a --model, or a --shape such as sphere:radius=50"
+            )
+        for name, ends in (("q", self.q_range), ("r", self.r_range)):
+            if ends is not None and (len(ends) != 2 or ends[0] >= ends[1]):
+                raise InputError(f"{name}_range must be a lower and a higher {name}, not {ends}")
+        if self.r_range and not self.model:
+            raise InputError("a G(r) is fitted by atoms: give a --model")
+        return self
+
+    @property
+    def on_every_rank(self) -> bool:
+        return len(self.curve) > 1
+
+    def refuse_for(self, fitted: str) -> None:
+        self.refuse(_IDLE[fitted], fitted)
+
+    def to_scatter(self, model: Any, **others: Any) -> ScatterOptions:
+        """Those with which `scatter` would read and count one of the models."""
+        names = self.model_fields_set & {*ShapeJobOptions.model_fields, "frames"}
+        return ScatterOptions.parse(
+            others | {k: getattr(self, k) for k in names} | {"model": model}
+        )

@@ -1,0 +1,222 @@
+"""Least squares, for any model: data ≈ scale × model(parameters) + background."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from distpairs.base.errors import InputError, warn
+from distpairs.scattering.fitting.parameters import Parameter, Parameters, Values
+from distpairs.scattering.job import Quantities
+
+MAX_STEPS = 60
+POOR_FIT = 10  # reduced χ²
+_LINEAR = ("scale", "background")
+
+
+class Data(NamedTuple):
+    values: np.ndarray
+    sigma: np.ndarray
+    has_sigma: bool  # if not, `sigma` only weighs the rows, and the misfit sets the uncertainties
+    oversampling: float = 1.0  # rows for each independent one
+
+
+class Model(ABC):
+    parameters: Parameters
+    is_cheap = True  # so that the search may take more steps, to be sure of its way
+
+    @abstractmethod
+    def __call__(self, values: Values) -> np.ndarray:
+        """For each row of the data, before the scale and the background."""
+
+    def starts(self) -> Iterable[Values]:
+        """Changes to the starting values. The search is local, and begins at the best of them."""
+        return [{}]
+
+    def sample_deviations(self, values: Values) -> np.ndarray | None:
+        """[sample, row], whose squares add up to the variance, if the model is sampled."""
+        return None
+
+
+@dataclass(frozen=True)
+class Solution:
+    data: Data
+    free: list[Parameter]
+    values: dict[str, float]  # of every parameter
+    model: np.ndarray
+    converged: bool
+    unscaled_covariance: np.ndarray  # infinite where the data do not settle a parameter
+    sampling_noise: np.ndarray  # of the model in each row
+    sampling_errors: np.ndarray  # what that noise does to each free parameter
+    others: int = 0  # numbers that the model fitted by itself
+
+    @property
+    def residuals(self) -> np.ndarray:
+        return (self.data.values - self.model) / self.data.sigma
+
+    @property
+    def chi_squared(self) -> float:
+        """Reduced."""
+        freedom = len(self.model) - len(self.free) - self.others
+        return float(self.residuals @ self.residuals / max(freedom, 1))
+
+    @property
+    def covariance(self) -> np.ndarray:
+        misfit = 1.0 if self.data.has_sigma else max(self.chi_squared, 1e-300)
+        return self.unscaled_covariance * misfit * self.data.oversampling
+
+    @property
+    def uncertainties(self) -> np.ndarray:
+        return np.sqrt(np.diag(self.covariance))
+
+    @property
+    def quantities(self) -> Quantities:
+        """What every fit's result has."""
+        return {
+            "sigma": (self.data.sigma, ""),
+            "model": (self.model, ""),
+            "residuals": (self.residuals, ""),
+            "sampling_noise": (self.sampling_noise, ""),
+            "parameters/names": (np.array([one.name for one in self.free], str), ""),
+            "parameters/units": (np.array([one.unit for one in self.free], str), ""),
+            "parameters/values": (np.array([self.values[one.name] for one in self.free]), ""),
+            "parameters/uncertainties": (self.uncertainties, ""),
+            "parameters/sampling_errors": (self.sampling_errors, ""),
+            "parameters/covariance": (self.covariance, ""),
+        }
+
+    def warn_of_doubts(self) -> None:
+        if self.data.has_sigma and self.chi_squared > POOR_FIT:
+            warn(
+                f"reduced χ² is {self.chi_squared:.3g}: the model does not describe the data, so "
+                "the uncertainties mean little. Try another start, model or range"
+            )
+        if not self.converged:
+            warn(f"the fit did not settle in {MAX_STEPS} steps: start nearer, or vary less")
+        rows = list(zip(self.free, self.uncertainties, self.sampling_errors, strict=True))
+        if loose := [one.name for one, error, _ in rows if np.isinf(error)]:
+            warn(f"the data do not settle {', '.join(loose)}: hold one of them fixed")
+        for one, error, shift in rows:
+            if shift > error:
+                warn(
+                    f"the points' noise moves {one.name} by about {shift:.1g}, over its uncertainty"
+                )
+            value = self.values[one.name]
+            if min(value - one.low, one.high - value) < 0.01 * error < np.inf:
+                warn(f"{one.name} ended at its bound, {value:.4g}, so its uncertainty means little")
+
+
+class Fit(NamedTuple):
+    """A solution, with what its kind of model adds to the result."""
+
+    solution: Solution
+    quantities: Quantities
+    attributes: dict[str, Any]
+
+
+def solve(model: Model, data: Data) -> Solution:
+    free = [one for one in model.parameters.values() if one.free]
+    if len(data.values) <= len(free):
+        raise InputError(f"{len(data.values)} rows are too few for {len(free)} parameters")
+    cached = lru_cache(2 * len(free) + 2)(lambda items: model(dict(items)))
+
+    def unscaled(values: Values) -> np.ndarray:
+        return cached(tuple(item for item in values.items() if item[0] not in _LINEAR))
+
+    def predict(values: Values) -> np.ndarray:
+        return values["scale"] * unscaled(values) + values.get("background", 0)
+
+    def residuals(values: Values) -> np.ndarray:
+        return (predict(values) - data.values) / data.sigma
+
+    def completed(values: Values) -> dict[str, float]:
+        return _with_linear(values, unscaled(values), data, model.parameters)
+
+    given = {name: one.value for name, one in model.parameters.items()}
+    starts = ({**given, **changes} for changes in model.starts())
+    start = min(starts, key=lambda values: np.sum(residuals(completed(values)) ** 2))
+    if model.is_cheap:
+        # The scale bends the valleys of χ², and a search that finds it directly walks straighter.
+        others = [one for one in free if one.name not in _LINEAR]
+        start = _search(lambda values: residuals(completed(values)), start, others).values
+    start = completed(start)
+    sizes = {"background": float(np.median(data.sigma)), "scale": start["scale"]}
+    free = [replace(one, size=sizes.get(one.name, one.size)) for one in free]
+    values, slopes, converged = _search(residuals, start, free)
+    covariance = covariance_of(slopes)
+    sampled = model.sample_deviations(values)
+    deviations = np.empty((0, len(slopes))) if sampled is None else values["scale"] * sampled
+    shifts = np.nan_to_num(covariance, posinf=0) @ slopes.T @ (deviations / data.sigma).T
+    noise, errors = np.linalg.norm(deviations, axis=0), np.linalg.norm(shifts, axis=1)
+    return Solution(data, free, values, predict(values), converged, covariance, noise, errors)
+
+
+class _Found(NamedTuple):
+    values: dict[str, float]
+    slopes: np.ndarray  # [row, free parameter], of the residuals
+    converged: bool
+
+
+def _search(
+    residuals: Callable[[Values], np.ndarray], start: dict[str, float], free: list[Parameter]
+) -> _Found:
+    if not free:
+        return _Found(start, np.empty((len(residuals(start)), 0)), True)
+    # A scale may be 1e-12 and a radius 1e3, so the solver sees each in units of its own size.
+    units = np.array([one.size for one in free])
+    x, low, high = np.array([(start[one.name], one.low, one.high) for one in free]).T / units
+
+    def values_at(x: np.ndarray) -> dict[str, float]:
+        return start | {one.name: float(v) for one, v in zip(free, x * units, strict=True)}
+
+    def misfit(x: np.ndarray) -> np.ndarray:
+        return residuals(values_at(x))
+
+    def jacobian(x: np.ndarray) -> np.ndarray:
+        columns = []
+        for k, step in enumerate(np.diag([one.step for one in free])):
+            below, above = np.maximum(x - step, low), np.minimum(x + step, high)
+            columns.append((misfit(above) - misfit(below)) / (above - below)[k])
+        return np.transpose(columns)
+
+    bounds, x = (low, high), x.clip(low, high)
+    found = least_squares(misfit, x, jacobian, bounds, x_scale="jac", ftol=1e-5, max_nfev=MAX_STEPS)
+    return _Found(values_at(found.x), found.jac / units, found.success)
+
+
+def _with_linear(
+    values: Values, curve: np.ndarray, data: Data, parameters: Parameters
+) -> dict[str, float]:
+    """With the best scale and background where none is given."""
+    if not (peak := np.abs(curve).max()) > 0:
+        raise InputError("the model does not scatter in the range of the data")
+    found, weights = dict(values), data.sigma**-2 / (data.sigma**-2).sum()
+    background = found.get("background", 0)
+    if math.isnan(found["scale"]):
+        x, y = curve / peak, data.values
+        x, y = (x - weights @ x, y - weights @ y) if math.isnan(background) else (x, y - background)
+        height = (weights * x) @ y / ((weights * x) @ x or 1)
+        found["scale"] = (height if height > 0 else 1e-3 * np.abs(data.values).max() or 1) / peak
+        found["scale"] = parameters["scale"].nearest(found["scale"])
+    if math.isnan(background):
+        rest = weights @ (data.values - found["scale"] * curve)
+        found["background"] = parameters["background"].nearest(rest)
+    return found
+
+
+def covariance_of(slopes: np.ndarray) -> np.ndarray:
+    """(JᵀJ)⁻¹, with an infinite variance for parameters that can stand in for each other."""
+    norms = np.linalg.norm(slopes, axis=0)
+    norms[norms == 0] = 1
+    _, strengths, directions = np.linalg.svd(slopes / norms, full_matrices=False)
+    settled = strengths > 1e-6
+    spread = directions[settled] / strengths[settled, None] / norms
+    covariance = spread.T @ spread
+    loose = np.flatnonzero((np.abs(directions[~settled]) > 1e-3).any(axis=0))
+    covariance[loose, loose] = np.inf
+    return covariance

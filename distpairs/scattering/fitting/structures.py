@@ -1,0 +1,255 @@
+"""Atomic structures against I(q): each alone, and many as an ensemble. Each is counted once."""
+
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.optimize import nnls
+
+from distpairs.base.errors import InputError, warn
+from distpairs.engine.coordinator import Coordinator
+from distpairs.io.trajectories import chosen_frames
+from distpairs.jobs.result import Result
+from distpairs.scattering.atoms import Atoms, NamedAtoms
+from distpairs.scattering.curve import Curve, radius_from_slope
+from distpairs.scattering.fitting.options import FitOptions
+from distpairs.scattering.fitting.parameters import Parameter, Values, chosen, linear
+from distpairs.scattering.fitting.sample import Sample, crowding, settle_hard_radius
+from distpairs.scattering.fitting.solver import Data, Fit, Model, Solution, covariance_of, solve
+from distpairs.scattering.histograms import Binning
+from distpairs.scattering.job import Quantities, warn_if_inaccurate
+from distpairs.scattering.measured import Measured
+from distpairs.scattering.models import chosen_factors, frames_of, model_of
+from distpairs.scattering.options import ScatterOptions
+from distpairs.scattering.simulations import Simulation, is_simulation
+from distpairs.scattering.solvent import InWater
+
+GUINIER_LIMIT = 1.3  # of q R_g
+_USUAL = {
+    name: ScatterOptions.model_fields[name].default for name in ("excluded_volume", "hydration")
+}
+
+
+class Structure(NamedTuple):
+    name: str
+    atoms: Atoms
+    options: ScatterOptions
+
+
+def structures_of(
+    options: FitOptions, whole_crystals: bool = False, **others: Any
+) -> list[Structure]:
+    """Every chosen frame of every model. `others` are options of `scatter` that were not given."""
+    found = []
+    for number, model in enumerate(options.model, 1):
+        own = options.to_scatter(model, **others)
+        if isinstance(own.model, Result):
+            raise InputError("a model to fit is a structure, and not a result")
+        frames = Simulation(own).frames() if is_simulation(own) else frames_of(own, whole_crystals)
+        name = model if isinstance(model, Path) else number
+        for k, frame in zip(chosen_frames(own.frames, sys.maxsize), frames, strict=False):
+            found.append(Structure(f"{name}:{k + 1}" if len(frames) > 1 else str(name), frame, own))
+    return found
+
+
+def binning_of(structure: Structure, pool: Coordinator, highest_q: float) -> Binning:
+    """Its q are close enough for a spline. The first two give R_g."""
+    with pool.record.phase("read"):
+        model = model_of([structure.atoms], structure.options)
+        reach = max(model.reach, 5)
+        q = np.insert(np.linspace(0, highest_q, int(8 * reach * highest_q) + 5), 1, 0.02 / reach)
+        q = np.unique(q)
+        factors = chosen_factors(structure.options, model, q)
+    return Binning(pool, model, factors, q, structure.options, resumable=False)
+
+
+class Particle:
+    """The curves between the parts of a structure's amplitude: its own, and the solvent's two."""
+
+    def __init__(self, structure: Structure, pool: Coordinator, highest_q: float) -> None:
+        curve = binning_of(structure, pool, highest_q).accurate_curve()
+        with pool.record.phase("transform"):
+            warn_if_inaccurate(curve, structure.options.accuracy, "give a finer --bin-width")
+            self._partials = CubicSpline(curve.q, _between_parts(curve), axis=-1)
+        self.name, self._near_zero = structure.name, curve.q[:2]
+        self.solvent = curve.factors if isinstance(curve.factors, InWater) else None
+        self.reach, self.width = curve.distances.reach, curve.distances.width
+        self.points = len(structure.atoms)
+        self.radius = math.sqrt(5 / 3 * structure.atoms.positions.var(axis=0).sum())
+
+    def intensity(self, values: Values, q: np.ndarray) -> np.ndarray:
+        shares = np.ones((1, len(q)))
+        if self.solvent:
+            shares = self.solvent.shares(q, values["excluded_volume"], values["hydration"])
+        return np.einsum("pq,prq,rq->q", shares, self._partials(q), shares)
+
+    def radius_of_gyration(self, values: Values) -> float:
+        return radius_from_slope(self._near_zero, self.intensity(values, self._near_zero))
+
+
+def _between_parts(curve: Curve) -> np.ndarray:
+    """[part, part, q]"""
+    distances, labels = curve.distances, len(curve.distances.names)
+    if not isinstance(curve.factors, InWater):
+        return curve.intensity[None, None]
+    sums = np.zeros((labels, labels, len(curve.q)))
+    sums[distances.rows] = 2 * distances.normalisation * curve.sums
+    sums[np.diag_indices(labels)] += distances.squared_populations[:, None]
+    parts = distances.amounts[:, None] * curve.factors.parts(distances.names.tolist(), curve.q)
+    return np.einsum("paq,abq,rbq->prq", parts, sums, parts.conj(), optimize=True).real
+
+
+class Ensemble(Model):
+    """Particles that share a solvent. For each state of that, their weights are found directly."""
+
+    def __init__(
+        self, particles: Sequence[Particle], options: FitOptions, sample: Sample, data: Data
+    ) -> None:
+        self._particles, self._sample, self._data = particles, sample, data
+        every = [
+            *linear(options),
+            *(_of_solvent() if particles[0].solvent else ()),
+            *crowding(options),
+        ]
+        self.parameters = chosen(every, options)
+        settle_hard_radius(self.parameters, particles[0].radius)
+
+    def __call__(self, values: Values) -> np.ndarray:
+        curves = self._curves(values)
+        return curves[0] if len(curves) == 1 else self._amounts(curves) @ curves
+
+    def starts(self) -> Iterator[Values]:
+        """The solvent's two numbers trade off along a valley, which can have two hollows."""
+        yield {}
+        volume, layer = (self.parameters.get(name) for name in _USUAL)
+        if volume and layer and len(self._particles) == 1:
+            grids = [
+                np.linspace(one.low, one.high, 6)[1:-1] if one.free else [one.value]
+                for one in (volume, layer)
+            ]
+            yield from ({volume.name: a, layer.name: b} for a in grids[0] for b in grids[1])
+
+    def weights(self, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+        """They add up to 1. With their uncertainties, in the solvent that was found."""
+        curves = self._curves(solution.values)
+        weights, errors = self._amounts(curves), np.full(len(curves), np.nan)
+        used = np.flatnonzero(weights)
+        covariance = covariance_of(solution.values["scale"] * self._design(curves[used])[0])
+        of_shares = np.eye(len(used)) - weights[used, None]
+        with np.errstate(invalid="ignore"):
+            variances = np.einsum("ij,jk,ik->i", of_shares, covariance, of_shares)
+        errors[used] = np.sqrt(np.nan_to_num(variances, nan=np.inf, posinf=np.inf).clip(0))
+        return weights, errors * (1 if self._data.has_sigma else math.sqrt(solution.chi_squared))
+
+    def _curves(self, values: Values) -> np.ndarray:
+        return np.array(
+            [
+                self._sample(partial(one.intensity, values), one.reach, one.radius, values)
+                for one in self._particles
+            ]
+        )
+
+    def _design(self, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[row, particle] and the data, over σ, and less what the background accounts for."""
+        data, background = self._data, self.parameters["background"]
+        target = data.values - (0 if background.free else background.value)
+        columns = np.column_stack([*curves, target]) / data.sigma[:, None]
+        if background.free:
+            flat = 1 / data.sigma / np.linalg.norm(1 / data.sigma)
+            columns -= np.outer(flat, flat @ columns)
+        return columns[:, :-1], columns[:, -1]
+
+    def _amounts(self, curves: np.ndarray) -> np.ndarray:
+        (design, target), scale = self._design(curves), self.parameters["scale"]
+        norms = np.linalg.norm(design, axis=0)
+        if not scale.free:  # a heavy row holds their sum
+            heavy = 1e3 * norms.max()
+            design = np.vstack([design, np.full(len(curves), heavy)])
+            target = np.append(target, heavy * scale.value)
+        amounts = nnls(design / norms, target, maxiter=30 * len(curves))[0] / norms
+        return amounts / amounts.sum() if amounts.any() else np.full(len(curves), 1 / len(curves))
+
+
+def _of_solvent() -> list[Parameter]:
+    bounds = {"excluded_volume": ((0.92, 1.08), (0, 2)), "hydration": ((-0.05, 0.15), (-1, 1))}
+    return [
+        Parameter(
+            name, usual, *bounds[name][0], "", True, 0.01, start=usual, limits=bounds[name][1]
+        )
+        for name, usual in _USUAL.items()
+    ]
+
+
+def fit_particles(
+    particles: Sequence[Particle], options: FitOptions, sample: Sample, data: Data
+) -> Fit:
+    alone = [solve(Ensemble([one], options, sample, data), data) for one in particles]
+    solution, weights = alone[0], np.ones(1)
+    quantities: Quantities = {}
+    if len(particles) > 1:
+        ensemble = Ensemble(particles, options, sample, data)
+        best = min(alone, key=lambda one: one.chi_squared)
+        for name in _USUAL.keys() & best.values.keys():
+            ensemble.parameters[name].value = best.values[name]
+        solution = solve(ensemble, data)
+        weights, errors = ensemble.weights(solution)
+        solution = replace(solution, others=int(np.count_nonzero(weights)) - 1)
+        radii = [one.radius_of_gyration(s.values) for one, s in zip(particles, alone, strict=True)]
+        columns: dict[str, Any] = {"reduced_chi_squared": [one.chi_squared for one in alone]}
+        columns |= {"radius_of_gyration": radii, "weights": weights, "weight_uncertainties": errors}
+        quantities = ranking([one.name for one in particles], alone, columns)
+
+    used = [(one, weight) for one, weight in zip(particles, weights, strict=True) if weight]
+    forward = [weight * one.intensity(solution.values, np.zeros(1))[0] for one, weight in used]
+    squares = [one.radius_of_gyration(solution.values) ** 2 for one, _ in used]
+    radius, guinier = math.sqrt(np.average(squares, weights=forward)), guinier_radius(sample.data)
+    _warn_of_unit(radius, guinier)
+    attributes = {"radius_of_gyration": radius, "guinier_radius_of_gyration": guinier}
+    attributes |= {"points": particles[0].points, "bin_width": particles[0].width}
+    about = particles[0].solvent.about if particles[0].solvent else {"medium": "vacuum"}
+    name = particles[0].name if len(particles) == 1 else f"{len(particles):,} structures"
+    return Fit(solution, quantities, attributes | about | {"structure": name})
+
+
+def ranking(names: Sequence[str], alone: Sequence[Solution], columns: dict[str, Any]) -> Quantities:
+    """From the least of the first column up, with each structure's own parameters."""
+    for name in dict.fromkeys(one.name for solution in alone for one in solution.free):
+        columns[name] = [solution.values.get(name, math.nan) for solution in alone]
+    order = np.argsort(next(iter(columns.values())), kind="stable")
+    return {
+        f"ranking/{name}": (np.array(values)[order], "Å" * (name == "radius_of_gyration"))
+        for name, values in ({"names": names} | columns).items()
+    }
+
+
+def guinier_radius(data: Measured) -> float:
+    """From ln I against q², over the most rows that keep q R_g within the limit, or NaN."""
+    data = data.rows(np.flatnonzero((data.intensity > 2 * data.sigma) & (data.slit == 0)))
+    data = data.rows(np.argsort(data.q))
+    x, y, weights = data.q**2, np.log(data.intensity), (data.intensity / data.sigma) ** 2
+    total, sx, sy, sxx, sxy = np.cumsum(weights * np.array([x**0, x, y, x * x, x * y]), axis=1)
+    with np.errstate(all="ignore"):
+        squares = -3 * (total * sxy - sx * sy) / (total * sxx - sx**2)
+    valid = (squares > 0) & (squares * x <= GUINIER_LIMIT**2) & (np.arange(len(x)) >= 4)
+    return math.sqrt(squares[valid][-1]) if valid.any() else math.nan
+
+
+def _warn_of_unit(radius: float, guinier: float) -> None:
+    if 6 < radius / guinier < 16:
+        warn(
+            f"the curve's Guinier R_g is {guinier:.3g} Å, and the model's {radius:.3g} Å: if q is "
+            "in 1/nm, give --q-unit 1/nm"
+        )
+
+
+def warn_if_in_vacuum(structure: Structure) -> None:
+    atoms, options = structure.atoms, structure.options
+    is_polymer = isinstance(atoms, NamedAtoms) and np.isin(atoms.names, ("CA", "C1'")).any()
+    if is_polymer and "solvent" not in options.model_fields_set:
+        warn("the molecule is taken in vacuum: for a solution, give --solvent water")
