@@ -69,9 +69,21 @@ def cannot_start(library: str) -> bool:
 
 def may_not_start(library: str) -> bool:
     """Under srun, Open MPI aborts without PMIx, unless it was built with Slurm's own library."""
+    return _under_srun() and library.startswith("Open MPI") and "PMIX_RANK" not in os.environ
+
+
+def settings_for(library: str) -> dict[str, str]:
+    """The variables that MPI needs in order to start under this launcher.
+
+    Over UCX, pip's MPICH pads its address with 4 kB of stale memory. Where that does not compress,
+    it sends lines longer than Slurm reads, and hangs. An address of libfabric takes a few bytes.
+    """
+    return {"MPIR_CVAR_CH4_NETMOD": "ofi"} if _under_srun() and PIP_MPICH in library else {}
+
+
+def _under_srun() -> bool:
     started = launcher()
-    under_srun = started is not None and started.name == "srun"
-    return under_srun and library.startswith("Open MPI") and "PMIX_RANK" not in os.environ
+    return started is not None and started.name == "srun"
 
 
 def library_version() -> str:

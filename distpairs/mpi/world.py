@@ -1,6 +1,7 @@
 """The ranks of a job. One process alone is a world too, and needs no MPI library."""
 
 import math
+import os
 import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -38,6 +39,8 @@ def launched_comm(cautious: bool = False) -> Comm | None:
     library = launchers.library_version()
     foreign = launchers.cannot_start(library) or (cautious and launchers.may_not_start(library))
     if not (foreign or MPI.Is_initialized()):
+        for name, value in launchers.settings_for(library).items():
+            os.environ.setdefault(name, value)
         MPI.Init_thread()
     if (size := 1 if foreign else MPI.COMM_WORLD.size) < started.size:
         raise InputError(

@@ -114,3 +114,11 @@ def test_an_mpi_that_would_abort_is_known_beforehand(monkeypatch):
     assert not launchers.may_not_start(OPEN_MPI)
     monkeypatch.setattr("os.environ", STEP)
     assert launchers.may_not_start(OPEN_MPI)
+
+
+def test_only_pips_mpich_under_srun_is_moved_off_ucx(monkeypatch):
+    monkeypatch.setattr("os.environ", STEP | {"PMI_SIZE": "8"})
+    assert launchers.settings_for(FROM_PIP) == {"MPIR_CVAR_CH4_NETMOD": "ofi"}
+    assert not launchers.settings_for(MPICH)
+    monkeypatch.setattr("os.environ", STEP | {"PMI_SIZE": "8", "MPI_LOCALNRANKS": "4"})
+    assert not launchers.settings_for(FROM_PIP)

@@ -19,6 +19,7 @@ from ranks.workloads import cloud, one_set, true_counts
 
 from distpairs.backends.discovery import find_all
 from distpairs.jobs.result import read_result
+from distpairs.mpi.launchers import library_version, srun_plugin
 
 ROOT = Path(__file__).parents[2]
 PARTITION = os.environ.get("DISTPAIRS_TEST_PARTITION")
@@ -63,6 +64,24 @@ def test_a_single_task_under_pmix_needs_no_mpi(monkeypatch):
     monkeypatch.setenv("MPI4PY_LIBMPI", "missing.so")
     slurm("srun", "-p", PARTITION, "--mpi=pmix", "-n1", "distpairs", *COUNT, "-o", "out.h5")
     assert np.array_equal(read_result("out.h5")["counts"], true_counts(one_set(POINTS)))
+
+
+STALE_MEMORY = """
+import os, mpi4py
+mpi4py.rc(initialize=False)
+from mpi4py import MPI
+from distpairs.mpi.world import launched_comm
+
+blocks = [os.urandom(60_000) for _ in range(1200)]
+del blocks[::2]
+print(launched_comm().size)
+"""
+
+
+def test_mpi_starts_whatever_lay_in_memory():
+    plugin = srun_plugin(library_version())
+    srun = ["srun", "-p", PARTITION, "-N2", *([f"--mpi={plugin}"] if plugin else [])]
+    assert slurm("timeout", "60", *srun, sys.executable, "-c", STALE_MEMORY).split() == ["2", "2"]
 
 
 def test_srun_from_an_interactive_shell_is_guarded_and_the_shell_is_not():
