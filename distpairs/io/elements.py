@@ -21,6 +21,7 @@ _SHORTEST_BONDS = {
     **dict.fromkeys(re.findall("..", "CACDCECFCMCSHEHFHGHONANDNEPAPB"), 1.9),
     "SI": 0.0,  # as short as sulfur's
 }
+_PHOSPHATE = re.compile(r"PO[34]\d?")  # a coarse-grained bead, and not polonium
 _SITE = re.compile(r"(MW|EPW?|LP[A-Z]?|DUM)\d*")
 _WATER_SITE = re.compile(r"(M|OM|OL|L|DO[HW]?)\d*")
 
@@ -79,7 +80,7 @@ def by_bonds(
     letters, count = _letters(name), len(chosen)
     if letters[:1] not in tuple(_ORGANIC):
         return np.full(count, "")
-    if letters not in _SHORTEST_BONDS:
+    if letters not in _SHORTEST_BONDS or _PHOSPHATE.fullmatch(name):
         return np.full(count, letters[0])
     from scipy.spatial import KDTree
 

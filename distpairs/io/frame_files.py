@@ -6,20 +6,21 @@ import pickle
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from distpairs.base.errors import InputError, import_extra
-from distpairs.io import xyz
+from distpairs.io import text_frames, xyz
 from distpairs.io.paths import open_text, reading, require_file
 
 SUFFIXES = "xtc trr tng gro dcd nc ncdf netcdf trj mdcrd crd h5md gsd data lammpstrj lammpsdump"
 _FORMATS = {"netcdf": "NCDF", "lammpstrj": "LAMMPSDUMP", "lmp": "DATA"}  # that MDAnalysis lacks
+LAST_DCD_OF_ANGLES = 25  # CHARMM's version. Other programs claim to be 24
 HASHED_PIECES, PIECE_BYTES = 256, 1 << 20
 
 Read = Callable[[int], tuple[np.ndarray, np.ndarray | None]]  # a frame's positions, and its cell
@@ -83,12 +84,20 @@ def xyz_part(path: Path, periodic: bool | None) -> tuple[Part, np.ndarray]:
     return Part(str(path), len(places), len(species), reader, partial(_digest, [path])), species
 
 
-def file_part(path: Path, atoms: int | None) -> Part:
-    """Some formats must be told the number of atoms."""
+def as_file(frame: text_frames.TextFrame) -> Any:
+    return mdanalysis().lib.util.NamedStream(io.StringIO(frame.text), "frame")
+
+
+def file_part(path: Path, atoms: int | None, universe: Any = None) -> Part:
+    """Some formats must be told the number of atoms. A dump's types are held to the Universe's."""
     readers = mdanalysis().coordinates.core
+    if (form := format_of(path)) in text_frames.FORMATS:
+        return _text_part(path, form, _Types.of(universe) if form == "LAMMPSDUMP" else None)
     with opening(path, " as a trajectory"):
+        if atoms is None and form in ("TRJ", "MDCRD", "CRDBOX"):
+            raise InputError(f"{path} does not say how many atoms it has: give a topology")
         try:
-            kind = readers.get_reader_for(str(path), format_of(path))
+            kind = readers.get_reader_for(str(path), form)
         except ValueError:
             raise InputError(
                 f"cannot tell the format of {path}: a trajectory is .xyz, .pdb, a LAMMPS dump, or "
@@ -117,7 +126,12 @@ def universe_part(universe: Any) -> Part:
             "class or a module's function; or else call transfer_to_memory()"
         ) from None
     with closing(open_reader()) as reader:
-        return _part(str(reader.filename), reader, open_reader)
+        part = _part(str(reader.filename), reader, open_reader)
+    if type(reader).__name__ != "DumpReader":
+        return part
+    return replace(
+        part, periodic=text_frames.first_frame(Path(reader.filename), "LAMMPSDUMP").periodic
+    )
 
 
 def cell_of(dimensions: Any) -> np.ndarray | None:
@@ -132,10 +146,7 @@ def _part(name: str, reader: Any, open_reader: Callable[[], Any], is_torn: bool 
     with warnings.catch_warnings(action="ignore"):
         try:
             reader[frames - 1]
-            if _has_more(reader):
-                is_torn = True
-            elif frames > 1 and _is_dump(reader) and not _ends_with_newline(Path(reader.filename)):
-                raise EOFError  # perhaps within the last number
+            is_torn |= _has_more(reader)
         except (OSError, EOFError, ValueError, IndexError):
             frames, is_torn = frames - 1, True
     if frames < 1:
@@ -150,7 +161,6 @@ def _part(name: str, reader: Any, open_reader: Callable[[], Any], is_torn: bool 
         reader.n_atoms,
         partial(_mdanalysis_reader, open_reader),
         partial(_digest, [path for path in paths if path.is_file()], moves),
-        _dump_boundaries(paths[0]) if _is_dump(reader) else (True,) * 3,
     )
 
 
@@ -167,23 +177,6 @@ def _has_more(reader: Any) -> bool:
         case _:
             return False
     return end < Path(reader.filename).stat().st_size
-
-
-def _is_dump(reader: Any) -> bool:
-    return type(reader).__name__ == "DumpReader"
-
-
-def _ends_with_newline(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(-1, io.SEEK_END)
-        return path.suffix in (".gz", ".bz2") or file.read().isspace()
-
-
-def _dump_boundaries(path: Path) -> tuple[bool, ...]:
-    """From such as `ITEM: BOX BOUNDS pp pp ff`, which MDAnalysis skips."""
-    with mdanalysis().lib.util.openany(str(path)) as stream:
-        flags = [stream.readline() for _ in range(5)][-1].split()[-3:]
-    return tuple(not set(flag) <= set("fsm") for flag in flags)
 
 
 def _pickled(reader: Any) -> bytes:
@@ -239,10 +232,89 @@ def _mdanalysis_reader(open_reader: Callable[[], Any]) -> Iterator[Read]:
         step, latest = next(reader) if frame == latest + 1 else reader[frame], frame
         if not step.has_positions:
             raise InputError("it has no positions. Choose the frames that do, with a step")
+        if stored_cell and step.dimensions is not None:
+            return step.positions, stored_cell(reader, frame)
         return step.positions, cell_of(step.dimensions)
 
     mdanalysis()
     with closing(open_reader()) as reader:
+        stored_cell = _stored_cell(reader)
+        yield read
+
+
+def _stored_cell(reader: Any) -> Callable[[Any, int], np.ndarray | None] | None:
+    """For files whose vectors may point any way. MDAnalysis turns the cell, but not the atoms."""
+    kind = "" if reader.transformations else type(reader).__name__
+    if kind == "DCDReader":
+        with Path(reader.filename).open("rb") as file:
+            version = sum(file.read(88)[84:])  # in either order of bytes
+        return _charmm_cell if version > LAST_DCD_OF_ANGLES else None
+    return _h5md_cell if kind == "H5MDReader" else None
+
+
+def _charmm_cell(reader: Any, frame: int) -> np.ndarray | None:
+    reader._file.seek(frame)
+    symmetric = reader._file.read().unitcell[[[0, 1, 3], [1, 2, 4], [3, 4, 5]]]
+    return xyz.without_rounding(symmetric) if symmetric.any() else None
+
+
+def _h5md_cell(reader: Any, frame: int) -> np.ndarray | None:
+    cell, edges = cell_of(reader.ts.dimensions), reader._particle_group["box/edges/value"][frame]
+    if cell is None or edges.ndim == 1 or not np.triu(edges, 1).any():
+        return cell
+    return edges.astype(float) * (cell[0, 0] / np.linalg.norm(edges[0]))  # in Å
+
+
+class _Types(NamedTuple):
+    """What a topology of LAMMPS's says of its atoms, by the names of a dump's columns."""
+
+    columns: dict[str, np.ndarray]
+    has_molecules: bool
+
+    @classmethod
+    def of(cls, universe: Any) -> "_Types | None":
+        """Another program's topology, which names its atoms, has types of its own."""
+        if universe is None or hasattr(atoms := universe.atoms, "names"):
+            return None
+        names = (name for name in ("type", "element") if hasattr(atoms, f"{name}s"))
+        columns = {name: getattr(atoms, f"{name}s").astype(str) for name in names}
+        return cls(columns, len(universe.residues) > 1 or len(getattr(atoms, "bonds", ())) > 0)
+
+    def kept(self, frame: text_frames.TextFrame, positions: np.ndarray) -> np.ndarray:
+        if (order := text_frames.places_of_types(frame, self.columns)) is None:
+            return positions
+        if self.has_molecules:
+            raise InputError("atoms of its molecules have changed their types")
+        return positions[order]
+
+
+def _text_part(path: Path, form: str, types: _Types | None) -> Part:
+    with reading(path):
+        require_file(path)
+        first = text_frames.first_frame(path, form)
+        starts = np.array(text_frames.starts_in(path, form, first))
+    reader = partial(_text_reader, path.absolute(), form, starts, types)
+    digest = partial(_digest, [path])
+    return Part(str(path), len(starts), len(first.rows), reader, digest, first.periodic)
+
+
+@contextmanager
+def _text_reader(path: Path, form: str, starts: np.ndarray, types: _Types | None) -> Iterator[Read]:
+    def read(number: int) -> tuple[np.ndarray, np.ndarray | None]:
+        if stream.tell() != starts[number]:  # or gzip would start again
+            stream.seek(int(starts[number]))
+        if (frame := text_frames.frame_at(stream, form, first if number else None)) is None:
+            raise EOFError("the file has been cut short")
+        if (atoms := len(frame.rows)) != len(first.rows):
+            raise InputError(f"it has {atoms:,} atoms, and the first has {len(first.rows):,}")
+        with kind(as_file(frame), n_atoms=atoms, dt=1) as reader:
+            positions, cell = reader.ts.positions, cell_of(reader.ts.dimensions)
+        positions = types.kept(frame, positions) if types else positions
+        return positions * frame.angstroms, None if cell is None else cell * frame.angstroms
+
+    kind = mdanalysis().coordinates.core.get_reader_for("", form)
+    with open_text(path) as stream:
+        first = text_frames.first_frame(path, form)
         yield read
 
 

@@ -1,5 +1,6 @@
 """Paths of inputs, and outputs that appear whole or not at all."""
 
+import bz2
 import errno
 import fcntl
 import glob
@@ -11,7 +12,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from distpairs.base.errors import DistpairsError, InputError
 
@@ -30,8 +31,8 @@ def expand_home(path: str | Path) -> Path:
 
 
 def open_text(path: Path) -> TextIO:
-    """UTF-8 with or without its mark, any line ending, and gzip if the name says so."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    """UTF-8 with or without its mark, any line ending, and compressed if the name says so."""
+    opener: Any = {".gz": gzip.open, ".bz2": bz2.open}.get(path.suffix.lower(), open)
     return opener(path, "rt", encoding="utf-8-sig", errors="backslashreplace")
 
 

@@ -10,8 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
-from distpairs.io import elements
-from distpairs.io.frame_files import format_of, mdanalysis, opening
+from distpairs.io import elements, text_frames
+from distpairs.io.frame_files import as_file, format_of, mdanalysis, opening
 
 By = Literal["element", "name", "type", "resname", "none"]
 
@@ -24,13 +24,16 @@ def read_topology(path: Path) -> Any:
     library = mdanalysis()
     with opening(path, " as a topology"):
         try:
-            parser = library.topology.core.get_parser_for(str(path), format_of(path))
+            parser = library.topology.core.get_parser_for(str(path), form := format_of(path))
         except ValueError:
             raise InputError(
                 f"cannot tell the format of {path}: a topology is such as .tpr, .gro, .psf, "
                 ".prmtop, .pdb or LAMMPS's .data"
             ) from None
-        with parser(str(path)) as opened:
+        is_dump = form == "LAMMPSDUMP"
+        with parser(
+            as_file(text_frames.first_frame(path, form)) if is_dump else str(path)
+        ) as opened:
             return library.Universe(opened.parse(), to_guess=())
 
 
@@ -78,11 +81,23 @@ class Topology:
             if origin == "types":
                 warn(f"{self.name} tells no elements, so its atoms are labelled by their types")
             else:
-                elements.report_guesses(self.name, given[rows], found[rows], origin)
+                self._report(given[rows], found[rows], origin)
             return found
         if self.universe is None and self.species is not None and by != "resname":
             return self.species
         return self._column(f"{by}s", f"by {by}")
+
+    def _report(self, given: np.ndarray, found: np.ndarray, origin: str) -> None:
+        distinct = np.unique(found).tolist()
+        symbols = mdanalysis().guesser.tables.SYMB2Z if self.universe else distinct
+        unknown = [name for name in distinct if name not in (*symbols, "D", elements.VIRTUAL)]
+        is_known = ~np.isin(found, unknown)
+        elements.report_guesses(self.name, given[is_known], found[is_known], origin)
+        if unknown:
+            warn(
+                f"{self.name}: {', '.join(unknown):.60} are no elements, and stay as labels. In "
+                "a coarse-grained model, no name tells an element"
+            )
 
     def residues(self) -> np.ndarray:
         """A number for each atom."""

@@ -137,6 +137,8 @@ def open_trajectory(
         positions, first_box = read(0)
         with trajectory.naming(0):
             require_finite(positions := np.array(positions, float), "a coordinate")
+        if len(trajectory) > 1:  # a run that has lost atoms shows it here, before any counting
+            read(len(trajectory) - 1)
     return trajectory, Topology(positions=positions, box=first_box, **about)
 
 
@@ -167,7 +169,7 @@ def _of_files(
         about or frame_files.is_xyz(first) or frame_files.suffix_of(first) in _NO_ATOMS.split()
     ):
         own["universe"] = read_topology(first)
-    parts = []
+    parts, known = [], about or own
     for path in paths:
         if frame_files.is_xyz(path):
             part, species = frame_files.xyz_part(path, periodic)
@@ -175,7 +177,7 @@ def _of_files(
                 raise InputError(f"the atoms of {path} are not those of {first}")
             own["is_bare"] = True
         else:
-            part = frame_files.file_part(path, _atom_count(about or own))
+            part = frame_files.file_part(path, _atom_count(known), known.get("universe"))
         parts.append(part)
     return parts, own
 

@@ -74,7 +74,7 @@ def _frames(path: Path, stream: TextIO, first_line: int = 1) -> Iterator[_Lines]
             )
         count, comment = int(words[0]), next(lines, (0, ""))[1]
         rows = list(islice((row for row in lines if _is_row(row[1])), count))
-        if whole and (len(rows) < count or (rows and _is_torn(rows[-1][1], rows[0][1]))):
+        if whole and (len(rows) < count or (rows and _is_torn(rows))):
             return warn_of_torn_frame(path, whole)
         if len(rows) < count or not count:
             raise InputError(
@@ -86,8 +86,13 @@ def _frames(path: Path, stream: TextIO, first_line: int = 1) -> Iterator[_Lines]
     return None
 
 
-def _is_torn(row: str, whole_row: str) -> bool:
-    return not row.endswith("\n") and len(row.split()) < len(whole_row.split())
+def _is_torn(rows: list[tuple[int, str]]) -> bool:
+    """Short of a cell or, where the others have equally many, of a digit."""
+    if (last := rows[-1][1]).endswith("\n"):
+        return False
+    decimals = [len(row.rstrip().rpartition(".")[2]) for _, row in rows]
+    is_cut = len(rows) > 3 and len(set(decimals[:-1])) == 1 and decimals[-1] != decimals[0]
+    return is_cut or len(last.split()) < len(rows[0][1].split())
 
 
 def _is_row(line: str) -> bool:
@@ -159,10 +164,15 @@ def _box(keys: dict[str, str], periodic: bool | None, where: str) -> np.ndarray 
     return cell_as_box(vectors, where)
 
 
+def without_rounding(vectors: np.ndarray) -> np.ndarray:
+    """Right angles leave 1e-17 in place of 0."""
+    return np.where(np.abs(vectors) > 1e-9 * np.abs(vectors).max(), vectors, 0)
+
+
 def cell_as_box(vectors: np.ndarray, where: str) -> np.ndarray | None:
-    """A file's cell, with its vectors as rows. Right angles leave 1e-17 in place of 0."""
+    """A file's cell, with its vectors as rows."""
     try:
-        return periodic_box(np.where(np.abs(vectors) > 1e-9 * np.abs(vectors).max(), vectors, 0))
+        return periodic_box(without_rounding(vectors))
     except InputError as error:
         raise InputError(
             f"{where}: {error}. --boundary free takes the atoms as one particle"

@@ -9,7 +9,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.io.elements import VIRTUAL
-from distpairs.io.frame_files import is_trajectory
+from distpairs.io.frame_files import format_of, is_trajectory
 from distpairs.io.trajectories import open_trajectory
 from distpairs.jobs.trajectories import Selection, Snapshots
 from distpairs.pairs.box import heights
@@ -34,11 +34,16 @@ class Simulation:
         options.refuse_for("a trajectory")
         model: Any = options.model
         is_free = options.boundary == "free"
+        is_pdb = isinstance(model, Path) and format_of(model) in ("PDB", "ENT")
+        may_be_crystal = is_pdb and options.boundary == "auto" and options.box is None
         trajectory, topology = open_trajectory(
             [model] if isinstance(model, Path) else model,
             *(options.topology, options.frames, options.box, is_free),
         )
         name, is_periodic = trajectory.parts[0].name, topology.box is not None and not is_free
+        if is_periodic and may_be_crystal:  # as it is with no selection
+            warn(f"{name} is taken as one particle; --boundary periodic makes its cell a box")
+            is_periodic = False
         if options.boundary == "periodic" and topology.box is None:
             raise InputError("the model has no periodic box: give --box")
         if options.boundary == "auto" and is_periodic:

@@ -1,6 +1,7 @@
 """Small simulations, and their counts by plain NumPy."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,9 +62,21 @@ def written(universe, name):
         if name.endswith("lammpstrj"):
             return _write_dump(universe, name)
         universe.atoms.write("water.gro")
+        if name.endswith(("gro", "pdb")):
+            return _write_joined(universe, name)
         with MDAnalysis.Writer(name, len(universe.atoms), multiframe=True) as writer:
             for _ in universe.trajectory:
                 writer.write(universe.atoms)
+    return name
+
+
+def _write_joined(universe, name):
+    """One file after another, as GROMACS, CP2K and VMD write these formats."""
+    frames = []
+    for _ in universe.trajectory:
+        universe.atoms.write(one := f"one{Path(name).suffix}")
+        frames.append(Path(one).read_text())
+    Path(name).write_text("".join(frames))
     return name
 
 

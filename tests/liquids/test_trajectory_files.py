@@ -1,6 +1,8 @@
 """Each format's frames, whole and torn, and what a topology says of its atoms."""
 
+import bz2
 import gzip
+import re
 import shlex
 import shutil
 import warnings
@@ -29,7 +31,7 @@ def extended_xyz(universe, name="water.xyz"):
         for step in universe.trajectory:
             file.write(f'{step.n_atoms}\nLattice="{" ".join(map(str, cell_of(step).flat))}"\n')
             for atom, (x, y, z) in zip(universe.atoms, step.positions.tolist(), strict=True):
-                file.write(f"{atom.name} {x} {y} {z}\n")
+                file.write(f"{atom.name} {x:.8f} {y:.8f} {z:.8f}\n")
     return name
 
 
@@ -42,15 +44,15 @@ def test_a_range_of_a_files_frames_is_counted(suffix):
     np.testing.assert_array_equal(counted(atoms.universe, frames=slice(1, None, 2)), expected)
 
 
-@pytest.mark.parametrize("suffix", [*FORMATS, "xyz"])
-@pytest.mark.parametrize("lost", [0.003, 0.5, 0.98])
+@pytest.mark.parametrize("suffix", [*FORMATS, "xyz", "gro"])
+@pytest.mark.parametrize("lost", [0.0005, 0.003, 0.5, 0.98])
 def test_a_torn_last_frame_is_reported_and_the_rest_are_kept(suffix, lost):
     write = extended_xyz if suffix == "xyz" else written
     universes = water(frames=4), water(frames=4)
     reader = universes[0].trajectory
     universes[0].load_new(reader.coordinate_array[:3], dimensions=reader.dimensions_array[:3])
     sizes = [Path(write(u, f"{len(u.trajectory)}.{suffix}")).stat().st_size for u in universes]
-    cut = round(lost * (sizes[1] - sizes[0]))
+    cut = 2 + round(lost * (sizes[1] - sizes[0]))
     Path(torn := f"torn.{suffix}").write_bytes(Path(whole := f"4.{suffix}").read_bytes()[:-cut])
     with pytest.warns(DistpairsWarning, match="ends in the middle of frame 4"):
         np.testing.assert_array_equal(counted(torn), counted(whole, frames="1:3"))
@@ -78,9 +80,108 @@ def test_a_dump_under_any_name_has_types_and_molecules():
     assert result["labels"].tolist() == ["1", "2"]
     expected = rdf(universe, bins=EDGES, exclude="residue")
     np.testing.assert_array_equal(result["counts"][0, 1], expected["counts"][0, 1])
+    Path("one").write_text(Path("dump.melt").read_text().split("\nITEM: TIMESTEP")[0])
+    np.testing.assert_array_equal(counted("one"), counted("dump.melt", frames=1))
     Path("slab").write_text(Path("dump.melt").read_text().replace("pp pp pp", "pp pp fs"))
     with pytest.warns(DistpairsWarning, match="some axes only"):
         counted("slab")
+
+
+@pytest.mark.parametrize("suffix", ["gro", "pdb"])
+def test_every_frame_of_joined_files_is_counted(suffix):
+    universe, expected = water(frames=3), 0
+    for _ in universe.trajectory:
+        universe.atoms.write(f"one.{suffix}")
+        one = mda.Universe(f"one.{suffix}").atoms
+        expected += counts_of(one, one, EDGES) // 2
+    whole = Path(name := written(universe, f"all.{suffix}")).read_bytes()
+    for content in (whole, whole.rstrip(), whole.replace(b"\n", b"\r\n") + b"\r\n" * 3):
+        Path(name).write_bytes(content)
+        np.testing.assert_array_equal(counted(name), expected)
+
+
+def test_one_cell_above_a_pdbs_models_is_that_of_all():
+    text = Path(written(water(frames=3), "all.pdb")).read_text()
+    cell = re.search("CRYST1.*\n", text)[0]
+    models = re.findall("(?:ATOM.*\n)+", text)
+    text = cell + "".join(f"MODEL {k:8}\n{rows}ENDMDL\n" for k, rows in enumerate(models, 1))
+    Path("models.pdb").write_text(text + "END\n")
+    box = list(map(np.float32, cell.split()[1:7]))
+    np.testing.assert_array_equal(counted("models.pdb"), counted("all.pdb", box=box))
+    Path("torn.pdb").write_text(text[:-200])
+    with pytest.warns(DistpairsWarning, match="ends in the middle of frame 3"):
+        np.testing.assert_array_equal(counted("torn.pdb"), counted("models.pdb", frames=":2"))
+
+
+def dump(frames, types, above="", columns="id type x y z"):
+    text = ""
+    for step, (positions, own) in enumerate(zip(frames, types, strict=True)):
+        text += f"ITEM: TIME\n{step / 2}\n" * bool(above)
+        text += f"ITEM: TIMESTEP\n{step}\nITEM: NUMBER OF ATOMS\n{len(own)}\n"
+        text += "ITEM: BOX BOUNDS pp pp pp\n" + "0 16\n" * 3 + f"ITEM: ATOMS {columns}\n"
+        for k in np.random.default_rng(step).permutation(len(own)):
+            cells = dict(zip("xyz", positions[k], strict=True), id=k + 1, mol=k // 2 + 1)
+            text += " ".join(str(cells.get(name, own[k])) for name in columns.split()) + "\n"
+    Path("alloy.bz2").write_bytes(bz2.compress((above + text).encode()))
+    return "alloy.bz2"
+
+
+ALLOY = np.random.default_rng(0).integers(0, 1024, (3, 60, 3)) / 64
+TYPES = np.array([np.random.default_rng(k).permutation(np.arange(60) % 3 + 1) for k in range(3)])
+
+
+@pytest.mark.parametrize("column", ["type", "element"])
+@pytest.mark.parametrize(("units", "scale"), [("metal", 1), ("nano", 10)])
+def test_a_dump_may_state_its_units_and_swap_its_types(column, units, scale):
+    types = TYPES if column == "type" else np.array(["", "Co", "Cr", "Ni"])[TYPES]
+    name = dump(ALLOY, types, f"ITEM: UNITS\n{units}\n", f"id {column} x y z")
+    expected = sum(
+        rdf(positions, labels=own, box=16, bins=EDGES + 1e-3)["counts"]
+        for positions, own in zip(ALLOY, types, strict=True)
+    )
+    np.testing.assert_array_equal(rdf(name, bins=(EDGES + 1e-3) * scale)["counts"], expected)
+
+
+@pytest.mark.parametrize(
+    ("types", "columns", "message"),
+    [
+        (TYPES, "type x y z", "no column id"),
+        (TYPES, "id mol type x y z", "frame 3: atoms of its molecules have changed their types"),
+        ([*TYPES[:2], [1] * 60], "id type x y z", "frame 3: the number of atoms of each type"),
+        ([*TYPES[:2], TYPES[1, 1:]], "id type x y z", "frame 3: it has 59 atoms, and the first"),
+    ],
+)
+def test_a_dump_whose_atoms_cannot_be_followed_is_refused(types, columns, message):
+    with pytest.raises(InputError, match=message):
+        rdf(dump(ALLOY, types, columns=columns), bins=EDGES)
+
+
+def test_beads_are_not_passed_off_as_elements():
+    data = pytest.importorskip("MDAnalysisTests.datafiles")
+    with pytest.warns(DistpairsWarning, match="GL1, GL2.* are no elements"):
+        assert "Po" not in rdf(data.Martini_membrane_gro, bins=[0, 1])["labels"]
+
+
+def test_charmms_skewed_cell_points_as_its_atoms_do():
+    data = pytest.importorskip("MDAnalysisTests.datafiles")
+    universe = mda.Universe(data.PSF_TRICLINIC, data.DCD_TRICLINIC)
+    for given in ({"trajectory": universe}, {"trajectory": data.DCD_TRICLINIC}):
+        options = {"topology": data.PSF_TRICLINIC, "select": "name OH2", "bins": [0, 2.4, 3.3]}
+        overlapping, neighbours = rdf(**given, **options)["counts"][0, 0]
+        assert overlapping == 0 and neighbours > 2000
+
+
+def test_an_h5md_cell_may_point_any_way():
+    import h5py
+    from scipy.spatial.transform import Rotation
+
+    universe = mda.Universe("water.gro", written(water(), "water.xtc"))
+    expected = counted(name := written(universe, "water.h5md"))
+    with h5py.File(name, "r+") as file:
+        for member in ("position", "box/edges"):
+            values = file[f"particles/trajectory/{member}/value"]
+            values[:] = values[:] @ Rotation.from_rotvec([1, 2, 3]).as_matrix()
+    np.testing.assert_allclose(counted(name), expected, atol=1)
 
 
 def test_a_universes_transformations_apply():

@@ -64,6 +64,15 @@ def test_a_streamed_file_gives_what_its_frames_give_in_memory(options):
             np.testing.assert_allclose(result[name], expected[name], rtol=1e-6, atol=1e-6)
 
 
+def test_a_selection_does_not_make_a_pdbs_cell_periodic():
+    name = written(water(frames=1), "one.pdb")
+    with pytest.warns(DistpairsWarning, match="taken as one particle"):
+        selected = scatter(name, select="all", q=Q)
+    free = scatter(name, select="all", boundary="free", q=Q)
+    np.testing.assert_array_equal(selected["intensity"], free["intensity"])
+    assert "partials/gr" in scatter(name, select="all", boundary="periodic", q=Q)
+
+
 def test_a_dump_with_fixed_walls_is_one_particle():
     Path("dump.silica").write_text(DUMP)
     positions = [[1, 1, 1], [2.5, 1, 1], [0.5, 2.5, 1], [4, 1.75, 1.25]]
