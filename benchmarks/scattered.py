@@ -1,6 +1,6 @@
 """Even points in a periodic cube, of which each rank makes and passes its own share.
 
-    mpiexec -n 8 python benchmarks/scattered.py 4e7
+    mpiexec -n 8 python benchmarks/scattered.py 4e7 --labels 3
     python benchmarks/scattered.py 1e9 --devices cuda --neighbours 1000
     python benchmarks/scattered.py 1e8 --devices cuda --neighbours 40000 --streamed 0.25
 
@@ -38,18 +38,23 @@ def main() -> None:
     parser.add_argument("points", type=lambda text: int(float(text)))
     parser.add_argument("--neighbours", type=float, default=100, help="within the last edge")
     parser.add_argument("--weights", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--labels", type=int, default=0, help="how many, mixed evenly")
     parser.add_argument("--streamed", type=float, help="again, in this share of the data's size")
     parser.add_argument("--devices", default="cpu")
     options, world = parser.parse_args(), World(launched_comm())
     share = len(range(world.rank, options.points, world.size))
     points = even_points(share, world.rank, 3)
     weights = even_points(share, world.size + world.rank, 1)[:, 0] if options.weights else None
+    labels = None
+    if options.labels:
+        labels = np.random.default_rng(world.rank).integers(options.labels, size=share)
     edges = np.linspace(0, np.cbrt(options.neighbours / options.points * 0.75 / np.pi), BINS + 1)
     job = {"edges": edges, "box": 1, "devices": options.devices, "comm": world.comm}
 
     def count(rows: slice, memory: float | None = None) -> tuple[float, dict]:
-        start, own = time.perf_counter(), None if weights is None else weights[rows]
-        counted = count_pairs(points[rows], weights=own, **job, scattered=True, memory=memory)
+        start, given = time.perf_counter(), {"points": points, "weights": weights, "labels": labels}
+        own = {name: column[rows] for name, column in given.items() if column is not None}
+        counted = count_pairs(**own, **job, scattered=True, memory=memory)
         return time.perf_counter() - start, vars(counted)
 
     count(slice(100_000))  # compiles the kernels

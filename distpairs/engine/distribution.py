@@ -17,7 +17,13 @@ from distpairs.engine.store import Address
 from distpairs.engine.worker import Worker
 from distpairs.mpi.team import Team
 from distpairs.pairs.box import box_struct, wrapped
-from distpairs.pairs.domains import Domains, depth_for, halving_planes, sampled_rows
+from distpairs.pairs.domains import (
+    Domains,
+    depth_for,
+    depth_with_labels,
+    halving_planes,
+    sampled_rows,
+)
 from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.kernel import sample_of
 from distpairs.pairs.points import PointSet
@@ -76,10 +82,15 @@ def choose_planes(worker: Worker, team: Team, index: Index) -> np.ndarray:
     sizes = [points.size for points in index.sets]
     rows = sampled_rows(sizes)
     sample = np.concatenate(list(map(team.rows_at, [s.positions for s in index.sets], rows)))
+    labels = [
+        np.zeros(len(own), np.int32) if points.labels is None else team.rows_at(points.labels, own)
+        for points, own in zip(index.sets, rows, strict=True)
+    ]
     if team.world.rank:
         return np.empty(0)
     sample = sample if index.box is None else wrapped(sample, index.box)
-    return halving_planes(sample, np.concatenate(rows), depth_for(sizes))
+    planes, members = halving_planes(sample, np.concatenate(rows), depth_for(sizes))
+    return planes[: 1 << depth_with_labels(np.concatenate(labels)[members], sizes)]
 
 
 def distribute(

@@ -328,10 +328,13 @@ class _ShardCounter(Counter):
         given = (second, first) if reverse else (first, second)
         tiling, _ = list_tiles(pairs.query, self._kernel, *given, Sorter(), products)
         strips = tiling.strips[:-1]
-        met = tiling.a["blocks"][strips["a"]], tiling.b["blocks"][strips["first_b"]]
+        met = (
+            tiling.a["blocks"]["domain"][strips["a"]],
+            tiling.b["blocks"]["domain"][strips["first_b"]],
+        )
         a, b = (
-            blocks["domain"] >> (side.depth - counted.depth)
-            for blocks, side, counted in zip(
+            domains >> (side.depth - counted.depth)
+            for domains, side, counted in zip(
                 met if tiling.a is first else met[::-1], self._sides, pairs.sides, strict=True
             )
         )

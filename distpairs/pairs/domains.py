@@ -18,6 +18,7 @@ from distpairs.pairs.query import Query
 
 PLANE = np.dtype(SHARED.struct("Plane"))
 DOMAIN_POINTS = 1 << 14  # of each set, at least: few blocks are then short
+LABEL_POINTS = 1 << 11  # and of each label that a domain has
 LEAST_DEPTH, MOST_DEPTH = 6, 15
 SHARD_DEPTH = 11  # at most; a query's domains are never coarser
 MOST_DOMAIN_PAIRS = 1 << 21  # beyond which a query takes neighbouring domains together
@@ -38,18 +39,32 @@ def sampled_rows(sizes: list[int]) -> list[np.ndarray]:
     return [part - start for part, start in zip(parts, starts, strict=False)]
 
 
-def halving_planes(positions: np.ndarray, rows: np.ndarray, depth: int) -> np.ndarray:
-    """From 2^k sampled points and their rows in their sets, as `find_domains` takes them."""
+def halving_planes(
+    positions: np.ndarray, rows: np.ndarray, depth: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """From 2^k sampled points and their rows in their sets, as `find_domains` takes them.
+
+    Also returns the sampled points of each domain, by their places: [domain, point].
+    """
     planes, order = np.zeros(1 << depth, PLANE), np.arange(len(rows))[None]
     for level in range(depth):
-        order, nodes = order.reshape(1 << level, -1), planes[1 << level : 2 << level]
+        nodes, half = planes[1 << level : 2 << level], order.shape[1] // 2
         with np.errstate(all="ignore"):
-            nodes["axis"] = positions[order].var(axis=1).argmax(axis=1)
-        values = positions[order, nodes["axis"][:, None]]
-        order = np.take_along_axis(order, np.lexsort((rows[order], values)), axis=1)
-        middle = order[:, order.shape[1] // 2]
-        nodes["at"], nodes["row"] = positions[middle, nodes["axis"]], rows[middle]
-    return planes
+            nodes["axis"] = positions[order[:, :: 1 + half // 256]].var(axis=1).argmax(axis=1)
+        # Complex numbers compare by their real parts first, so rows settle ties.
+        keys = positions[order, nodes["axis"][:, None]] + 1j * rows[order]
+        order = np.take_along_axis(order, keys.argpartition(half), axis=1)
+        nodes["at"], nodes["row"] = positions[order[:, half], nodes["axis"]], rows[order[:, half]]
+        order = order.reshape(-1, half)
+    return planes, order
+
+
+def depth_with_labels(labels: np.ndarray, sizes: list[int]) -> int:
+    """From a sample of them, as [domain, point]. Labels that mix make many short blocks, and tiles
+    by their square. Those that keep apart, as regions do, do not."""
+    alike = np.mean(labels[:, 1:] == labels[:, :-1])
+    domains = int(sum(sizes) * alike) // (LABEL_POINTS * len(sizes))
+    return min(max(domains.bit_length() - 1, LEAST_DEPTH), depth_for(sizes))
 
 
 class Domains(NamedTuple):

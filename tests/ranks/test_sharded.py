@@ -14,7 +14,7 @@ from ranks.workloads import FINE, cloud, one_set, true_counts
 
 import distpairs
 from distpairs.base.errors import DistpairsWarning, InputError, Interrupted
-from distpairs.engine import roster, sharded, store
+from distpairs.engine import distribution, roster, sharded, store
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.pool import Pool
 from distpairs.engine.worker import Worker
@@ -22,6 +22,7 @@ from distpairs.mpi.team import Team
 from distpairs.mpi.world import World
 from distpairs.pairs import domains
 from distpairs.pairs.bins import Bins
+from distpairs.pairs.index import Index
 from distpairs.pairs.points import point_set
 from distpairs.pairs.query import Product, Rows
 
@@ -89,6 +90,18 @@ def test_ties_are_shared_out_evenly(points, monkeypatch):
     owned, tables = on_pool(sizes, "cpu")
     assert np.ptp(owned) <= 4
     assert np.array_equal(tables["pairs"]["count"], true_counts(query))
+
+
+@pytest.mark.parametrize(("mixed", "depth"), [(False, 9), (True, 7)])
+def test_labels_that_mix_get_larger_domains(mixed, depth, monkeypatch):
+    """A domain of 512 points would have 16 blocks of 32, and one of 2,048 has them of 128."""
+    monkeypatch.setattr(domains, "DOMAIN_POINTS", 500)
+    monkeypatch.setattr(domains, "LABEL_POINTS", 100)
+    points = cloud(1 << 18)
+    labels = 16 * (cloud(1 << 18, 1) if mixed else points)[:, 0]
+    index = Index([point_set(points, None, labels.astype(int), 16)])
+    planes = on_pool(lambda pool: pool.roster.together(distribution.choose_planes, index), "cpu")
+    assert len(planes) == 1 << depth
 
 
 def test_a_wide_query_takes_domains_together(always, monkeypatch):
