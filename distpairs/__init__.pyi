@@ -100,7 +100,7 @@ def wtheta(
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
         precision: any but exact is faster, and may move a pair to the next bin
-        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
+        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: half its own share, or what fits)
         comm: mpi4py's, for a collective call
     """
 
@@ -205,7 +205,7 @@ def xi(
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
         precision: any but exact is faster, and may move a pair to the next bin
-        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
+        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: half its own share, or what fits)
         comm: mpi4py's, for a collective call
     """
 
@@ -283,7 +283,7 @@ def scatter(
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
         precision: any but exact is faster, and may move a pair to the next bin
-        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
+        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: half its own share, or what fits)
         comm: mpi4py's, for a collective call
     """
 
@@ -370,7 +370,7 @@ def fit(
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
         precision: any but exact is faster, and may move a pair to the next bin
-        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
+        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: half its own share, or what fits)
         comm: mpi4py's, for a collective call
     """
 
@@ -416,7 +416,7 @@ def rdf(
         bind: (MAP) one device for each rank, such as cuda:0,cuda:1,cpu
         checkpoint_every: (SECONDS) how often progress is saved; the same command resumes from it
         precision: any but exact is faster, and may move a pair to the next bin
-        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: as much as its own share, or as fits)
+        memory: (SIZE) as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU (default: half its own share, or what fits)
         comm: mpi4py's, for a collective call
     """
 

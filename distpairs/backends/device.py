@@ -38,6 +38,7 @@ class Device:
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         self.info, self.kind, self.name = info, info.kind, info.name
         self.threads = threads  # of the host
+        self.sharers = 1  # the ranks that drive it
 
     def __str__(self) -> str:
         return str(self.info)
@@ -84,7 +85,7 @@ class Accelerator(Device, ABC):
     def free_bytes(self) -> int: ...
 
     def room(self) -> float:
-        return self.free_bytes
+        return self.free_bytes / self.sharers
 
     def keep(self, shard: Shard) -> Shard:
         """The host needs only the blocks and the boxes."""

@@ -89,6 +89,8 @@ def bind_device(
             raise
         except Exception as error:
             raise InputError(f"rank {world.rank} cannot open {info}: {error}") from error
+    places = [(theirs.host, one.identity) for theirs, one in zip(offers, chosen, strict=True)]
+    device.sharers = places.count(places[world.rank])
     return device
 
 

@@ -232,6 +232,8 @@ class Coordinator:
         with self.record.phase("compile"):
             # All must take the work. Those that are behind join when they can.
             while self.roster.working - self.roster.behind - scheduler.holdings.keys():
+                if ledger.work.needs_every_rank:
+                    self.roster.watch_owners()
                 self._handle(self.roster.listen(), scheduler, ledger)
         self._deal(scheduler, ledger, tick)
         self._unfinished = None

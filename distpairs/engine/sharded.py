@@ -7,11 +7,11 @@ those. So a checkpoint is small, and resumes anywhere.
 import math
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,7 @@ TOO_MANY_POINTS = 1 << 27  # for one shard anywhere: its order would make a chec
 MEASURED_BYTES = 1 << 26  # any device has room for less
 SHARDS_A_RANK, SHARDS_A_BUDGET, SHARD_POINTS = 8, 5, 1 << 24
 DEVICE_SHARE = 0.8  # of its free memory, for shards
+CACHED_SHARE = 0.5  # of the bytes that a rank owns, for others' shards, by default
 WHOLE_SHARE = 0.6  # with more of a shard needed, all of it is taken, and may serve again
 UNIT_COST = 1e5  # in pairs of the dense kernel
 
@@ -122,14 +123,16 @@ class Distributor:
             planes = (
                 roster.together(distribution.choose_planes, index) if planes is None else planes
             )
-            shards = max(
-                SHARDS_A_RANK * roster.size,
-                SHARDS_A_BUDGET * _nbytes([index]) / room,
-                index.size / SHARD_POINTS,
-            )
-            shards = 1 << shard_depth(len(planes).bit_length() - 1, shards)
+            shards = shard_count(index, len(planes), roster.size, room)
             choices = outline.classes, planes, roster.new_key(), shards, roster.has_cpus
             return roster.together(distribution.distribute, index, *choices)
+
+
+def shard_count(index: Index, domains: int, ranks: int, room: float) -> int:
+    least = max(
+        SHARDS_A_RANK * ranks, SHARDS_A_BUDGET * _nbytes([index]) / room, index.size / SHARD_POINTS
+    )
+    return 1 << shard_depth(domains.bit_length() - 1, least)
 
 
 def _nbytes(indexes: list[Index]) -> int:
@@ -154,22 +157,15 @@ class Sharded(Work):
         self._pairs, self._kernel, self._planes = pairs, kernel, sides[0].planes
         self._before = np.concatenate([[0], pairs.pair_counts().cumsum()])
         self.pair_count, self._memory = int(self._before[-1]), memory
-        self._sides = [_Side(side.domains.depth, side.addresses) for side in (sides[0], sides[-1])]
-        self._all_bytes = sum(at.nbytes for side in sides for at in side.addresses)
-
-        # A rank starts where both shards are its own, or else the first.
-        a, b = (
-            np.array([at.owner for at in side.addresses])[numbers]
-            for side, numbers in zip(self._sides, _shards_of(pairs, self._sides), strict=True)
+        self.itinerary = Itinerary(
+            pairs,
+            [_Side(side.domains.depth, side.addresses) for side in (sides[0], sides[-1])],
+            sum(at.nbytes for side in sides for at in side.addresses),
         )
-        homes = np.zeros(ranks, int)
-        for chosen in (np.arange(len(pairs)), np.flatnonzero(a == b)):
-            owners, firsts = np.unique(a[chosen], return_index=True)
-            homes[owners] = chosen[firsts]
-        self.homes = homes.tolist()
+        self.homes = self.itinerary.homes(ranks)
 
     def opener(self) -> Opener:
-        return partial(_ShardCounter, self._pairs, self._sides, self._memory, self._all_bytes)
+        return partial(_ShardCounter, self.itinerary, self._memory)
 
     def costs(self) -> Costs:
         costs = np.diff(self._before) * self._pairs.shares_in_reach(self._kernel)
@@ -194,10 +190,67 @@ class _Side(NamedTuple):
     addresses: list[Address]
 
 
-def _shards_of(pairs: DomainPairs, sides: list[_Side]) -> list[np.ndarray]:
-    """The numbers of each pair's two."""
-    each = zip((pairs.a, pairs.b), pairs.sides, sides, strict=True)
-    return [own // (len(domains.sizes) // len(side.addresses)) for own, domains, side in each]
+@dataclass(frozen=True)
+class Itinerary:
+    """The shards that units need. A run is all the units of one pair of shards."""
+
+    pairs: DomainPairs
+    sides: list[_Side]
+    nbytes: int  # of all the shards
+
+    def homes(self, ranks: int) -> list[int]:
+        """A rank starts where both shards are its own, or else the first."""
+        a, b = (
+            np.array([at.owner for at in side.addresses])[numbers]
+            for side, numbers in zip(self.sides, self._shards_of(self.pairs), strict=True)
+        )
+        homes = np.zeros(ranks, int)
+        for chosen in (np.arange(len(a)), np.flatnonzero(a == b)):
+            owners, firsts = np.unique(a[chosen], return_index=True)
+            homes[owners] = chosen[firsts]
+        return homes.tolist()
+
+    def budget(self, ranks: int, memory: float, device_room: float) -> float:
+        """For a rank's cache."""
+        if device_room < math.inf:
+            return min(DEVICE_SHARE * device_room, memory)
+        return CACHED_SHARE * self.nbytes / ranks if memory == math.inf else memory
+
+    def runs_in(self, units: range) -> Iterator[tuple[range, range]]:
+        """Each run that has some of the units, after those that it has."""
+        while units:
+            k = bisect_right(self._runs, units.start)
+            run = range(*self._runs[k - 1 : k + 1])
+            yield units[: run.stop - units.start], run
+            units = units[run.stop - units.start :]
+
+    def addresses(self, run: range, cache: Cache) -> list[Address]:
+        """Of neighbouring shards, only the domains along their border are needed."""
+        pairs = self.pairs[run.start : run.stop]
+        wholes = [
+            s.addresses[k[0]] for s, k in zip(self.sides, self._shards_of(pairs), strict=True)
+        ]
+        if wholes[0] == wholes[1] or self.nbytes <= cache.budget:
+            return wholes
+        addresses = []
+        each = zip(wholes, self.sides, pairs.sides, (pairs.a, pairs.b), strict=True)
+        for whole, side, domains, met in each:
+            needed, sizes = np.unique(met), domains.sizes.sum(axis=1)
+            share = sizes[needed].sum() / sizes.reshape(len(side.addresses), -1)[whole.number].sum()
+            finest = np.arange(1 << side.depth).reshape(len(sizes), -1)[needed].ravel().tolist()
+            part = whole._replace(nbytes=int(share * whole.nbytes), domains=tuple(finest))
+            addresses.append(whole if share > WHOLE_SHARE or cache.has(whole) else part)
+        return addresses
+
+    @cached_property
+    def _runs(self) -> list[int]:
+        changes = np.logical_or(*map(np.diff, self._shards_of(self.pairs)))
+        return [0, *(np.flatnonzero(changes) + 1).tolist(), len(self.pairs)]
+
+    def _shards_of(self, pairs: DomainPairs) -> list[np.ndarray]:
+        """The numbers of each pair's two."""
+        each = zip((pairs.a, pairs.b), pairs.sides, self.sides, strict=True)
+        return [own // (len(domains.sizes) // len(side.addresses)) for own, domains, side in each]
 
 
 class _Tiles(NamedTuple):
@@ -226,20 +279,14 @@ class _Step:
 class _ShardCounter(Counter):
     """A thread fetches shards and lists their tiles, ahead of the device while there is room."""
 
-    def __init__(
-        self, pairs: DomainPairs, sides: list[_Side], memory: float, all_bytes: int, site: Site
-    ) -> None:
+    def __init__(self, itinerary: Itinerary, memory: float, site: Site) -> None:
         super().__init__(site.driver)
-        self._pairs, self._sides, self._kernel = pairs, sides, site.kernel
-        self._numbers = _shards_of(pairs, sides)
-        changes = np.logical_or(*(np.diff(numbers) for numbers in self._numbers))
-        self._runs = [0, *(np.flatnonzero(changes) + 1).tolist(), len(pairs)]
-        self._all_bytes = all_bytes
-        budget = all_bytes / site.store.ranks if memory == math.inf else memory
-        if (room := site.device.room()) < math.inf:
-            room += sum(address.nbytes for address in site.store.cached) - site.kernel.sums_nbytes
-            budget = min(DEVICE_SHARE * room, memory)
-        self._cache = Cache(site.store, site.device, budget)
+        self._itinerary, self._pairs, self._kernel = itinerary, itinerary.pairs, site.kernel
+        cached = sum(address.nbytes for address in site.store.cached)
+        room = site.device.room() + cached - site.kernel.sums_nbytes
+        self._cache = Cache(
+            site.store, site.device, itinerary.budget(site.store.ranks, memory, room)
+        )
         self._fetching = ThreadPoolExecutor(1, "distpairs-fetch")
         self._steps: deque[_Step] = deque()
         self._listed = _Listed(range(0), [], [])
@@ -251,10 +298,8 @@ class _ShardCounter(Counter):
         return self._cache.fetched_bytes
 
     def expect(self, units: range) -> None:
-        while units and not self._cancelled:
-            k = bisect_right(self._runs, units.start)
-            run, counted = range(*self._runs[k - 1 : k + 1]), Future[None]()
-            own, units = units[: run.stop - units.start], units[run.stop - units.start :]
+        for own, run in () if self._cancelled else self._itinerary.runs_in(units):
+            counted = Future[None]()
             with suppress(RuntimeError):  # the device has just failed, and this is closed
                 tiles = self._fetching.submit(self._tiles_of, run, counted)
                 self._steps.append(_Step(own, run, tiles, counted))
@@ -293,7 +338,7 @@ class _ShardCounter(Counter):
 
     def _tiles_of(self, run: range, counted: Future[None]) -> list[_Tiles]:
         if self._listed.run != run:
-            self._listed = _Listed(run, self._addresses(run), [])
+            self._listed = _Listed(run, self._itinerary.addresses(run, self._cache), [])
         first, second = self._cache.take(self._listed.addresses, counted)
         if not (listed := self._listed.tiles):
             query = self._pairs.query
@@ -303,28 +348,10 @@ class _ShardCounter(Counter):
                 listed.append(self._by_unit(run, first, second, crossed, True))
         return listed
 
-    def _addresses(self, run: range) -> list[Address]:
-        """Of neighbouring shards, only the domains along their border are needed."""
-        pairs = self._pairs[run.start : run.stop]
-        wholes = [
-            s.addresses[k[run.start]] for s, k in zip(self._sides, self._numbers, strict=True)
-        ]
-        if wholes[0] == wholes[1] or self._all_bytes <= self._cache.budget:
-            return wholes
-        addresses = []
-        each = zip(wholes, self._sides, pairs.sides, (pairs.a, pairs.b), strict=True)
-        for whole, side, domains, met in each:
-            needed, sizes = np.unique(met), domains.sizes.sum(axis=1)
-            share = sizes[needed].sum() / sizes.reshape(len(side.addresses), -1)[whole.number].sum()
-            finest = np.arange(1 << side.depth).reshape(len(sizes), -1)[needed].ravel().tolist()
-            part = whole._replace(nbytes=int(share * whole.nbytes), domains=tuple(finest))
-            addresses.append(whole if share > WHOLE_SHARE or self._cache.has(whole) else part)
-        return addresses
-
     def _by_unit(
         self, run: range, first: Shard, second: Shard, products: Sequence[Product], reverse: bool
     ) -> _Tiles:
-        pairs = self._pairs[run.start : run.stop]
+        pairs, sides = self._pairs[run.start : run.stop], self._itinerary.sides
         given = (second, first) if reverse else (first, second)
         tiling, _ = list_tiles(pairs.query, self._kernel, *given, Sorter(), products)
         strips = tiling.strips[:-1]
@@ -332,12 +359,8 @@ class _ShardCounter(Counter):
             tiling.a["blocks"]["domain"][strips["a"]],
             tiling.b["blocks"]["domain"][strips["first_b"]],
         )
-        a, b = (
-            domains >> (side.depth - counted.depth)
-            for domains, side, counted in zip(
-                met if tiling.a is first else met[::-1], self._sides, pairs.sides, strict=True
-            )
-        )
+        each = zip(met if tiling.a is first else met[::-1], sides, pairs.sides, strict=True)
+        a, b = (domains >> (side.depth - counted.depth) for domains, side, counted in each)
         if first is second:
             a, b = np.minimum(a, b), np.maximum(a, b)
         places = pairs.places_of(a, b)

@@ -184,7 +184,7 @@ class PairJobOptions(ResumableOptions):
         None,
         gt=0,
         description="as in 4GB: the most that a rank keeps of other ranks' points, or on its GPU "
-        "(default: as much as its own share, or as fits)",
+        "(default: half its own share, or what fits)",
     )
 
     @property

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
 
@@ -13,8 +14,9 @@ from ranks import faults
 from ranks.workloads import FINE, cloud, one_set, true_counts
 
 import distpairs
+from distpairs.backends.discovery import bind_device
 from distpairs.base.errors import DistpairsWarning, InputError, Interrupted
-from distpairs.engine import distribution, roster, sharded, store
+from distpairs.engine import distribution, messages, roster, sharded, store
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.pool import Pool
 from distpairs.engine.worker import Worker
@@ -196,6 +198,14 @@ def test_a_budget_shares_out_the_points_of_rank_0(comm, weighted):
 
 
 @on_ranks
+def test_ranks_on_one_gpu_share_its_room(comm, device):
+    if device != "opencl":
+        pytest.skip("OpenCL's free memory is constant")
+    with closing(bind_device(World(comm), bind="opencl:0")) as shared:
+        assert shared.room() == shared.free_bytes / comm.size
+
+
+@on_ranks
 @pytest.mark.parametrize("broken", [0, 1])
 def test_an_owner_whose_device_fails_still_serves(comm, weighted, always, monkeypatch, broken):
     if comm.rank == broken:
@@ -224,13 +234,14 @@ def test_a_count_resumes_on_other_ranks(comm, weighted, tmp_path, monkeypatch, b
 
 
 @on_ranks
+@pytest.mark.parametrize("moment", [messages.Load, range])
 def test_a_frozen_owner_ends_the_job_with_a_checkpoint(
-    comm, weighted, always, tmp_path, monkeypatch
+    comm, weighted, always, tmp_path, monkeypatch, moment
 ):
     path, obey = comm.bcast(tmp_path / "checkpoint"), Worker.obey
 
     def freeze(worker, order):
-        while isinstance(order, range) and not path.exists():
+        while isinstance(order, moment) and not path.exists():
             time.sleep(0.01)
         obey(worker, order)
 
