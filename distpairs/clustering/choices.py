@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
+from distpairs.clustering.cosmology import REDSHIFTS
 from distpairs.clustering.formulas import Formula
 from distpairs.clustering.options import NEEDS_COSMOLOGY, Arrays, CorrelationOptions, XiOptions
 from distpairs.clustering.sources import InMemory, Origin, Parts
@@ -25,7 +26,6 @@ Role = Literal[
 ]
 Use = tuple[Formula, list[int]]  # with the column of each of its names
 
-REDSHIFTS = ("redshift", "z", "zspec", "zred")
 # The options that may give a role's weights, its own first. The first that is given holds.
 WEIGHTS: dict[Role, tuple[str, ...]] = {
     "data": ("weights",),

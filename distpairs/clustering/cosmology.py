@@ -10,6 +10,7 @@ import numpy as np
 from distpairs.base.errors import InputError, import_extra
 from distpairs.clustering.sources import InMemory, Origin, read_curve
 
+REDSHIFTS = ("redshift", "z", "zspec", "zred")  # the usual names of their column
 HUBBLE_DISTANCE = 2997.92458  # c / H₀, in Mpc/h
 # Rows lie at equal steps of 1 − 1/√(1 + z), along which the distance is nearly straight.
 STEP, ROWS = 2.0**-12, 3969  # so to z = 1023
@@ -47,7 +48,7 @@ class Cosmology:
         if isinstance(given, InMemory) and hasattr(given.table, "inv_efunc"):
             return cls._integrated(str(given.table), given.table.inv_efunc)
 
-        values, _, units = read_curve(given, "the cosmology", "redshift and distance")
+        values, _, units = read_curve(given, "the cosmology", "redshift and distance", REDSHIFTS)
         redshifts, distances = values
         if len(redshifts) < 3 or (np.diff(distances) <= 0).any() or distances[0] < 0:
             raise InputError(f"{given} must have three or more distances that rise with redshift")

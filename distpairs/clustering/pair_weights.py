@@ -13,6 +13,8 @@ from distpairs.io.columns import plain_name
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import PairWeights
 
+ANGLES = ("theta", "θ", "angle", "sep", "separation")  # the usual names of their column
+
 
 def packed_bits(columns: list[np.ndarray], source: str) -> tuple[np.ndarray, int]:
     """Columns of whole numbers as uint64 [row, word], and the number of bits in a row.
@@ -66,7 +68,7 @@ def read_upweights(origin: Origin) -> dict[str, np.ndarray]:
     """The tables of DD and of DR, which are one unless the file has a column for each."""
     what = "θ in degrees and the weight (or three, named theta, dd and dr)"
     (degrees, *factors), names, units = read_curve(
-        origin, "the angular weights", what, ("dd", "dr")
+        origin, "the angular weights", what, ANGLES, ("dd", "dr")
     )
     if short_unit(units[0] or "deg") != "deg" or not 0 <= degrees[0] < degrees[-1] <= 180:
         raise InputError(f"{origin} must have two or more angles, in degrees from 0 to 180")

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
-from distpairs.base.errors import InputError
+from distpairs.base.errors import InputError, warn
 from distpairs.base.options import Accepts
 from distpairs.io.binary import ArrayTable, columns_of
 from distpairs.io.columns import plain_name
@@ -165,17 +165,21 @@ def open_source(origin: Origin, name: str) -> Iterator[Table]:
 
 
 def read_curve(
-    origin: Origin, name: str, what: str, optional: Sequence[str] = ()
+    origin: Origin, name: str, what: str, keys: Sequence[str], optional: Sequence[str] = ()
 ) -> tuple[np.ndarray, list[str], list[str]]:
     """Two columns, as [column, row] by the rising first; and their names and units.
 
-    In place of the second there may be several, named as in `optional`.
+    `keys` are the usual names of the first. In place of the second there may be several, named as
+    in `optional`.
     """
     with open_source(origin, name) as table:
-        columns = table.numeric
+        key = table.find(*keys)
+        columns = sorted(table.numeric, key=lambda k: k != key)
         named = sorted(plain_name(table.names[k]) for k in columns[1:])
         if len(columns) != 2 and not (optional and named == sorted(optional)):
             raise InputError(f"{table.source} must have two columns, {what}. {table.describe()}")
+        if key is None and (first := table.names[columns[0]]):
+            warn(f"{table.source} has no column {keys[0]!r}, so its first, {first!r}, is taken")
         values = table.numbers(columns)
         values = np.ascontiguousarray(values[values[:, 0].argsort()].T)
         if len(values[0]) < 2 or not np.diff(values[0]).all():

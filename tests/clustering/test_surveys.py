@@ -75,6 +75,25 @@ def test_angles_and_redshifts_become_positions(form, options):
     assert_array_equal(xi(form(DATA), form(RANDOMS), mu_bins=2, **options)["dd"], expected.counts)
 
 
+@pytest.mark.parametrize(
+    ("option", "table"),
+    [
+        ("angular_weights", {"theta [deg]": [0.1, 1, 3], "weight": [3, 2, 1.1]}),
+        ("angular_weights", {"sep": [0.1, 1, 3], "dd": [3, 2, 1.1], "dr": [2, 1.5, 1]}),
+        ("cosmology", {"z": [0, 0.15, 0.3], "chi": [0, 430, 830]}),
+    ],
+)
+def test_the_columns_of_a_curve_go_by_their_names(option, table):
+    def values(curve):
+        distances = {} if option == "cosmology" else {"omega_m": 0.3}
+        return xi(DATA, RANDOMS, bins=SKY["bins"], **distances, **{option: curve})["xi"]
+
+    expected, (first, *rest) = values(table), table.items()
+    assert_array_equal(values(dict(reversed(table.items()))), expected)
+    with pytest.warns(DistpairsWarning, match="so its first, 'u', is taken"):
+        assert_array_equal(values({"u": first[1]} | dict(rest)), expected)
+
+
 def test_a_surveys_regions_are_those_of_its_angles():
     deep, flat = (
         xi(DATA, RANDOMS, jackknife=6, **SKY),
