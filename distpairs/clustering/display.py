@@ -149,9 +149,10 @@ def _plot_values(result: Result, axes: "Axes") -> None:
     for (k, part), (n, order) in product(enumerate(slice_names(result)), enumerate(orders)):
         label = f" {part}{order}".replace("$", r"\$")  # not TeX
         curve = places[k], values[k, n], sigma[k, n]
-        axes.errorbar(*curve, fmt="o", markersize=4, capsize=2, label=label)
+        depth = 2 + len(orders) - n  # the higher orders are noisier, and would hide the rest
+        axes.errorbar(*curve, fmt="o", markersize=4, capsize=2, label=label, zorder=depth)
     if "slices" in result or name == "multipoles":
-        axes.legend()
+        axes.legend().set_zorder(len(orders) + 3)
     axes.axhline(0, color="grey", linewidth=0.5)
     x, y = LABELS[name]
     unit = result.units.get("edges")
@@ -193,11 +194,14 @@ def _plot_correlation_matrix(result: Result, axes: "Axes") -> None:
 
 
 def _plot_regions(result: Result, axes: "Axes") -> None:
+    from matplotlib.ticker import MaxNLocator
+
     x, y, z = result["jackknife/map/positions"].T.astype(float)
     regions = result["jackknife/map/regions"]
     if is_on_sky(result):
         x, y = _unbroken(np.degrees(np.arctan2(y, x))), np.degrees(np.arctan2(z, np.hypot(x, y)))
         axes.set(xlabel="RA (deg)", ylabel="Dec (deg)")
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 1.5, 2, 3, 6, 9, 10]))  # divide 360
         axes.xaxis.set_major_formatter(lambda ra, _: f"{ra % 360:g}")
         axes.invert_xaxis()  # east is to the left
     else:
