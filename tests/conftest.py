@@ -39,7 +39,8 @@ def target(request, monkeypatch):
 @pytest.fixture(scope="session")
 def shared_data():
     """Public data with known answers, whose licences keep it out of the repository."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    beside = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("DISTPAIRS_TEST_DATA", beside)).resolve()
     if not folder.is_dir():
         pytest.skip(f"no reference data in {folder}")
     return folder

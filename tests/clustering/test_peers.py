@@ -107,6 +107,12 @@ def test_corrfunc_in_a_survey(hardware):
         assert_array_equal(2 * result["dd"].ravel(), dd["npairs"])
         assert_array_equal(result["dr"].ravel(), dr["npairs"])
 
+    # It has no counter of w_p for a survey, but a conversion, which normalises by N².
+    rr = count(1, 1, 1, *limits, *second.values(), is_comoving_dist=True)
+    terms = dd["npairs"] * 2000 / 1999, dr["npairs"], dr["npairs"], rr["npairs"] * 3000 / 2999
+    convert = pytest.importorskip("Corrfunc.utils").convert_rp_pi_counts_to_wp
+    close(result["wp"], convert(2000, 2000, 3000, 3000, *terms, len(S) - 1, 12))
+
 
 def projected(estimator):
     return estimator.get_corr(

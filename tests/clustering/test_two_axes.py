@@ -1,5 +1,7 @@
 """(s, μ) and (r_p, π), with all that a survey applies, against recounts from the definitions."""
 
+from threading import Event
+
 import numpy as np
 import pytest
 from clustering.catalogues import rows
@@ -20,6 +22,7 @@ from clustering.surveys import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import DistpairsWarning, InputError, xi
+from distpairs.base.errors import Interrupted
 from distpairs.clustering import counts
 from distpairs.engine.coordinator import Coordinator
 
@@ -241,6 +244,29 @@ def test_rr_is_reused_only_for_the_same_cells(tmp_path):
     ]:
         with pytest.raises(InputError, match=f"differs from it in {cause}$"):
             xi(DATA, RANDOMS, **options | change)
+
+
+def test_a_survey_resumes_between_its_terms_to_the_same_bits(hardware, tmp_path):
+    words = np.random.default_rng(0).integers(2**63, size=90)
+    options = JACKKNIFE | {"mu_bins": MU, "join_randoms_below": 6, "bitwise_weights": words}
+    whole, count, queries, stop = xi(DATA, RANDOMS, **options), Coordinator.count, [], Event()
+
+    def stop_at_the_third(pool, query, *rest):
+        queries.append(query)
+        if len(queries) == 3:
+            stop.set()
+        return count(pool, query, *rest)
+
+    options |= {"output": tmp_path / "xi.h5"}
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted, match="resumes"):
+        patch.setattr("distpairs.jobs.context.Event", lambda: stop)
+        patch.setattr(Coordinator, "count", stop_at_the_third)
+        xi(DATA, RANDOMS, **options)
+    resumed = xi(DATA, RANDOMS, **options, devices=hardware)
+    np.testing.assert_equal(resumed.datasets, whole.datasets)
+    assert resumed.timings["pairs"] == whole.timings["pairs"] - sum(
+        query.pair_count for query in queries[:2]
+    )
 
 
 def test_empty_cells_are_named_or_skipped():
