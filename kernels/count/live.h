@@ -51,11 +51,12 @@ typedef struct {
   double cell[3];  // with the part of a cell
 } Location;
 
-// The points of some chunks that are near enough to matter, side by side. Two short loops, to list
-// these and to bin them, run faster than one long one.
+// The points of some chunks, on their way to bins. Three short loops, which measure them, pack
+// those that are near and bin these, run faster than one long one.
 typedef struct {
   u32 squares[BATCH_PLACES + LANES];  // the bits of floats
-  u32 tags[BATCH_PLACES + LANES];     // each plus its place among the chunks
+  u32 tags[BATCH_PLACES + LANES];     // once packed, each plus its place among the chunks
+  u32 near[BATCH_PLACES / LANES];     // the lanes of each vector that matter
   i64 chunks[BATCH_PLACES / CHUNK];
 } Batch;
 
@@ -160,9 +161,9 @@ INLINE vuint lanes_at(const u32 *values) {
   return lanes;
 }
 
-// Adds a chunk's points that may be in a bin. Where float32 cannot tell, their square is NaN.
-INLINE int sift_chunk(const Live *live, const Location *location, bool triclinic, i64 number,
-                      u32 present, u32 place, Batch *batch, int count) {
+// Puts a chunk's points in the batch at `place`. Where float32 cannot tell, their square is NaN.
+INLINE void measure_chunk(const Live *live, const Location *location, bool triclinic, i64 number,
+                          u32 present, u32 place, Batch *batch) {
   const Chunk *chunk = live->chunks + number;
   for (int lane = 0; lane < CHUNK; lane += LANES) {
     vfloat steps[3], square = splat(location->stray ? NAN : TINY_SQUARE), longest = splat(0);
@@ -180,9 +181,22 @@ INLINE int sift_chunk(const Live *live, const Location *location, bool triclinic
     const vuint tags = lanes_at(chunk->tags + lane);
     const vint doubt = triclinic ? (vint)(0.49999f * 0x1p32f - longest) : (vint)tags;
     square = (vfloat)((vint)square | doubt >> 31);
-    const u32 near = ~mask_bits(vbelow(splat(live->outer), square)) & present >> lane & ALL_LANES;
-    pack(batch->squares + count, (vuint)square, near);
-    pack(batch->tags + count, tags + (place + lane) + (vuint)lane_numbers(), near);
+    memcpy(batch->squares + place + lane, &square, sizeof square);
+    memcpy(batch->tags + place + lane, &tags, sizeof tags);
+    batch->near[(place + lane) / LANES] =
+        ~mask_bits(vbelow(splat(live->outer), square)) & present >> lane & ALL_LANES;
+  }
+}
+
+// Packs the points that are near, and returns their number.
+INLINE int sift(Batch *batch, int places) {
+  int count = 0;
+  vuint numbers = (vuint)lane_numbers();
+  for (int k = 0; k < places / LANES; k++, numbers += LANES) {
+    const u32 near = batch->near[k];
+    const vuint squares = lanes_at(batch->squares + k * LANES);
+    const vuint tags = lanes_at(batch->tags + k * LANES) + numbers;
+    pack(batch->squares + count, squares, near), pack(batch->tags + count, tags, near);
     count += count_bits(near);
   }
   return count;
@@ -196,7 +210,8 @@ static int exact_bin(const Live *live, Point point, Point other) {
   return bin_of(&live->query, &settings->first, settings->form.equal, dot(d, d));
 }
 
-static u32 *bin_batch(const Live *live, Point point, const Batch *batch, int count, u32 *found) {
+static u32 *bin_batch(const Live *live, Point point, Batch *batch, int places, u32 *found) {
+  const int count = sift(batch, places);
   const Axis axis = live->query.settings.first;
   const bool equal = live->query.settings.form.equal;
   const vfloat share = splat(live->error_share), slack = splat(live->slack);
@@ -206,10 +221,14 @@ static u32 *bin_batch(const Live *live, Point point, const Batch *batch, int cou
     vuint bin;
     const vmask sure =
         place_on(&live->query, &axis, equal, distance, vfma(distance, share, slack), &bin);
+    const vuint cells = lanes_at(batch->tags + k) / BATCH_PLACES * (u32)axis.bins + bin;
+    const u32 inside = mask_bits(sure & vis_index(bin, axis.bins));
+    if (inside == ALL_LANES && k + LANES <= count) {  // a branch that is well predicted
+      memcpy(found, &cells, sizeof cells), found += LANES;
+      continue;
+    }
     const u32 present = ALL_LANES >> MAX(k + LANES - count, 0), rest = ~mask_bits(sure) & present;
-    const u32 inside = mask_bits(sure & vis_index(bin, axis.bins)) & present;
-    pack(found, lanes_at(batch->tags + k) / BATCH_PLACES * (u32)axis.bins + bin, inside);
-    found += count_bits(inside);
+    pack(found, cells, inside & present), found += count_bits(inside & present);
     *last = (u32)k << 16 | rest, last += rest != 0;
   }
   for (const u32 *one = unsure; one < last; one++)
@@ -228,17 +247,17 @@ INLINE u32 *list_pairs(Live *live, Point point, bool triclinic, u32 *found) {
   const int buckets = buckets_near(live, &location, near);
   const Live own = *live;  // which the compiler knows that no store changes
   Batch batch;
-  int count = 0, place = 0;
+  int place = 0;
   for (int b = 0; b < buckets; b++) {
     u32 present = (2u << (near[b]->size - 1) % CHUNK) - 1;
     for (i64 number = near[b]->first; number; number = own.next[number], present = ~0u) {
       batch.chunks[place / CHUNK] = number;
-      count = sift_chunk(&own, &location, triclinic, number, present, place, &batch, count);
+      measure_chunk(&own, &location, triclinic, number, present, place, &batch);
       if ((place += CHUNK) == BATCH_PLACES)
-        found = bin_batch(live, point, &batch, count, found), count = place = 0;
+        found = bin_batch(live, point, &batch, place, found), place = 0;
     }
   }
-  return bin_batch(live, point, &batch, count, found);
+  return bin_batch(live, point, &batch, place, found);
 }
 
 // Lists in `live->found` the pairs of a point of the box with all that are in, each as the other's

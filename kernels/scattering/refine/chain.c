@@ -2,7 +2,7 @@
 // fused, so that all instruction sets take the same course.
 #include "scattering/refine/chain.h"
 
-#define STRIP 4  // vectors of rows that a transform holds at once, for each label
+#define STRIP (ROW_BLOCK / LANES)  // the vectors of a block, which stay in registers
 #define PARTIAL_SUMS 16
 
 // An atom goes from one place to another. In a swap, its partner goes the other way.
@@ -89,12 +89,15 @@ INLINE i64 padded(i64 count) { return CEIL_DIV(count, ROW_BLOCK) * ROW_BLOCK; }
 // Adds the pairs with `count` labels, from `first` on, to the fit's change. Two share each load.
 INLINE void add_labels(const Fit *fit, const Move *move, i64 labels, i64 first, int count) {
   const i64 stride = padded(fit->shells);
-  const float *sums = fit->sums + first * stride;
-  for (i64 row = 0; row < fit->rows; row += STRIP * LANES) {
+  const float *sums = fit->sums + first * stride, *last_sums = sums + (count - 1) * stride;
+  i64 nearest = 0;  // the shells within the closest approach are empty
+  while (fit->transform && nearest < fit->shells && !sums[nearest] && !last_sums[nearest])
+    nearest++;
+  for (i64 row = 0; row < fit->rows; row += ROW_BLOCK) {
     vfloat values[2][STRIP] = {{{0}}};
     if (fit->transform) {
-      const float *from = fit->transform + (row - row % ROW_BLOCK) * fit->shells + row % ROW_BLOCK;
-      for (i64 shell = 0; shell < fit->shells; shell++, from += ROW_BLOCK)
+      const float *from = fit->transform + row * fit->shells + nearest * ROW_BLOCK;
+      for (i64 shell = nearest; shell < fit->shells; shell++, from += ROW_BLOCK)
         UNROLLED for (int k = 0; k < STRIP; k++) {
           const vfloat factors = ((const vfloat *)from)[k];
           UNROLLED for (int b = 0; b < count; b++) values[b][k] +=

@@ -2,7 +2,7 @@
 #pragma once
 #include "count/live.h"
 
-#define ROW_BLOCK 64  // a fit's rows are padded with zeros to whole blocks
+#define ROW_BLOCK 32  // a fit's rows are padded with zeros to whole blocks
 
 // The random numbers of one move, each even in [0, 1).
 typedef struct {
