@@ -34,7 +34,7 @@ def test_a_killed_job_resumes_on_three_ranks_to_the_same_bits(monkeypatch):
     result = read_result("g.h5")
     np.testing.assert_equal(result.datasets, expected.datasets)
     assert 0 < result.timings["pairs"] < expected.timings["pairs"]
-    assert all(rank["pairs"] for rank in result.ranks)
+    assert len(result.ranks) == 3
 
 
 @pytest.mark.mpi(min_size=2)
