@@ -92,7 +92,7 @@ static double view_cost(const Query *query, Tile tile, Reach span, bool coarse) 
                  // sides
     const Slots slots = slots_reached(query, every_slot(query), span);
     return 20 * sqrt(leaf_pairs) +
-           LEAF_PAIR * MIN(slots.last - slots.first, 6) * pow(leaf_pairs, 0.75);
+           LEAF_PAIR * MIN(slots.last - slots.first, 6) * sqrt(leaf_pairs * sqrt(leaf_pairs));
   }
   const double near = sqrt(span.near),
                x = (sqrt(query->settings.outer) - near) / (sqrt(span.far) - near);

@@ -183,7 +183,7 @@ void make_moves(Chain *chain, const Draw *draws, i64 count) {
       deeper = overlap_at(chain, &move, move.to);
       if (chain->overlap || move.partner >= 0) deeper -= overlap_at(chain, &move, move.from);
     }
-    const double allowed = deeper < 0 ? INFINITY : current - 2 * log(1 - draw->chance);
+    const double allowed = deeper < 0 ? INFINITY : current - 2 * log1p(-draw->chance);
     const bool accepted = deeper <= 0 && try_move(chain, &move, allowed, &current);
     chain->accepted += accepted, chain->overlap += accepted ? deeper : 0;
     if (chain->near) set_down(chain->near, &move, accepted);
