@@ -14,8 +14,9 @@ names = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependen
 print(*(f"--extra={name}" for name in names if not name.startswith(("cuda", "fpga", "dev", "mpich"))))')
 
 [[ -d $venv ]] || "$python" -m venv "$venv"
-"$venv/bin/pip" install -q uv mpich hypothesis pytest pytest-mpi pytest-timeout
+"$venv/bin/pip" install -q uv
 "$venv/bin/uv" pip compile -q pyproject.toml $extras --python "$venv/bin/python" \
   --resolution lowest-direct --no-annotate -o "$scratch/lowest.txt"
-"$venv/bin/pip" install -q -r "$scratch/lowest.txt" --editable .
+"$venv/bin/uv" pip install -q --python "$venv/bin/python" -r "$scratch/lowest.txt" --editable . \
+  ase hypothesis MDAnalysisTests mpich pytest pytest-mpi pytest-timeout pytest-xdist
 OPENBLAS_NUM_THREADS=1 "$venv/bin/python" -m pytest -q -m "not mpi" "${@:2}"
