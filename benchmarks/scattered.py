@@ -12,9 +12,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from workloads import peak_bytes
 
 from distpairs import count_pairs
+from distpairs.base.host import peak_bytes
 from distpairs.mpi.world import World, launched_comm
 
 BINS, CHUNK = 200, 1 << 20

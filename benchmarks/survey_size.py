@@ -16,8 +16,8 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from workloads import peak_bytes
 
+from distpairs.base.host import peak_bytes
 from distpairs.clustering.sources import clustered_sky, clustered_w, even_sky
 from distpairs.jobs.result import read_result
 

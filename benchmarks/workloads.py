@@ -1,10 +1,8 @@
 """The points and bins that the benchmarks share, and how they are timed."""
 
-import re
 import time
 from collections.abc import Callable
 from operator import itemgetter
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -75,8 +73,3 @@ def clumped(points: np.ndarray, size: float) -> np.ndarray:
     centres = points[rng.choice(len(richness), half, p=richness / richness.sum())]
     spread = size * rng.lognormal(-1, 1, (half, 1))
     return np.vstack([centres + spread * rng.normal(size=(half, 3)), points[half:]])
-
-
-def peak_bytes() -> int:
-    """Not getrusage's, which a process inherits from the one that started it."""
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1])

@@ -2,12 +2,14 @@
 
 import math
 import os
+import re
 from functools import cache
 from pathlib import Path
 
 from distpairs.base.errors import InputError
 
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+STATUS = Path("/proc/self/status")
 
 
 def host_memory() -> int:
@@ -18,6 +20,16 @@ def host_memory() -> int:
 
 def installed_memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def peak_bytes(less_shared: bool = False) -> int:
+    """The most memory that this process has held, or 0 where the system does not say.
+
+    Not getrusage's, which a process inherits from the one that started it.
+    """
+    text = STATUS.read_text(errors="replace") if STATUS.exists() else ""
+    kilobytes = dict(re.findall(r"^(VmHWM|RssShmem):\s*(\d+)", text, re.MULTILINE))
+    return 1024 * (int(kilobytes.get("VmHWM", 0)) - less_shared * int(kilobytes.get("RssShmem", 0)))
 
 
 def require_memory(nbytes: float, purpose: str) -> None:

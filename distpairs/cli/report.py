@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from distpairs.jobs.progress import in_bytes
 from distpairs.jobs.result import Result, display_of
 
 MOST_RANKS = 32  # beyond this, a summary has a row for each kind of device
+USAGE = ("peak_bytes", "network_bytes")
+SUMMED = ("share", "rate", *USAGE)
 
 
 def print_table(rows: Iterable[Sequence[Any]], right: Iterable[int] = ()) -> None:
@@ -38,10 +41,13 @@ def _print_ranks(ranks: list[dict[str, Any]]) -> None:
         "share": ("share", "{:.1%}".format),
         "busy_seconds": ("busy", "{:.2f} s".format),
         "rate": ("Gpairs/s", lambda rate: f"{rate / 1e9:,.3f}"),
+        "peak_bytes": ("memory", in_bytes),
+        "network_bytes": ("received", in_bytes),
     }
     shown = [key for key in columns if key in ranks[0]]
+    shown = [key for key in shown if key not in USAGE or any(rank[key] for rank in ranks)]
     rows = [[columns[key][1](rank[key]) for key in shown] for rank in ranks]
-    print_table([[columns[key][0] for key in shown], *rows], right=(0, 3, 4, 5))
+    print_table([[columns[key][0] for key in shown], *rows], right=(0, *range(3, len(shown))))
 
 
 def _by_device(ranks: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -55,6 +61,6 @@ def _by_device(ranks: list[dict[str, Any]]) -> list[dict[str, Any]]:
             "device": kind,
             "busy_seconds": max(rank["busy_seconds"] for rank in group),
         }
-        | {key: sum(rank[key] for rank in group) for key in ("share", "rate") if key in group[0]}
+        | {key: sum(rank[key] for rank in group) for key in SUMMED if key in group[0]}
         for kind, group in groups.items()
     ]

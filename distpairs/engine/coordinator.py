@@ -272,6 +272,8 @@ class Coordinator:
         if (rank := message.rank) not in self.roster.working:
             return
         self.roster.behind.discard(rank)
+        if isinstance(message, messages.Loaded | messages.Counted) and message.usage:
+            self.record.add_usage(rank, message.usage)
         match message:
             case messages.Loaded(guessed_rate=rate):
                 scheduler.join(rank, self._rates.get(rank, rate), rank not in self._rates)

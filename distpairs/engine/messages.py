@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from distpairs.engine.ledger import Partial
+from distpairs.engine.record import Usage
 from distpairs.engine.work import Opener
 from distpairs.pairs.index import Index, Sizes
 from distpairs.pairs.kernel import PairKernel
@@ -95,6 +96,7 @@ class Answer:
 @dataclass(frozen=True)
 class Loaded(Answer):
     guessed_rate: float
+    usage: Usage
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,7 @@ class Counted(Answer):
     partial: Partial | None
     waited: float | None = None  # how long the device stood idle since its last range
     fetched_bytes: int = 0  # for this range
+    usage: Usage | None = None  # with a partial
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ class Pool:
         own = RankRecord(world.rank, socket.gethostname(), str(device), device.kind, device.threads)
         ranks, cores = zip(*world.allgather((own, usable_cores())), strict=True)
         self.record = Record(list(ranks))
+        world.node = {rank.rank for rank in ranks if rank.host == own.host}
         self._worker = Worker(
             world, device, stop or Event(), *_host_threads(own, ranks, cores, threads)
         )

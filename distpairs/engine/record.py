@@ -4,8 +4,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 Progress = Callable[[float], None]  # is told the share that is done, from 0 to 1
+
+
+class Usage(NamedTuple):
+    """Of one rank, so far. Those of a node's ranks add up to the node's."""
+
+    peak_bytes: int = 0
+    network_bytes: int = 0  # received
 
 
 @dataclass
@@ -19,6 +27,8 @@ class RankRecord:
     share: float = 0.0  # of the pairs in tiles
     busy_seconds: float = 0.0
     fetched_bytes: int = 0  # of other ranks' shards
+    peak_bytes: int = 0
+    network_bytes: int = 0
 
     @property
     def rate(self) -> float:
@@ -77,6 +87,10 @@ class Record:
     def add_pairs(self, rank: int, pairs: int) -> None:
         self.ranks[rank].pairs += pairs
         self.pairs += pairs
+
+    def add_usage(self, rank: int, usage: Usage) -> None:
+        own = self.ranks[rank]
+        own.peak_bytes, own.network_bytes = usage
 
     def update_shares(self) -> None:
         dealt = sum(rank.pairs for rank in self.ranks)

@@ -16,8 +16,10 @@ from distpairs.backends.cpu import device as cpu
 from distpairs.backends.device import Device
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import DistpairsError, InputError
+from distpairs.base.host import peak_bytes
 from distpairs.engine import messages
 from distpairs.engine.ledger import Partial, require_pairs
+from distpairs.engine.record import Usage
 from distpairs.engine.scheduler import partial_seconds, wait_seconds
 from distpairs.engine.store import Store
 from distpairs.engine.work import Counter, Site
@@ -88,6 +90,11 @@ class Worker:
     def join_in(self, step: Callable[..., T], index: Index, arguments: tuple[Any, ...]) -> T:
         with self.world.together(), Team(self.team_threads, self.world) as team:
             return step(self, team, index, *arguments)
+
+    def usage(self) -> Usage:
+        """Memory that a node's ranks share is put down to the first of them."""
+        world = self.world
+        return Usage(peak_bytes(less_shared=world.rank > min(world.node)), world.network_bytes)
 
     def count_here(self, tiling: Tiling) -> Sums:
         """All the tiles, on the calling thread: for a query that a thread would slow."""
@@ -197,7 +204,7 @@ class _CountingThread(Thread):
         self._device, self._ranks, self._order = worker.device, worker.world.size, order
         self._sender, self._send = (worker.world.rank, worker.serial), worker.answers.put
         self._after, self._dropped = after, False
-        self._store, self._threads = worker.store, worker.threads
+        self._store, self._threads, self._usage = worker.store, worker.threads, worker.usage
         self._counter: Counter | None = None
         self.start()
 
@@ -235,7 +242,7 @@ class _CountingThread(Thread):
         lent = self._store, self._device, self._threads
         self._counter = opener(Site(driver, self._order.kernel, shards, *lent))
         with closing(self._counter):
-            self._send(messages.Loaded(*self._sender, driver.guessed_rate))
+            self._send(messages.Loaded(*self._sender, driver.guessed_rate, self._usage()))
             self._count(self._counter)
 
     def _count(self, counter: Counter) -> None:
@@ -256,7 +263,8 @@ class _CountingThread(Thread):
             waited, ended = ended and start - ended, time.perf_counter()
             more = counter.fetched_bytes - fetched
             fetched += more
-            self._send(messages.Counted(*self._sender, ended - start, partial, waited, more))
+            usage = self._usage() if partial else None
+            self._send(messages.Counted(*self._sender, ended - start, partial, waited, more, usage))
 
     def _next_partial(self, began: float) -> float:
         order, now = self._order, time.perf_counter()

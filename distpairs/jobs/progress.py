@@ -9,6 +9,7 @@ from typing import Self
 BAR_AFTER_SECONDS, REDRAW_SECONDS, BAR_LENGTH = 0.7, 0.1, 20
 FIRST_LINE_SECONDS = 2.0  # the wait then doubles, so that a long job leaves a short log
 LONGEST_WAIT_SECONDS = 120.0
+UNITS = ("B", "kB", "MB", "GB", "TB", "PB")
 
 
 class ProgressDisplay:
@@ -62,6 +63,11 @@ class ProgressDisplay:
         if not gained:
             return words
         return f"{words}, about {duration(round(elapsed * (1 - self._done) / gained))} left"
+
+
+def in_bytes(nbytes: float) -> str:
+    power = sum(nbytes >= 999.5 * 1000**k for k in range(len(UNITS) - 1))
+    return f"{nbytes / 1000**power:.3g} {UNITS[power]}"
 
 
 def duration(seconds: float) -> str:

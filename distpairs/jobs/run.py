@@ -33,6 +33,8 @@ RANK_COLUMNS = (
     "share",
     "busy_seconds",
     "rate",
+    "peak_bytes",
+    "network_bytes",
 )
 TIMELINE_COLUMNS = ("rank", "activity", "start", "stop")
 
@@ -105,6 +107,7 @@ def _on_pool(
     def work(pool: Coordinator) -> Result:
         context.pool = pool
         result, record = compute(options, context), pool.record
+        record.add_usage(0, pool.roster.worker.usage())
         result.timings |= {"pairs": int(record.pairs), "phases": dict(record.phases)}
         result.ranks = [{key: getattr(rank, key) for key in RANK_COLUMNS} for rank in record.ranks]
         result.timeline = [

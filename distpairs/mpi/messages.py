@@ -23,6 +23,7 @@ class Messenger:
     """Made and closed collectively, and used by the main thread alone."""
 
     def __init__(self, world: World) -> None:
+        self._world = world
         self._sending: list[Any] = []
         self._arriving: dict[int, deque[tuple[list[Any], list[np.ndarray]]]] = {}  # by sender
         self._comm = world.comm.Dup() if world.size > 1 else None  # apart from the caller's own
@@ -47,6 +48,7 @@ class Messenger:
             tag=SIZES, status=status
         ):
             parts = [np.empty(size, np.uint8) for size in sizes.recv()]
+            self._world.note_received(status.source, sum(map(len, parts)))
             requests = [comm.Irecv(piece, status.source, PARTS) for piece in pieces(*parts)]
             self._arriving.setdefault(status.source, deque()).append((requests, parts))
         for rank, messages in self._arriving.items():

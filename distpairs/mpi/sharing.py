@@ -48,6 +48,7 @@ class Nodes:
             _broadcast(self._world.comm, buffer)
         elif self._node.rank == 0:
             _broadcast(self._leaders.comm, buffer)
+        self._world.note_received(0, buffer.nbytes * (self._node.rank == 0))
         self._node.idle_barrier()
 
     def close(self) -> None:

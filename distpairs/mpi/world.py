@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -58,6 +58,11 @@ class World:
         self.rank: int = 0 if comm is None else comm.rank
         self.size: int = 1 if comm is None else comm.size
         self._agreed: BaseException | None = None  # the error that every rank has raised
+        self.node: Collection[int] = range(self.size)  # the ranks on this host, once that is known
+        self.network_bytes = 0  # of the points and messages that have come from other hosts
+
+    def note_received(self, rank: int, nbytes: int) -> None:
+        self.network_bytes += nbytes * (rank not in self.node)
 
     @property
     def large(self) -> Comm:
@@ -137,10 +142,13 @@ class World:
         rows = np.ascontiguousarray(rows)
         received = np.empty((sum(coming), *rows.shape[1:]), rows.dtype)
         self.meet(None)
-        row = MPI.BYTE.Create_contiguous(rows.itemsize * math.prod(rows.shape[1:])).Commit()
+        row_bytes = rows.itemsize * math.prod(rows.shape[1:])
+        row = MPI.BYTE.Create_contiguous(row_bytes).Commit()
         sent, room = (array.reshape(-1).view(np.uint8) for array in (rows, received))
         self.comm.Alltoallv([sent, counts, row], [room, coming, row])
         row.Free()
+        for rank, count in enumerate(coming):
+            self.note_received(rank, count * row_bytes)
         return received
 
     def abort(self, status: int) -> NoReturn:
