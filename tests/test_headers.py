@@ -50,7 +50,7 @@ def as_cuda(header, defines):
     source = (defines + kernel_source(header, {})).encode()
     _, program = nvrtc.nvrtcCreateProgram(source, b"header.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, 1, [b"-arch=compute_90"])
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == 0, log.decode()
 

@@ -23,10 +23,10 @@ def compile_for(architecture, path, defines):
     options = [option.encode() for option in (*COMPILE_OPTIONS, f"-arch={architecture}")]
     _, program = nvrtc.nvrtcCreateProgram(kernel_source(path, defines).encode(), b"k.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == 0, log.decode()
-    binary = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+    binary = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
     nvrtc.nvrtcGetCUBIN(program, binary)
     return binary
 
