@@ -90,7 +90,7 @@ def _fill_set(
     keys, new_keys = (device.zeros((len(points),), np.dtype(np.uint64)) for _ in range(2))
     launch("key_by_group", -(-len(points) // GROUP_SIZE))
 
-    changes = (np.diff(blocks["label"]) != 0) | (np.diff(blocks["exponent"]) != 0)
+    changes = np.any([np.diff(blocks[name]) for name in ("domain", "label", "exponent")], axis=0)
     bounds = np.concatenate([[0], np.flatnonzero(changes) + 1, [len(blocks)]])
     if len(bounds) > 2:
         device.sort(keys)

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from distpairs.backends import gpu_index
+from distpairs.backends.device import Device
 from distpairs.base.kernels import call
 from distpairs.engine.checkpoint import digest_of
 from distpairs.engine.store import Address
@@ -117,6 +119,7 @@ def distribute(
                 range(number * domains, (number + 1) * domains),
                 classes,
                 sorter,
+                worker.device,
             )
             address = Address(key, number, world.rank, shard.sizes.nbytes)
             worker.store.owned[key, number] = shard
@@ -159,35 +162,38 @@ class _Route:
     def exchange(self, numbers: np.ndarray) -> PointSet:
         """Sends each rank the shard of its number, if that is not -1. Labels tell domains too."""
         points, wanted = self._points, numbers[numbers >= 0]
-        columns = {name: (c.dtype, c.shape[1:]) for name, c in points.columns.items()}
-        columns = {name: columns[name] for name in columns if name != "labels"}
-        record = np.dtype(
-            [*((k, *v) for k, v in columns.items()), ("labels", np.int32)], align=True
-        )
         sizes = self._sizes[:, wanted]
         places = np.full(self._sizes.shape, -1)
         places[:, wanted] = sizes.T.cumsum().reshape(sizes.T.shape).T - sizes
-        records = np.empty(sizes.sum(), record)
+        packed = replace(
+            points.mapped(lambda column: np.empty((sizes.sum(), *column.shape[1:]), column.dtype)),
+            labels=np.empty(sizes.sum(), np.int32),
+            label_count=self._each * points.label_count,
+        )
         words = 0 if points.bits is None else points.bits.shape[1]
         layout = self._each.bit_length() - 1, points.label_count, words
         pack = partial(call, "pack_points", self._source, self._domains, *layout)
         self._sorter.run(
             [
-                partial(pack, rows.start, rows.stop, place.copy(), records)
+                partial(pack, rows.start, rows.stop, place.copy(), packed.as_struct())
                 for rows, place, size in zip(self._parts, places, sizes, strict=True)
                 if size.any()
             ]
         )
         counts = (self._sizes.sum(axis=0)[numbers] * (numbers >= 0)).tolist()
-        records = self._world.exchange(records, counts)
-        own = {name: records[name] for name in record.names or ()}
-        return PointSet(**own, label_count=self._each * points.label_count)  # type: ignore[arg-type]
+        return packed.mapped(partial(self._world.exchange, counts=counts))
 
 
-def _sorted(index: Index, domains: range, classes: list[Any], sorter: Sorter) -> Shard:
+def _sorted(index: Index, domains: range, classes: list[Any], sorter: Sorter, device: Device) -> Shard:
     cut = sorter.cut(index, classes)
     blocks, labels = cut.blocks, np.array([s.label_count // len(domains) for s in index.sets])
     blocks["domain"], blocks["label"] = np.divmod(blocks["label"], labels[blocks["set"]])
     blocks["domain"] += domains.start
-    sorter.fill(shard := Shard(cut.sizes), cut)
+    shard = Shard(cut.sizes)
+    if gpu_index.suits(device, cut):
+        gpu_index.fill(device, shard, cut)
+        for piece, made in zip(shard.pieces().values(), device.resident.pop(shard), strict=True):
+            device.download(made, piece)
+    else:
+        sorter.fill(shard, cut)
     return shard

@@ -14,6 +14,7 @@ from distpairs.backends import gpu_index
 from distpairs.backends.discovery import bind_device
 from distpairs.backends.opencl.device import OpenCl
 from distpairs.base.errors import Interrupted
+from distpairs.engine import sharded
 from distpairs.mpi.world import World
 from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.points import point_set
@@ -101,3 +102,10 @@ def test_leaves_made_on_a_gpu_hardly_overlap(sorting_gpu):
     sides = leaves[3:6] - leaves[:3]
     assert sides.prod(axis=0).sum() < 3.01
     assert np.median(sides.max(axis=0) / sides.min(axis=0)) < 2.5
+
+
+def test_shards_made_on_a_gpu_give_the_same_bits(request, device, monkeypatch):
+    form = "equal mu survey weights square bits angles"
+    solved(form, 1)
+    monkeypatch.setattr(sharded, "TOO_MANY_POINTS", 0)
+    on_pool(lambda pool: check(form, 1, pool), request.getfixturevalue("sorting_gpu"))

@@ -117,9 +117,9 @@ class Cuda(Accelerator):
         self.context.use()
         return self._cupy.zeros(shape, dtype)
 
-    def download(self, array: DeviceArray) -> np.ndarray:
+    def download(self, array: DeviceArray, into: np.ndarray | None = None) -> np.ndarray:
         self.context.use()
-        return array.get()
+        return array.get(out=into)
 
     def sort(self, keys: DeviceArray) -> None:
         self.context.use()

@@ -105,8 +105,8 @@ class OpenCl(Accelerator):
             self._cl.enqueue_fill_buffer(self.queue, array.data, np.uint8(0), 0, array.nbytes)
         return array
 
-    def download(self, array: DeviceArray) -> np.ndarray:
-        return array.get()
+    def download(self, array: DeviceArray, into: np.ndarray | None = None) -> np.ndarray:
+        return array.get(ary=into)
 
     def wait(self) -> None:
         self.queue.finish()

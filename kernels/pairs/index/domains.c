@@ -23,25 +23,29 @@ void find_domains(const Source *source, const Box *box, const Plane *planes, i64
   }
 }
 
-// A record has a position, any weight, any bits, and a label that tells the domain too. `next`
-// holds the place of each shard's next record, or -1 to leave its points out. A shard has 2^shift
-// domains.
+// Copies rows into contiguous columns, with labels that tell the domain too. `next` holds the place
+// of each shard's next row, or -1 to leave its points out. A shard has 2^shift domains.
 void pack_points(const Source *source, const uint16_t *domains, i64 shift, i64 label_count,
-                 i64 bit_words, i64 start, i64 stop, i64 *next, u64 *records) {
-  const i64 words = 4 + (source->weights != NULL) + bit_words;
+                 i64 bit_words, i64 start, i64 stop, i64 *next, const Source *packed) {
   while (start < stop) {
     i64 rows[AT_ONCE], count = 0;
     for (; start < stop && count < AT_ONCE; start++)
       rows[count] = start, count += next[domains[start] >> shift] >= 0;
     for (i64 k = 0; k < count; k++) {
-      const i64 row = rows[k], domain = domains[row] & ((1 << shift) - 1);
+      __builtin_prefetch(source->xyz + rows[k] * source->row_stride);
+      if (source->weights) __builtin_prefetch(source->weights + rows[k] * source->weight_stride);
+    }
+    for (i64 k = 0; k < count; k++) {
+      const i64 row = rows[k], place = next[domains[row] >> shift]++;
       const char *xyz = source->xyz + row * source->row_stride;
-      u64 *record = records + words * next[domains[row] >> shift]++;
-      for (int axis = 0; axis < 3; axis++) memcpy(record++, xyz + axis * source->axis_stride, 8);
-      if (source->weights) *record++ = double_bits(given_weight(source, row));
-      for (i64 word = 0; word < bit_words; word++) *record++ = source->bits[row * bit_words + word];
-      const i32 label = (i32)(domain * label_count + (source->labels ? source->labels[row] : 0));
-      memcpy(record, &label, sizeof label);
+      for (int axis = 0; axis < 3; axis++)
+        memcpy((double *)packed->xyz + 3 * place + axis, xyz + axis * source->axis_stride, 8);
+      if (source->weights) ((double *)packed->weights)[place] = given_weight(source, row);
+      for (i64 word = 0; word < bit_words; word++)
+        ((u64 *)packed->bits)[place * bit_words + word] = source->bits[row * bit_words + word];
+      const i64 domain = domains[row] & ((1 << shift) - 1);
+      ((i32 *)packed->labels)[place] =
+          (i32)(domain * label_count + (source->labels ? source->labels[row] : 0));
     }
   }
 }
