@@ -44,7 +44,7 @@ def wtheta(
     regions_from: str | Path | None = None,
     scheme: Literal['match', 'simple', 'mean', 'first-point'] | None = None,
     slices: str | None = None, cross_slices: bool = False, reuse_rr: str | Path | None = None,
-    mean_separation: bool | Literal['weighted'] = False, seed: int = 0,
+    mean_separation: bool | Literal['weighted'] = False, seed: int = 0, scattered: bool = False,
     units: Literal['deg', 'arcmin', 'arcsec', 'mas', 'rad'] = 'deg', ra: str | int | None = None,
     dec: str | int | None = None, coordinate_units: Literal['deg', 'rad', 'hour'] | None = None,
     output: str | Path | None = None, devices: str | Sequence[str] | None = None,
@@ -90,6 +90,7 @@ def wtheta(
         reuse_rr: (RESULT.h5) take RR from an earlier result
         mean_separation: add each bin's mean over the data pairs
         seed: (N) for regions and random sets
+        scattered: with comm: every rank passes its own rows, which may be none
         units: of the bins
         ra: (COL) the column of RA (default: found by its usual names)
         dec: (COL) the column of Dec
@@ -122,7 +123,7 @@ def xi(
     regions_from: str | Path | None = None,
     scheme: Literal['match', 'simple', 'mean', 'first-point'] | None = None,
     slices: str | None = None, cross_slices: bool = False, reuse_rr: str | Path | None = None,
-    mean_separation: bool | Literal['weighted'] = False, seed: int = 0,
+    mean_separation: bool | Literal['weighted'] = False, seed: int = 0, scattered: bool = False,
     mu_bins: int | str | Path | ArrayLike | None = None,
     pi_bins: str | Path | ArrayLike | None = None,
     line_of_sight: Literal['x', 'y', 'z', 'midpoint', 'first', 'second'] | None = None,
@@ -181,6 +182,7 @@ def xi(
         reuse_rr: (RESULT.h5) take RR from an earlier result
         mean_separation: add each bin's mean over the data pairs
         seed: (N) for regions and random sets
+        scattered: with comm: every rank passes its own rows, which may be none
         mu_bins: (BINS) bins of μ beside those of s: N from 0 to 1, or such as lin:-1:1:200
         pi_bins: (BINS) bins of π beside those of r_p, such as lin:0:40:40 or lin:-40:40:80
         line_of_sight: of the second axis (default: midpoint, or z in a box)

@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.base.host import require_memory
 from distpairs.clustering.catalogues import Catalogue
-from distpairs.clustering.chunks import Threads
 from distpairs.clustering.estimates import require_estimator, statistic_of
 from distpairs.clustering.options import CorrelationOptions
 from distpairs.clustering.pair_weights import set_bits
@@ -19,6 +17,7 @@ from distpairs.clustering.separations import Distances
 from distpairs.clustering.sums import has_two_axes, total
 from distpairs.count.api import SAME_POINTS
 from distpairs.jobs.result import Result
+from distpairs.mpi.team import Team
 from distpairs.pairs.box import inverse_of, vectors_of
 
 COVARIANCE_COPIES = 15  # five matrices, their image as a file, and its growth
@@ -66,12 +65,10 @@ def check_sums_fit(normalisations: Mapping[str, np.ndarray], separations: Distan
     require_memory(8 * SUMS_COPIES * rows * cells, what)
 
 
-def check_bits(
-    catalogues: Sequence[Catalogue], realizations: int, offset: int, threads: Threads
-) -> None:
+def check_bits(catalogues: Sequence[Catalogue], realizations: int, offset: int, team: Team) -> None:
     for catalogue in catalogues:
         if (bits := catalogue.bits) is not None:
-            most = max(threads.each_chunk(partial(_most_bits, bits), len(bits)))
+            most = max(team.over_all_ranks(lambda words: set_bits(words).max(), bits))
             if most + offset > realizations:
                 warn(
                     f"{catalogue.name}: a point has {most} bits set, which with an offset of "
@@ -80,13 +77,9 @@ def check_bits(
                 )
 
 
-def _most_bits(bits: np.ndarray, rows: slice) -> int:
-    return int(set_bits(bits[rows]).max())
-
-
-def check_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool) -> None:
+def check_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool, team: Team) -> None:
     """Finds a box in other units than the points, which wrapping them would hide."""
-    sample = subsample([catalogue.positions], PROBES, np.random.default_rng(0))
+    sample = subsample([catalogue.positions], PROBES, np.random.default_rng(0), team)
     fractions = np.ptp(sample @ inverse_of(box), axis=0)
     lengths = np.linalg.norm(vectors_of(box), axis=1)
     if (fractions > 1.5).any():
@@ -101,7 +94,7 @@ def check_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool) -> None:
     warn(f"{catalogue.name}: the points span about {span}, but the box is {sides}; {effect}")
 
 
-def check_catalogues(catalogues: Sequence[Catalogue], threads: Threads) -> None:
+def check_catalogues(catalogues: Sequence[Catalogue], team: Team) -> None:
     by_role: dict[str, list[Catalogue]] = defaultdict(list)
     for catalogue in catalogues:
         by_role[catalogue.role].append(catalogue)
@@ -109,7 +102,7 @@ def check_catalogues(catalogues: Sequence[Catalogue], threads: Threads) -> None:
     if by_role["other"] and by_role["other"][0].digest == catalogues[0].digest:
         warn(SAME_POINTS.format(f"{catalogues[0].name} and {by_role['other'][0].name}"))
     for sets in by_role.values():
-        if len(sets) > 1 and (unlike := _unlike_sets([c.positions for c in sets], threads)):
+        if len(sets) > 1 and (unlike := _unlike_sets([c.positions for c in sets], team)):
             a, b = (sets[k].name for k in unlike)
             warn(
                 f"{a} and {b} have different footprints, but each random set must cover the whole "
@@ -119,7 +112,7 @@ def check_catalogues(catalogues: Sequence[Catalogue], threads: Threads) -> None:
     for catalogue in catalogues:
         own = {"data": randoms, "other": other_randoms or randoms}.get(catalogue.role)
         positions = [random.positions for random in own or ()]
-        if own and (found := _footprint_mismatch(catalogue.positions, positions, threads)):
+        if own and (found := _footprint_mismatch(catalogue.positions, positions, team)):
             warn(f"{catalogue.name}: {found}; the difference will show as clustering")
 
     # A wildcard for the randoms may catch the data too.
@@ -138,25 +131,27 @@ def check_pairs_exist(
     for term, normalisation in normalisations.items():
         for index in np.flatnonzero((total(normalisation) == 0).any(axis=(1, 2))).tolist():
             sample, where = samples[index][0], ""
+            randoms = sum(points.size for points in sample.randoms)
             if options.slices is not None:
                 lower, upper = options.slices.edges[options.slice_pairs()[index][0] :][:2]
                 where = f" where {lower:g} ≤ {options.slices.column} < {upper:g}"
             raise InputError(
-                f"there are no {term.upper()} pairs{where}: too few points ({len(sample.data):,} "
-                f"data, {sum(map(len, sample.randoms)):,} randoms in {len(sample.randoms)} sets), "
+                f"there are no {term.upper()} pairs{where}: too few points ({sample.data.size:,} "
+                f"data, {randoms:,} randoms in {len(sample.randoms)} sets), "
                 "or weights that sum to 0"
             )
 
 
-def check_spread(catalogues: Sequence[Catalogue], regions: int) -> None:
+def check_spread(catalogues: Sequence[Catalogue], regions: int, team: Team) -> None:
     """Finds a catalogue that lies in a few regions, whose samples are then nearly all alike."""
     for role in dict.fromkeys(catalogue.role for catalogue in catalogues):
         own = [c for c in catalogues if c.role == role and regions > 1]
-        if not (labels := [c.regions for c in own if c.regions is not None]):
+        if not (labels := [(c.regions, c.size) for c in own if c.regions is not None]):
             continue
-        step = max(1, sum(map(len, labels)) // (PROBES * regions)) | 1
-        sizes = sum(np.bincount(part[::step], minlength=regions) for part in labels)
-        shares, most = sizes / np.sum(sizes), min(regions, np.sum(sizes))
+        step = max(1, sum(c.size for c in own) // (PROBES * regions)) | 1
+        sampled = [team.rows_at(part, np.arange(0, size, step)) for part, size in labels]
+        sizes = np.bincount(np.concatenate(sampled), minlength=regions)
+        shares, most = sizes / np.sum(sizes), min(regions, int(np.sum(sizes)))
         # 1 / Σ share² is the number of regions, if they are equal.
         if 1 / np.square(shares).sum() < max(most / 10, 2 * most / (most + 1)):
             warn(
@@ -209,13 +204,13 @@ def _bins(result: Result, chosen: np.ndarray) -> str:
     return f"the bin from {span}" if chosen.sum() == 1 else f"{chosen.sum()} bins (first: {span})"
 
 
-def _unlike_sets(sets: Sequence[np.ndarray], threads: Threads) -> tuple[int, int] | None:
+def _unlike_sets(sets: Sequence[np.ndarray], team: Team) -> tuple[int, int] | None:
     """Two that fill the same cells with other shares of their points than chance would."""
     rng = np.random.default_rng(0)
-    cells, shares = subsample(sets, SET_CELLS, rng), []
+    cells, shares = subsample(sets, SET_CELLS, rng, team), []
     for positions in sets:
-        sample = subsample([positions], SET_PROBES, rng)
-        shares.append(np.bincount(nearest_centres(sample, cells, threads), None, len(cells)))
+        sample = subsample([positions], SET_PROBES, rng, team)
+        shares.append(np.bincount(nearest_centres(sample, cells, team), None, len(cells)))
     sizes = np.sum(shares, axis=1)
     fractions = shares / sizes[:, None]
     # Chance gives 0.4 of that root, and scatters by 0.05 of it.
@@ -225,18 +220,19 @@ def _unlike_sets(sets: Sequence[np.ndarray], threads: Threads) -> tuple[int, int
     return (int(usual), int(beyond.argmax())) if beyond.max() > 0.02 else None
 
 
-def _footprint_mismatch(
-    data: np.ndarray, randoms: Sequence[np.ndarray], threads: Threads
-) -> str | None:
+def _footprint_mismatch(data: np.ndarray, randoms: Sequence[np.ndarray], team: Team) -> str | None:
     """How data and randoms fail to cover the same ground, in words, judged from small samples."""
     rng = np.random.default_rng(0)
-    data, sample = subsample([data], PROBES, rng), subsample(randoms, PROBES + LANDMARKS, rng)
+    data, sample = (
+        subsample([data], PROBES, rng, team),
+        subsample(randoms, PROBES + LANDMARKS, rng, team),
+    )
     if len(sample) < TOO_FEW:
         return None
     probes, landmarks = np.split(sample, [min(PROBES, len(sample) // 2)])
 
     def gaps(points: np.ndarray) -> np.ndarray:
-        nearest = landmarks[nearest_centres(points, landmarks, threads)]
+        nearest = landmarks[nearest_centres(points, landmarks, team)]
         return np.linalg.norm(points - nearest, axis=1)
 
     uncovered = np.mean(gaps(data) > 1.5 * gaps(probes).max())
@@ -244,8 +240,8 @@ def _footprint_mismatch(
         return f"about {uncovered:.0%} of the points lie outside the footprint of the randoms"
     if len(data) >= 4 * DATA_PER_CELL:
         cells = landmarks[: len(data) // DATA_PER_CELL]
-        occupied = np.unique(nearest_centres(data, cells, threads))
-        unused = 1 - np.isin(nearest_centres(probes, cells, threads), occupied).mean()
+        occupied = np.unique(nearest_centres(data, cells, team))
+        unused = 1 - np.isin(nearest_centres(probes, cells, team), occupied).mean()
         if unused > 0.2:
             return f"about {unused:.0%} of the randoms lie outside the footprint of the points"
     return None

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from distpairs.base.kernels import chosen_instruction_set, library, pointer
-from distpairs.clustering.chunks import CHUNK_ROWS, Threads
 from distpairs.clustering.options import CorrelationOptions
 from distpairs.clustering.pair_weights import Corrections
 from distpairs.clustering.samples import Pairing, Tracer, joined, pairings
@@ -17,6 +16,7 @@ from distpairs.clustering.separations import Distances
 from distpairs.clustering.sums import PairSums, total
 from distpairs.count.api import offset_channels
 from distpairs.engine.coordinator import Coordinator
+from distpairs.mpi.team import CHUNK_ROWS, Team
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.channels import Table
 from distpairs.pairs.index import Index
@@ -27,22 +27,25 @@ from distpairs.pairs.query import PairWeights, Product, Query, Rows
 MOST_SHARED_CELLS = 4_000_000
 
 
-def region_weights(points: PointSet, threads: Threads) -> np.ndarray:
+def region_weights(points: PointSet, team: Team) -> np.ndarray:
     """Σw and Σw² of each region, [2, region]."""
     regions = points.label_count
     kernel = library("clustering", chosen_instruction_set()).add_weights
 
-    def add_chunk(rows: slice) -> np.ndarray:
-        weights = None if points.weights is None else np.ascontiguousarray(points.weights[rows])
-        if points.labels is None:
-            size = rows.stop - rows.start
+    given = {name: column for name, column in points.columns.items() if column.ndim == 1}
+
+    def add_chunk(positions: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+        own = dict(zip(given, map(np.ascontiguousarray, columns), strict=True))
+        weights, size = own.get("weights"), len(positions)
+        if "labels" not in own:
             sums = (size, size) if weights is None else (weights.sum(), np.square(weights).sum())
             return np.array(sums, float)[:, None]
-        labels, by_region = np.ascontiguousarray(points.labels[rows]), np.zeros((regions, 2))
-        kernel(pointer(labels), pointer(weights), c_int64(len(labels)), pointer(by_region))
+        by_region = np.zeros((regions, 2))
+        kernel(pointer(own["labels"]), pointer(weights), c_int64(size), pointer(by_region))
         return by_region.T
 
-    chunks = threads.each_chunk(add_chunk, len(points), max(8 * CHUNK_ROWS, 16 * regions))
+    size = max(8 * CHUNK_ROWS, 16 * regions)
+    chunks = team.over_all_ranks(add_chunk, points.positions, *given.values(), size=size)
     return sum(chunks, np.zeros((2, regions)))
 
 
@@ -90,10 +93,10 @@ class Terms:
         separations: Distances,
         corrections: Corrections,
         options: CorrelationOptions,
-        threads: Threads,
+        team: Team,
     ) -> None:
         self._separations, self._options = separations, options
-        self._corrections, self._threads = corrections, threads
+        self._corrections, self._team = corrections, team
         self._ordered = bool(separations.axis and separations.axis.ordered)
         self._regions = samples[0][0].data.label_count
         self._singles: dict[int, tuple[PointSet, PointSet, np.ndarray]] = {}
@@ -110,6 +113,12 @@ class Terms:
         if separations.axis and separations.axis.mirrors:
             self._pair_reverses()
         self.normalisations = {term: self._normalisation(term) for term in self._parts}
+
+    @property
+    def sets(self) -> list[PointSet]:
+        """All that a query may have, in the same order on every rank."""
+        pairings = (pairing for tally in self._tallies.values() for pairing in tally.pairings)
+        return [*{id(points): points for pairing in pairings for points in pairing}.values()]
 
     def queries(self, without: Container[str] = ()) -> list[Query]:
         tallies = [t for t in self._wanted(without) if t.reverse_of is None]
@@ -152,8 +161,8 @@ class Terms:
     def _single(self, points: PointSet) -> tuple[PointSet, PointSet, np.ndarray]:
         """The set; the same with its bits as plain weights; and the `region_weights` of that."""
         if id(points) not in self._singles:
-            single = self._corrections.singly_weighted(points, self._threads)
-            self._singles[id(points)] = points, single, region_weights(single, self._threads)
+            single = self._corrections.singly_weighted(points, self._team)
+            self._singles[id(points)] = points, single, region_weights(single, self._team)
         return self._singles[id(points)]
 
     def _runs(self, term: str, pairs: list[Pairing]) -> list[tuple[list[Pairing], range]]:
@@ -167,7 +176,7 @@ class Terms:
     def _joined(self, sets: Iterable[PointSet]) -> PointSet:
         distinct = {id(points): points for points in sets}
         if (key := tuple(distinct)) not in self._joins:
-            self._joins[key] = joined([*distinct.values()])
+            self._joins[key] = joined([*distinct.values()], self._team)
         return self._joins[key]
 
     def _tally(self, name: str, term: str, pairs: list[Pairing], run: range) -> _Tally:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.clustering.chunks import Threads
 from distpairs.io.tables import Table
+from distpairs.mpi.team import Team
 
 MOST_WORDS = 300
 
@@ -86,7 +86,7 @@ class Formula:
         with np.errstate(all="ignore"):
             return self._step(columns)
 
-    def values(self, table: Table, places: Sequence[int], threads: Threads) -> np.ndarray:
+    def values(self, table: Table, places: Sequence[int], team: Team) -> np.ndarray:
         """`places` has the column of each of `names`. An empty cell is NaN."""
         found = dict(zip(self._columns, places, strict=True))
         numeric = {column: place for column, place in found.items() if not column[1]}
@@ -100,7 +100,7 @@ class Formula:
         def fill(rows: slice) -> None:
             values[rows] = self.of_rows({column: cells[rows] for column, cells in columns.items()})
 
-        threads.each_chunk(fill, len(values))
+        team.each_chunk(fill, len(values))
         return values
 
     def _number(self, node: ast.expr) -> Step:

@@ -222,6 +222,9 @@ class CorrelationOptions(PairJobOptions):
         False, description="add each bin's mean over the data pairs"
     )
     seed: Annotated[int, Flag("N")] = Field(0, ge=0, description="for regions and random sets")
+    scattered: Annotated[bool, Flag(job_file_only=True)] = Field(
+        False, description="with comm: every rank passes its own rows, which may be none"
+    )
 
     @property
     def slice_count(self) -> int:

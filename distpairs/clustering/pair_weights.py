@@ -7,9 +7,10 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.units import short_unit
-from distpairs.clustering.chunks import Threads
+from distpairs.clustering.sines import sin_cos
 from distpairs.clustering.sources import Origin, read_curve
 from distpairs.io.columns import plain_name
+from distpairs.mpi.team import Team
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import PairWeights
 
@@ -60,7 +61,7 @@ def bit_factors(words: int, realizations: int, offset: int, otherwise: float = 0
 
 def by_cosine(degrees: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """For `PairWeights.by_angle`. Of angles that a cosine cannot tell apart, the first is kept."""
-    cosines, rows = np.unique(np.cos(np.radians(degrees)), return_index=True)
+    cosines, rows = np.unique(sin_cos(np.radians(degrees))[1], return_index=True)
     return np.array([cosines, factors[rows]])
 
 
@@ -87,10 +88,10 @@ class Corrections:
         by_angle = self.by_angle.get(["rr", "dr", "dd"][term.count("d")])
         if by_bits is None and by_angle is None and not self.theta_cut:
             return None
-        cut = math.cos(math.radians(self.theta_cut)) if self.theta_cut else math.inf
+        cut = float(sin_cos(math.radians(self.theta_cut))[1]) if self.theta_cut else math.inf
         return PairWeights(by_bits, by_angle, cut)
 
-    def singly_weighted(self, points: PointSet, threads: Threads) -> PointSet:
+    def singly_weighted(self, points: PointSet, team: Team) -> PointSet:
         """As a set without bits meets it: each point's own bits are a factor of its weight."""
         if (bits := points.bits) is None or (factors := self.by_bits) is None:
             return points
@@ -99,5 +100,5 @@ class Corrections:
         def weigh(rows: slice) -> None:
             weights[rows] *= factors[set_bits(bits[rows])]
 
-        threads.each_chunk(weigh, len(points))
+        team.each_chunk(weigh, len(points))
         return replace(points, weights=weights, bits=None)

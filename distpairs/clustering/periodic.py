@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.clustering.chunks import CHUNK_ROWS, Threads
 from distpairs.clustering.regions import nearest_centres
 from distpairs.clustering.sums import PairSums, ratio, total
+from distpairs.mpi.team import CHUNK_ROWS, Team
 from distpairs.pairs.bins import SecondAxis
 from distpairs.pairs.box import inverse_of, vectors_of, volume
 from distpairs.pairs.points import PointSet
@@ -59,22 +59,22 @@ def excess_neighbours(
     edges: np.ndarray,
     axis: SecondAxis | None,
     box: np.ndarray,
-    threads: Threads,
+    team: Team,
 ) -> np.ndarray:
     """[2, region, bin, second bin]: the share of the second set's weight in a region that is moved
     by a cell's separations, less its share of the volume; then that of the first, the other way.
 
     It is smooth in the separation, so a mesh about as fine as the points gives it.
     """
-    wanted = max(1.5 * np.cbrt(len(first)), 6 * np.cbrt(first.label_count))
+    wanted = max(1.5 * np.cbrt(first.size), 6 * np.cbrt(first.label_count))
     mesh = _Mesh(next((side for side in MESH_SIDES if side >= wanted), MESH_SIDES[-1]), box)
-    regions = mesh.regions(first, centres, threads)
-    offsets = _offsets(edges, axis, int(np.clip(len(first), *OFFSETS_IN_ALL)))
+    regions = mesh.regions(first, centres, team)
+    offsets = _offsets(edges, axis, int(np.clip(first.size, *OFFSETS_IN_ALL)))
     forth, back = mesh.means_at(offsets), mesh.means_at(-offsets)
     if second is first or not (axis and axis.signed):
         forth = back = (forth + back) / 2
     sides = [(first, forth)] if second is first else [(second, forth), (first, back)]
-    excess = np.array([mesh.shifted_sums(points, regions, at, threads) for points, at in sides])
+    excess = np.array([mesh.shifted_sums(points, regions, at, team) for points, at in sides])
     return np.broadcast_to(excess, (2, *excess.shape[1:])).reshape(2, -1, *offsets.shape[:2])
 
 
@@ -101,7 +101,7 @@ class _Mesh:
     def __init__(self, side: int, box: np.ndarray) -> None:
         self._side, self._box, self._shape, self._size = side, box, (side,) * 3, side**3
 
-    def regions(self, points: PointSet, centres: np.ndarray | None, threads: Threads) -> Any:
+    def regions(self, points: PointSet, centres: np.ndarray | None, team: Team) -> Any:
         """A cell is in the region of the nearest centre or, with none, of the nearest point."""
         from scipy.sparse import csr_array
         from scipy.spatial import KDTree
@@ -109,12 +109,14 @@ class _Mesh:
         middles = (np.indices(self._shape).reshape(3, -1).T + 0.5) / self._side
         middles = middles @ vectors_of(self._box)
         if centres is not None:
-            labels = nearest_centres(middles, centres, threads)
+            labels = nearest_centres(middles, centres, team)
         else:
             assert points.labels is not None
-            some = slice(None, None, 1 + len(points) // LABELLED_POINTS)
-            _, nearest = KDTree(points.positions[some]).query(middles, workers=threads.count)
-            labels = points.labels[some][nearest]
+            some = np.arange(0, points.size, 1 + points.size // LABELLED_POINTS)
+            _, nearest = KDTree(team.rows_at(points.positions, some)).query(
+                middles, workers=team.count
+            )
+            labels = team.rows_at(points.labels, some)[nearest]
         places = labels, np.arange(self._size)
         return csr_array((np.ones(self._size), places), (points.label_count, self._size))
 
@@ -129,19 +131,24 @@ class _Mesh:
         means.sum_duplicates()
         return means
 
-    def shifted_sums(self, points: PointSet, regions: Any, at: Any, threads: Threads) -> np.ndarray:
+    def shifted_sums(self, points: PointSet, regions: Any, at: Any, team: Team) -> np.ndarray:
         """[k, c]: Σ regions[k, x] × at[c, r] × the points' excess at x + r."""
         from scipy.fft import irfftn, rfftn
 
+        # Whole numbers add up exactly, and so alike however the ranks share the points.
+        heaviest = 1 if points.weights is None else np.abs(points.weights).max(initial=0)
+        scale = 2.0 ** (52 - points.size.bit_length()) / (max(team.world.meet(heaviest)) or 1)
+
         def paint(rows: slice) -> np.ndarray:
             cells, shares = self._corners(points.positions[rows], 0.5)
-            shares *= 1 if points.weights is None else points.weights[rows, None]
-            return np.bincount(cells.ravel(), shares.ravel(), self._size)
+            shares *= scale if points.weights is None else scale * points.weights[rows, None]
+            return np.bincount(cells.ravel(), np.rint(shares).ravel(), self._size)
 
         size = max(CHUNK_ROWS, self._size // 8)
         density = np.zeros(self._size)
         for start in range(0, len(points), size):
             density += paint(slice(start, start + size))
+        density = team.world.sum(density)
         modes = rfftn((density / density.sum() - 1 / self._size).reshape(self._shape))
         # The sum is symmetric in the two, so the one with fewer rows is transformed.
         few, many = sorted([regions, at], key=lambda matrix: matrix.shape[0])
@@ -150,7 +157,7 @@ class _Mesh:
             own = rfftn(few[rows].toarray().reshape(self._shape))
             return many @ irfftn(modes * own.conj(), self._shape).ravel()
 
-        sums = np.array(threads.each_chunk(one_row, few.shape[0], 1))
+        sums = np.array(team.each_chunk(one_row, few.shape[0], 1))
         return sums if few is regions else sums.T
 
     def _corners(self, positions: np.ndarray, centre: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,27 +1,37 @@
 """Loads a table's coordinates. On the sky, they become unit vectors, times any distance."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import InputError
 from distpairs.base.units import DEGREES
-from distpairs.clustering.chunks import Threads
 from distpairs.clustering.cosmology import Cosmology
 from distpairs.clustering.options import CoordinateUnit
+from distpairs.clustering.sines import SinCos, sin_cos
 from distpairs.io.sky import Angle, read_angles
 from distpairs.io.tables import Table
+from distpairs.mpi.team import Team
 
-# Points; a hash of the coordinates as they were read, since sines differ between machines; and the
-# rows that have no coordinate at all.
-Positions = tuple[np.ndarray, str, np.ndarray]
+# What tells a catalogue's points apart: its coordinates as they were read, and their units.
+Hashed = Sequence[Sequence[np.ndarray] | str]
 
 
-def cartesian_positions(table: Table, columns: list[int], threads: Threads) -> Positions:
+class Positions(NamedTuple):
+    xyz: np.ndarray
+    hashed: Hashed
+    blank: np.ndarray  # the rows that have no coordinate at all
+    like_radians: bool = False
+
+
+def cartesian_positions(table: Table, columns: list[int]) -> Positions:
     xyz = table.numbers(columns)
-    return xyz, threads.digest(xyz), np.empty(0, int)
+    return Positions(xyz, [[xyz]], np.empty(0, int))
 
 
 def sky_positions(
-    table: Table, columns: list[int], units: CoordinateUnit | None, threads: Threads
+    table: Table, columns: list[int], units: CoordinateUnit | None, sines: SinCos, team: Team
 ) -> Positions:
     ra, dec = read_angles(table, columns, units)
     vectors = np.empty((len(ra.values), 3))
@@ -29,17 +39,12 @@ def sky_positions(
     def convert(rows: slice) -> np.ndarray:
         blank = np.isnan(ra.values[rows]) & np.isnan(dec.values[rows])
         longitude, latitude = (_radians(table, angle, rows, blank) for angle in (ra, dec))
-        unit_vectors(longitude, latitude, vectors[rows])
+        unit_vectors(longitude, latitude, vectors[rows], sines)
         return rows.start + np.flatnonzero(blank)
 
-    blank = np.concatenate([np.empty(0, int), *threads.each_chunk(convert, len(vectors))])
-    if len(blank) < len(vectors) and _look_like_radians(ra, dec):
-        warn(
-            f"the coordinates of {table.source} look like radians (RA within 2π, Dec within π/2), "
-            "but are read as degrees; say which they are with --coordinate-units rad or deg"
-        )
-    digest = f"{threads.digest(ra.values, dec.values)} {ra.unit or 'deg'} {dec.unit or 'deg'}"
-    return vectors, digest, blank
+    blank = np.concatenate([np.empty(0, int), *team.each_chunk(convert, len(vectors))])
+    hashed: Hashed = [[ra.values, dec.values], ra.unit or "deg", dec.unit or "deg"]
+    return Positions(vectors, hashed, blank, _look_like_radians(ra, dec))
 
 
 def survey_positions(
@@ -47,10 +52,12 @@ def survey_positions(
     columns: list[int],
     units: CoordinateUnit | None,
     cosmology: Cosmology | None,
-    threads: Threads,
+    sines: SinCos,
+    team: Team,
 ) -> Positions:
     """Of RA, Dec and a redshift or, with no cosmology, a distance."""
-    xyz, digest, blank = sky_positions(table, columns[:2], units, threads)
+    on_sky = sky_positions(table, columns[:2], units, sines, team)
+    xyz = on_sky.xyz
     depths = table.numbers(columns[2:], missing=True)[:, 0]
     if len(depths) != len(xyz):
         raise InputError(f"{table.source}: the columns differ in length")
@@ -67,16 +74,17 @@ def survey_positions(
             )
         xyz[rows] *= (cosmology.distances(own) if cosmology else own)[:, None]
 
-    threads.each_chunk(place, len(xyz))
-    return xyz, f"{digest} {threads.digest(depths)}", blank
+    team.each_chunk(place, len(xyz))
+    return on_sky._replace(hashed=[*on_sky.hashed, [depths]])
 
 
-def unit_vectors(longitude: np.ndarray, latitude: np.ndarray, out: np.ndarray) -> np.ndarray:
+def unit_vectors(
+    longitude: np.ndarray, latitude: np.ndarray, out: np.ndarray, sines: SinCos = sin_cos
+) -> np.ndarray:
     """Of any chunk of rows, in radians."""
-    across = np.cos(latitude)
-    np.multiply(across, np.cos(longitude), out=out[:, 0])
-    np.multiply(across, np.sin(longitude), out=out[:, 1])
-    np.sin(latitude, out=out[:, 2])
+    (y, x), (out[:, 2], across) = sines(longitude), sines(latitude)
+    np.multiply(across, x, out=out[:, 0])
+    np.multiply(across, y, out=out[:, 1])
     return out
 
 

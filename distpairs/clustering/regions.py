@@ -9,9 +9,9 @@ import numpy as np
 from distpairs.base.errors import InputError
 from distpairs.base.kernels import chosen_instruction_set, library, pointer
 from distpairs.clustering.catalogues import Catalogue, share_region_names
-from distpairs.clustering.chunks import Threads
 from distpairs.clustering.options import MAX_REGIONS, CorrelationOptions, XiOptions
 from distpairs.clustering.positions import directions
+from distpairs.mpi.team import Team
 from distpairs.pairs.box import vectors_of
 
 MAP_POINTS = 10_000
@@ -38,7 +38,7 @@ def assign_regions(
     options: CorrelationOptions,
     centres: np.ndarray | None,
     box: np.ndarray | None,
-    threads: Threads,
+    team: Team,
 ) -> Regions | None:
     """Sets each catalogue's `regions`. `centres` are those of an earlier run."""
     randoms = [c for c in catalogues if c.role == "randoms"]
@@ -48,32 +48,32 @@ def assign_regions(
         rng = np.random.default_rng(options.seed)
         size = max(MIN_SAMPLES, SAMPLES_PER_REGION * options.jackknife)
         if randoms:
-            sample = seen(subsample([c.positions for c in randoms], size, rng))
+            sample = seen(subsample([c.positions for c in randoms], size, rng, team))
         else:
             assert box is not None
-            size = min(size, max(MOST_BOX_SAMPLES, len(catalogues[0].positions)))
+            size = min(size, max(MOST_BOX_SAMPLES, catalogues[0].size))
             sample = rng.random((size, 3)) @ vectors_of(box)
-        centres = k_means(sample, options.jackknife, threads)
+        centres = team.world.meet(k_means(sample, options.jackknife, team))[0]
 
     if centres is not None:
         regions = Regions(np.arange(len(centres)), centres)
         for catalogue in catalogues:
-            catalogue.regions = nearest_centres(catalogue.positions, centres, threads, seen)
+            catalogue.regions = nearest_centres(catalogue.positions, centres, team, seen)
     elif options.regions:
-        regions = Regions(_named_regions(catalogues, options.regions, threads))
+        regions = Regions(_named_regions(catalogues, options.regions, team))
     else:
         return None
 
     shown = (randoms or catalogues)[0]
     assert shown.regions is not None
-    step = -(-len(shown.positions) // MAP_POINTS)
-    regions.map_positions = seen(shown.positions[::step]).astype(np.float32)
-    regions.map_regions = shown.regions[::step].copy()
+    rows = np.arange(0, shown.size, -(-shown.size // MAP_POINTS))
+    regions.map_positions = seen(team.rows_at(shown.positions, rows)).astype(np.float32)
+    regions.map_regions = team.rows_at(shown.regions, rows)
     return regions
 
 
-def _named_regions(catalogues: Sequence[Catalogue], column: str, threads: Threads) -> np.ndarray:
-    names = share_region_names(catalogues, threads)
+def _named_regions(catalogues: Sequence[Catalogue], column: str, team: Team) -> np.ndarray:
+    names = share_region_names(catalogues, team)
     if not 2 <= len(names) <= MAX_REGIONS:
         raise InputError(
             f"a jackknife needs 2 to {MAX_REGIONS:,} regions, but {column} has {len(names):,}"
@@ -81,20 +81,22 @@ def _named_regions(catalogues: Sequence[Catalogue], column: str, threads: Thread
     return names
 
 
-def subsample(sets: Sequence[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `size` rows, drawn evenly from all the sets, in random order."""
-    starts = np.cumsum([0, *map(len, sets)])
+def subsample(
+    sets: Sequence[np.ndarray], size: int, rng: np.random.Generator, team: Team
+) -> np.ndarray:
+    """Up to `size` rows, drawn evenly from all the sets on all ranks, in random order."""
+    starts = np.cumsum([0, *np.sum(team.world.meet([*map(len, sets)]), axis=0)])
     rows = rng.choice(starts[-1], min(size, starts[-1]), replace=False)
     owners = np.searchsorted(starts, rows, side="right") - 1
     sample = np.empty((len(rows), 3))
     for index, positions in enumerate(sets):
         mine = owners == index
-        sample[mine] = positions.take(rows[mine] - starts[index], axis=0)
+        sample[mine] = team.rows_at(positions, rows[mine] - starts[index])
     return sample
 
 
 def nearest_centres(
-    positions: np.ndarray, centres: np.ndarray, threads: Threads, seen: View = np.asarray
+    positions: np.ndarray, centres: np.ndarray, team: Team, seen: View = np.asarray
 ) -> np.ndarray:
     kernel = library("clustering", chosen_instruction_set()).nearest_centres
     centres = np.ascontiguousarray(centres, np.float64)
@@ -107,11 +109,11 @@ def nearest_centres(
         kernel(*given, pointer(room), pointer(nearest[rows]))
 
     # Points share the search among the centres, so a task has several for each.
-    threads.each_chunk(assign, len(positions), max(POINTS_PER_TASK, 8 * len(centres)))
+    team.each_chunk(assign, len(positions), max(POINTS_PER_TASK, 8 * len(centres)))
     return nearest
 
 
-def k_means(sample: np.ndarray, count: int, threads: Threads) -> np.ndarray:
+def k_means(sample: np.ndarray, count: int, team: Team) -> np.ndarray:
     """The centres of `count` compact regions of about equal size."""
     if len(sample) < count:
         raise InputError(f"{count:,} regions cannot be made from {len(sample):,} random points")
@@ -119,7 +121,7 @@ def k_means(sample: np.ndarray, count: int, threads: Threads) -> np.ndarray:
     sample, labels = even_parts(sample, count)
     axes, centres = np.ascontiguousarray(sample.T), np.empty((count, 3))
     for turn in range(1 + ROUNDS):
-        labels = (nearest_centres(sample, centres, threads) if turn else labels).astype(np.intp)
+        labels = (nearest_centres(sample, centres, team) if turn else labels).astype(np.intp)
         sizes = np.bincount(labels, minlength=count)[:, None]
         sums = np.column_stack([np.bincount(labels, axis, count) for axis in axes])
         np.divide(sums, sizes, out=centres, where=sizes > 0)

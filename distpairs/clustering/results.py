@@ -12,12 +12,12 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.clustering.catalogues import Catalogue
-from distpairs.clustering.chunks import Threads
 from distpairs.clustering.options import CorrelationOptions
 from distpairs.clustering.regions import Regions
 from distpairs.clustering.separations import Distances
 from distpairs.clustering.sums import PairSums, stored_sums
 from distpairs.jobs.result import Result, read_result
+from distpairs.mpi.team import Team
 
 # What RR depends on, by the name of its hash.
 CAUSES = {
@@ -37,7 +37,7 @@ CAUSES = {
 def rows_read(catalogues: Sequence[Catalogue]) -> dict[str, int]:
     rows: Counter[str] = Counter()
     for catalogue in catalogues:
-        rows[f"{catalogue.role}_rows"] += len(catalogue.positions)
+        rows[f"{catalogue.role}_rows"] += catalogue.size
         rows[f"{catalogue.role}_rows_cut"] += catalogue.rows_cut
     return dict(+rows)
 
@@ -79,27 +79,27 @@ def rr_hashes(
     separations: Distances,
     region_count: int,
     options: CorrelationOptions,
-    threads: Threads,
+    team: Team,
 ) -> dict[str, str]:
     """What the first release did not have adds nothing to a hash unless it is used."""
     randoms = [c for c in catalogues if c.role in ("randoms", "other_randoms")]
 
     def digests(column: str, dtype: str) -> list[str]:
         columns = [getattr(catalogue, column) for catalogue in randoms]
-        return ["" if c is None else threads.digest(c, dtype=dtype) for c in columns]
+        return ["" if c is None else team.digest(c, dtype=dtype) for c in columns]
 
     cut, axis = any(catalogue.slices is not None for catalogue in randoms), separations.axis
     crossed = options.slice_pairs()[options.slice_count :]
     split = [options.split_randoms, options.seed] if options.split_randoms > 1 else []
     parts: dict[str, Sequence[object]] = {
         "randoms": [f"{catalogue.role} {catalogue.digest}" for catalogue in randoms],
-        "bins": [threads.digest(separations.identity())],
+        "bins": [Team(1).digest(separations.identity())],
         "weights": digests("weights", "<f8"),
         "regions": [region_count, *digests("regions", "<i4")],
         "slices": [options.slice_count, *digests("slices", "<i4"), *crossed] if cut else [],
         "sets": split + [separations.joined_bins] * bool(separations.joined_bins),
         "precision": [options.precision],
-        "second_axis": [axis.measure, axis.line_of_sight, threads.digest(axis.edges)]
+        "second_axis": [axis.measure, axis.line_of_sight, Team(1).digest(axis.edges)]
         if axis
         else [],
     }

@@ -2,19 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle, islice, pairwise
-from typing import Any
+from operator import itemgetter
 
 import numpy as np
 
 from distpairs.clustering.catalogues import Catalogue
-from distpairs.clustering.chunks import Threads
 from distpairs.clustering.options import CorrelationOptions
+from distpairs.mpi.team import CHUNK_ROWS, Team
 from distpairs.pairs.points import PointSet
 
 Pairing = tuple[PointSet, PointSet]  # a set with itself stands for the pairs within it
-ARRAYS = ("positions", "weights", "labels", "bits")
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def pairings(first: Tracer, second: Tracer, with_rd: bool) -> Iterator[tuple[str
 
 
 def samples_of(
-    catalogues: list[Catalogue], options: CorrelationOptions, region_count: int, threads: Threads
+    catalogues: list[Catalogue], options: CorrelationOptions, region_count: int, team: Team
 ) -> list[tuple[Tracer, Tracer]]:
     """For each of the options' `slice_pairs`. A second catalogue may share the first's randoms.
 
@@ -51,9 +50,12 @@ def samples_of(
     ]
     while catalogues:
         given = catalogues.pop(0)
-        points = PointSet(given.positions, given.weights, given.regions, region_count, given.bits)
+        total = given.size if team.world.size > 1 else None
+        points = PointSet(
+            given.positions, given.weights, given.regions, region_count, given.bits, total
+        )
         sets = options.split_randoms if given.role.endswith("randoms") else 1
-        parts = _divide(points, given.slices, len(slices), sets, options.seed, threads)
+        parts = _divide(points, given.slices, len(slices), sets, options.seed, team)
         for by_role, part in zip(slices, parts, strict=True):
             by_role[given.role] += part
     firsts = [Tracer(s["data"][0], s["randoms"], s["shifted_randoms"]) for s in slices]
@@ -68,19 +70,18 @@ def samples_of(
     return [(firsts[a], seconds[b]) for a, b in options.slice_pairs()]
 
 
-def joined(sets: Sequence[PointSet]) -> PointSet:
+def joined(sets: Sequence[PointSet], team: Team) -> PointSet:
     """Random sets as one."""
     if len(sets) == 1:
         return sets[0]
     weights = labels = None
     if any(s.weights is not None for s in sets):
-        weights = np.concatenate(
-            [np.ones(len(s)) if s.weights is None else s.weights for s in sets]
-        )
+        weights = team.joined([np.ones(len(s)) if s.weights is None else s.weights for s in sets])
     if sets[0].labels is not None:
-        labels = np.concatenate([s.labels for s in sets if s.labels is not None])
-    positions = np.concatenate([s.positions for s in sets])
-    return PointSet(positions, weights, labels, sets[0].label_count)
+        labels = team.joined([s.labels for s in sets if s.labels is not None])
+    positions = team.joined([s.positions for s in sets])
+    total = None if sets[0].total is None else sum(s.size for s in sets)
+    return PointSet(positions, weights, labels, sets[0].label_count, total=total)
 
 
 def _divide(
@@ -89,31 +90,44 @@ def _divide(
     slice_count: int,
     sets: int,
     seed: int,
-    threads: Threads,
+    team: Team,
 ) -> list[list[PointSet]]:
     """The points as [slice][set]. Without `slices`, every slice holds the same whole sets."""
     if slices is None and sets == 1:
         return [[points]] * slice_count
     kept = sets * (1 if slices is None else slice_count)
     groups = np.empty(len(points), np.min_scalar_type(kept + sets))
+    own, _ = team.own_rows(len(points))
+    # Sets are dealt in chunks of the rows of all ranks, and so do not depend on the shares.
+    starts = range(own.start // CHUNK_ROWS * CHUNK_ROWS, own.stop, CHUNK_ROWS)
+    chunks = [
+        slice(max(at - own.start, 0), min(at + CHUNK_ROWS, own.stop) - own.start) for at in starts
+    ]
 
-    def deal(rows: slice) -> np.ndarray:
-        rng = np.random.default_rng([seed, rows.start])
-        group = rng.permutation(np.arange(rows.start, rows.stop) % sets)
+    def deal(start: int, rows: slice) -> np.ndarray:
+        whole = np.arange(start, min(start + CHUNK_ROWS, points.size))
+        group = np.random.default_rng([seed, start]).permutation(whole % sets)
+        group = group[own.start + rows.start - start : own.start + rows.stop - start]
         if slices is not None:
             group += sets * slices[rows].astype(int)
         groups[rows] = group
         return np.bincount(group, minlength=kept + sets)[:kept]
 
-    bounds = np.cumsum([0, *np.sum(threads.each_chunk(deal, len(points)), axis=0)])
-    order = np.argsort(groups, kind="stable")
-    parts = [_select(points, order[start:stop], threads) for start, stop in pairwise(bounds)]
+    sizes = np.array([*team.map(deal, starts, chunks)], int).reshape(-1, kept)  # [chunk, group]
+    bounds = np.append(0, sizes.sum(axis=0).cumsum())
+    order = np.empty(bounds[-1], np.uint32)
+
+    def sort(rows: slice, counts: np.ndarray, firsts: np.ndarray) -> None:
+        places = (firsts - (counts.cumsum() - counts)).repeat(counts) + np.arange(counts.sum())
+        order[places] = rows.start + groups[rows].argsort(kind="stable")[: len(places)]
+
+    list(team.map(sort, chunks, sizes, bounds[:-1] + sizes.cumsum(axis=0) - sizes))
+    ordered = points.mapped(lambda column: team.take(column, order))
+    totals = np.sum(team.world.meet(np.diff(bounds)), axis=0).tolist()
+    parts = [
+        ordered.mapped(itemgetter(slice(*ends)), None if points.total is None else total)
+        for ends, total in zip(pairwise(bounds), totals, strict=True)
+    ]
     if slices is None:
         return [parts] * slice_count
     return [parts[start : start + sets] for start in range(0, kept, sets)]
-
-
-def _select(points: PointSet, rows: np.ndarray, threads: Threads) -> PointSet:
-    arrays = {name: array for name in ARRAYS if (array := getattr(points, name)) is not None}
-    taken: dict[str, Any] = {name: threads.take(array, rows) for name, array in arrays.items()}
-    return replace(points, **taken)

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from distpairs.base.errors import InputError
 from distpairs.clustering.options import AngleUnit
+from distpairs.clustering.sines import SinCos, sin_cos
 from distpairs.clustering.sums import ratio
 from distpairs.pairs.bins import Bins, SecondAxis
 from distpairs.pairs.channels import Table
@@ -64,14 +65,14 @@ class Distances:
 class Angles(Distances):
     """Bins of angle, as chords between unit vectors."""
 
-    def __init__(self, edges: ArrayLike, units: AngleUnit) -> None:
+    def __init__(self, edges: ArrayLike, units: AngleUnit, sines: SinCos = sin_cos) -> None:
         angles, self._half_turn = Bins(edges).edges, HALF_TURN[units]
         if angles[-1] > self._half_turn:
             raise InputError(f"the last edge, {angles[-1]:g} {units}, is above 180°; check --units")
         self._radians = angles / self._half_turn * np.pi
-        super().__init__(_chords(self._radians))
+        super().__init__(2 * sines(self._radians / 2)[0])
         starts = np.cumsum([0, *np.ceil(np.diff(self._radians) / NEARLY_STRAIGHT).astype(int)])
-        chords = _chords(np.interp(np.arange(starts[-1] + 1), starts, self._radians))
+        chords = 2 * sines(np.interp(np.arange(starts[-1] + 1), starts, self._radians) / 2)[0]
         chords[starts] = self.bins.edges
         self.edges, self.pieces, self._starts = angles, Bins(chords), starts[:-1]
 
@@ -80,7 +81,3 @@ class Angles(Distances):
 
     def _separations(self, distances: np.ndarray) -> np.ndarray:
         return 2 * np.arcsin(np.minimum(distances / 2, 1)) / np.pi * self._half_turn
-
-
-def _chords(radians: np.ndarray) -> np.ndarray:
-    return 2 * np.sin(radians / 2)

@@ -205,7 +205,7 @@ def _table_of(given: Any, name: str) -> Table:
             raise InputError(f"{name} is not a table: {error}") from None
         if np.ma.is_masked(values):
             array = np.ma.array(array, mask=np.ma.getmaskarray(values))
-        if array.ndim == 2 and array.shape[0] <= 3 < array.shape[1]:
+        if array.ndim == 2 and 0 < array.shape[0] <= 3 < array.shape[1]:
             raise InputError(
                 f"{name} has shape {array.shape}, but a point is a row: transpose it, or give the "
                 "columns as a tuple"

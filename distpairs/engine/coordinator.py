@@ -100,6 +100,10 @@ class Coordinator:
             checkpoint.finish(ledger.sums)
         return work.result(ledger.sums)
 
+    @property
+    def resumes_version_1(self) -> bool:
+        return self._checkpoint is not None and self._checkpoint.began_in_version_1
+
     def would_resume(self, query: Query) -> bool:
         return self._checkpoint is not None and self._checkpoint.goes_on_with(as_counted(query))
 

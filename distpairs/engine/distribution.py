@@ -53,7 +53,7 @@ class Distributed:
     addresses: list[Address]  # of the shards
 
 
-def least_room(worker: Worker, team: Team, index: Index) -> float:
+def least_room(worker: Worker, team: Team) -> float:
     room = math.inf
     with suppress(Exception):  # a broken device is found, and done without, when it counts
         room = worker.device.room()
@@ -184,7 +184,9 @@ class _Route:
         return packed.mapped(partial(self._world.exchange, counts=counts))
 
 
-def _sorted(index: Index, domains: range, classes: list[Any], sorter: Sorter, device: Device) -> Shard:
+def _sorted(
+    index: Index, domains: range, classes: list[Any], sorter: Sorter, device: Device
+) -> Shard:
     cut = sorter.cut(index, classes)
     blocks, labels = cut.blocks, np.array([s.label_count // len(domains) for s in index.sets])
     blocks["domain"], blocks["label"] = np.divmod(blocks["label"], labels[blocks["set"]])

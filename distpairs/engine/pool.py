@@ -49,7 +49,7 @@ class Pool:
         self.record = Record(list(ranks))
         world.node = {rank.rank for rank in ranks if rank.host == own.host}
         self._worker = Worker(
-            world, device, stop or Event(), *_host_threads(own, ranks, cores, threads)
+            world, device, stop or Event(), self.record, *_host_threads(own, ranks, cores, threads)
         )
         if world.rank == 0:
             self._coordinator = Coordinator(
@@ -71,16 +71,21 @@ class Pool:
             self._worker.close()
 
     def run(
-        self, work: Callable[[Coordinator], T], share: bool = True, shares: Sequence[PointSet] = ()
+        self,
+        work: Callable[[Coordinator], T],
+        share: bool = True,
+        shares: Sequence[PointSet] = (),
+        given: Any = None,
     ) -> T:
         """Call `work` on rank 0 while the other ranks serve it. Every rank raises its error.
 
         Every rank returns its value too or, without `share`, the others return None. `shares`
         are this rank's rows of the sets that are scattered, in the same order on every rank.
+        Or a step that all ranks take makes them, from what each was `given`.
         """
         if os.getpid() != self._process:
             raise InputError(f"this counter was opened before the process was forked, {USE_SPAWN}")
-        self._worker.shares = shares
+        self._worker.shares, self._worker.given = shares, given
         value: Any = None
         if self.world.rank == 0:
             try:

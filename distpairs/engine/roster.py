@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from distpairs.engine import messages
 from distpairs.engine.record import Record
 from distpairs.engine.scheduler import LONGEST_WAIT
 from distpairs.engine.worker import Worker
+from distpairs.mpi.team import Team
 from distpairs.pairs.index import Index
 
 T = TypeVar("T")
@@ -65,6 +67,10 @@ class Roster:
         for rank in range(1, self.size):
             self.tell(rank, messages.Together(step, index.without_rows(), places, arguments))
         return self.worker.join_in(step, index, arguments)
+
+    def all_take(self, step: Callable[..., T], *arguments: Any) -> T:
+        """As `together`, for a `step(worker, team, *arguments)` that comes before any index."""
+        return self.together(partial(_without_index, step), Index([]), *arguments)
 
     def call_roll(self, ranks: set[int], last: bool = False) -> None:
         """A rank that does not answer is frozen or cut off, and is given up for good."""
@@ -122,3 +128,7 @@ class Roster:
         if message is not None and message.rank:
             self._silences[message.rank] = 0.0
         return message
+
+
+def _without_index(step: Callable[..., T], worker: Worker, team: Team, _: Index, *more: Any) -> T:
+    return step(worker, team, *more)

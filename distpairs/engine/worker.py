@@ -19,7 +19,7 @@ from distpairs.base.errors import DistpairsError, InputError
 from distpairs.base.host import peak_bytes
 from distpairs.engine import messages
 from distpairs.engine.ledger import Partial, require_pairs
-from distpairs.engine.record import Usage
+from distpairs.engine.record import Record, Usage
 from distpairs.engine.scheduler import partial_seconds, wait_seconds
 from distpairs.engine.store import Store
 from distpairs.engine.work import Counter, Site
@@ -46,11 +46,18 @@ _SORTER = Sorter()
 
 class Worker:
     def __init__(
-        self, world: World, device: Device, stop: Event, threads: int, team_threads: int
+        self,
+        world: World,
+        device: Device,
+        stop: Event,
+        record: Record,
+        threads: int,
+        team_threads: int,
     ) -> None:
         """`threads` help while it counts, and `team_threads` while no rank does."""
         self.world, self.device, self.stop, self.threads = world, device, stop, threads
-        self.team_threads = team_threads
+        self.record, self.team_threads = record, team_threads
+        self.given: Any = None  # by this rank's caller, for the steps that all ranks take
         self.shares: Sequence[PointSet] = ()  # its own rows of the sets that all ranks share out
         self.lost: frozenset[int] = frozenset()  # ranks, without which nothing collective can end
         self.messenger, self._nodes = Messenger(world), Nodes(world)

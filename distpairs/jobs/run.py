@@ -117,7 +117,7 @@ def _on_pool(
 
     devices = options.devices, options.threads, options.bind, context.world.comm
     with Pool(*devices, context.progress, context.checkpoint, context.stop, options.memory) as pool:
-        return pool.run(work, share)
+        return pool.run(work, share, given=options)
 
 
 def _on_every_rank(compute: Callable[..., Any], options: JobOptions, context: Context) -> Result:

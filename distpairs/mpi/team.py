@@ -1,8 +1,9 @@
 """Work on long columns. Ranks share out the rows in rank order, and threads take them in chunks."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
@@ -51,6 +52,16 @@ class Team(ThreadPoolExecutor):
         for theirs, values in self.world.meet((places, column[rows[places] - own.start])):
             found[theirs] = values
         return found
+
+    def joined(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        """This rank's even share of `concatenate(columns)`, for the columns of all ranks."""
+        ranges, sizes = zip(*(self.own_rows(len(column)) for column in columns), strict=True)
+        bounds = np.arange(self.world.size + 1) * sum(sizes) // self.world.size
+        parts = []
+        for column, own, first in zip(columns, ranges, accumulate(sizes, initial=0), strict=False):
+            counts = np.diff((bounds - first).clip(own.start, own.stop))
+            parts.append(self.world.exchange(column, counts.tolist()))
+        return np.concatenate(parts)
 
     def over_all_ranks(
         self, work: Callable[..., T], *columns: np.ndarray, size: int = CHUNK_ROWS

@@ -3,8 +3,10 @@
 import math
 import os
 import time
+import warnings
 from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from distpairs.base.errors import DistpairsError, InputError
@@ -125,6 +127,27 @@ class World:
                 raise
             failure = _Failure(error)
         self.meet(failure)
+
+    @contextmanager
+    def warning_once(self) -> Iterator[None]:
+        """Rank 0 gives the warnings of all ranks, each once, as the block ends."""
+        if self.size == 1:
+            yield
+            return
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield
+        every = self.meet([(str(one.message), one.category) for one in caught])
+        for message, category in dict.fromkeys(chain(*every)) if self.rank == 0 else ():
+            warnings.warn(message, category, stacklevel=3)
+
+    def sum(self, array: "np.ndarray") -> "np.ndarray":
+        """Over the ranks, in place."""
+        if self.size > 1:
+            from mpi4py import MPI
+
+            self.meet(None)
+            self.comm.Allreduce(MPI.IN_PLACE, array)
+        return array
 
     def alltoall(self, values: list[Any]) -> list[Any]:
         """Sends one to each rank, and returns one from each."""

@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 
 from distpairs import InputError, wtheta, xi
 from distpairs.base.kernels import instruction_sets
-from distpairs.clustering.chunks import Threads
 from distpairs.clustering.regions import even_parts, nearest_centres
+from distpairs.mpi.team import Team
 
 DATA, NEW_DATA, RANDOMS = field(300, 1), field(250, 2), field(900, 3)
 OPTIONS = {"bins": EDGES, "weights": "w", "jackknife": 6}
@@ -38,7 +38,7 @@ def test_nearest_centres(monkeypatch, instruction_set, ordered):
     if ordered:  # most centres are then dismissed, and a lattice has ties
         points, centres = even_parts(np.rint(points * 12), 200)[0], np.rint(centres * 12)
     expected = np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1)
-    with Threads(2) as threads:
+    with Team(2) as threads:
         assert_array_equal(nearest_centres(points, centres, threads), expected)
 
 
@@ -50,7 +50,7 @@ def test_nearest_of_many_centres(monkeypatch, instruction_set, shape):
     shapes = {"even": even, "lattice": np.rint(even * 9), "uneven": even**30, "one place": 0 * even}
     points, centres = np.split(shapes[shape], [4400])
     x, y, z = (np.square(points[:, k, None] - centres[:, k]) for k in range(3))
-    with Threads(1) as threads:
+    with Team(1) as threads:
         assert_array_equal(nearest_centres(points, centres, threads), (x + y + z).argmin(axis=1))
 
 

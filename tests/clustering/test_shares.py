@@ -1,0 +1,154 @@
+"""Ranks that read or pass their own rows get the very result of one process."""
+
+import warnings
+
+import h5py
+import numpy as np
+import pyarrow
+import pytest
+from astropy.table import Table
+from clustering.catalogues import EDGES, field, rows
+from pyarrow import parquet
+from ranks.test_sharded import comm, either_way, own_rows  # noqa: F401, fixtures
+
+import distpairs
+from distpairs.base.errors import DistpairsWarning, InputError
+from distpairs.clustering import preparation, samples
+from distpairs.clustering.rows import Reader
+
+pytestmark = [pytest.mark.mpi(min_size=2), pytest.mark.timeout(120, method="thread")]
+SURVEY = {"bins": EDGES / 10, "weights": "w", "split_randoms": 3, "devices": "cpu"}
+
+
+@pytest.fixture
+def folder(comm, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(preparation, "MANY_BYTES", 0)
+    return comm.bcast(tmp_path)
+
+
+@pytest.fixture
+def together(comm):  # noqa: F811
+    return {"comm": comm}
+
+
+def written(together, path, table):
+    if together["comm"].rank == 0:
+        records = np.rec.fromarrays(table.values(), names=list(table))
+        if path.suffix == ".h5":
+            with h5py.File(path, "w") as file:
+                file.update(table)
+        elif path.suffix == ".npy":
+            np.save(path, records)
+        elif path.suffix == ".csv":
+            np.savetxt(path, records, "%.17g", ",", header=",".join(table), comments="")
+        elif path.suffix == ".fits":
+            Table(table).write(path)
+        else:
+            parquet.write_table(pyarrow.table(table), path, row_group_size=700)
+    together["comm"].Barrier()
+    return str(path)
+
+
+def share(together, table):
+    return rows(table, own_rows(together["comm"], len(table["ra"])))
+
+
+def assert_same(result, alone):
+    np.testing.assert_equal(result.datasets, alone.datasets)
+    np.testing.assert_equal(result.attributes, alone.attributes)
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("suffix", [".h5", ".npy", ".fits", ".parquet", ".csv"])
+def test_each_rank_reads_its_own_rows(together, folder, suffix, monkeypatch):
+    monkeypatch.setattr(samples, "CHUNK_ROWS", 500)
+    data, *parts = (
+        written(together, folder / f"{k}{suffix}", field(size, k))
+        for k, size in enumerate([1000, 2000, 2100, 2200, 3000])
+    )
+    job = SURVEY | {"randoms": ["+".join(parts[:3]), parts[3]], "where": "z > 0.1", "jackknife": 9}
+    alone, read, fill = distpairs.wtheta(data, **job), [], Reader._fill
+
+    def counted(reader, own, *arguments):
+        fill(reader, own, *arguments)
+        read.append(own.rows_read)
+
+    monkeypatch.setattr(Reader, "_fill", counted)
+    assert_same(distpairs.wtheta(data, **job, **together), alone)
+    each = together["comm"].allgather(sum(read))
+    assert sum(each) == 10_300
+    assert max(each) < (7500 if suffix == ".csv" else 10_500 / len(each))
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"regions": "stripe", "slices": "z:0.2,0.6,1", "cross_slices": True, "mu_bins": 2},
+        {"bitwise_weights": "bits", "join_randoms_below": 8, "mean_separation": True},
+    ],
+)
+def test_each_rank_passes_its_own_rows(together, more):
+    data, randoms = field(2000, 0), field(40_000, 1)
+    data["bits"] = np.random.default_rng(0).integers(2**62, size=2000)
+    job = SURVEY | {"bins": [4, 8, 16], "omega_m": 0.3} | more
+    with warnings.catch_warnings(action="ignore"):
+        alone = distpairs.xi(data, randoms, **job)
+        own = share(together, data), share(together, randoms)
+        assert_same(distpairs.xi(*own, **job, **together, scattered=True), alone)
+
+
+def test_a_box_and_weights_as_arrays(together):
+    rng = np.random.default_rng(0)
+    points, weights = rng.uniform(0, 100, (3000, 3)), rng.random(3000)
+    job = {"bins": [2, 5, 9], "box": 100, "jackknife": 8, "devices": "cpu"}
+    own = own_rows(together["comm"], 3000)
+    result = distpairs.xi(points[own], weights=weights[own], **job, **together, scattered=True)
+    assert_same(result, distpairs.xi(points, weights=weights, **job))
+
+
+def test_own_data_may_meet_randoms_in_a_file(together, folder):
+    data, randoms = field(1000, 0), written(together, folder / "r.h5", field(3000, 1))
+    result = distpairs.wtheta(share(together, data), randoms, **SURVEY, **together, scattered=True)
+    assert_same(result, distpairs.wtheta(data, randoms, **SURVEY))
+
+
+def test_a_bad_row_is_named_on_every_rank(together, folder):
+    data, randoms = field(1000, 0), field(3000, 1)
+    randoms["dec"][2990] = 91
+    files = written(together, folder / "d.h5", data), written(together, folder / "r.h5", randoms)
+    with pytest.raises(InputError, match=r"r\.h5, row 2990 \(from 0\), column dec: Dec is 91"):
+        distpairs.wtheta(*files, **SURVEY, **together)
+    last = together["comm"].size - 1
+    with pytest.raises(InputError, match=rf"rank {last}'s randoms, row \d+ .* Dec is 91"):
+        own = share(together, data), share(together, randoms)
+        distpairs.wtheta(*own, **SURVEY, **together, scattered=True)
+
+
+def test_a_longer_column_is_noticed(together, folder):
+    if together["comm"].rank == 0:
+        with h5py.File(folder / "d.h5", "w") as file:
+            file.update(field(1000, 0) | {"w": np.ones(1001)})
+    randoms = written(together, folder / "r.h5", field(3000, 1))
+    with pytest.raises(InputError, match="the columns differ in length"):
+        distpairs.wtheta(folder / "d.h5", randoms, **SURVEY, **together)
+
+
+def test_one_warning_tells_of_the_rows_of_all_ranks(together, folder):
+    data = field(1000, 0)
+    data["w"][[5, 999]] = -1
+    files = [written(together, folder / f"{k}.h5", t) for k, t in enumerate([data, field(3000, 1)])]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        distpairs.wtheta(*files, **SURVEY, **together)
+    said = [str(one.message) for one in caught if one.category is DistpairsWarning]
+    expected = f"2 weights are negative, and count as such; the first is -1 in {files[0]}, row 5 "
+    assert [text[: len(expected)] for text in said] == [expected] * (together["comm"].rank == 0)
+
+
+def test_shares_must_be_alike(together):
+    data, rank = field(1000, together["comm"].rank), together["comm"].rank
+    job = {"bins": EDGES, "scattered": True, "devices": "cpu"} | together
+    with pytest.raises(InputError, match="ranks 0 and 1 pass different numbers of catalogues"):
+        distpairs.wtheta(data, [data] * (1 + rank), **job)
+    with pytest.raises(InputError, match="ranks 0 and 1 differ in the columns of data"):
+        distpairs.wtheta(data, data, weights="w" if rank else None, **job)
