@@ -23,7 +23,7 @@ _SHORTEST_BONDS = {
 }
 _PHOSPHATE = re.compile(r"PO[34]\d?")  # a coarse-grained bead, and not polonium
 _SITE = re.compile(r"(MW|EPW?|LP[A-Z]?|DUM)\d*")
-_WATER_SITE = re.compile(r"(M|OM|OL|L|DO[HW]?)\d*")
+_WATER_SITE = re.compile(r"(M|OM|OL|L|DO[HW]?|VS|IW)\d*")
 
 
 def is_virtual(name: str, residue: str = "") -> bool:
@@ -47,6 +47,7 @@ def as_ion(name: str, residue: str) -> str | None:
     if own in _IONS and of_residue in (own, "ION", _IONS[own].upper(), ""):
         return _IONS[own]
     is_alone = of_residue in (own, "ION") or _IONS.get(of_residue, "").upper() == own
+    is_alone |= name.endswith(("+", "-"))
     return own.capitalize() if is_alone and 0 < len(own) <= 2 else None
 
 
@@ -103,7 +104,7 @@ def of_bare_names(
     species = names.astype(np.result_type(names, "U8"))
     for name in unique:
         letters = re.sub(r"[\W\d_].*", "", name.lstrip("0123456789"))
-        is_symbol = len(letters) < 2 or (not name.isupper() and letters.upper() in _SHORTEST_BONDS)
+        is_symbol = len(letters) < 2 or (letters.istitle() and letters.upper() in _SHORTEST_BONDS)
         if letters.capitalize() in kept or re.search("[-+]", name):
             continue
         chosen = np.flatnonzero(names == name)

@@ -27,6 +27,7 @@ _USUAL = [
     ("targetra", "targetdec"),
     ("coordra", "coorddec"),
     ("alpha", "delta"),
+    ("α", "δ"),
 ]
 # What stands before and after the word for RA or Dec, and a unit at the end: raMean, gal_dec_rad.
 _UNIT = r"deg(?:rees?)?|rad(?:ians?)?|h(?:rs?|ours?|ms)?|dms|arcmin|arcsec|mas"

@@ -20,9 +20,16 @@ from distpairs.scattering.shapes import Shape
 
 MAX_ATOMS = 100_000_000
 ROUNDED, NEAR = 0.1, 0.4  # Å: images this close are one place, or one atom if they overfill it
+EXACT = 0.02  # Å: what rounding to four decimals may leave between the images of one place
 FULL = 1.02  # a place's occupancy, with room for rounding
 _NEIGHBOURS = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 _STRUCTURAL = re.compile(r"_(cell_(length|angle)|atom_site_|symmetry_|space_group)", re.IGNORECASE)
+# What is said of a crystal's name, source and measurement, which is where programs slip.
+_UNUSED = r"_(?:audit|chemical_name|citation|cod|database|diffrn|exptl_|journal|pd_|publ|refine_)"
+_UNUSED_VALUE = re.compile(rf"(?im)^([ \t]*{_UNUSED}\S*)[ \t]+[^\s#].*")
+_UNUSED_LOOP = re.compile(
+    rf"(?im)^[ \t]*loop_\s+(?:{_UNUSED}\S*\s+)+(?:;(?:.*\n)+?;.*\n|(?!\s*(?:_|loop_|data_)).*\n)*"
+)
 
 
 @dataclass(frozen=True)
@@ -77,16 +84,24 @@ def parse_cif(path: Path, text: str) -> gemmi.cif.Document:
         text = f"data_unnamed {text}"
     try:
         document = gemmi.cif.read_string(text, check_level=0)
-    except (ValueError, RuntimeError):  # perhaps for a value of several words with no quotes
+    except (ValueError, RuntimeError):  # perhaps for quotes that are missing, or left open
         unquoted = r"""(?m)^([ \t]*_\S+[ \t]+)([^\s'"#_][^\s"]*(?:[ \t]+[^\s"#_][^\s"]*)+)[ \t]*$"""
-        document = gemmi.cif.read_string(re.sub(unquoted, r'\1"\2"', text), check_level=0)
+        text = _UNUSED_LOOP.sub(lambda loop: "\n" * loop[0].count("\n"), text)
+        text = re.sub(unquoted, r'\1"\2"', _UNUSED_VALUE.sub(r"\1 ?", text))
+        try:
+            document = gemmi.cif.read_string(text, check_level=0)
+        except (ValueError, RuntimeError) as error:
+            cause = re.sub(r"^string:(\d+)\S*", r"line \1:", str(error))
+            raise InputError(f"cannot read {path} as a CIF: {cause}") from None
     for block in document:
         values: dict[str, str] = {}
         pairs: list[Any] = [item.pair for item in block if item.pair]
         for tag, written in pairs:
             value = gemmi.cif.as_string(written)
-            if values.setdefault(tag.lower(), value) != value and _STRUCTURAL.match(tag):
-                raise InputError(f"{path} gives {tag} twice: {values[tag.lower()]} and {value}")
+            earlier = values.setdefault(tag.lower(), value)
+            is_same = earlier == value or gemmi.cif.as_number(earlier) == gemmi.cif.as_number(value)
+            if not is_same and _STRUCTURAL.match(tag):
+                raise InputError(f"{path} gives {tag} twice: {earlier} and {value}")
     return document
 
 
@@ -138,6 +153,8 @@ def _settings(
         groups = _groups_named(symbol, code, small.cell)
         if not groups:
             raise InputError(f"{path}: the space group {symbol!r} is unknown")
+        if small.spacegroup_number not in (0, groups[0].number):
+            warn(f"{path} is read in {symbol}, though it also says group {small.spacegroup_number}")
     elif small.spacegroup_number:
         table = [one for one in gemmi.spacegroup_table() if one.number == small.spacegroup_number]
         groups = [one for one in table if small.cell.is_compatible_with_spacegroup(one)]
@@ -191,7 +208,10 @@ def _expand(
         apart = _apart(images, images, vectors)
         near, same = (apart[0] < NEAR).sum(), (apart[0] < ROUNDED).sum()
         # A site that is split across a mirror or a centre has room for all its halves.
-        merged = apart < (ROUNDED if site.occ * near / same <= FULL else NEAR)
+        reach = ROUNDED if site.occ * near / same <= FULL else NEAR
+        if abs(site.occ * near / (apart[0] < EXACT).sum() - 1) <= FULL - 1:
+            reach = EXACT  # its shares make just one atom, however close they are
+        merged = apart < reach
         if not any(
             names[j] == names[k] and _repeats(site, sites[j], orbit, vectors)
             for j, orbit in orbits.items()

@@ -15,6 +15,7 @@ _NUMBER = re.compile(r"[-+−]?([.,]?\d.*|nan|inf(inity)?)", re.IGNORECASE)
 _COMMENT = re.compile(r'[\s",;|]*(#|%|!|//|$)')
 _UNDEFINED = re.compile(r"-?(1\.#(IND|QNAN)0*|nan\(ind\))")  # NaN, as Microsoft's C prints it
 LEAST_ROWS = 3  # fewer lines of numbers, below words, are settings
+MOST_SETTINGS = 10  # more such lines are a fault, for the table's reader to name
 
 
 @contextmanager
@@ -76,12 +77,15 @@ def _without_remarks(path: Path, lines: list[str]) -> list[str]:
                 "first, start the lines of words with #"
             )
 
+    end = _end_of(rows, cells, width)
+    rows, settings = rows[:end], rows[end:]
     remarks = sorted({k for k in cells if k > rows[0]} - set(rows))
     # Settings such as "creator: almerge" close a file as a title opens it. Others may be rows.
     doubtful = [
         k
         for k in remarks
         if (k < rows[-1] and (header is None or lines[k] != lines[header]))
+        or k in settings
         or (len(re.findall(r"(?<![^\s,;|])[-+]?\.?\d", lines[k])) > 1 and ":" not in lines[k])
     ]
     if doubtful:
@@ -90,6 +94,26 @@ def _without_remarks(path: Path, lines: list[str]) -> list[str]:
     for k in remarks:
         lines[k] = ""
     return lines
+
+
+def _end_of(rows: list[int], cells: dict[int, list[str]], width: int) -> int:
+    """Settings below a curve may start with a number, but do not go on as its first column does."""
+
+    def numbers(k: int) -> int:
+        return sum(not math.isnan(_number(cell)) for cell in cells[k])
+
+    def is_whole(k: int) -> bool:
+        return len(cells[k]) == width and numbers(k) >= numbers(rows[len(rows) // 2])
+
+    for place in range(max(len(rows) - MOST_SETTINGS, LEAST_ROWS), len(rows)):
+        first, last, own = (_number(cells[rows[k]][0]) for k in (0, place - 1, place))
+        goes_on = abs(own - last) <= abs(last - first)
+        steps = rows[place] - rows[place - 1], rows[place - 1] - rows[place - 2]
+        is_set_apart = steps[0] > steps[1] and len(rows) - place < LEAST_ROWS
+        ends_here = is_set_apart or not any(map(is_whole, rows[place:]))
+        if ends_here and not goes_on and not math.isnan(first + last):
+            return place
+    return len(rows)
 
 
 def _number(cell: str) -> float:

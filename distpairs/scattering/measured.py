@@ -31,6 +31,7 @@ _Q_WITH_UNIT = re.compile(r"[qs][\s_/]*(?:1/)?(nm|a|å|angstroms?)(?:\W*1|⁻¹)
 _PER_NM = re.compile(r"1 ?/ ?nm|n_?m(?:\^?[({]?-1|⁻¹)|inverse nanomet\w+", re.IGNORECASE)
 _ANGLE = re.compile(r"theta|θ|angle|tth|2th|^r_m|pixel", re.IGNORECASE)
 _NOT_Q = re.compile(r"(d|d.spacing|time|tof|channel|energy|wavelength|lambda|λ)\b", re.IGNORECASE)
+_REAL_SPACE = re.compile(r"(?i)(r|radius|distance)([\s_(\[/].*)?|[gp](_r|\(r\)).*|[pr]df")
 _SETTING = re.compile(r"(?im)\b(outputtype|mode|qmin|qmax) *= *([\w.+-]+)")
 
 HIGHEST_Q = 75  # 1/Å: no I(q) goes further, but angles in degrees do
@@ -221,6 +222,8 @@ def _from_table(path: Path, q_unit: str | None) -> Measured:
     sunk = intensity < -0.05 * np.abs(intensity).max()
     if q.max() > 4 and (sunk[1:] & sunk[:-1]).sum() > 0.15 * len(q):
         raise NotIntensityError("it swings about 0, as a G(r) does, and is not I(q)")
+    if q.max() > 4 and re.search(r"(?i)\b(pair|radial|distance) distribution", remarks):
+        raise NotIntensityError("it says that it is a distribution of r, and not I(q)")
     if q.max() > HIGHEST_Q:
         raise InputError(
             f"its first column reaches {q.max():g}, too high for q in 1/Å. Give --q-unit, or "
@@ -235,10 +238,14 @@ def _kind(path: Path, remarks: str) -> str:
     return _settings(remarks).get("outputtype", suffix[1:])
 
 
+def _names_real_space(table: Table) -> bool:
+    return any(_REAL_SPACE.fullmatch(name.strip()) for name in table.names)
+
+
 def _curve_of(
     path: Path, table: Table, remarks: str, q_unit: str | None, ordinates: tuple[str, ...]
 ) -> Measured:
-    if _kind(path, remarks) == "gr" or (table.find(*_Q) is None and table.find("r") is not None):
+    if _kind(path, remarks) == "gr" or (table.find(*_Q) is None and _names_real_space(table)):
         raise NotIntensityError("it holds G(r), or another function of r, and not I(q)")
     units = {k: m[1] for k, name in enumerate(table.names) if (m := _Q_WITH_UNIT.fullmatch(name))}
     resolutions = [k for k in table.numeric if _DQ.fullmatch(table.names[k])]

@@ -18,12 +18,13 @@ from distpairs.scattering.options import ScatterOptions
 
 _ATOM = re.compile(r"(?im)^(?:ATOM|HETATM).*$")
 _DISPLACED_ATOM = re.compile(
-    r"(?im)^(?!REMARK|TITLE|HEADER|COMPND|#|ATOM|HETATM)(.+?)(?:ATOM|HETATM) *\d(.*\d\.\d{3}){3}"
+    r"(?im)^(?!REMARK|TITLE|HEADER|COMPND|SOURCE|KEYWDS|AUTHOR|JRNL|USER|#|ATOM|HETATM)"
+    r"(.+?)(?:ATOM|HETATM) *\d(.*\d\.\d{3}){3}"
 )
 # An atom whose three decimal points are not in their columns, or that ends in a line number.
 _IRREGULAR_ATOM = re.compile(
     r"(?im)^(?=ATOM|HETATM)"
-    r"(?:(?!.{31}[ \d-]{3}(?:\.\d{3}[ \d-]{4}){2}\.\d).*|.{72}\w{4}[ \d]{3}\d *)$"
+    r"(?:(?!.{31}[ \d-]{3}(?:\.\d{3}[ \d-]{4}){2}\.\d).*|.{72}[\w ]{5}[ \d]{2}\d *)$"
 )
 _SHIFTED = re.compile(r".{29}(.{0,3}?) ((?:[ \d-]{4}\.\d{3}){3}.*)")
 _NO_ELEMENT = re.compile(r"(?im)^(?=ATOM|HETATM)(?!.{76}[^\nA-Z]?[A-Z]).{12}(.{4}).(.{3})")
@@ -114,7 +115,7 @@ def _mended(path: Path, text: str) -> str:
         except ValueError:
             rule = "columns 31 to 54 must hold x, y and z, eight columns each"
             raise fault(atom, f"{rule}, not {atom[0][30:54]!r}") from None
-        return line[:72] if re.fullmatch(r"\w{4}[ \d]{3}\d *", line[72:]) else line
+        return line[:72] if re.fullmatch(r"(\w{5}|[\w ]{4}[ \d])[ \d]{2}\d *", line[72:]) else line
 
     if atom := _DISPLACED_ATOM.search(text):
         raise fault(atom, f"ATOM or HETATM must start its line, but follows {atom[1]!r:.40}")
@@ -215,7 +216,8 @@ def _guess(
         return None
     info = gemmi.find_tabulated_residue(residue)
     is_listed = info is not None and (info.is_amino_acid() or info.is_nucleic_acid())
-    if is_listed or residue.upper() in _POLYMERS:
+    # To most programs, UNK is any molecule.
+    if (is_listed and residue != "UNK") or residue.upper() in _POLYMERS:
         return elements.in_polymer(name) or name
     if (ion := elements.as_ion(name, residue)) and gemmi.Element(ion).atomic_number:
         return ion

@@ -101,6 +101,9 @@ def test_what_stands_around_a_curve_is_not_part_of_it(tmp_path, name, content):
         (text(PLAIN[:6]) + "second distance\n" + text(PLAIN[6:]), "line 7 left out"),
         (text(PLAIN[:1]) + "hot pixel\n" + text(PLAIN[1:]), "line 2 left out"),
         (text(PLAIN) + "Exposures:\n0.05 0.05 0.05\n", "line 14 left out"),
+        (text(PLAIN) + "\n1.54 1200 0.85\n", "line 14 left out"),
+        (text(PLAIN) + "SDD lambda T\n1200 1.54 0.85\n", "line 14 left out"),
+        (text(PLAIN) + "300 K 1.54\n2024-03-01 12:00:00 done\n1200\n", "line 13 and 2 more"),
     ],
 )
 def test_what_is_left_out_is_named(tmp_path, content, message):
@@ -138,6 +141,12 @@ def test_a_pdf_is_read_as_one_and_never_as_an_intensity(tmp_path, name, content)
     assert pdf.q_range == ((0.5, 22) if name == "a.txt" else None)
     with pytest.raises(InputError, match=r"G\(r\)"):
         read_curve(path)
+
+
+@pytest.mark.parametrize("header", ["r_A G_r", "Distance PDF", "radius p(r)", "pair distribution"])
+def test_a_function_of_r_is_known_by_its_header(tmp_path, header):
+    with pytest.raises(InputError, match=r"not I\(q\)"):
+        read_curve(written(tmp_path, f"# {header}\n" + text(np.add(PDF, [0, 1]))))
 
 
 def test_the_columns_of_a_pdf(tmp_path):

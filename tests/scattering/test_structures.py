@@ -254,6 +254,7 @@ def pdb_of(*atoms):
         ([(" CL1", "LIG", 0), (" C2 ", "LIG", 1.75), (" CA ", "LIG", 5)], {"Cl": 1, "C": 2}),
         ([("OW  ", "SOL", 0), ("HW1 ", "SOL", 1), (" MW ", "SOL", 0.15)], {"O": 1, "H": 1}),
         ([(" OH2", "TIP", 0), (" OM ", "TIP", 0.15), (" LP1", "TIP", 0.7)], {"O": 1}),
+        ([("SI  ", "UNK", 0), ("CL  ", "UNK", 2), (" Cs+", "CIO", 6)], {"Si": 1, "Cl": 1, "Cs": 1}),
         ([(" CB ", "ALA", 0), ("MCB1", "ALA", 0.5), (" QB ", "ALA", 0.4)], {"C": 1}),
     ],
 )
@@ -280,6 +281,12 @@ def test_names_in_xyz_are_read_by_their_bonds(tmp_path):
         assert "Ow" in composition(scatter(path, q=[0], species="OW=S"))
 
 
+def test_a_force_fields_types_in_xyz_are_no_metals(tmp_path):
+    path = written(tmp_path, "a.xyz", "3\n\nca 0 0 0\nos 1.4 0 0\nho 2.4 0 0\n")
+    with pytest.warns(DistpairsWarning, match="C for ca; H for ho; O for os"):
+        assert composition(scatter(path, q=[0])) == {"C": 1, "O": 1, "H": 1}
+
+
 WATER = "ATOM      1  OH2 HOH A   1    -101.000   2.000   3.000  1.00  0.00           O\n"
 
 
@@ -290,6 +297,8 @@ WATER = "ATOM      1  OH2 HOH A   1    -101.000   2.000   3.000  1.00  0.00     
         WATER.replace("A   1", "A10000"),
         WATER.replace("    1  OH2", "1000000  OH2").replace("A   1", "A10000"),
         WATER.replace("           O", "      0XYZ 101"),
+        WATER.replace("           O", "           101"),
+        "JRNL        TITL ATOM 2 AT 1.000 2.000 3.000\n" + WATER,
         "TITLE     ALL-ATOM 2 WATER t=   0.00000 1.000 2.000\n" + WATER,
     ],
 )
@@ -356,6 +365,15 @@ FIRST, SECOND = "Si 0 0 0", "Si 0.125 0.125 0.125"
         (cubic("F d -3 m", SECOND, "_chemical_formula_sum Si\n_cell_formula_units_Z 8\n"), 8),
         (cubic("F d -3 m", FIRST, "_space_group_IT_coordinate_system_code 1\n"), 8),
         (cubic("F d -3 m S", FIRST), 8),
+        (cubic("F m -3 m", FIRST, "_cell_length_a 5.430(2)\n_pd_phase_name 'α-Si\n"), 4),
+        (
+            cubic(
+                "F m -3 m", FIRST, "loop_\n_citation_id\n_citation_title\n1 no quotes here too\n"
+            ),
+            4,
+        ),
+        (occupied(cubic("P -1", "Si 0.505 0.5 0.5 0.5")), 1),
+        (occupied(cubic("P m -3 m", "Si 0.008 0.008 0.008 0.125")), 1),
         (cubic("F d -3 m Z", SECOND), 8),
         (cubic("F 41/d -3 2/m (origin choice 2)", SECOND), 8),
         (cubic("F d -3 m:2", FIRST), 16),
@@ -379,6 +397,7 @@ def test_crystals_as_programs_write_them(tmp_path, text, atoms):
         ),
         (cubic("P n -3 m", "Cu 0 0 0\nO .25 .25 .25", a=4.27), {"Cu": 4, "O": 2}, "P n -3 m:2"),
         (cubic("", FIRST), {"Si": 1}, "no symmetry"),
+        (cubic("P 1", FIRST, "_space_group_IT_number 225\n"), {"Si": 1}, "also says group 225"),
         (cubic("P 1", "O1 0 0 0\nHO1 .18 0 0"), {"O": 1, "H": 1}, "H for HO1"),
         (cubic("P 1", "Si 0 0 0\nAl 0 0 0"), {"Si": 1, "Al": 1}, "occupancy at the place"),
         (GOLD + GOLD.replace("data_test", "data_other"), {"Au": 4}, "2 structures"),
