@@ -86,7 +86,7 @@ def _run(
             context.checkpoint.discard()
         return result
 
-    if isinstance(options, PairJobOptions) and not options.on_every_rank:
+    if isinstance(options, PairJobOptions) and not world.bcast(options.on_every_rank):
         return _on_pool(compute, options, context, finished, share)
     result = _on_every_rank(compute, options, context)
     with world.together():

@@ -94,6 +94,11 @@ def parse_species(name: str) -> Species | None:
     return Species(symbol, charge, int(mass or 0))
 
 
+def element_of(name: str) -> str:
+    """Fe for Fe3+ and 57Fe. What is no species keeps its name."""
+    return found.element if (found := parse_species(name)) else name
+
+
 def form_factors(
     names: Sequence[str], radiation: Radiation, q: np.ndarray, wavelength: float | None = None
 ) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.scattering.atoms import Atoms, NamedAtoms, atomic_model, standard_name
-from distpairs.scattering.factors import FormFactors, form_factors, nucleus_of, parse_species
+from distpairs.scattering.factors import FormFactors, element_of, form_factors, nucleus_of
 from distpairs.scattering.scatterers import Group, Scatterers
 
 LAYER = "hydration"  # its label
@@ -53,7 +53,7 @@ class AtomGroup(NamedTuple):
 
     @property
     def element(self) -> str:
-        return _element(self.species)
+        return element_of(self.species)
 
     @property
     def exchanged(self) -> float:
@@ -79,10 +79,6 @@ def constituents(names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(species))
 
 
-def _element(species: str) -> str:
-    return found.element if (found := parse_species(species)) else species
-
-
 def _groups(atoms: NamedAtoms, renamed: Mapping[str, str]) -> Iterator[Group]:
     from distpairs.scattering.hydrogens import hydrogens_of
 
@@ -92,7 +88,7 @@ def _groups(atoms: NamedAtoms, renamed: Mapping[str, str]) -> Iterator[Group]:
     neutral = [re.sub(r"^([NOS])\d[+-]$", r"\1", standard_name(name)) for name in given.tolist()]
     species = sorted(set(neutral))
     kinds = np.searchsorted(species, neutral)[kinds]
-    elements = np.array([_element(renamed.get(name, name)) for name in species])[kinds]
+    elements = np.array([element_of(renamed.get(name, name)) for name in species])[kinds]
     found = hydrogens_of(atoms, elements)
     is_carbon = elements == "C"
     if 2 * (is_carbon & (found.bonds + found.carried == 0)).sum() > is_carbon.sum():

@@ -72,6 +72,7 @@ def _read_pdb(text: str, choices: _Choices) -> list[NamedAtoms]:
     if choices.options.frames is None and _are_one_assembly(path, frames):
         warn(f"the {len(frames)} models of {path} are joined, as the parts of one assembly")
         frames = [NamedAtoms.joined(frames)]
+    is_open = choices.periodic is None and choices.options.solvent == "none"
     if choices.periodic and frames:
         cells = re.findall(r"(?im)^CRYST1.*$", text)
         if len(cells) not in (1, len(frames)):
@@ -80,7 +81,7 @@ def _read_pdb(text: str, choices: _Choices) -> list[NamedAtoms]:
             )
         for k, frame in enumerate(frames):
             frame.box = _box(path, gemmi.read_pdb_string(cells[k % len(cells)]).cell)
-    elif choices.periodic is None and frames and _looks_simulated(structures[0]):
+    elif is_open and frames and _looks_simulated(structures[0]):
         warn(f"{path} is taken as one particle; --boundary periodic makes its cell a periodic box")
     return frames
 

@@ -72,3 +72,31 @@ def spread_spheres(q, radius, spread):
     z = np.linspace(-8, 8, 321)
     weights = np.exp(-z * z / 2)
     return ball(q[..., None], radius * np.exp(spread * z)) ** 2 @ weights / weights.sum()
+
+
+def percus_yevick(q, radius, fraction):
+    """S(q), from Baxter's factor of the direct correlation function."""
+    r, weights = np.polynomial.legendre.leggauss(200)
+    r, a, b = (r + 1) / 2, 1 + 2 * fraction, -1.5 * fraction
+    baxter = (a / 2 * (r * r - 1) + b * (r - 1)) / (1 - fraction) ** 2
+    waves = np.exp(2j * radius * q[..., None] * r)
+    return np.abs(1 - 6 * fraction * waves @ (baxter * weights)) ** -2
+
+
+def debye_pdf(positions, f, u, r, q, delta2=0.0):
+    """G(r) by its definition, from even `q`. `f` is [atom, q], and `u` is each atom's."""
+    distances, (i, j) = pdist(positions), np.triu_indices(len(positions), 1)
+    variances = (u[i] + u[j]) * (1 - delta2 / distances**2)
+    terms = np.sin(np.outer(distances, q)) * np.exp(-np.outer(variances, q * q) / 2)
+    reduced = 2 * (f[i] * f[j] * terms / distances[:, None]).sum(axis=0)
+    reduced /= len(positions) * f.mean(axis=0) ** 2
+    return 2 / np.pi * np.trapezoid(reduced * np.sin(np.outer(r, q)), q)
+
+
+def fitted(result):
+    """A fit's values and uncertainties, by name."""
+    names = result["parameters/names"].tolist()
+    return (
+        dict(zip(names, result[f"parameters/{key}"].T, strict=True))
+        for key in ("values", "uncertainties")
+    )

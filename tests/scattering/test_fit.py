@@ -2,7 +2,18 @@ import re
 
 import numpy as np
 import pytest
-from scattering.answers import ball, cylinder, powder, spread_spheres
+from scattering.answers import (
+    ball,
+    box,
+    cylinder,
+    ellipsoid,
+    fitted,
+    percus_yevick,
+    powder,
+    spread_spheres,
+)
+from scipy import stats
+from scipy.integrate import quad
 
 from distpairs import DistpairsWarning, InputError, fit
 from distpairs.scattering.fitting.sample import Sample
@@ -21,13 +32,6 @@ def measurement(curve, error=0.02):
     return Q, true + np.random.default_rng(0).normal(0, sigma), sigma
 
 
-def fitted(result):
-    names, values, errors = (
-        result[f"parameters/{k}"] for k in ("names", "values", "uncertainties")
-    )
-    return dict(zip(names, values, strict=True)), dict(zip(names, errors, strict=True))
-
-
 def assert_recovered(result, truth):
     values, errors = fitted(result)
     for name, value in truth.items():
@@ -43,12 +47,92 @@ def test_spheres_with_a_spread_are_fitted_back():
     assert_recovered(result, truth)
 
 
-def test_a_cylinder_is_fitted_back():
-    curve = powder(lambda k: cylinder(k, 20, 120), Q)
+@pytest.mark.parametrize("points", [None, 6000])
+def test_a_cylinder_is_fitted_back(points):
+    data = measurement(powder(lambda k: cylinder(k, 20, 120), Q))
     result = fit(
-        measurement(curve), shape="cylinder:radius=16,length=90", vary=["radius", "length"]
+        data, shape="cylinder:radius=16,length=90", vary=["radius", "length"], points=points
     )
     assert_recovered(result, {"cylinder.radius": 20, "cylinder.length": 120})
+    assert bool(result.timings["pairs"]) == bool(points)
+
+
+@pytest.mark.parametrize(
+    ("shape", "amplitude"),
+    [
+        ("ellipsoid:radius=20,radius_y=35,radius_z=60", lambda k: ellipsoid(k, 20, 35, 60)),
+        ("box:width=30,depth=50,height=90", lambda k: box(k, 30, 50, 90)),
+        (
+            "cylinder:radius=20,length=80,contrast=-1,shells=[{thickness=5,contrast=2}]",
+            lambda k: 2 * cylinder(k, 25, 90) - 3 * cylinder(k, 20, 80),
+        ),
+    ],
+)
+def test_closed_forms_are_averages_over_directions(shape, amplitude):
+    curve = powder(amplitude, Q)
+    result = fit((Q, curve, 0.01 * curve), shape=shape, scale=1, background=0)
+    np.testing.assert_allclose(result["model"], curve, rtol=1e-5)
+
+
+def test_shapes_with_no_closed_form_get_enough_points():
+    curve = powder(lambda k: box(k, 40, 40, 90), Q)
+    halves = [f"box:width=40,depth=40,height=45,position=[0,0,{z}]" for z in (0, 45)]
+    result = fit(measurement(curve), shape=halves)
+    assert_recovered(result, {"scale": 100 / curve.max()})
+    assert result.attributes["points"] >= 4000
+
+
+@pytest.mark.parametrize(
+    ("distribution", "sizes"),
+    [("gaussian", stats.norm(40, 8)), ("schulz", stats.gamma(25, scale=40 / 25))],
+)
+def test_other_spreads_are_about_the_mean_size(distribution, sizes):
+    radii = np.arange(0.05, 120, 0.1)
+    curve = ball(Q[:, None], radii) ** 2 @ sizes.pdf(radii) * 0.1
+    options = {"shape": "sphere:radius=36", "vary": ["radius", "spread"]}
+    values, _ = fitted(fit((Q, curve, 0.01 * curve), distribution=distribution, **options))
+    found = [values[name] for name in ("sphere.radius", "spread", "scale")]
+    assert found == pytest.approx([40, 0.2, 1], rel=1e-3)
+
+
+@pytest.mark.parametrize(("radius", "vary"), [(40, []), (48, ["hard_radius"])])
+def test_crowded_spheres_are_fitted_back(radius, vary):
+    curve = ball(Q, 40) ** 2 * percus_yevick(Q, radius, 0.3)
+    options = {"shape": "sphere:radius=36", "vary": ["radius", "volume_fraction", *vary]}
+    values, _ = fitted(fit((Q, curve, 0.01 * curve + 1e-5 * curve.max()), **options))
+    found = values["sphere.radius"], values["volume_fraction"], values.get("hard_radius", 40)
+    assert found == pytest.approx((40, 0.3, radius), rel=1e-4)
+
+
+def test_a_slit_is_the_mean_along_it():
+    def sphere(u, q):
+        return ball(np.hypot(q, u), 400) ** 2
+
+    q, slit = np.geomspace(1e-3, 0.03, 12), np.full(12, -0.117)
+    curve = np.array([quad(sphere, 0, 0.117, (k,), limit=200)[0] for k in q]) / 0.117
+    result = fit((q, curve, 0.01 * curve, slit), shape="sphere:radius=400", scale=1, background=0)
+    np.testing.assert_allclose(result["model"], curve, rtol=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "radius", "chi_squared"),
+    [
+        ("latex_smeared.xml", {"entry": 2, "vary": ["radius", "spread"]}, (2305.6, 5.1), 1.237),
+        ("1umSlitSmearSphere.ABS", {"vary": "radius"}, (4982.3, 0.8), 2.52),
+    ],
+)
+def test_slit_smeared_spheres_agree_with_sasmodels(shared_data, name, options, radius, chi_squared):
+    result = fit(shared_data / "curves" / name, shape=f"sphere:radius={0.8 * radius[0]}", **options)
+    values, errors = fitted(result)
+    assert values["sphere.radius"] == pytest.approx(radius[0], abs=radius[1] / 4)
+    assert errors["sphere.radius"] == pytest.approx(radius[1], rel=0.05)
+    assert result.attributes["reduced_chi_squared"] == pytest.approx(chi_squared, rel=0.01)
+
+
+def test_the_resolution_brings_in_nothing_from_behind_the_beam_stop(shared_data):
+    latex = shared_data / "curves" / "latex_smeared.xml"
+    result = fit(latex, entry=1, shape="sphere:radius=2300", vary=["radius", "spread"])
+    assert result.attributes["reduced_chi_squared"] < 0.5
 
 
 def test_a_contrast_alone_is_fitted_with_one_count():
@@ -144,6 +228,11 @@ def test_rows_that_cannot_be_weighed_are_reported():
         ({"vary": "length"}, "must be one of sphere.contrast, sphere.radius, spread"),
         ({"vary": "radius=40:50"}, "starts at 36"),
         ({"vary": "radius=40"}, "LOW:HIGH"),
+        ({"hold": "radius=40"}, "both varied and held"),
+        ({"hold": "spread=wide"}, "expected spread=VALUE"),
+        ({"hard_radius": 50}, "needs a volume_fraction"),
+        ({"solvent": "water"}, "solvent does not apply to shapes"),
+        ({"r_range": [1, 20]}, "give a --model"),
         ({"q_range": [1, 2]}, "holds no rows"),
         ({"q_range": [0, 0.011]}, "2 rows are too few for 3 parameters"),
         ({"shape": "sphere:radius=9,contrast=0"}, "every contrast is 0"),

@@ -1,7 +1,7 @@
 """A series of curves, dealt over the ranks, and gathered into one table."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
-from distpairs.scattering.fitting.options import Source
+from distpairs.scattering.fitting.options import FitOptions, Source
 
 FitOne = Callable[[Source], Result]
 # The attributes of a fit that become columns.
@@ -26,10 +26,10 @@ class _Row(NamedTuple):
 
 
 def fit_batch(
-    curves: Sequence[Source], fitter: Callable[[Coordinator], FitOne], context: Context
+    options: FitOptions, fitter: Callable[[Coordinator], FitOne], context: Context
 ) -> Result | None:
     """Each rank fits every so many curves, and counts on its own device alone."""
-    world = context.world
+    world, curves, device = context.world, options.curve, context.device
     own = range(world.rank, len(curves), world.size)
 
     def work(pool: Coordinator) -> dict[int, _Row]:
@@ -41,7 +41,7 @@ def fit_batch(
             rows[k] = _row(fit, curves[k])
         return rows
 
-    local = Pool(threads=context.device.threads, stop=context.stop, device=context.device)
+    local = Pool(threads=device.threads, stop=context.stop, memory=options.memory, device=device)
     with world.together(), local as pool:
         try:
             done = pool.run(work)

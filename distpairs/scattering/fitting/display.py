@@ -30,6 +30,8 @@ def summary(result: Result) -> dict[str, str]:
         radius, guinier = about["radius_of_gyration"], about["guinier_radius_of_gyration"]
         measured = f"{guinier:.4g} Å" if math.isfinite(guinier) else "none"
         lines["R_g"] = f"{radius:.4g} Å; the curve's Guinier fit gives {measured}"
+    if "cell_lengths" in result:
+        lines["a, b, c"] = "{:.5g}, {:.5g}, {:.5g} Å".format(*result["cell_lengths"])
     misfit = _misfit(about)
     lines[_FIGURES[misfit]] = f"{about[misfit]:.4g}"
     if "ranking/names" in result:

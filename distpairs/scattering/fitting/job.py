@@ -30,8 +30,9 @@ from distpairs.scattering.measured import (
 
 
 def compute(options: FitOptions, context: Context) -> Result | None:
-    if options.on_every_rank:
-        return fit_batch(options.curve, lambda pool: Fitter(options, pool), context)
+    if options.on_every_rank or context.world.rank:
+        options = options.model_copy(update={"curve": context.world.bcast(options.curve)})
+        return fit_batch(options, lambda pool: Fitter(options, pool), context)
     return Fitter(options, context.pool)(options.curve[0])
 
 
@@ -81,6 +82,7 @@ class Fitter:
         measured, data = _chosen_rows(measured, options)
         sample = Sample(measured, options.distribution, whole_tails=bool(options.points))
         if options.model:
+            structures.parameters_of(options)  # for what it refuses, before anything is counted
             particles = self._particles(_rounded_up(sample.highest_q))
             fit = structures.fit_particles(particles, options, sample, data)
         else:

@@ -22,6 +22,7 @@ from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import Product, Query, Rows
 from distpairs.scattering.atoms import atomic_model
+from distpairs.scattering.factors import element_of
 from distpairs.scattering.fitting.options import FitOptions
 from distpairs.scattering.fitting.parameters import Parameter, Values, chosen, linear
 from distpairs.scattering.fitting.solver import Data, Fit, Model, Solution, solve
@@ -32,6 +33,7 @@ from distpairs.scattering.models import chosen_factors
 WIDTH = 0.01  # Å, of the bins. At their mean distances they add under 1e-5 Å² to a peak's σ²
 MARGIN = 6.0  # Å past the last r, over which a crystal's pairs fade out
 LEAST_STRETCH, SHORTEST = 0.9, 0.5  # closer atoms share a site
+POOR_RW = 0.4
 
 
 def pair_query(structure: Structure, r_max: float) -> Query:
@@ -77,7 +79,9 @@ class Pairs:
         self.name, self.points = structure.name, len(structure.atoms)
         self.factors = chosen_factors(structure.options, model, np.zeros(1))
         self.volume = None if box is None else volume(box)
+        self.cell = None if box is None else np.linalg.norm(vectors_of(box), axis=1)
         self.species = list(dict.fromkeys(name for name, _ in model.labels))
+        self.elements = list(map(element_of, self.species))
         # [species, label]: a label's amount, under its species.
         amounts = np.array([[a * (n == s) for n, a in model.labels] for s in self.species])
         self.atoms = amounts @ model.populations
@@ -140,7 +144,7 @@ class Pdf(Model):
         pairs, step, count = self._pairs, self._step, int(self._end / self._step)
         r = peaks.r * values["stretch"]
         r, heights = r[r < self._end], (peaks.pairs / r)[r < self._end]
-        own = sum(values[f"u.{pairs.species[k]}"] for k in (peaks.first, peaks.second))
+        own = sum(values[f"u.{pairs.elements[k]}"] for k in (peaks.first, peaks.second))
         motion = 1 - values["delta1"] / r - values["delta2"] / r**2 + (values["q_broad"] * r) ** 2
         sigma = np.sqrt(own * motion.clip(0) + self._added_variance)[:, None] / step
         half = math.ceil(5.5 * sigma.max(initial=0))
@@ -166,7 +170,7 @@ def _unknown_q_range(pairs: Pairs) -> tuple[float, float]:
 def _parameters(pairs: Pairs, options: FitOptions) -> Iterator[Parameter]:
     yield linear(options)[0]
     yield Parameter("stretch", 1, LEAST_STRETCH, 1 / LEAST_STRETCH, "", True, 1e-3, start=1)
-    for name in pairs.species:
+    for name in dict.fromkeys(pairs.elements):
         yield Parameter(f"u.{name}", 0.01, 0, 0.5, "Å²", True, 1e-3, start=0.01)
     yield Parameter("delta2", 1, 0, 20, "Å²", True, 0.1, start=1)
     yield Parameter("delta1", 0, 0, 5, "Å", size=0.1, start=0.3)
@@ -209,6 +213,11 @@ def fit_pdf(
     form = "cluster" if pairs.volume is None else "crystal" + " within a sphere" * in_sphere
     attributes = {"rw": misfits[best], "structure": pairs.name, "form": form}
     attributes |= {"points": pairs.points, "bin_width": WIDTH, "q_range": measured.q_range}
+    if pairs.cell is not None:
+        quantities["cell_lengths"] = (pairs.cell * alone[best].values["stretch"], "Å")
+    if misfits[best] > POOR_RW:
+        hint = "" if alone[best].values["q_damp"] else ". --q-damp gives the instrument's damping"
+        warn(f"Rw is {misfits[best]:.2g}: the model does not describe the data{hint}")
     return Fit(alone[best], quantities, attributes)
 
 

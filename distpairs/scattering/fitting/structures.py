@@ -19,7 +19,7 @@ from distpairs.jobs.result import Result
 from distpairs.scattering.atoms import Atoms, NamedAtoms
 from distpairs.scattering.curve import Curve, radius_from_slope
 from distpairs.scattering.fitting.options import FitOptions
-from distpairs.scattering.fitting.parameters import Parameter, Values, chosen, linear
+from distpairs.scattering.fitting.parameters import Parameter, Parameters, Values, chosen, linear
 from distpairs.scattering.fitting.sample import Sample, crowding, settle_hard_radius
 from distpairs.scattering.fitting.solver import Data, Fit, Model, Solution, covariance_of, solve
 from distpairs.scattering.histograms import Binning
@@ -31,9 +31,8 @@ from distpairs.scattering.simulations import Simulation, is_simulation
 from distpairs.scattering.solvent import InWater
 
 GUINIER_LIMIT = 1.3  # of q R_g
-_USUAL = {
-    name: ScatterOptions.model_fields[name].default for name in ("excluded_volume", "hydration")
-}
+# The bounds of its numbers, and the widest that the options may give.
+_SOLVENT = {"excluded_volume": ((0.92, 1.08), (0, 2)), "hydration": ((-0.05, 0.15), (-1, 1))}
 
 
 class Structure(NamedTuple):
@@ -60,6 +59,10 @@ def structures_of(
 
 def binning_of(structure: Structure, pool: Coordinator, highest_q: float) -> Binning:
     """Its q are close enough for a spline. The first two give R_g."""
+    if structure.atoms.box is not None:
+        raise InputError(
+            "I(q) is fitted by particles, and the model is periodic: give --boundary free"
+        )
     with pool.record.phase("read"):
         model = model_of([structure.atoms], structure.options)
         reach = max(model.reach, 5)
@@ -112,12 +115,7 @@ class Ensemble(Model):
         self, particles: Sequence[Particle], options: FitOptions, sample: Sample, data: Data
     ) -> None:
         self._particles, self._sample, self._data = particles, sample, data
-        every = [
-            *linear(options),
-            *(_of_solvent() if particles[0].solvent else ()),
-            *crowding(options),
-        ]
-        self.parameters = chosen(every, options)
+        self.parameters = parameters_of(options)
         settle_hard_radius(self.parameters, particles[0].radius)
 
     def __call__(self, values: Values) -> np.ndarray:
@@ -127,7 +125,7 @@ class Ensemble(Model):
     def starts(self) -> Iterator[Values]:
         """The solvent's two numbers trade off along a valley, which can have two hollows."""
         yield {}
-        volume, layer = (self.parameters.get(name) for name in _USUAL)
+        volume, layer = (self.parameters.get(name) for name in _SOLVENT)
         if volume and layer and len(self._particles) == 1:
             grids = [
                 np.linspace(one.low, one.high, 6)[1:-1] if one.free else [one.value]
@@ -176,14 +174,12 @@ class Ensemble(Model):
         return amounts / amounts.sum() if amounts.any() else np.full(len(curves), 1 / len(curves))
 
 
-def _of_solvent() -> list[Parameter]:
-    bounds = {"excluded_volume": ((0.92, 1.08), (0, 2)), "hydration": ((-0.05, 0.15), (-1, 1))}
-    return [
-        Parameter(
-            name, usual, *bounds[name][0], "", True, 0.01, start=usual, limits=bounds[name][1]
-        )
-        for name, usual in _USUAL.items()
-    ]
+def parameters_of(options: FitOptions) -> Parameters:
+    every = linear(options)
+    for name, (bounds, limits) in _SOLVENT.items() if options.solvent == "water" else ():
+        usual = ScatterOptions.model_fields[name].default
+        every.append(Parameter(name, usual, *bounds, "", True, 0.01, start=usual, limits=limits))
+    return chosen(every + crowding(options), options)
 
 
 def fit_particles(
@@ -195,7 +191,7 @@ def fit_particles(
     if len(particles) > 1:
         ensemble = Ensemble(particles, options, sample, data)
         best = min(alone, key=lambda one: one.chi_squared)
-        for name in _USUAL.keys() & best.values.keys():
+        for name in _SOLVENT.keys() & best.values.keys():
             ensemble.parameters[name].value = best.values[name]
         solution = solve(ensemble, data)
         weights, errors = ensemble.weights(solution)

@@ -1,0 +1,90 @@
+"""Clusters and crystals against G(r)."""
+
+import numpy as np
+import pytest
+from periodictable.cromermann import fxrayatq
+from scattering.answers import debye_pdf, fitted, gold_sphere
+
+from distpairs import Atoms, DistpairsWarning, InputError, fit
+
+pytestmark = pytest.mark.filterwarnings("error::distpairs.DistpairsWarning")
+
+R, SIDE = np.arange(1.5, 16, 0.02), 4.0782
+CELL = Atoms(np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]) * SIDE / 2, "Au", box=SIDE)
+RANGES = {"r_range": (1.5, 16), "q_range": (0, 40)}
+
+
+def crystal_pdf(stretch, u, delta1=0.0, q_broad=0.0):
+    """In real space, from the neighbours of one atom."""
+    distances = np.linalg.norm(gold_sphere(19), axis=1)
+    distances = stretch * distances[distances > 0]
+    sigma = np.sqrt(2 * u * (1 - delta1 / distances + (q_broad * distances) ** 2))
+    peaks = np.exp(-(((R[:, None] - distances) / sigma) ** 2) / 2) / (sigma * np.sqrt(2 * np.pi))
+    return peaks @ (1 / distances) - 4 * np.pi * R * 4 / (stretch * SIDE) ** 3
+
+
+def test_a_cluster_is_fitted_back_from_debyes_sum():
+    positions, q = gold_sphere(6), np.linspace(1, 22, 2000)
+    species = np.where(positions[:, 0] > 1, "Cu2+", "Au")
+    f = np.array([fxrayatq(name, q) for name in species])
+    u = np.where(species == "Au", 0.008, 0.02)
+    curve = 0.7 * debye_pdf(1.02 * positions, f, u, R, q, delta2=3) * np.exp(-((0.05 * R) ** 2) / 2)
+    model = Atoms(positions, species)
+    result = fit((R, curve), model=model, r_range=(1.5, 16), q_range=(1, 22), q_damp=0.05)
+    expected = {"scale": 0.7, "stretch": 1.02, "u.Au": 0.008, "u.Cu": 0.02, "delta2": 3}
+    assert next(fitted(result)) == pytest.approx(expected, rel=2e-3)
+    assert result.attributes["rw"] < 2e-3
+
+
+def test_a_crystal_in_a_sphere_is_fitted_back():
+    x = R / 30
+    curve = crystal_pdf(0.985, 0.012, 0.8, 0.03) * (1 - 1.5 * x + 0.5 * x**3)
+    vary = ["diameter=10:80", "delta1", "q_broad"]
+    result = fit((R, curve), model=CELL, vary=vary, hold="delta2=0", **RANGES)
+    expected = {"scale": 1, "stretch": 0.985, "u.Au": 0.012, "delta1": 0.8, "q_broad": 0.03}
+    assert next(fitted(result)) == pytest.approx(expected | {"diameter": 30}, rel=2e-3)
+    assert result["cell_lengths"] == pytest.approx([0.985 * SIDE] * 3, rel=1e-5)
+    assert result.attributes["form"] == "crystal within a sphere"
+    assert len(result.plot().axes) == 2
+
+
+def test_structures_are_ranked_in_any_cell():
+    vectors = CELL.positions[1:]
+    models = [Atoms([[0, 0, 0]], "Au", box=2.88), Atoms([[0, 0, 0]], "Au", box=vectors)]
+    result = fit((R, crystal_pdf(1, 0.01)), model=models, hold="delta2=0", **RANGES)
+    assert result["ranking/names"].tolist() == ["2", "1"]
+    assert result.attributes["rw"] == result["ranking/rw"][0] < 1e-3 < 0.5 < result["ranking/rw"][1]
+
+
+def test_cadmium_selenide_agrees_with_diffpy(shared_data):
+    ranges, folder = {"r_range": (1.5, 20), "q_range": (1, 20)}, shared_data / "pdf"
+    result = fit(folder / "CdSe.gr", model=folder / "CdSe.xyz", q_damp=0.06, **ranges)
+    expected = {"scale": 0.352, "stretch": 0.9942, "u.Cd": 0.0437, "u.Se": 0.0178, "delta2": 5.33}
+    assert next(fitted(result)) == pytest.approx(expected, rel=0.01)
+    assert result.attributes["rw"] == pytest.approx(0.103, rel=0.02)
+
+
+def test_nickel_agrees_with_diffpy(shared_data):
+    given = {"curve": shared_data / "pdf" / "Ni.gr", "model": shared_data / "structures" / "Ni.cif"}
+    result = fit(**given, r_range=(1.5, 50), q_range=(0.1, 25), vary=["q_damp", "q_broad"])
+    expected = {"scale": 0.437, "stretch": 1, "u.Ni": 0.00588, "delta2": 1.96, "q_damp": 0.0453}
+    assert next(fitted(result)) == pytest.approx(expected | {"q_broad": 0.0168}, rel=0.01)
+    assert result["cell_lengths"][0] == pytest.approx(3.5246, abs=2e-4)
+    assert result.attributes["rw"] == pytest.approx(0.029, rel=0.03)
+    with pytest.warns(DistpairsWarning, match="does not describe the data. --q-damp"):
+        assert fit(**given).attributes["q_range"] == (0.5, 25)  # as its header says
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"vary": "diameter"}, "give diameter=LOW:HIGH"),
+        ({"vary": "u.Ag"}, "must be one of scale, stretch, u.Au"),
+        ({"r_range": (20, 30)}, "holds no rows"),
+        ({"r_range": (9, 3)}, "a lower and a higher r"),
+        ({"solvent": "water"}, r"solvent does not apply to G\(r\)"),
+    ],
+)
+def test_bad_fits_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        fit((R, np.sin(R)), model=CELL, **RANGES | options)
