@@ -5,18 +5,15 @@ A catalogue is the shares joined in rank order, so nothing in a result depends o
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
-from pathlib import Path
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.clustering.choices import Choices, Role
-from distpairs.clustering.rows import ARRAYS, Portion, Reader, Rows
-from distpairs.clustering.sources import InMemory, Origin, Parts
-from distpairs.io.paths import split_member
+from distpairs.clustering.rows import ARRAYS, Reader, Rows
+from distpairs.clustering.sources import InMemory, Origin
+from distpairs.io.portions import ALL_ROWS, file_bytes, portions
 from distpairs.mpi.team import Team
-from distpairs.mpi.world import World
 from distpairs.pairs.points import MAX_POINTS
 
 
@@ -52,11 +49,12 @@ def read_catalogues(reader: Reader, choices: Choices, team: Team) -> list[Catalo
 
     def read(number: int) -> list[Rows]:
         role, name, parts = groups[number]
-        is_shared = all(own[number] == named[0][number] for own in named)
+        is_shared = all(theirs[number] == named[0][number] for theirs in named)
         is_shared = is_shared and None not in named[0][number][1]
-        portions = _portions(parts, number, world) if is_shared else [Portion()] * len(parts)
+        own = portions(parts, number, world.rank, world.size)
+        own = own if is_shared else [ALL_ROWS] * len(parts)
         names = [f"{name}[{k}]" for k in range(len(parts))] if parts[1:] else [name]
-        return [reader.read(*part, role) for part in zip(parts, names, portions, strict=True)]
+        return [reader.read(*part, role) for part in zip(parts, names, own, strict=True)]
 
     # Ranks read all before any waits for another. One alone frees what it has hashed sooner.
     shares: Iterable[list[Rows]] = map(read, range(len(groups)))
@@ -86,26 +84,8 @@ def share_region_names(parts: Sequence[Catalogue], team: Team) -> np.ndarray:
     return names
 
 
-def file_bytes(origin: Origin) -> int:
-    """0 for what is no file that this rank can see."""
-    file = split_member(origin)[0] if isinstance(origin, Path) else None
-    return file.stat().st_size if file and file.is_file() else 0
-
-
 def _shared_name(origin: Origin) -> str | None:
     return None if isinstance(origin, InMemory) else f"{origin} {file_bytes(origin)}"
-
-
-def _portions(parts: Parts, number: int, world: World) -> list[Portion]:
-    """This rank's, where ranks take equal runs of the files' bytes."""
-    sizes = [(1 + file_bytes(origin)) * world.size for origin in parts]
-    each, portions = sum(sizes) // world.size, []
-    for size, stop in zip(sizes, accumulate(sizes), strict=True):
-        ends = (min(max(each * (world.rank + k) - (stop - size), 0), size) for k in (0, 1))
-        # Lone files go round, since each set of randoms is a catalogue.
-        reader = (stop - (size + 1) // 2) // each if parts[1:] else number % world.size
-        portions.append(Portion(range(*ends), size, reader == world.rank))
-    return portions
 
 
 def _of_all_ranks(rows: Rows, role: Role, team: Team) -> Catalogue:

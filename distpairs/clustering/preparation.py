@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from distpairs.clustering import checks, results
-from distpairs.clustering.catalogues import Catalogue, file_bytes, read_catalogues
+from distpairs.clustering.catalogues import Catalogue, read_catalogues
 from distpairs.clustering.choices import WEIGHTS, Choices
 from distpairs.clustering.cosmology import Cosmology
 from distpairs.clustering.counts import Terms
@@ -24,10 +23,9 @@ from distpairs.clustering.sines import SinCos
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.worker import Worker
 from distpairs.jobs.result import Result
+from distpairs.jobs.shares import all_ranks_read
 from distpairs.mpi.team import Team
 from distpairs.pairs.box import wrapped
-
-MANY_BYTES = 200_000_000  # of catalogues, beyond which every rank reads its share
 
 
 @dataclass
@@ -57,8 +55,9 @@ def prepare(setup: Setup, pool: Coordinator, alone: bool) -> Prepared:
     if roster.size > 1 and options.scattered:
         bare = options.model_copy(update=dict.fromkeys(_own_rows(options)))
         return roster.all_take(_prepare, replace(setup, options=bare))
-    files = _large_files(options) if roster.size > 1 and not alone else []
-    if files and bool(roster.all_take(_sees_alike, files)):
+    tables = [t for sets in Choices(options).sources.values() for parts in sets for t in parts]
+    with_arrays = any(isinstance(value, Arrays) for _, value in options)
+    if not (alone or with_arrays) and all_ranks_read(tables, roster):
         return roster.all_take(_prepare, setup)
     with Team(pool.threads) as team:
         return _prepare(roster.worker, team, setup)
@@ -68,18 +67,6 @@ def _own_rows(options: CorrelationOptions) -> dict[str, Any]:
     """The options that may hold catalogues, or arrays of a value for each of their rows."""
     names = {*WEIGHTS, *chain(*WEIGHTS.values()), "bitwise_weights"}
     return {name: value for name, value in options if name in names}
-
-
-def _large_files(options: CorrelationOptions) -> list[Path]:
-    """The catalogues, if they are large, and all that is known of their rows lies in them."""
-    origins = [o for sets in Choices(options).sources.values() for parts in sets for o in parts]
-    files = [origin for origin in origins if isinstance(origin, Path) and file_bytes(origin)]
-    in_files = files == origins and not any(isinstance(value, Arrays) for _, value in options)
-    return files if in_files and sum(map(file_bytes, files)) > MANY_BYTES else []
-
-
-def _sees_alike(worker: Worker, team: Team, files: list[Path]) -> bool:
-    return len({*team.world.meet(tuple(map(file_bytes, files)))}) == 1
 
 
 def _prepare(worker: Worker, team: Team, setup: Setup) -> Prepared:

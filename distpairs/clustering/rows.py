@@ -3,9 +3,8 @@
 Nothing here waits for another rank.
 """
 
-import sys
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -25,29 +24,12 @@ from distpairs.clustering.positions import (
 from distpairs.clustering.sines import SinCos
 from distpairs.clustering.sources import InMemory, Origin, open_source
 from distpairs.io.points import require_room, stated_lengths
+from distpairs.io.portions import Portion
 from distpairs.io.tables import Table
-from distpairs.io.text import TextTable
 from distpairs.mpi.team import Team
 from distpairs.pairs.points import MAX_POINTS, real_array
 
 ARRAYS = ("positions", "weights", "slices", "regions", "bits")
-
-
-class Portion(NamedTuple):
-    """A rank's share of a table: `run` out of `whole`, in any measure."""
-
-    run: range = range(1)
-    whole: int = 1
-    reads_text: bool = True  # whose rows cannot be found without reading it, so one rank has all
-
-    def of(self, table: Table, column: int) -> Table:
-        if isinstance(table, TextTable):
-            return table if self.reads_text else table.part(0, 0)
-        start, stop = (
-            table.rows(column) * k // self.whole for k in (self.run.start, self.run.stop)
-        )
-        # The last reads on, and so finds a column that is longer than the rest.
-        return table.part(start, sys.maxsize if self.whole - 1 in self.run else stop)
 
 
 @dataclass

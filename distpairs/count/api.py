@@ -86,8 +86,8 @@ class Request:
         else:
             other = in_unit(other, first.unit, "other")
             second = Labelled.of(other, other_weights, other_labels, "other")
-            if _same(first.points.positions, second.points.positions):
-                warn(SAME_POINTS.format("the two sets"))
+        if other is not None and _same(first.points.positions, second.points.positions):
+            warn(SAME_POINTS.format("the two sets"))
         self._labels, self._mean = (first.labels, second.labels), mean_separation
         rows = Rows.TOTAL if first.labels is None and second.labels is None else Rows.BY_LABEL
         if other is None:

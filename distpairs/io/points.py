@@ -10,6 +10,7 @@ from distpairs.base.errors import InputError, warn
 from distpairs.base.host import require_memory
 from distpairs.base.units import DEGREES, require_one_length, short_unit
 from distpairs.io.columns import plain_name
+from distpairs.io.portions import ALL_ROWS, Portion
 from distpairs.io.sky import named_sky_columns
 from distpairs.io.tables import Table, open_table
 
@@ -30,6 +31,7 @@ def read_points(
     columns: Sequence[str] | None = None,
     weights: str | None = None,
     labels: str | None = None,
+    portion: Portion = ALL_ROWS,
 ) -> PointColumns:
     """Columns are as a user names them. With fewer than three, the other coordinates are 0."""
     with open_table(path) as table:
@@ -39,13 +41,14 @@ def read_points(
         if len(set(axes)) < len(axes):
             raise InputError(f"{table.source}: one column is named for two coordinates")
         require_one_length(units := stated_lengths(table, axes))
+        table = portion.of(table, axes[0])
         require_room(table.rows(axes[0]), table.source)
         values = table.numbers(axes + weight)
         positions = values[:, : len(axes)]
         classes = table.labels(label[0]) if label else None
     if classes is not None and len(classes) != len(values):
         raise InputError(f"{path}: the labels and the coordinates differ in length")
-    if not len(values):
+    if not len(values) and portion.whole == len(portion.run):
         warn(f"{path} has no rows")
     if len(axes) < 3:
         positions = np.pad(positions, [(0, 0), (0, 3 - len(axes))])

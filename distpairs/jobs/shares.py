@@ -1,15 +1,33 @@
-"""Tells whether ranks each pass their own share of the points, and notices if they do unasked."""
+"""Tells whether ranks read or pass their own shares of the points, and notices it if unasked."""
 
 import hashlib
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
+from distpairs.engine.roster import Roster
+from distpairs.engine.worker import Worker
+from distpairs.io.portions import file_bytes
+from distpairs.mpi.team import Team
 from distpairs.mpi.world import World
 
 SAMPLED_ROWS = 64
+MANY_BYTES = 200_000_000  # of a job's tables, beyond which every rank reads its share
+
+
+def all_ranks_read(tables: Sequence[object], roster: Roster) -> bool:
+    """On rank 0. They do if all the tables are files that each of them sees, and are large."""
+    sizes = list(map(file_bytes, tables))
+    if roster.size == 1 or not all(sizes) or sum(sizes) <= MANY_BYTES:
+        return False
+    return roster.all_take(_sees_alike, tables)
+
+
+def _sees_alike(worker: Worker, team: Team, files: Sequence[object]) -> bool:
+    return len({*team.world.meet(tuple(map(file_bytes, files)))}) == 1
 
 
 def is_scattered(world: World, asked: bool, *inputs: Any) -> bool:

@@ -13,8 +13,11 @@ from ranks.test_sharded import comm, either_way, own_rows  # noqa: F401, fixture
 
 import distpairs
 from distpairs.base.errors import DistpairsWarning, InputError
-from distpairs.clustering import preparation, samples
+from distpairs.clustering import samples
 from distpairs.clustering.rows import Reader
+from distpairs.count.inputs import Labelled
+from distpairs.jobs import shares
+from distpairs.jobs.functions import job_function
 
 pytestmark = [pytest.mark.mpi(min_size=2), pytest.mark.timeout(120, method="thread")]
 SURVEY = {"bins": EDGES / 10, "weights": "w", "split_randoms": 3, "devices": "cpu"}
@@ -22,7 +25,7 @@ SURVEY = {"bins": EDGES / 10, "weights": "w", "split_randoms": 3, "devices": "cp
 
 @pytest.fixture
 def folder(comm, tmp_path, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(preparation, "MANY_BYTES", 0)
+    monkeypatch.setattr(shares, "MANY_BYTES", 0)
     return comm.bcast(tmp_path)
 
 
@@ -96,6 +99,21 @@ def test_each_rank_passes_its_own_rows(together, more):
         alone = distpairs.xi(data, randoms, **job)
         own = share(together, data), share(together, randoms)
         assert_same(distpairs.xi(*own, **job, **together, scattered=True), alone)
+
+
+@pytest.mark.usefixtures("either_way")
+def test_count_reads_shares_too(together, folder, monkeypatch):
+    files = [written(together, folder / name, field(900, len(name))) for name in ("a.h5", "b.csv")]
+    job = {"bins": EDGES, "columns": ["ra", "dec", "z"], "weights": "w", "labels": "stripe"}
+    alone, scatter, sizes = job_function("count")(*files, **job), Labelled.scattered, []
+
+    def noted(world, points, *more):
+        sizes.append(len(points))
+        return scatter(world, points, *more)
+
+    monkeypatch.setattr(Labelled, "scattered", noted)
+    assert_same(job_function("count")(*files, **job, **together), alone)
+    assert sizes == [900 // together["comm"].size, 900 * (together["comm"].rank == 1)]
 
 
 def test_a_box_and_weights_as_arrays(together):
