@@ -49,8 +49,10 @@ def _prepared(
     upweights = read_upweights(options.angular_weights) if options.angular_weights else {}
     centres = results.earlier_centres(path, result) if (path := options.regions_from) else None
     earlier = results.earlier_result(options.reuse_rr, kind) if options.reuse_rr else None
+    if earlier and options.jackknife:
+        centres = results.centres_made_alike(earlier, options)
 
-    setup = Setup(options, result, separations, cosmology, sines, upweights, centres)
+    setup = Setup(options, result, separations, cosmology, sines, upweights, centres, as_version_1)
     prepared = prepare(setup, pool, alone=as_version_1)
     samples, terms, regions = prepared.samples, prepared.terms, prepared.regions
     checks.check_pairs_exist(terms.normalisations, samples, options)

@@ -39,6 +39,7 @@ class Setup:
     sin_cos: SinCos
     upweights: dict[str, np.ndarray]
     centres: np.ndarray | None  # of an earlier run's regions
+    as_version_1: bool  # whose checkpoint needs the same regions again
 
 
 @dataclass
@@ -85,7 +86,9 @@ def _prepare(worker: Worker, team: Team, setup: Setup) -> Prepared:
                     _wrap(catalogue.positions, box, team)
             checks.check_catalogues(catalogues, team)
         with phase("regions"):
-            regions = assign_regions(catalogues, options, setup.centres, box, team)
+            regions = assign_regions(
+                catalogues, options, setup.centres, box, setup.as_version_1, team
+            )
             count = 1 if regions is None else len(regions.names)
             checks.check_spread(catalogues, count, team)
         with phase("prepare"):

@@ -38,13 +38,14 @@ def assign_regions(
     options: CorrelationOptions,
     centres: np.ndarray | None,
     box: np.ndarray | None,
+    as_version_1: bool,
     team: Team,
 ) -> Regions | None:
     """Sets each catalogue's `regions`. `centres` are those of an earlier run."""
     randoms = [c for c in catalogues if c.role == "randoms"]
     # A survey's regions are patches of sky, each of its whole depth.
     seen: View = directions if isinstance(options, XiOptions) and options.on_sky else np.asarray
-    if options.jackknife:
+    if options.jackknife and centres is None:
         rng = np.random.default_rng(options.seed)
         size = max(MIN_SAMPLES, SAMPLES_PER_REGION * options.jackknife)
         if randoms:
@@ -53,7 +54,8 @@ def assign_regions(
             assert box is not None
             size = min(size, max(MOST_BOX_SAMPLES, catalogues[0].size))
             sample = rng.random((size, 3)) @ vectors_of(box)
-        centres = team.world.meet(k_means(sample, options.jackknife, team))[0]
+        mending = 0 if as_version_1 else ROUNDS // 2
+        centres = team.world.meet(k_means(sample, options.jackknife, team, mending))[0]
 
     if centres is not None:
         regions = Regions(np.arange(len(centres)), centres)
@@ -113,7 +115,7 @@ def nearest_centres(
     return nearest
 
 
-def k_means(sample: np.ndarray, count: int, team: Team) -> np.ndarray:
+def k_means(sample: np.ndarray, count: int, team: Team, mending_rounds: int) -> np.ndarray:
     """The centres of `count` compact regions of about equal size."""
     if len(sample) < count:
         raise InputError(f"{count:,} regions cannot be made from {len(sample):,} random points")
@@ -125,6 +127,12 @@ def k_means(sample: np.ndarray, count: int, team: Team) -> np.ndarray:
         sizes = np.bincount(labels, minlength=count)[:, None]
         sums = np.column_stack([np.bincount(labels, axis, count) for axis in axes])
         np.divide(sums, sizes, out=centres, where=sizes > 0)
+        # A part that spans two fields has its centre in the gap: it moves into a full region.
+        if turn < mending_rounds and len(starved := np.flatnonzero(sizes < sizes.mean() / 3)):
+            fullest = np.argsort(-sizes[:, 0], kind="stable")[: len(starved)]
+            a_row_of = np.zeros(count, np.intp)
+            np.maximum.at(a_row_of, labels, np.arange(len(labels)))
+            centres[starved] = sample[a_row_of[fullest]]
     return centres
 
 

@@ -73,6 +73,12 @@ def earlier_centres(path: Path, now: Result) -> np.ndarray:
     return result["jackknife/centres"]
 
 
+def centres_made_alike(earlier: Result, options: CorrelationOptions) -> np.ndarray | None:
+    """Those of an RR to reuse, which the k-means of another version may not find again."""
+    alike = all(earlier.job.get(name) == getattr(options, name) for name in ("jackknife", "seed"))
+    return earlier.datasets.get("jackknife/centres") if alike else None
+
+
 def rr_hashes(
     result: Result,
     catalogues: Sequence[Catalogue],

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from clustering.catalogues import EDGES, field
+from clustering.catalogues import EDGES, field, rows
+from clustering.surveys import joined
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 
-from distpairs import InputError, wtheta, xi
+from distpairs import InputError, read_result, wtheta, xi
 from distpairs.base.kernels import instruction_sets
 from distpairs.clustering.regions import even_parts, nearest_centres
 from distpairs.mpi.team import Team
@@ -95,6 +96,20 @@ def test_regions_are_even_and_follow_the_seed_alone():
     assert not np.array_equal(first["jackknife/centres"], reseeded["jackknife/centres"])
     sizes = np.bincount(nearest(randoms, first["jackknife/centres"]))
     assert sizes.std() < 0.12 * sizes.mean()
+
+
+@pytest.mark.parametrize("count", [16, 64])
+def test_no_region_is_lost_in_the_gap_between_two_caps(count):
+    caps = joined([field(12_000, 4), field(12_100, 5, ra=(170, 180))])
+    result = wtheta(rows(caps, slice(None, None, 20)), caps, bins=[0.1, 0.2], jackknife=count)
+    sizes = np.bincount(nearest(caps, result["jackknife/centres"]), minlength=count)
+    assert sizes.min() > 0.5 * sizes.mean()
+
+
+def test_reused_rr_brings_the_regions_that_another_k_means_made(earlier, monkeypatch):
+    monkeypatch.setattr("distpairs.clustering.regions.ROUNDS", 0)
+    reused = wtheta(NEW_DATA, RANDOMS, reuse_rr=earlier, **OPTIONS)
+    assert_array_equal(reused["jackknife/centres"], read_result(earlier)["jackknife/centres"])
 
 
 def test_a_thousand_regions_need_no_square_table():
