@@ -1,6 +1,7 @@
 """`refine` as a command: stopped, killed and resumed, on any ranks."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -18,18 +19,7 @@ from distpairs.engine import checkpoint
 from distpairs.scattering.refine.chain import Chain
 
 MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-JOB = [
-    "refine",
-    "start.xyz",
-    "--gr",
-    "a.gr",
-    "--closest",
-    "1.5",
-    "--moves",
-    "30000",
-    "-o",
-    "out.h5",
-]
+JOB = shlex.split("refine start.xyz --gr a.gr --closest 1.5 --moves 30000 -o out.h5")
 CHECKPOINT = Path("out.h5.checkpoint")
 OFTEN = ["--checkpoint-every", "0.001"]
 
@@ -101,10 +91,8 @@ def test_a_stop_that_saves_nothing_does_not_exit_with_75(monkeypatch, capsys):
 
 @pytest.mark.skipif(not MPIEXEC, reason="no mpiexec")
 def test_a_killed_run_resumes_on_other_ranks():
-    flags, command = (
-        ["--chains", "3", "--moves", "100000"],
-        [sys.executable, "-m", "distpairs", *JOB],
-    )
+    flags = ["--chains", "3", "--moves", "100000"]
+    command = [sys.executable, "-m", "distpairs", *JOB]
     with subprocess.Popen([*command, *flags, *OFTEN, "--threads", "1"]) as running:
         while not CHECKPOINT.exists() and running.poll() is None:
             time.sleep(0.002)
