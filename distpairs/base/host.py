@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -30,6 +31,12 @@ def peak_bytes(less_shared: bool = False) -> int:
     text = STATUS.read_text(errors="replace") if STATUS.exists() else ""
     kilobytes = dict(re.findall(r"^(VmHWM|RssShmem):\s*(\d+)", text, re.MULTILINE))
     return 1024 * (int(kilobytes.get("VmHWM", 0)) - less_shared * int(kilobytes.get("RssShmem", 0)))
+
+
+def forget_peak() -> None:
+    """`peak_bytes` starts again from what is held now."""
+    with suppress(OSError):
+        STATUS.with_name("clear_refs").write_text("5")
 
 
 def require_memory(nbytes: float, purpose: str) -> None:

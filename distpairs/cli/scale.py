@@ -14,7 +14,13 @@ from distpairs.jobs.options import InputPath, JobOptions
 from distpairs.jobs.result import figure_of
 from distpairs.mpi.world import World
 
-RankCounts = Several[Annotated[int, Field(ge=1, le=16_384)]]
+MOST_RANKS = 16_384
+RankCounts = Several[Annotated[int, Field(ge=1, le=MOST_RANKS)]]
+Network = Annotated[
+    float | None,
+    Flag("GBIT/S"),
+    Field(ge=1e-3, le=1e6, description="the speed of a modelled node's link (default: 100)"),
+]
 
 
 class ScaleOptions(JobOptions):
@@ -33,13 +39,14 @@ class ScaleOptions(JobOptions):
     simulated_seconds: Annotated[float, Flag("S")] = Field(
         60, ge=0.1, le=3600, description="how long a simulated job should last"
     )
+    network: Network = None
     csv: exports.CsvPath = Field(None, description="write the table; - prints it")
     plot: exports.PlotPath = Field(None, description="plot it, as .png, .pdf or .svg")
     output: Annotated[None, Flag(job_file_only=True)] = None
 
 
 def scale(options: ScaleOptions, world: World) -> None:
-    from distpairs.tools import scaling, simulation
+    from distpairs.tools import cluster, scaling, simulation
 
     doubling = {world.size, *(2**k for k in range(world.size.bit_length()))}
     sizes = sorted(set(options.ranks) or doubling)
@@ -58,8 +65,9 @@ def scale(options: ScaleOptions, world: World) -> None:
         if overheads:
             runs = [run for series in studies.values() for run in series]
             largest = max(runs, key=lambda run: (len(run.devices), run.pairs))
+            link = cluster.link_of(options.network)
             studies[scaling.SIMULATED] = [
-                scaling.simulate(largest, ranks, options.simulated_seconds, overheads)
+                scaling.simulate(largest, ranks, options.simulated_seconds, overheads, link)
                 for ranks in sorted(set(options.simulate))
             ]
         columns = scaling.columns_of(studies)
@@ -82,6 +90,8 @@ def scale(options: ScaleOptions, world: World) -> None:
 def _check(options: ScaleOptions, most: int, launched: int) -> None:
     if options.results and options.ranks:
         raise InputError("ranks is for jobs of its own; results say how many ranks they had")
+    if options.network and not options.simulate:
+        raise InputError("network is for the clusters of --simulate")
     if most > launched:
         raise InputError(f"to use {most} ranks, start them: mpiexec -n {most} distpairs scale …")
     exports.require_exportable([options.plot, options.csv], options.results)

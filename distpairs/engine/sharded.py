@@ -7,7 +7,7 @@ those. So a checkpoint is small, and resumes anywhere.
 import math
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -59,9 +59,8 @@ class Distributor:
             return True
         if not size or roster.lost or any(index.own_boxes for index in indexes):
             return False
-        if size > MANY_POINTS and (roster.nodes > 1 or any(index.scattered for index in indexes)):
-            return True
-        return size > TOO_MANY_POINTS or _nbytes(indexes) > self._room(indexes)
+        is_apart = roster.nodes > 1 or any(index.scattered for index in indexes)
+        return needs_owners(indexes, is_apart, partial(self._room, indexes))
 
     def hold(self, index: Index) -> None:
         outline = self._outlines[index] = self._survey(index, with_digests=False)
@@ -126,6 +125,12 @@ class Distributor:
             shards = shard_count(index, len(planes), roster.size, room)
             choices = outline.classes, planes, roster.new_key(), shards, roster.has_cpus
             return roster.together(distribution.distribute, index, *choices)
+
+
+def needs_owners(indexes: list[Index], is_apart: bool, room: Callable[[], float]) -> bool:
+    """`is_apart` if there are several nodes, or ranks have their own rows."""
+    most = min(MANY_POINTS, TOO_MANY_POINTS) if is_apart else TOO_MANY_POINTS
+    return sum(index.size for index in indexes) > most or _nbytes(indexes) > room()
 
 
 def shard_count(index: Index, domains: int, ranks: int, room: float) -> int:

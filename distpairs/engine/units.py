@@ -65,6 +65,7 @@ class Costs:
         self._units = first_units.astype(float).data
         self._before = np.concatenate([[0.0], np.cumsum(strip_costs)]).data
         self.total: float = self._before[-1]
+        self.unit_count = int(first_units[-1])
 
     def of(self, ranges: Iterable[range]) -> float:
         return sum(self._up_to(units.stop) - self._up_to(units.start) for units in ranges)

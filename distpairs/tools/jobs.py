@@ -36,7 +36,14 @@ from distpairs.jobs.options import PairJobOptions
 from distpairs.jobs.progress import duration
 from distpairs.mpi.world import World
 from distpairs.tools.boards import Board, Candidate, Work, estimate
-from distpairs.tools.workload import Workload, measured_seconds, workloads_of
+from distpairs.tools.cluster import Cluster, cost_growth, grown
+from distpairs.tools.workload import (
+    WholeJob,
+    Workload,
+    hash_seconds,
+    measured_seconds,
+    workloads_of,
+)
 
 SAMPLED_TASKS = 1 << 18
 PIPELINE_DEPTH = 200  # cycles from the start of a loop to its first result; an assumption
@@ -52,9 +59,16 @@ class PairJob:
 
     swept = ("units", "unroll")  # the last runs along a plot's axis
 
-    def __init__(self, kind: str, options: PairJobOptions) -> None:
-        self.workloads, self._setup_seconds = workloads_of(kind, options)
-        self._pairs = sum(workload.pairs for workload in self.workloads)
+    def __init__(self, kind: str, options: PairJobOptions, growth: float = 1) -> None:
+        """The job to predict has `growth` times the points of these options."""
+        self._kind, self._options, self._growth = kind, options, growth
+        self.workloads, self._read_seconds = workloads_of(kind, options)
+        self._pairs = sum(
+            one.repeats * replace(one.query, index=grown(one.query.index, growth)).pair_count
+            for one in self.workloads
+        )
+        self._seconds: list[float] = []  # of each workload, on the device here
+        self._whole: WholeJob | None = None
 
     def about(self) -> dict[str, str]:
         largest, query = self.workloads[0], self.workloads[0].query
@@ -62,17 +76,29 @@ class PairJob:
         return {
             "job": f"{self._pairs:.3g} pairs, {len(query.bins):,} bins, {query.precision}",
             "bits that the edges need": f"{point} of a coordinate, {edge} of a squared distance",
-            "reading and sorting": duration(self._setup_seconds),
         }
 
     def seconds_on(self, device: Device) -> float:
-        return sum(measured_seconds(workload, device) for workload in self.workloads)
+        self._seconds = [
+            measured_seconds(one, device) * cost_growth(one.query, one.tiling.kernel, self._growth)
+            for one in self.workloads
+        ]
+        return sum(self._seconds)
+
+    def spread_over(self, cluster: Cluster) -> dict[str, str]:
+        """Once it has been timed."""
+        reading, hashing = self._read_seconds, hash_seconds(self._options)
+        whole = self._whole = WholeJob(cluster, reading * self._growth, hashing * self._growth)
+        for workload, seconds in zip(self.workloads, self._seconds, strict=True):
+            whole.add(self._kind, self._options, workload, self._growth, seconds)
+        return whole.lines()
 
     def times(self, seconds: float, ranks: int) -> dict[str, str]:
-        whole = "whole job" + f" on {ranks:,} ranks" * (ranks > 1)
+        assert self._whole
+        label = "whole job" + f" on {ranks:,} ranks" * (ranks > 1)
         return {
             "counting": f"{duration(seconds)} ({self._pairs / seconds / 1e9:,.3g} Gpairs/s)",
-            whole: duration(self._setup_seconds + seconds / ranks),
+            label: duration(self._whole.seconds(seconds / sum(self._seconds))),
         }
 
     def size(self, design: PairDesign, board: Board) -> dict[str, str]:
@@ -169,6 +195,9 @@ class StencilJob:
 
     def about(self) -> dict[str, str]:
         return {"job": f"{self.updates:.3g} {self.unit} updates"}
+
+    def spread_over(self, cluster: Cluster) -> dict[str, str]:
+        return {}
 
     def times(self, seconds: float, ranks: int) -> dict[str, str]:
         rate = f"{self.updates / seconds / 1e6:,.1f} M{self.unit} updates/s"

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from distpairs.backends.discovery import bind_device
 from distpairs.jobs.kinds import KINDS
 from distpairs.mpi.world import World
 from distpairs.tools.boards import Board, Candidate, best, estimate, published_work, read_board
+from distpairs.tools.cluster import Cluster
 from distpairs.tools.jobs import STENCIL_JOBS, PairJob, published
 
 if TYPE_CHECKING:
@@ -18,14 +20,17 @@ Rows = list[tuple[str, ...]]  # of a printed table, with its heading first
 
 
 class Prediction:
-    """A job's time on its device here."""
+    """A job's time on its device here, and on a cluster of those."""
 
-    def __init__(self, kind: str, options: Any, ranks: int) -> None:
-        job = PairJob(kind, options) if KINDS[kind].queries else STENCIL_JOBS[kind](options)
+    def __init__(self, kind: str, options: Any, cluster: Cluster, growth: float = 1) -> None:
+        job = PairJob(kind, options, growth) if KINDS[kind].queries else STENCIL_JOBS[kind](options)
         with closing(bind_device(World(), options.devices, options.threads, options.bind)) as here:
-            self.job, self.ranks, self.seconds = job, ranks, job.seconds_on(here)
+            cluster = replace(cluster, device_room=here.room())
+            self.job, self.ranks, self.seconds = job, cluster.ranks, job.seconds_on(here)
         name = f"{here}, {here.threads} threads" if here.kind == "cpu" else str(here)
-        self.lines = job.about() | {"timed here": name} | job.times(self.seconds, ranks)
+        spread = job.spread_over(cluster)
+        times = job.times(self.seconds, self.ranks)
+        self.lines = job.about() | {"timed here": name} | times | spread
 
 
 class Sweep:

@@ -1,35 +1,46 @@
 """Scaling studies: a job's rate on ever more ranks, against the sum of their rates alone."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from distpairs.backends.discovery import bind_device
 from distpairs.base.errors import InputError, warn
-from distpairs.count.api import Labelled, Request
-from distpairs.engine.coordinator import Coordinator
-from distpairs.engine.pool import Pool
-from distpairs.engine.record import Record
-from distpairs.jobs.result import read_result
+from distpairs.base.host import forget_peak
+from distpairs.count.job import count
+from distpairs.count.options import CountOptions
+from distpairs.engine.sharded import MANY_POINTS
+from distpairs.jobs.context import Context
+from distpairs.jobs.progress import in_bytes
+from distpairs.jobs.result import Result, read_result
+from distpairs.jobs.run import run_job
 from distpairs.mpi.world import World
-from distpairs.tools.simulation import BINS, Overheads, Simulation
+from distpairs.pairs.bins import Bins
+from distpairs.pairs.index import Index
+from distpairs.pairs.kernel import PairKernel
+from distpairs.pairs.points import point_set
+from distpairs.pairs.query import Product, Query
+from distpairs.tools.cluster import READ_BY_ALL, Cluster, Spread
+from distpairs.tools.simulation import BINS, Overheads
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PHASES = ("read", "sort", "broadcast", "compile", "count", "reduce")
+PHASES = ("read", "prepare", "sort", "broadcast", "compile", "count", "reduce", "other")
 LIKE_LOADS = 1.25  # runs whose work for each unit of rate is within this factor are a weak series
 
 DeviceKey = tuple[str, int]  # a device's description, and its threads
 
 RADIUS = 108
 EDGES = np.linspace(0, 2 * RADIUS, BINS + 1)
+SAMPLED_POINTS = 1 << 18  # of a simulated job
 
 SIMULATED = "simulation"
 
@@ -40,6 +51,12 @@ class Run:
     phases: dict[str, float]
     devices: Sequence[DeviceKey]  # by rank
     rates_alone: Sequence[float]  # by rank, in pairs a second
+    counting_rates: Sequence[float] = ()  # the same, while they count
+    nodes: int = 1
+    network_bytes: float = math.nan
+    node_bytes: float = math.nan  # the peak of the fullest
+    near: float = 1.0  # the share of the pairs that are in tiles
+    read_by_all: bool = False
 
     @property
     def seconds(self) -> float:
@@ -58,9 +75,24 @@ class Run:
         return self.ideal_seconds / self.seconds
 
     @property
+    def counting_seconds(self) -> float:
+        return self.phases["count"] + self.phases.get("reduce", 0.0)
+
+    @property
     def counting_efficiency(self) -> float:
-        """Without the phases that come before the first tile is dealt."""
-        return self.ideal_seconds / (self.phases["count"] + self.phases.get("reduce", 0.0))
+        """Without the phases that come before the first tile is dealt, or after the last."""
+        return self.pairs / sum(self.counting_rates) / self.counting_seconds
+
+    def against(self, alone: Mapping[DeviceKey, "Run"]) -> "Run":
+        """With each device's rates from its one-rank run, where it has one."""
+        whole = {key: run.rate for key, run in alone.items()}
+        counting = {key: run.pairs / run.counting_seconds for key, run in alone.items()}
+        busy = self.rates_alone or [math.nan] * len(self.devices)
+        return replace(
+            self,
+            rates_alone=list(map(whole.get, self.devices, busy)),
+            counting_rates=list(map(counting.get, self.devices, busy)),
+        )
 
 
 Studies = dict[str, list[Run]]  # by name, in order of rising ranks
@@ -76,7 +108,7 @@ def read_sweep(paths: Sequence[Path]) -> Studies:
     runs = [_against(alone, run) for run in runs]
 
     studies: Studies = {}
-    repeated = [pairs for pairs, count in Counter(run.pairs for run in runs).items() if count > 1]
+    repeated = [pairs for pairs, times in Counter(run.pairs for run in runs).items() if times > 1]
     for pairs in repeated:
         name = "strong" if len(repeated) == 1 else f"strong, {pairs:.3g} pairs"
         studies[name] = [run for run in runs if run.pairs == pairs]
@@ -89,34 +121,76 @@ def read_sweep(paths: Sequence[Path]) -> Studies:
     return {name: series for name, series in studies.items() if series}
 
 
-def simulate(measured: Run, ranks: int, seconds: float, overheads: Overheads) -> Run:
-    """A job of ideally so many seconds, on copies of a measured run's ranks.
+def simulate(measured: Run, ranks: int, seconds: float, overheads: Overheads, link: float) -> Run:
+    """A job that ideally counts for so many seconds, on copies of a measured run's nodes.
 
-    Reading, sorting and broadcasting keep their measured time for each point.
+    What comes before the counting keeps its measured time for each point that a node handles.
+    The points fill a ball, with about the measured share of their pairs in reach.
     """
-    rates = list(islice(cycle(measured.rates_alone), ranks))
-    pairs = round(seconds * sum(rates))
+    devices = list(islice(cycle(measured.devices), ranks))
+    rates = list(islice(cycle(measured.counting_rates), ranks))
+    pairs, points = round(seconds * sum(rates)), math.sqrt(2 * measured.pairs)
     growth = math.sqrt(pairs / measured.pairs)
-    phases = {name: measured.phases.get(name, 0.0) * growth for name in PHASES[:3]}
-    phases["compile"] = measured.phases.get("compile", 0.0)
-    phases["count"] = Simulation(rates, pairs, overheads).run()
-    return Run(pairs, phases, list(islice(cycle(measured.devices), ranks)), rates)
+    cluster = Cluster(ranks, -(-ranks * measured.nodes // len(measured.devices)), link)
+    bins = Bins(EDGES * np.cbrt(max(measured.near, 1e-12)))
+    query = Query(Index([point_set(ball_of(SAMPLED_POINTS))]), [Product(0)], bins)
+    spread = Spread(
+        query,
+        PairKernel.of(query, range(1), range(1)),
+        points * growth / SAMPLED_POINTS,
+        cluster,
+        [pairs / rate for rate in rates],
+        measured.read_by_all,
+        overheads,
+    )
+
+    sorters = measured.nodes if points > MANY_POINTS else 1
+    readers = sorters if measured.read_by_all else 1
+    factors = dict.fromkeys(["read", "prepare"], growth * readers / spread.readers)
+    factors["sort"] = growth * sorters / (cluster.nodes if spread.has_owners else 1)
+    factors |= {"broadcast": growth * (not spread.has_owners), "compile": 1, "other": 1}
+    phases = {name: measured.phases.get(name, 0.0) * factor for name, factor in factors.items()}
+    phases["sort"] += spread.planning_seconds + spread.sending_seconds * spread.has_owners
+    phases["broadcast"] = max(phases["broadcast"], spread.sending_seconds * (not spread.has_owners))
+    phases["count"] = spread.counting_seconds
+    usage = cluster.nodes, spread.network_bytes, spread.node_bytes
+    return Run(pairs, phases, devices, rates, rates, *usage)
 
 
 def _read_run(path: Path) -> Run:
     result = read_result(path)
     if not result.timings.get("pairs") or "count" not in result.timings.get("phases", {}):
         raise InputError(f"{path} is not the result of a job that counted pairs")
-    devices = [(rank["device"], rank["threads"]) for rank in result.ranks]
-    rates = [rank["rate"] for rank in result.ranks]
-    return Run(result.timings["pairs"], result.timings["phases"], devices, rates)
+    return _run_of(result)
+
+
+def _run_of(result: Result) -> Run:
+    """Older results say nothing of memory or of the network."""
+    pairs, timed, ranks = result.timings["pairs"], result.timings["phases"], result.ranks
+    phases = {name: timed.get(name, 0.0) for name in PHASES}
+    phases["prepare"] += timed.get("regions", 0.0)
+    whole = result.timings.get("seconds", sum(timed.values()))
+    phases["other"] = max(whole - sum(phases.values()), 0.0)
+    peaks: dict[str, float] = defaultdict(float)
+    for rank in ranks:
+        peaks[rank.get("host", "")] += rank.get("peak_bytes") or math.nan
+    return Run(
+        pairs,
+        phases,
+        [(rank["device"], rank["threads"]) for rank in ranks],
+        [rank["rate"] for rank in ranks],
+        nodes=len(peaks),
+        network_bytes=sum(rank.get("network_bytes", math.nan) for rank in ranks),
+        node_bytes=max(peaks.values()),
+        near=min(sum(rank.get("pairs", pairs) for rank in ranks) / pairs, 1),
+        read_by_all=result.kind in READ_BY_ALL,
+    )
 
 
 def _against(alone: list[Run], run: Run) -> Run:
-    """With each device's rate from its one-rank run of the nearest size, where it has one."""
+    """Of a device's one-rank runs, that of the nearest size holds."""
     farthest_first = sorted(alone, key=lambda other: -abs(math.log(other.pairs / run.pairs)))
-    rates = {other.devices[0]: other.rate for other in farthest_first}
-    return replace(run, rates_alone=list(map(rates.get, run.devices, run.rates_alone)))
+    return run.against({other.devices[0]: other for other in farthest_first})
 
 
 def ball(pairs: float) -> np.ndarray:
@@ -124,10 +198,10 @@ def ball(pairs: float) -> np.ndarray:
     return ball_of(max(math.isqrt(int(2 * pairs)) + 1, 2))
 
 
-def ball_of(count: int) -> np.ndarray:
+def ball_of(size: int) -> np.ndarray:
     rng = np.random.default_rng(0)
-    points = rng.normal(size=(count, 3))
-    return points * (RADIUS * np.cbrt(rng.random(count)) / np.linalg.norm(points, axis=1))[:, None]
+    points = rng.normal(size=(size, 3))
+    return points * (RADIUS * np.cbrt(rng.random(size)) / np.linalg.norm(points, axis=1))[:, None]
 
 
 class Study:
@@ -154,7 +228,7 @@ class Study:
         def on(ranks: int, pairs: float | None = None) -> Run:
             rates = [self._alone[device].rate for device in self._devices[:ranks]]
             run = first if ranks == 1 else self._time(range(ranks), pairs or load * sum(rates))
-            return replace(run, rates_alone=rates)
+            return run.against(self._alone)
 
         weak = [on(ranks) for ranks in sizes]
         return {"strong": [weak[0], *(on(k, weak[0].pairs) for k in sizes[1:])], "weak": weak}
@@ -163,22 +237,25 @@ class Study:
         """The first runs compile the kernel, and find a job of the right length."""
         self._time([rank], 1e5)
         run = self._time([rank], 1e6)
-        while run.seconds < seconds / 20:
+        while run.counting_seconds < seconds / 20:
             run = self._time([rank], 4 * run.pairs)
-        return self._time([rank], run.rate * seconds)
+        return self._time([rank], run.pairs / run.counting_seconds * seconds)
 
     def _time(self, ranks: Sequence[int], pairs: float) -> Run:
-        def work(pool: Coordinator) -> Record:
-            Request(Labelled.of(ball(pairs), None, None), None, edges=EDGES).count_on(pool)
-            return pool.record
-
-        record, bind = None, ",".join(self._names[rank] for rank in ranks)
-        with self._world.only(ranks) as part:
+        """A whole `count` job, from a file to its result."""
+        run, bind = None, ",".join(self._names[rank] for rank in ranks)
+        with self._world.only(ranks) as part, TemporaryDirectory(prefix="distpairs-") as folder:
             if part is not None:
-                with Pool(None, self._threads, bind, part.comm) as pool:
-                    record = pool.run(work, share=False)
-        record = self._world.bcast(record, root=ranks[0])
-        return Run(record.pairs, record.phases, [self._devices[rank] for rank in ranks], [])
+                files = {"points": Path(folder, "ball.npy"), "output": Path(folder, "ball.h5")}
+                with part.together():
+                    if part.rank == 0:
+                        np.save(files["points"], ball(pairs))
+                given = files | {"bins": EDGES, "threads": self._threads, "bind": bind}
+                forget_peak()
+                result = run_job(count, CountOptions.parse(given), Context(part.comm), share=False)
+                run = _run_of(result) if part.rank == 0 else None
+        run = self._world.bcast(run, root=ranks[0])
+        return replace(run, devices=[self._devices[rank] for rank in ranks])
 
 
 def columns_of(studies: Studies) -> dict[str, list[Any]]:
@@ -194,6 +271,9 @@ def columns_of(studies: Studies) -> dict[str, list[Any]]:
             "efficiency": run.efficiency,
             "counting_efficiency": run.counting_efficiency,
             **{phase: run.phases.get(phase, 0.0) for phase in PHASES},
+            "nodes": run.nodes,
+            "network_bytes": run.network_bytes,
+            "node_bytes": run.node_bytes,
         }
         for name, series in studies.items()
         for run in series
@@ -203,11 +283,19 @@ def columns_of(studies: Studies) -> dict[str, list[Any]]:
 
 def printed_rows(columns: dict[str, list[Any]]) -> list[tuple[str, ...]]:
     headings = {"pairs_per_second": "pairs/s", "counting_efficiency": "counting"}
-    formats = {"study": "", "ranks": ",", "pairs": ".2e", "pairs_per_second": ".2e"}
+    headings |= {"network_bytes": "network", "node_bytes": "memory"}
+    formats = {"study": "", "ranks": ",", "nodes": ",", "pairs": ".2e", "pairs_per_second": ".2e"}
     formats |= {"efficiency": ".1%", "counting_efficiency": ".1%", "speedup": ",.2f"}
+
+    def cell(key: str, value: Any) -> str:
+        if key.endswith("_bytes"):
+            return "?" if math.isnan(value) else in_bytes(value)
+        return format(value, formats.get(key, ".3f"))
+
     cells = [
-        [headings.get(key, key), *(format(value, formats.get(key, ".3f")) for value in values)]
+        [headings.get(key, key), *(cell(key, value) for value in values)]
         for key, values in columns.items()
+        if key not in PHASES or any(values)
     ]
     return list(zip(*cells, strict=True))
 

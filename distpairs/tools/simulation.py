@@ -9,7 +9,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
@@ -48,6 +48,10 @@ class Overheads:
     partial_bytes: int = 8 * BINS
     latency_seconds: float = 1e-3  # each way, with the receiver's wait
     launch_seconds: float = 0.5e-3  # that a device loses on every tile range
+
+    def with_partials_of(self, nbytes: int) -> "Overheads":
+        seconds = self.partial_seconds * max(nbytes / self.partial_bytes, 0.5)
+        return replace(self, partial_seconds=seconds, partial_bytes=nbytes)
 
 
 def measure_overheads(world: World) -> Overheads:
@@ -100,7 +104,7 @@ class _Rank:
 
 
 class Simulation:
-    """The counting of evenly costly tiles. A rank behaves as engine/worker.py does."""
+    """The counting of one query. A rank behaves as engine/worker.py does."""
 
     def __init__(
         self,
@@ -109,14 +113,20 @@ class Simulation:
         overheads: Overheads,
         duration: Duration | None = None,
         clock: Callable[[], float] = time.thread_time,
+        units: tuple[Costs, Sequence[int]] | None = None,
     ) -> None:
-        """The time that the scheduler itself takes, by `clock`, is added to rank 0's."""
+        """The time that the scheduler itself takes, by `clock`, is added to rank 0's.
+
+        `units` are their costs and the ranks' homes. Without them, there are evenly costly tiles.
+        """
         self._overheads, self._clock, self._random = overheads, clock, random.Random(0)
         self._duration = duration or (lambda rank, pairs, start: pairs / rates[rank])
         tiles = max(round(pairs / TILE_PAIRS), 1)
-        self._costs = Costs(np.array([0, tiles]), np.array([pairs]))
-        self._missing = UnitSet([range(tiles)])
-        self._scheduler = Scheduler(self._costs, self._missing, len(rates))
+        self._costs, homes = units or (Costs(np.array([0, tiles]), np.array([pairs])), ())
+        self._missing = UnitSet([range(self._costs.unit_count)])
+        self._scheduler = Scheduler(self._costs, self._missing, len(rates), homes)
+        self.dealt: list[list[range]] = [[] for _ in rates]
+        self.partials = 0
         for rank, rate in enumerate(rates):  # guessed within a factor of two
             self._scheduler.join(rank, rate * 2 ** self._random.uniform(-1, 1))
         self._partial_seconds = functools.partial(
@@ -151,6 +161,7 @@ class Simulation:
         self._now += self._overheads.request_seconds * 3 / 4
         self._scheduler.finish(rank, seconds, self._now)
         if partial:
+            self.partials += 1
             self._now += self._overheads.partial_seconds
             entered = self._scheduler.welcomes_partial(rank) and self._missing.take(partial)
             self._scheduler.settle(rank, entered)
@@ -159,6 +170,7 @@ class Simulation:
         heapq.heappush(self._events, (when, next(self._tickets), happen, arguments))
 
     def _receive(self, now: float, rank: int, tiles: range) -> None:
+        self.dealt[rank].append(tiles)
         self._ranks[rank].inbox.append(tiles)
         if len(self._ranks[rank].inbox) == 1:
             self._start(now, rank)

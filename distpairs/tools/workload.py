@@ -1,10 +1,11 @@
-"""A job's queries as the devices would get them, found without counting them."""
+"""A job's queries as the devices would get them, found without counting them, and their phases."""
 
+import hashlib
 import math
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,15 +14,22 @@ from distpairs.backends.device import Device
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import InputError
 from distpairs.engine.pool import Pool
+from distpairs.engine.sharded import Distributor
 from distpairs.engine.units import Costs
+from distpairs.io.paths import split_member
 from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.options import PairJobOptions
+from distpairs.jobs.progress import duration, in_bytes
 from distpairs.pairs.grid import as_counted
+from distpairs.pairs.index import Index
 from distpairs.pairs.query import Query
 from distpairs.pairs.sorting import Sorter
 from distpairs.pairs.tiles import Tiling, tiling_of
+from distpairs.tools.cluster import READ_BY_ALL, Cluster, Spread
 
 TIMED_RANGES, TIMED_SECONDS = 12, 1.0
+HASHED_BYTES = 1 << 25
+HAVE_FRAMES = ("rdf", "scatter")
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class Workload:
     repeats: float  # the pairs of them all, over its own
     tiling: Tiling
     costs: Costs
+    alike: int  # how many there are
+    sort_seconds: float  # of one
 
     @property
     def pairs(self) -> float:
@@ -52,7 +62,7 @@ class Workload:
 
 
 def workloads_of(kind: str, options: PairJobOptions) -> tuple[list[Workload], float]:
-    """The largest first, and the seconds that reading and sorting take here."""
+    """The largest first, and the seconds that reading takes here."""
     stated = KINDS[kind].load("queries")
     with Pool(options.devices, options.threads, options.bind) as pool:
         started = time.perf_counter()
@@ -65,17 +75,32 @@ def workloads_of(kind: str, options: PairJobOptions) -> tuple[list[Workload], fl
         raise InputError("this job counts no pairs, so there is nothing to predict")
     for group in alike.values():
         repeats = sum(query.pair_count for query in group) / group[0].pair_count
-        started = time.perf_counter()
-        workloads.append(_sorted(as_counted(group[0]), repeats, threads))
-        seconds += (time.perf_counter() - started) * len(group)
+        workloads.append(_sorted(as_counted(group[0]), repeats, len(group), threads))
     return sorted(workloads, key=lambda workload: -workload.pairs), seconds
 
 
-def _sorted(query: Query, repeats: float, threads: int) -> Workload:
+def _sorted(query: Query, repeats: float, alike: int, threads: int) -> Workload:
+    started = time.perf_counter()
     with ThreadPoolExecutor(threads) as executor:
         tiling = tiling_of(query, sorter := Sorter(executor, threads))
         costs = Costs(tiling.strips["first_tile"], tiling.strip_costs(sorter))
-    return Workload(query, repeats, tiling, costs)
+    return Workload(query, repeats, tiling, costs, alike, time.perf_counter() - started)
+
+
+def hash_seconds(options: PairJobOptions) -> float:
+    """For the record of a job's inputs, which rank 0 makes beside all else."""
+    started = time.thread_time()
+    hashlib.sha256(bytes(HASHED_BYTES))
+    files = {split_member(path)[0] for path in options.input_paths()}
+    nbytes = sum(file.stat().st_size for file in files if file.is_file())
+    return (time.thread_time() - started) * nbytes / HASHED_BYTES
+
+
+def owned_sort_seconds(index: Index, options: PairJobOptions) -> float:
+    """What one process here takes to send its points to their shards, and to sort those."""
+    with Pool(options.devices, options.threads, options.bind) as pool:
+        pool.run(lambda opened: Distributor(opened.roster, options.memory).hold(index))
+    return pool.record.phases["sort"]
 
 
 def measured_seconds(workload: Workload, device: Device) -> float:
@@ -99,6 +124,60 @@ def measured_seconds(workload: Workload, device: Device) -> float:
         if seconds > TIMED_SECONDS or sum(map(len, ranges)) == len(everything):
             return workload.repeats * seconds * total / costs.of(ranges)
         cost *= min(max(1.3 * TIMED_SECONDS / seconds, 2), 10)
+
+
+class WholeJob:
+    """A job's phases on a cluster of nodes like this one, with its traffic and its memory."""
+
+    def __init__(self, cluster: Cluster, read_seconds: float, hash_seconds: float) -> None:
+        self._cluster, self._read_seconds, self._hash_seconds = cluster, read_seconds, hash_seconds
+        self.phases = {"read": read_seconds} | dict.fromkeys(["plan", "send", "sort", "count"], 0.0)
+        self.network_bytes = self.node_bytes = 0.0
+        self.has_owners = False
+
+    def add(
+        self, kind: str, options: PairJobOptions, workload: Workload, growth: float, seconds: float
+    ) -> None:
+        """One device would count the workload in these seconds."""
+        cluster, alike, phases = self._cluster, workload.alike, self.phases
+        query, sort = workload.query, workload.sort_seconds
+        # Frames are dealt whole, so each is a job of one rank.
+        is_dealt = kind in HAVE_FRAMES and alike >= cluster.ranks > 1
+        own = replace(cluster, ranks=1, nodes=1) if is_dealt else cluster
+        alone = [seconds / alike] * own.ranks
+        spread = Spread(query, workload.tiling.kernel, growth, own, alone, kind in READ_BY_ALL)
+        if spread.has_owners:  # ranks route the rows that they read, and sort those that they own
+            owned = owned_sort_seconds(query.index, options)
+            sort = max(owned - sort, 0) / spread.readers + min(owned, sort) / own.nodes
+        turns = -(-alike // cluster.ranks) if is_dealt else alike
+        phases["read"] = min(phases["read"], self._read_seconds / spread.readers)
+        phases["plan"] += turns * spread.planning_seconds
+        phases["send"] += turns * spread.sending_seconds
+        phases["sort"] += (alike / cluster.nodes if is_dealt else alike) * sort * growth
+        phases["count"] += turns * spread.counting_seconds
+        self.network_bytes += alike * spread.network_bytes
+        at_once = cluster.ranks_a_node if is_dealt else 1
+        self.node_bytes = max(self.node_bytes, at_once * spread.node_bytes)
+        self.has_owners |= spread.has_owners
+
+    def seconds(self, slowness: float = 1) -> float:
+        """On devices that take so many times as long to count."""
+        return max(
+            sum(self.phases.values()) + (slowness - 1) * self.phases["count"], self._hash_seconds
+        )
+
+    def lines(self) -> dict[str, str]:
+        phases = (f"{name} {duration(time)}" for name, time in self.phases.items() if time)
+        held = "shared out among owners" if self.has_owners else "whole"
+        lines = {
+            "its phases": ", ".join(phases),
+            "memory of a node": f"{in_bytes(self.node_bytes)}, with the points {held}",
+        }
+        if self._hash_seconds > sum(self.phases.values()):
+            lines["its phases"] += f"; rank 0 hashes the files for {duration(self._hash_seconds)}"
+        nodes = self._cluster.nodes
+        network = f"{in_bytes(self.network_bytes)} between {nodes:,} nodes"
+        return lines | ({"network": network} if nodes > 1 else {})
 
 
 def _bits(largest: float, step: float) -> int:

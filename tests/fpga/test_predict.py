@@ -131,7 +131,7 @@ JOBS = {
     [
         ("a trial on a piece", [847 * 846 // 2, 4096 * 4095 // 2]),  # 800, and their ties
         ("frames", [n * (n - 1) // 2 for n in (500, 600, 700)]),
-        ("two queries", [900 * 899 // 2, 1900 * 1899 // 2]),
+        ("two queries", [900 * 899 // 2, 900 * 1000 + 1000 * 999 // 2]),
     ],
 )
 def test_a_job_is_predicted_with_the_queries_that_it_counts(name, pairs, command, monkeypatch):
@@ -142,13 +142,19 @@ def test_a_job_is_predicted_with_the_queries_that_it_counts(name, pairs, command
     rng = np.random.default_rng(0)
     Path("frames.xyz").write_text("".join(frame(30 * rng.random((n, 3))) for n in (500, 600, 700)))
     Path("job.toml").write_text(JOBS[name] + '\ndevices = "cpu"')
-    counted, count = [], Coordinator.count
+    counted, count, count_frames = [], Coordinator.count, Coordinator.count_frames
 
-    def spy(pool, query, **more):
+    def spy(pool, query, *more, **named):
         counted.append(query)
-        return count(pool, query, **more)
+        return count(pool, query, *more, **named)
+
+    def spy_on_frames(pool, frames, *more):
+        with frames.source.reader() as read:
+            counted.extend(frames.query_of(k, read(k)) for k in range(len(frames.source)))
+        return count_frames(pool, frames, *more)
 
     with monkeypatch.context() as patch:
+        patch.setattr(Coordinator, "count_frames", spy_on_frames)
         patch.setattr(Coordinator, "count", spy)
         command("run job.toml")
     assert list(dict.fromkeys(query.pair_count for query in counted)) == pairs

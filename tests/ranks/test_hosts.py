@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from queries import query_of
 from ranks import test_launched
 from ranks.test_launched import COUNT, OFTEN, POINTS, finish, send, start, wait_for
 from ranks.workloads import cloud, one_set, true_counts
@@ -16,6 +17,11 @@ from scipy.spatial import cKDTree
 
 from distpairs.engine import checkpoint
 from distpairs.jobs.result import read_result
+from distpairs.pairs.bins import Bins
+from distpairs.pairs.kernel import PairKernel
+from distpairs.pairs.points import point_set
+from distpairs.pairs.query import Product
+from distpairs.tools.cluster import Cluster, Spread
 
 TESTS = Path(__file__).parents[1]
 OWNED = [*COUNT, "--memory", "30kB"]
@@ -86,6 +92,12 @@ def test_counts_and_the_bytes_that_cross(flags):
         assert rank["network_bytes"] <= metered < 1.1 * rank["network_bytes"] + 2e6
         assert 30e6 < rank["peak_bytes"] < 300e6
     assert (result.ranks[0]["network_bytes"] > 1e5) == bool(flags)  # only owners send it points
+
+    query = query_of([point_set(points)], [Product(0)], Bins(edges), box=np.ones(3))
+    cluster = Cluster(3, 3, memory=3e6 if flags else np.inf)
+    model = Spread(query, PairKernel.of(query, range(1), range(1)), 1, cluster, [3.0] * 3)
+    measured = sum(rank["network_bytes"] for rank in result.ranks)
+    assert 1 / 2 < model.network_bytes / measured < 2
 
 
 def test_a_killed_job_resumes_on_other_hosts():

@@ -52,18 +52,41 @@ def test_a_sweep_with_no_run_alone_says_what_stands_in(capsys):
 
 
 def test_a_simulation_is_labelled_and_scales_the_sort_with_the_points(capsys):
-    sweep = result("cpu", 1e10, 9.9, sort=0.1)
+    sweep = result("cpu", 1e10, 10, sort=0.1)
     row = scale(sweep, "--simulate", "4", "--simulated-seconds", "10")["simulation", 4]
     assert (row["pairs"], row["sort"]) == (4e10, 0.2)
     assert 10 < row["count"] < 10.5
     assert "simulation rows were not run" in capsys.readouterr().out
 
 
+def test_a_results_whole_time_traffic_and_memory_count():
+    def on_hosts(hosts, phases, seconds):
+        usage = {"device": "cpu", "threads": 1, "rate": 1e9, "peak_bytes": 5, "network_bytes": 7}
+        timings = {"pairs": 10**10, "phases": phases, "seconds": seconds}
+        ranks = [usage | {"host": host} for host in hosts]
+        Result("xi", {}, timings=timings, ranks=ranks).write(f"{hosts}.h5")
+        return f"{hosts}.h5"
+
+    phases = {"regions": 1, "prepare": 2, "count": 2, "expect": 0.5}
+    row = scale(on_hosts("a", {"count": 6}, 9), on_hosts("aab", phases, 6))["strong", 3]
+    assert (row["seconds"], row["prepare"], row["other"]) == (6, 3, 1)
+    assert (row["efficiency"], row["counting_efficiency"]) == pytest.approx((0.5, 1))
+    assert (row["nodes"], row["network_bytes"], row["node_bytes"]) == (2, 21, 10)
+
+
+def test_a_large_simulated_job_is_sorted_by_every_node():
+    sweep = result("gpu", 2e12, 1, sort=1)  # of 2e6 points
+    row = scale(sweep, "--simulate", "16", "--simulated-seconds", "6.25")["simulation", 16]
+    assert row["pairs"] == 2e14
+    assert 10 / 16 < row["sort"] < 3
+    assert row["network_bytes"] > 2e7 * 28 * 15 / 16
+
+
 def test_jobs_of_its_own_give_a_table_and_a_plot():
     rows = scale("--seconds", "0.05", "--devices", "cpu", "--plot", "scaling.png")
     assert list(rows) == [("strong", 1), ("weak", 1)]
     row = rows["weak", 1]
-    assert row["pairs"] > 1e5 and row["count"] > 0 and row["sort"] > 0
+    assert row["pairs"] > 1e5 and row["count"] > 0 and row["sort"] > 0 and row["read"] > 0
     assert row["pairs_per_second"] == pytest.approx(row["pairs"] / sum(row[k] for k in PHASES))
     assert Path("scaling.png").read_bytes().startswith(b"\x89PNG")
 
@@ -89,6 +112,7 @@ def test_a_study_sizes_its_jobs_by_each_devices_rate_alone(monkeypatch):
     [
         ("--ranks 1 4", "mpiexec -n 4"),
         ("--plot scaling.doc", ".png"),
+        ("--network 10", "--simulate"),
         ("--csv nowhere/scaling.csv", "no folder"),
         ("empty.h5", "not the result of a job that counted pairs"),
         ("empty.h5 --csv empty.h5", "overwrite"),
