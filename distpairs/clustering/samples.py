@@ -12,6 +12,7 @@ from distpairs.clustering.catalogues import Catalogue
 from distpairs.clustering.options import CorrelationOptions
 from distpairs.mpi.team import CHUNK_ROWS, Team
 from distpairs.pairs.points import PointSet
+from distpairs.pairs.sorting import Sorter
 
 Pairing = tuple[PointSet, PointSet]  # a set with itself stands for the pairs within it
 
@@ -98,30 +99,27 @@ def _divide(
     kept = sets * (1 if slices is None else slice_count)
     groups = np.empty(len(points), np.min_scalar_type(kept + sets))
     own, _ = team.own_rows(len(points))
-    # Sets are dealt in chunks of the rows of all ranks, and so do not depend on the shares.
-    starts = range(own.start // CHUNK_ROWS * CHUNK_ROWS, own.stop, CHUNK_ROWS)
-    chunks = [
-        slice(max(at - own.start, 0), min(at + CHUNK_ROWS, own.stop) - own.start) for at in starts
-    ]
+    cycle_of_sets = np.arange(CHUNK_ROWS + sets) % sets
 
-    def deal(start: int, rows: slice) -> np.ndarray:
-        whole = np.arange(start, min(start + CHUNK_ROWS, points.size))
-        group = np.random.default_rng([seed, start]).permutation(whole % sets)
-        group = group[own.start + rows.start - start : own.start + rows.stop - start]
+    def dealt(start: int) -> np.ndarray:
+        """Sets are dealt in chunks of the rows of all ranks, and so do not depend on the shares."""
+        in_turn = cycle_of_sets[start % sets :][: min(CHUNK_ROWS, points.size - start)]
+        return np.random.default_rng([seed, start]).permutation(in_turn)
+
+    def deal(part: range) -> np.ndarray:
+        rows, first = slice(part.start, part.stop), own.start + part.start
+        starts = range(first - first % CHUNK_ROWS, first + len(part), CHUNK_ROWS)
+        group = np.concatenate([*map(dealt, starts)])[first % CHUNK_ROWS :][: len(part)]
         if slices is not None:
             group += sets * slices[rows].astype(int)
         groups[rows] = group
-        return np.bincount(group, minlength=kept + sets)[:kept]
+        return np.bincount(group, minlength=kept + sets)
 
-    sizes = np.array([*team.map(deal, starts, chunks)], int).reshape(-1, kept)  # [chunk, group]
-    bounds = np.append(0, sizes.sum(axis=0).cumsum())
-    order = np.empty(bounds[-1], np.uint32)
-
-    def sort(rows: slice, counts: np.ndarray, firsts: np.ndarray) -> None:
-        places = (firsts - (counts.cumsum() - counts)).repeat(counts) + np.arange(counts.sum())
-        order[places] = rows.start + groups[rows].argsort(kind="stable")[: len(places)]
-
-    list(team.map(sort, chunks, sizes, bounds[:-1] + sizes.cumsum(axis=0) - sizes))
+    sorter = Sorter(team, team.count)
+    runs = sorter.parts(range(len(points)), least=CHUNK_ROWS)
+    sizes = np.array([*team.map(deal, runs)], int).reshape(-1, kept + sets)  # [run, group]
+    bounds = np.append(0, sizes.sum(axis=0)[:kept].cumsum())
+    order = sorter.order(groups, runs, sizes)[: bounds[-1]]
     ordered = points.mapped(lambda column: team.take(column, order))
     totals = np.sum(team.world.meet(np.diff(bounds)), axis=0).tolist()
     parts = [

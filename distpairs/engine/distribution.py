@@ -4,10 +4,12 @@ Rows go straight to the owners of their shards, a round at a time, so that few a
 """
 
 import math
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -30,6 +32,12 @@ from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.kernel import sample_of
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.sorting import UNWEIGHTED, Sorter, classes_of, span_of
+
+T = TypeVar("T")
+
+# Small shards make short launches, and at the end of each a GPU waits for its last tiles.
+FULL_LAUNCH_POINTS, SHORT_LAUNCH_BLOCK = 1 << 23, 2048
+PAGE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -110,12 +118,17 @@ def distribute(
     routes = [_Route(points, index.box, planes, shards, team, sorter) for points in index.sets]
     firsts, domains = np.arange(world.size + 1) * shards // world.size, len(planes) // shards
     made: list[tuple[Address, Domains]] = []
-    for turn in range(np.diff(firsts).max()):
-        numbers = np.where(firsts[:-1] + turn < firsts[1:], firsts[:-1] + turn, -1)
-        sets = [route.exchange(numbers) for route in routes]
+    turns = firsts[:-1] + np.arange(np.diff(firsts).max())[:, None]
+    turns = np.where(turns < firsts[1:], turns, -1)
+    packs = _ahead(lambda numbers: [route.pack(numbers) for route in routes], turns)
+    block_size = index.block_size
+    if not for_cpu and index.size < shards * FULL_LAUNCH_POINTS:
+        block_size = min(block_size, SHORT_LAUNCH_BLOCK)
+    for numbers in turns:
+        sets = [own.mapped(partial(world.exchange, counts=counts)) for own, counts in next(packs)]
         if (number := int(numbers[world.rank])) >= 0:
             shard = _sorted(
-                Index(sets, index.box, (), index.block_size),
+                Index(sets, index.box, (), block_size),
                 range(number * domains, (number + 1) * domains),
                 classes,
                 sorter,
@@ -143,9 +156,9 @@ class _Route:
         sorter: Sorter,
     ) -> None:
         self._points, self._source = points, points.as_struct()
-        self._world, self._sorter = team.world, sorter
+        self._sorter = sorter
         self._each = len(planes) // shards  # domains in a shard
-        self._parts = sorter.parts(range(len(points)), least=1 << 16)
+        parts = sorter.parts(range(len(points)), least=1 << 16)
         self._domains = np.empty(len(points), np.uint16)
         tree = box_struct(box), planes, len(planes).bit_length() - 1
         first_row = team.own_rows(len(points))[0].start
@@ -156,32 +169,41 @@ class _Route:
             call("find_domains", self._source, *tree, *ends, self._domains, sizes)
             return sizes.reshape(shards, -1).sum(axis=1)
 
-        found = sorter.run([partial(find, rows) for rows in self._parts])
-        self._sizes = np.array(found, np.int64).reshape(-1, shards)  # [part, shard]
+        found = sorter.run([partial(find, rows) for rows in parts])
+        sizes = np.array(found, np.int64).reshape(-1, shards)  # [part, shard]
+        order = sorter.order(self._domains, parts, sizes, self._each.bit_length() - 1)
+        # Of each shard, and then none, for the number -1.
+        self._rows = np.split(order, sizes.sum(axis=0).cumsum())
 
-    def exchange(self, numbers: np.ndarray) -> PointSet:
-        """Sends each rank the shard of its number, if that is not -1. Labels tell domains too."""
-        points, wanted = self._points, numbers[numbers >= 0]
-        sizes = self._sizes[:, wanted]
-        places = np.full(self._sizes.shape, -1)
-        places[:, wanted] = sizes.T.cumsum().reshape(sizes.T.shape).T - sizes
+    def pack(self, numbers: np.ndarray) -> tuple[PointSet, list[int]]:
+        """The rows of these shards in turn, and how many each has. Labels tell domains too."""
+        points, rows = self._points, np.concatenate([self._rows[k] for k in numbers])
         packed = replace(
-            points.mapped(lambda column: np.empty((sizes.sum(), *column.shape[1:]), column.dtype)),
-            labels=np.empty(sizes.sum(), np.int32),
+            points.mapped(lambda column: np.empty((len(rows), *column.shape[1:]), column.dtype)),
+            labels=np.empty(len(rows), np.int32),
             label_count=self._each * points.label_count,
         )
         words = 0 if points.bits is None else points.bits.shape[1]
-        layout = self._each.bit_length() - 1, points.label_count, words
-        pack = partial(call, "pack_points", self._source, self._domains, *layout)
+        given = self._source, self._domains, self._each, points.label_count, words, rows
         self._sorter.run(
             [
-                partial(pack, rows.start, rows.stop, place.copy(), packed.as_struct())
-                for rows, place, size in zip(self._parts, places, sizes, strict=True)
-                if size.any()
+                partial(call, "pack_points", *given, part.start, part.stop, packed.as_struct())
+                for part in self._sorter.parts(range(len(rows)), least=1 << 16)
             ]
         )
-        counts = (self._sizes.sum(axis=0)[numbers] * (numbers >= 0)).tolist()
-        return packed.mapped(partial(self._world.exchange, counts=counts))
+        return packed, [len(self._rows[k]) for k in numbers]
+
+
+def _ahead(work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """`map`, with a thread at work on the next item while the caller has this one."""
+    with ThreadPoolExecutor(1, "distpairs-pack") as thread:
+        coming = []
+        for item in items:
+            coming.append(thread.submit(work, item))
+            if coming[1:]:
+                yield coming.pop(0).result()
+        while coming:
+            yield coming.pop().result()
 
 
 def _sorted(
@@ -193,6 +215,10 @@ def _sorted(
     blocks["domain"] += domains.start
     shard = Shard(cut.sizes)
     if gpu_index.suits(device, cut):
+        # Threads map fresh pages much sooner than one copy from the GPU would.
+        pages = shard.buffer[::PAGE_BYTES]
+        parts = sorter.parts(range(len(pages)), least=512)
+        sorter.run([partial(np.copyto, pages[part.start : part.stop], 0) for part in parts])
         gpu_index.fill(device, shard, cut)
         for piece, made in zip(shard.pieces().values(), device.resident.pop(shard), strict=True):
             device.download(made, piece)

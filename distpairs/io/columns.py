@@ -98,24 +98,26 @@ class Table(ABC):
 
         An empty, NaN or infinite cell is an error; with `missing`, an empty or NaN cell is NaN.
         """
-        if columns:
-            require_memory(8 * len(columns) * self.rows(columns[0]), f"reading {self.source}")
+        expected = self.rows(columns[0]) if columns else 0
+        require_memory(8 * len(columns) * expected, f"reading {self.source}")
         masks = [self._mask(column) for column in columns]
-        values = np.empty((0, len(columns)))
+        values, stop = np.empty((expected, len(columns))), 0
         for block in self._kept_blocks(columns, text=False):
-            start = len(values)
-            values.resize((start + len(block[0]), len(columns)), refcheck=False)  # no copy
+            start, stop = stop, stop + len(block[0])
+            if stop > len(values):
+                values.resize((stop, len(columns)), refcheck=False)  # no copy
             for k, (cells, mask) in enumerate(zip(block, masks, strict=True)):
-                values[start:, k] = cells
-                for hidden in (np.ma.getmask(cells), mask[start : len(values)]):
+                values[start:stop, k] = cells
+                for hidden in (np.ma.getmask(cells), mask[start:stop]):
                     if hidden.any():
-                        values[start:, k][hidden] = np.nan
-            bad = np.isinf(values[start:]) if missing else ~np.isfinite(values[start:])
+                        values[start:stop, k][hidden] = np.nan
+            bad = np.isinf(values[start:stop]) if missing else ~np.isfinite(values[start:stop])
             if bad.any():
                 row, k = np.argwhere(bad)[0] + (start, 0)
                 fault = "empty or NaN" if np.isnan(values[row, k]) else "infinite"
                 place = self.where(row, columns[k])
                 raise InputError(f"{place}: the value is {fault}, and must be a finite number")
+        values.resize((stop, len(columns)), refcheck=False)
         return values
 
     def text(self, column: int) -> np.ndarray:

@@ -26,8 +26,10 @@ class Team(ThreadPoolExecutor):
         super().__init__(threads, "distpairs-team")
         self.count, self.world = threads, world or World()
 
-    def each_chunk(self, work: Callable[[slice], T], rows: int, size: int = CHUNK_ROWS) -> list[T]:
+    def each_chunk(self, work: Callable[[slice], T], rows: int, size: int = 0) -> list[T]:
         """The results in order; of several failures, the one in the earliest rows is raised."""
+        # With short chunks, many threads would mostly wait for the interpreter's lock.
+        size = size or min(max(rows // (4 * self.count), CHUNK_ROWS), self.count * CHUNK_ROWS)
         chunks = [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
         return [work(chunks[0])] if len(chunks) == 1 else list(self.map(work, chunks))
 

@@ -175,6 +175,21 @@ class Sorter:
         each = self._executor.map if self._executor and threaded and len(jobs) > 1 else map
         return list(each(self._do, jobs))
 
+    def order(
+        self, keys: np.ndarray, parts: Sequence[range], sizes: np.ndarray, shift: int = 0
+    ) -> np.ndarray:
+        """The stable order of `keys >> shift`, given how many of each key each part has."""
+        totals, order = sizes.sum(axis=0), np.empty(len(keys), np.uint32)
+        firsts = np.pad(totals.cumsum() - totals + sizes.cumsum(axis=0) - sizes, [(0, 0), (0, 8)])
+        place = partial(call, "place_rows", keys, keys.itemsize, shift)
+        self.run(
+            [
+                partial(place, p.start, p.stop, row, order)
+                for p, row in zip(parts, firsts, strict=True)
+            ]
+        )
+        return order
+
     def count_exponents(self, points: PointSet) -> np.ndarray:
         parts = self.parts(range(len(points)), least=1 << 16)
         return self._tally("count_exponents", points.as_struct(), parts, EXPONENTS).sum(axis=0)

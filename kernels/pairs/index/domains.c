@@ -23,30 +23,34 @@ void find_domains(const Source *source, const Box *box, const Plane *planes, i64
   }
 }
 
-// Copies rows into contiguous columns, with labels that tell the domain too. `next` holds the place
-// of each shard's next row, or -1 to leave its points out. A shard has 2^shift domains.
-void pack_points(const Source *source, const uint16_t *domains, i64 shift, i64 label_count,
-                 i64 bit_words, i64 start, i64 stop, i64 *next, const Source *packed) {
-  while (start < stop) {
-    i64 rows[AT_ONCE], count = 0;
-    for (; start < stop && count < AT_ONCE; start++)
-      rows[count] = start, count += next[domains[start] >> shift] >= 0;
-    for (i64 k = 0; k < count; k++) {
-      __builtin_prefetch(source->xyz + rows[k] * source->row_stride);
-      if (source->weights) __builtin_prefetch(source->weights + rows[k] * source->weight_stride);
-    }
-    for (i64 k = 0; k < count; k++) {
-      const i64 row = rows[k], place = next[domains[row] >> shift]++;
-      const char *xyz = source->xyz + row * source->row_stride;
-      for (int axis = 0; axis < 3; axis++)
-        memcpy((double *)packed->xyz + 3 * place + axis, xyz + axis * source->axis_stride, 8);
-      if (source->weights) ((double *)packed->weights)[place] = given_weight(source, row);
-      for (i64 word = 0; word < bit_words; word++)
-        ((u64 *)packed->bits)[place * bit_words + word] = source->bits[row * bit_words + word];
-      const i64 domain = domains[row] & ((1 << shift) - 1);
-      ((i32 *)packed->labels)[place] =
-          (i32)(domain * label_count + (source->labels ? source->labels[row] : 0));
-    }
+// One step of a counting sort by `keys >> shift`. `next` holds the place of each key's next row.
+void place_rows(const void *keys, i64 key_bytes, i64 shift, i64 start, i64 stop, i64 *next,
+                u32 *order) {
+  for (i64 row = start; row < stop; row++) {
+    const u32 key = key_bytes == 1   ? ((const uint8_t *)keys)[row]
+                    : key_bytes == 2 ? ((const uint16_t *)keys)[row]
+                                     : ((const u32 *)keys)[row];
+    order[next[key >> shift]++] = (u32)row;
+  }
+}
+
+// Copies rows into contiguous columns, with labels that tell the domain too, among a shard's
+// `each`.
+void pack_points(const Source *source, const uint16_t *domains, i64 each, i64 label_count,
+                 i64 bit_words, const u32 *rows, i64 start, i64 stop, const Source *packed) {
+  for (i64 place = start; place < stop; place++) {
+    const i64 row = rows[place], ahead = rows[MIN(place + 16, stop - 1)];
+    __builtin_prefetch(source->xyz + ahead * source->row_stride);
+    if (source->weights) __builtin_prefetch(source->weights + ahead * source->weight_stride);
+    __builtin_prefetch(domains + ahead);
+    const char *xyz = source->xyz + row * source->row_stride;
+    for (int axis = 0; axis < 3; axis++)
+      memcpy((double *)packed->xyz + 3 * place + axis, xyz + axis * source->axis_stride, 8);
+    if (source->weights) ((double *)packed->weights)[place] = given_weight(source, row);
+    for (i64 word = 0; word < bit_words; word++)
+      ((u64 *)packed->bits)[place * bit_words + word] = source->bits[row * bit_words + word];
+    ((i32 *)packed->labels)[place] = (i32)((domains[row] & (each - 1)) * label_count +
+                                           (source->labels ? source->labels[row] : 0));
   }
 }
 
