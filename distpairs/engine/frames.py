@@ -46,6 +46,11 @@ class Source(ABC):
 
     alike = True  # whether they differ only in their positions and boxes
 
+    @property
+    def is_in_memory(self) -> bool:
+        """Then threads may share a reader."""
+        return False
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -242,7 +247,7 @@ class _Batch(NamedTuple):
 
 
 class _FrameCounter(Counter):
-    """One thread reads the frames that are expected, and others sort them, ahead of the device."""
+    """Threads read the frames that are expected, and others sort them, ahead of the device."""
 
     def __init__(self, frames: Frames, largest: Index, site: Site) -> None:
         super().__init__(site.driver)
@@ -262,7 +267,8 @@ class _FrameCounter(Counter):
         self._read = self._opened.enter_context(frames.source.reader())
         helpers = self._executor(site.threads) if threads > 1 else None
         self._sorter = Sorter(helpers, threads, site.for_cpu)
-        self._sorting, self._reading = self._executor(at_once), self._executor(1)
+        self._sorting = self._executor(at_once)
+        self._reading = self._executor(at_once if frames.source.is_in_memory else 1)
 
     def expect(self, units: range) -> None:
         self._expected.extend(self._frames.parts(units))

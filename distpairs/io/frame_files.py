@@ -36,6 +36,7 @@ class Part:
     reader: Callable[[], AbstractContextManager[Read]]
     digest: Callable[[], bytes]
     periodic: tuple[bool, ...] = (True,) * 3  # along each vector of its cell
+    is_in_memory: bool = False  # and then it is the only part, and any threads may read it
 
 
 def mdanalysis() -> ModuleType:

@@ -91,8 +91,8 @@ class Topology:
         distinct = np.unique(found).tolist()
         symbols = mdanalysis().guesser.tables.SYMB2Z if self.universe else distinct
         unknown = [name for name in distinct if name not in (*symbols, "D", elements.VIRTUAL)]
-        is_known = ~np.isin(found, unknown)
-        elements.report_guesses(self.name, given[is_known], found[is_known], origin)
+        is_guess = ~np.isin(found, unknown) & (found != given)
+        elements.report_guesses(self.name, given[is_guess], found[is_guess], origin)
         if unknown:
             warn(
                 f"{self.name}: {', '.join(unknown):.60} are no elements, and stay as labels. In "

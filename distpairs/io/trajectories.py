@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -52,15 +53,16 @@ class Trajectory:
     @contextmanager
     def reader(self) -> Iterator[Read]:
         """It gives checked boxes, and positions that the next frame may overwrite."""
-        opened: dict[int, Read] = {}
+        opened, lock = dict[int, Read](), Lock()
 
         def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
             part, own = self._place(frame)
             with self.naming(frame):
-                if part not in opened:
-                    opened.clear()
-                    stack.close()
-                    opened[part] = stack.enter_context(self.parts[part].reader())
+                with lock:
+                    if part not in opened:
+                        opened.clear()
+                        stack.close()
+                        opened[part] = stack.enter_context(self.parts[part].reader())
                 positions, cell = opened[part](own)
                 if self.boxes:
                     return positions, self.boxes[self.chosen[frame] % len(self.boxes)]
@@ -220,7 +222,8 @@ def _memory_part(frames: Any, cells: Sequence[Any]) -> Part:
             f"of one shape (atoms, 3), unlike {' and '.join(map(str, sorted(shapes))) or 'none'}"
         )
     reader: Callable[[], Any] = partial(nullcontext, partial(_from_memory, frames, cells))
-    return Part("the frames", len(frames), shape[0], reader, partial(_digest, frames, cells))
+    digest = partial(_digest, frames, cells)
+    return Part("the frames", len(frames), shape[0], reader, digest, is_in_memory=True)
 
 
 def _from_memory(frames: Any, cells: Sequence[Any], frame: int) -> tuple[np.ndarray, Any]:

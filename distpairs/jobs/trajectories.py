@@ -49,6 +49,10 @@ class Snapshots(Source):
     def __len__(self) -> int:
         return len(self.trajectory)
 
+    @property
+    def is_in_memory(self) -> bool:
+        return all(part.is_in_memory for part in self.trajectory.parts)
+
     @contextmanager
     def reader(self) -> Iterator[Reader]:
         def index(frame: int) -> Index:

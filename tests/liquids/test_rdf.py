@@ -135,6 +135,12 @@ def test_memory_does_not_grow_with_the_frames():
     assert peak(20) < peak(2) + 12e6  # the further frames are 36 MB even as float32
 
 
+def test_threads_that_read_an_array_together_change_no_bit():
+    frames = np.random.default_rng(0).uniform(0, 20, (600, 40, 3)).astype("f4")
+    one, several = (rdf(frames, bins=EDGES, box=20, devices="cpu", threads=n) for n in (1, 4))
+    np.testing.assert_equal(several.datasets, one.datasets)
+
+
 def test_arrays_need_no_mdanalysis():
     program = """
 import sys; sys.modules["MDAnalysis"] = None
