@@ -26,6 +26,18 @@ def test_lengths_are_converted_to_the_unit_of_the_points(points):
     assert count_pairs(points, edges=EDGES, box=10).counts.tolist() == COUNTS
 
 
+def test_live_counts():
+    live = distpairs.LiveCounts(LINE * u.Mpc, **IN_KPC)
+    live.move(3, [9000, 0, 0] * u.kpc)
+    assert live.counts.tolist() == COUNTS
+
+
+def test_rdf():
+    frames = (LINE / 10 * u.nm for _ in range(2))
+    result = distpairs.rdf(frames, bins=100 * EDGES * u.pm, box=1 * u.nm)
+    assert result["counts"][0, 0].tolist() == [2 * count for count in COUNTS]
+
+
 def test_a_second_set_and_a_second_axis():
     sides = [1e4 * u.kpc, 10 * u.Mpc, 1e7 * u.pc]
     with PairCounter(LINE * u.Mpc, box=sides) as counter:

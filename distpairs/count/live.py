@@ -121,7 +121,8 @@ class LiveCounts:
         box: ArrayLike | None = None,
     ) -> None:
         given = Labelled.of(points, None, labels)
-        self._index = LiveIndex(given, edges, periodic_box(box))
+        self._index = LiveIndex(given, edges, periodic_box(box, given.unit))
+        self._unit = given.unit
         self.edges: np.ndarray = self._index.edges.copy()
         self.labels: np.ndarray | None = given.labels  # sorted, along the axes of `by_label`
         self._last: tuple[np.ndarray, np.ndarray] | None = None  # rows, and where they were
@@ -151,7 +152,7 @@ class LiveCounts:
 
     def move(self, rows: ArrayLike, positions: ArrayLike) -> None:
         """As `points[rows] = positions`, for one row or a list. Bad input changes nothing."""
-        given, positions = np.asarray(rows), real_array(positions, "positions")
+        given, positions = np.asarray(rows), real_array(positions, "positions", self._unit)
         if given.ndim > 1 or (given.dtype.kind not in "iu" and given.size):
             raise InputError(f"rows must be a whole number or a list of them, not {rows!r:.60}")
         if positions.size != 3 * given.size or (given.size and positions.shape[-1] != 3):

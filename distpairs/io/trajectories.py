@@ -90,7 +90,7 @@ class Trajectory:
 
 
 def chosen_frames(choice: str | None, count: int) -> range:
-    """From all, N, or FIRST:LAST[:STEP], which count from 1, and of which any may be empty."""
+    """From all, N, or FIRST:LAST[:STEP], of which any may be empty. 1 is the first; -1 the last."""
     if choice in (None, "all"):
         return range(count)
     words = (choice or "").split(":")
@@ -98,6 +98,7 @@ def chosen_frames(choice: str | None, count: int) -> range:
     first, last, step = (
         int(word or usual) for word, usual in zip(given, (1, count, 1), strict=True)
     )
+    first, last = (end + count + 1 if end < 0 else end for end in (first, last))
     if not (1 <= first <= last <= count and step):
         raise InputError(f"frames is {choice}, but the model has frames 1 to {count}")
     return range(first - 1, last, step)
@@ -186,10 +187,10 @@ def _of_files(
 
 def _in_memory(given: Any) -> tuple[list[Part], dict[str, Any]]:
     about: dict[str, Any] = {"name": "the frames"}
-    given = in_unit(given, "Angstrom", "the frames")
     if not (isinstance(given, np.ndarray) and given.ndim):
         is_one = hasattr(given, "positions") or not np.iterable(given)
         given = [given] if is_one else list(given)
+    given = in_unit(given, "Angstrom", "the frames")
     if len(given) and hasattr(given[0], "positions"):
         species, cells, periodic = zip(*map(_described, given), strict=True)
         for number, own in enumerate(species, 1):

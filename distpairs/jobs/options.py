@@ -72,11 +72,11 @@ def spelled_or_typed(value: Any) -> Any:
 
 
 def _frame_range(value: Any) -> str | None:
-    if isinstance(value, slice):  # from 0, and without its end
-        last = "" if value.stop is None else value.stop
-        value = f"{(value.start or 0) + 1}:{last}:{value.step or 1}"
+    if isinstance(value, slice | range):  # from 0, and without its end
+        first, last = value.start or 0, "" if value.stop is None else value.stop - (value.stop < 0)
+        value = f"{first + (first >= 0)}:{last}:{value.step or 1}"
     words = None if value is None else str(value).lower().replace(" ", "")
-    if words is not None and not re.fullmatch(r"all|\d+|\d*:\d*(:\d*)?", words):
+    if words is not None and not re.fullmatch(r"all|-?\d+|(-?\d+)?:(-?\d+)?(:\d*)?", words):
         raise ValueError(f"expected all, a number or FIRST:LAST[:STEP], not {value!r}")
     return words
 
@@ -126,7 +126,7 @@ FrameRange = Annotated[
     str | None,
     BeforeValidator(_frame_range),
     Flag("FIRST:LAST[:STEP]"),
-    Accepts("str | int | slice | None"),
+    Accepts("str | int | slice | range | None"),
 ]
 TopologyPath = Annotated[
     InputPath | None,

@@ -179,6 +179,15 @@ GAS = np.random.default_rng(0).uniform(0, 20, (4, 30, 3))
 WITH_NAN = np.where(np.arange(4)[:, None, None] == 2, np.nan, GAS)
 
 
+@pytest.mark.parametrize("chosen", [slice(-3, None), slice(1, -1), slice(-4, -1, 2), range(1, 3)])
+def test_frames_are_chosen_as_python_chooses_them(chosen):
+    result, expected = (
+        rdf(frames, bins=EDGES, box=20, frames=own)
+        for frames, own in ((GAS, chosen), (GAS[chosen], None))
+    )
+    np.testing.assert_equal(result.datasets, expected.datasets)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -191,7 +200,7 @@ WITH_NAN = np.where(np.arange(4)[:, None, None] == 2, np.nan, GAS)
         ({"trajectory": GAS[..., :2]}, "one shape"),
         ({"trajectory": 5}, "a trajectory is a file"),
         ({"frames": "3:9"}, "frames 1 to 4"),
-        ({"frames": "-2:"}, "FIRST:LAST"),
+        ({"frames": "::-1"}, "FIRST:LAST"),
         ({"labels": ["Ar"] * 29}, "30 atoms, and 29 labels"),
         ({"select": [3]}, "make no pair"),
         ({"select": [30]}, "out of bounds"),
