@@ -26,7 +26,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 
 # The C files under each of these folders make one library.
-foreach(path dialect pairs count scattering/refine clustering companions/fdtd companions/smearing companions/stream)
+foreach(path dialect pairs count scattering clustering companions/fdtd companions/smearing companions/stream)
   get_filename_component(folder ${path} NAME)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS kernels/${path}/*.c)
   foreach(set ${instruction_sets})

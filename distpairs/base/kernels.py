@@ -30,10 +30,10 @@ def library(name: str, instruction_set: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(path))
 
 
-def call(function: str, *arguments: Any, returns: Any = None) -> Any:
-    """A function of the library of kernels/pairs. It takes arrays and structs by their addresses,
+def call(function: str, *arguments: Any, returns: Any = None, folder: str = "pairs") -> Any:
+    """A function of the library of that folder. It takes arrays and structs by their addresses,
     and whole numbers as 64 bits. The interpreter's lock is released meanwhile."""
-    compiled = getattr(library("pairs", chosen_instruction_set()), function)
+    compiled = getattr(library(folder, chosen_instruction_set()), function)
     compiled.restype = returns
     return compiled(*map(_argument, arguments))
 

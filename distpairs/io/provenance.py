@@ -22,10 +22,12 @@ class InputHashes:
         self._files = dict.fromkeys(split_member(path)[0] for path in paths)
         self._hashes: dict[str, str] = {}
         self._thread = Thread(target=self._hash, daemon=True)
-        self._thread.start()
+        if self._files:
+            self._thread.start()
 
     def wait(self) -> dict[str, str]:
-        self._thread.join()
+        if self._files:
+            self._thread.join()
         return self._hashes
 
     def _hash(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from distpairs.scattering.distances import FILLED, Distances, fine_detail
 from distpairs.scattering.scatterers import ModelKind
-from distpairs.scattering.transform import ROUNDING, sinc_sums
+from distpairs.scattering.transform import ROUNDING, compiled, sinc_sums
 
 # |sinc′(x)| and |sinc″(x)| are at most min(cap, tail / x).
 _SLOPE, _CURVATURE = (0.44, 1.07), (1 / 3, 1.03)
@@ -125,6 +125,6 @@ def _envelope(
     cap, tail = shape
     q = np.maximum(q, 1e-30)
     knee = np.searchsorted(r, tail / (cap * q))
-    near = np.concatenate([[0], np.cumsum(sizes**power)])
-    far = np.concatenate([np.cumsum(((sizes / np.maximum(r, 1e-30)) ** power)[::-1])[::-1], [0]])
+    (near, far), sizes = np.empty((2, len(r) + 1)), np.ascontiguousarray(sizes, float)
+    compiled("sum_both_ways", sizes, np.ascontiguousarray(r, float), len(r), power, near, far)
     return (cap**power * near[knee] + (tail / q) ** power * far[knee]) ** (1 / power)

@@ -15,6 +15,8 @@ from distpairs.scattering.factors import Factors
 from distpairs.scattering.options import R_MAX
 from distpairs.scattering.transform import ROUNDING, sinc_sums
 
+_GAUSS = np.polynomial.legendre.leggauss(24)
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -194,7 +196,7 @@ class RealSpace:
     def _sine_transform(self, first: float, last: float, r: np.ndarray, lorch: bool) -> np.ndarray:
         # The caller's q may be too sparse: these nodes follow the fastest ripple of F(q) sin(qr).
         panels = math.ceil((last - first) * (self._distances.reach + r[-1]) / 64) + 1
-        nodes, weights = np.polynomial.legendre.leggauss(24)
+        nodes, weights = _GAUSS
         half = (last - first) / (2 * panels)
         q = (first + half * (2 * np.arange(panels)[:, None] + 1 + nodes)).ravel()
         reduced = q * (Curve(self._distances, self._factors, q).structure_factor() - 1)

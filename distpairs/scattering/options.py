@@ -165,7 +165,7 @@ class ShapeJobOptions(PairJobOptions):
 
     def refuse(self, names: str, model: str) -> None:
         """An option that would do nothing is a mistake."""
-        for name in names.split():
+        for name in filter(self.model_fields_set.__contains__, names.split()):
             if not np.array_equal(getattr(self, name), type(self).model_fields[name].default):
                 raise InputError(f"{name} does not apply to {model}")
 

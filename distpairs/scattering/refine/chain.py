@@ -41,7 +41,7 @@ class Chain:
         self.moves, self._history = state.moves, state.history.tolist()
         self._stage = min(max(math.ceil(problem.moves / FEWEST_STAGES), 1), LONGEST_STAGE)
         self._stages_an_entry = math.ceil(problem.moves / self._stage / LONGEST_HISTORY)
-        self._make_moves = library("refine", chosen_instruction_set()).make_moves
+        self._make_moves = library("scattering", chosen_instruction_set()).make_moves
 
         atoms = Labelled.of(state.positions, None, problem.labels)
         self._live = LiveIndex(atoms, problem.edges, problem.box, threads=1)
