@@ -80,7 +80,8 @@ class Fitter:
         options = self._options
         options.refuse_for("a structure's I(q)" if options.model else "shapes")
         measured, data = _chosen_rows(measured, options)
-        sample = Sample(measured, options.distribution, whole_tails=bool(options.points))
+        # A given number of points pins a fit to its last digit, from one version to the next.
+        sample = Sample(measured, options.distribution, plain_sums=bool(options.points))
         if options.model:
             structures.parameters_of(options)  # for what it refuses, before anything is counted
             particles = self._particles(_rounded_up(sample.highest_q))

@@ -64,7 +64,7 @@ class Sample:
 
     data: Measured
     distribution: Distribution = "lognormal"
-    whole_tails: bool = False  # of the resolution, even where they reach the direct beam
+    plain_sums: bool = False  # with the resolution's whole tails, and on an even grid throughout
 
     @property
     def highest_q(self) -> float:
@@ -80,7 +80,7 @@ class Sample:
             curves = self._over_sizes(curves, reach, spread)
             reach *= math.exp(spread * (1 + 6 * spread))
         if data.dq.any() or data.slit.any():
-            curves = _spline(curves, reach, self.highest_q, spread)
+            curves = _spline(curves, reach, self.highest_q, 0 if self.plain_sums else spread)
 
         def crowded(q: np.ndarray) -> np.ndarray:
             return curves(q) * hard_spheres(q, radius, fraction) if fraction else curves(q)
@@ -91,7 +91,7 @@ class Sample:
         reach = max(reach, 2 * radius * fraction / (0.65 - fraction) * 4)
         has_slit = data.slit > 0
         groups = [data.rows(rows) for rows in (~has_slit, has_slit) if rows.any()]
-        parts = [_smeared(crowded, reach, rows, self.whole_tails) for rows in groups]
+        parts = [_smeared(crowded, reach, rows, self.plain_sums) for rows in groups]
         return np.concatenate(parts, axis=-1)[..., np.argsort(np.argsort(has_slit, kind="stable"))]
 
     def _over_sizes(self, curves: Curves, reach: float, spread: float) -> Curves:

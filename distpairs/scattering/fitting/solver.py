@@ -144,7 +144,11 @@ def solve(model: Model, data: Data) -> Solution:
         # The scale bends the valleys of χ², and a search that finds it directly walks straighter.
         others = [one for one in free if one.name not in _LINEAR]
         start = _search(lambda values: residuals(completed(values)), start, others).values
-    start = completed(start)
+        start = completed(start)
+    else:
+        unknown = [name for name in _LINEAR if math.isnan(start[name])]
+        both = completed(start | dict.fromkeys(_LINEAR, math.nan))
+        start |= {name: both[name] for name in unknown}
     sizes = {"background": float(np.median(data.sigma)), "scale": start["scale"]}
     free = [replace(one, size=sizes.get(one.name, one.size)) for one in free]
     values, slopes, converged = _search(residuals, start, free)
