@@ -7,6 +7,7 @@ import pytest
 from scattering.answers import direct_sum, fitted, gold_sphere
 
 from distpairs import Atoms, DistpairsWarning, InputError, fit, scatter
+from distpairs.scattering.fitting import structures
 
 pytestmark = pytest.mark.filterwarnings("error::distpairs.DistpairsWarning")
 
@@ -52,6 +53,18 @@ def test_the_solvent_is_fitted_back_from_one_count(beam):
     found = [values[name] for name in ("excluded_volume", "hydration", "scale")]
     assert found == pytest.approx([1.03, 0.05, 1], rel=3e-3)
     assert result.timings["pairs"] == made.timings["pairs"]
+
+
+@pytest.mark.parametrize(("allowed", "counts"), [(1e-2, 1), (1e-9, 2)])
+def test_bin_centres_serve_a_large_molecule(shared_data, monkeypatch, allowed, counts):
+    monkeypatch.setattr(structures, "LARGE_MOLECULE", 1000)
+    monkeypatch.setattr(structures, "ESTIMATE_AT_CENTRES", allowed)
+    options = {"model": shared_data / "structures" / "6lyz.pdb", "solvent": "water"}
+    made = scatter(q=Q, **options)
+    curve = Q[:95], made["intensity"][:95], 0.01 * made["intensity"][:95]
+    result = fit(curve, hold=["excluded_volume", "hydration"], scale=1, background=0, **options)
+    np.testing.assert_allclose(result["model"], curve[1], rtol=1e-3)
+    assert result.timings["pairs"] == counts * made.timings["pairs"]
 
 
 def test_both_radii_of_gyration_are_those_of_the_atoms():

@@ -52,7 +52,8 @@ def _of_intensity(result: Result) -> dict[str, str]:
     noise = (result["sampling_noise"] / result["sigma"]).max()
     model = f"{about['points']:,} pseudo-electrons, with noise up to {noise:.2g} σ"
     if "structure" in about:
-        model = f"{about['structure']}, {about['points']:,} atoms, in {about['medium']}"
+        atoms = "" if "ranking/names" in result else f" {about['points']:,} atoms,"
+        model = f"{about['structure']},{atoms} in {about['medium']}"
     return {
         "data": f"{len(q):,} rows from {q.min():g} to {q.max():g} 1/Å, {smeared}",
         "model": model if about["points"] else "a closed form, with no pairs to count",

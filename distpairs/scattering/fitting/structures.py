@@ -16,6 +16,7 @@ from distpairs.base.errors import InputError, warn
 from distpairs.engine.coordinator import Coordinator
 from distpairs.io.trajectories import chosen_frames
 from distpairs.jobs.result import Result
+from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.atoms import Atoms, NamedAtoms
 from distpairs.scattering.curve import Curve, radius_from_slope
 from distpairs.scattering.fitting.options import FitOptions
@@ -31,6 +32,9 @@ from distpairs.scattering.simulations import Simulation, is_simulation
 from distpairs.scattering.solvent import InWater
 
 GUINIER_LIMIT = 1.3  # of q R_g
+# So many atoms in water are counted at bin centres, which is three times as fast. Their hundred
+# histograms err apart, and the estimate, which adds the errors up, is 10 to 30 times too high.
+LARGE_MOLECULE, ESTIMATE_AT_CENTRES = 8000, 1e-2
 # The bounds of its numbers, and the widest that the options may give.
 _SOLVENT = {"excluded_volume": ((0.92, 1.08), (0, 2)), "hydration": ((-0.05, 0.15), (-1, 1))}
 
@@ -69,16 +73,26 @@ def binning_of(structure: Structure, pool: Coordinator, highest_q: float) -> Bin
         q = np.insert(np.linspace(0, highest_q, int(8 * reach * highest_q) + 5), 1, 0.02 / reach)
         q = np.unique(q)
         factors = chosen_factors(structure.options, model, q)
-    return Binning(pool, model, factors, q, structure.options, resumable=False)
+    options = structure.options
+    is_ours = not (options.bin_width or "accuracy" in options.model_fields_set)
+    if is_ours and options.solvent == "water" and len(structure.atoms) >= LARGE_MOLECULE:
+        width = round_width(0.0101 / max(highest_q, 0.1))
+        at_centres = {"bin_distance": "centre", "bin_width": width, "accuracy": ESTIMATE_AT_CENTRES}
+        options = options.model_copy(update=at_centres)
+    return Binning(pool, model, factors, q, options, resumable=False)
 
 
 class Particle:
     """The curves between the parts of a structure's amplitude: its own, and the solvent's two."""
 
     def __init__(self, structure: Structure, pool: Coordinator, highest_q: float) -> None:
-        curve = binning_of(structure, pool, highest_q).accurate_curve()
+        binning = binning_of(structure, pool, highest_q)
+        curve, at_centres = binning.accurate_curve(), binning.options is not structure.options
+        if at_centres and curve.relative_error > ESTIMATE_AT_CENTRES:
+            binning = replace(binning, options=structure.options)
+            curve = binning.accurate_curve()
         with pool.record.phase("transform"):
-            warn_if_inaccurate(curve, structure.options.accuracy, "give a finer --bin-width")
+            warn_if_inaccurate(curve, binning.options.accuracy, "give a finer --bin-width")
             self._partials = CubicSpline(curve.q, _between_parts(curve), axis=-1)
         self.name, self._near_zero = structure.name, curve.q[:2]
         self.solvent = curve.factors if isinstance(curve.factors, InWater) else None
