@@ -47,6 +47,7 @@ sanitize: install
 # A peer that does not install is left out.
 bench: install
 	-for peer in pyausaxs treecorr Corrfunc debyecalculator torch; do $(BIN)/python -m pip install --quiet $$peer; done
+	$(BIN)/python benchmarks/cutoff.py
 	$(BIN)/python benchmarks/fine.py
 	$(BIN)/python benchmarks/angles.py
 	$(BIN)/python benchmarks/scatter.py gold

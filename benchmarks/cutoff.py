@@ -1,6 +1,8 @@
 """Fine bins inside a cut-off, beside FCFC and Corrfunc where those are at hand.
 
 bao     200 bins to 200: with no weights, with weights, and with 100 bins of μ too
+awkward the same against itself with log edges, a stray point, or other weights
+fibres  DD in (s, μ) with 128 bitwise weights and angular ones, against plain weights
 liquid  two labels in a periodic cube, 240 bins to 12
 hod     the counts of w_p in a periodic cube: 20 log bins of r_p, and one of π
 tiny    one call on 100 points
@@ -11,6 +13,7 @@ import os
 import subprocess
 import tempfile
 import timeit
+import warnings
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -19,7 +22,7 @@ from pathlib import Path
 import numpy as np
 from workloads import best_of, clumped, octant_shell, timed
 
-from distpairs import count_pairs
+from distpairs import count_pairs, xi
 
 BAO_EDGES, MU_BINS = np.linspace(0, 200, 201), 100
 WEIGHTS = {"none": None, "0.5-1.5": (0.5, 1.5), "0-1": (0, 1)}
@@ -48,12 +51,16 @@ def fcfc(program: str, table: np.ndarray, with_mu: bool, threads: int) -> tuple[
     return counting - reading, shares.reshape(MU_BINS, -1).T if with_mu else shares
 
 
-def bao(options: argparse.Namespace, count: Callable) -> None:
+def survey(options: argparse.Namespace) -> np.ndarray:
     rng, on_cpu = np.random.default_rng(0), options.devices == "cpu"
     size = options.points or (500_000 if on_cpu else 10_000_000)
     side = 1207 * np.cbrt(size / 500_000)
     points = 700 + side * rng.random((size, 3)) if on_cpu else octant_shell(size, 1080, 2450)
-    points = clumped(points, 8) if options.clustered else points
+    return clumped(points, 8) if options.clustered else points
+
+
+def bao(options: argparse.Namespace, count: Callable) -> None:
+    rng, size = np.random.default_rng(1), len(points := survey(options))
     rows = [(name, False) for name in options.weights] + [("0.5-1.5", True)] * options.mu
     for name, with_mu in rows:
         weights = WEIGHTS[name] and rng.uniform(*WEIGHTS[name], size)
@@ -70,6 +77,41 @@ def bao(options: argparse.Namespace, count: Callable) -> None:
             line += f"; FCFC {theirs:.2f} s, {theirs / seconds:.2f} ×"
             line += f"; sums differ by {differ:.2g} at most"
         print(line, flush=True)
+
+
+def against_first(calls: dict[str, Callable], repeats: int) -> None:
+    times = {name: best_of(repeats, call)[0] for name, call in calls.items()}
+    for name, seconds in times.items():
+        print(f"{name}: {seconds:.3f} s, {seconds / next(iter(times.values())):.2f} times as long")
+
+
+def awkward(options: argparse.Namespace, count: Callable) -> None:
+    rng, size = np.random.default_rng(1), len(points := survey(options))
+    plain = {"points": points, "edges": BAO_EDGES, "weights": rng.uniform(0.5, 1.5, size)}
+    changes: dict[str, dict] = {
+        "weights 0.5-1.5": {},
+        "200 log bins": {"edges": np.geomspace(0.1, 200, 201)},
+        "a stray point": {"points": np.vstack([points[1:], [1e9, 0, 0]])},
+        "FKP weights": {"weights": 1 / (1 + 1e4 * rng.uniform(1e-5, 6e-4, size))},
+        "signed weights": {"weights": rng.normal(size=size)},
+        "weights over 30 decades": {"weights": 10 ** rng.uniform(-15, 15, size)},
+        "mean separations": {"mean_separation": "weighted"},
+    }
+    calls = {name: partial(count, **plain | change) for name, change in changes.items()}
+    against_first(calls, options.repeats)
+
+
+def fibres(options: argparse.Namespace, count: partial) -> None:
+    rng, size = np.random.default_rng(1), len(points := survey(options))
+    job = {"bins": BAO_EDGES, "mu_bins": MU_BINS, "weights": rng.uniform(0.5, 1.5, size)}
+    plain = partial(xi, points, points[:: size // 1000], **job, **count.keywords)
+    degrees = np.geomspace(1e-4, 1, 40)
+    more = {
+        "bitwise_weights": rng.integers(-(2**63), 2**63, (size, 2)),
+        "angular_weights": (degrees, 1 + 0.5 * np.exp(-degrees / 0.05)),
+    }
+    with warnings.catch_warnings(action="ignore"):  # of the few randoms
+        against_first({"plain": plain, "bits and angles": partial(plain, **more)}, options.repeats)
 
 
 def beside_corrfunc(
@@ -122,7 +164,7 @@ def tiny(options: argparse.Namespace, count: Callable) -> None:
 
 
 def main() -> None:
-    rows = {row.__name__: row for row in (bao, liquid, hod, tiny)}
+    rows = {row.__name__: row for row in (bao, awkward, fibres, liquid, hod, tiny)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

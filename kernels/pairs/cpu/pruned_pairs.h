@@ -85,6 +85,10 @@ static void add_packed_terms(Meeting *meeting, i64 start, const u32 *near, const
   CASE(1 << OFFSET, 0);
   CASE(1 << WEIGHT, 1);
   CASE(1 << WEIGHT, 2);
+  CASE(1 << WEIGHT | 1 << SQUARE, 1);
+  CASE(1 << WEIGHT | 1 << SQUARE, 2);
+  CASE(1 << WEIGHT | 1 << OFFSET, 0);
+  CASE(1 << WEIGHT | 1 << WEIGHTED_OFFSET, 0);
   add_any_terms(meeting, form, start, near, packed, count);
 #undef CASE
 }
