@@ -28,7 +28,8 @@ def count(options: CountOptions, context: Context) -> Result:
     units = {name: options.units for name in LENGTHS if options.units and name in datasets}
     result = Result("count", datasets, {"counts": "pairs"} | units)
     result.attributes |= zip(["points", "other_points"], sizes, strict=False)
-    result.attributes["pairs"] = request.query.pair_count
+    pairs = request.query.pair_count
+    result.attributes["pairs"] = pairs if pairs < 2**63 else float(pairs)  # as HDF5 can hold it
     if axis := request.query.second_axis:
         result.attributes |= {"line_of_sight": axis.line_of_sight, "ordered": axis.ordered}
     return result

@@ -171,6 +171,7 @@ def _run_of(result: Result) -> Run:
     phases["prepare"] += timed.get("regions", 0.0)
     whole = result.timings.get("seconds", sum(timed.values()))
     phases["other"] = max(whole - sum(phases.values()), 0.0)
+    near = min(sum(rank.get("pairs", pairs) for rank in ranks) / pairs, 1) or 1
     peaks: dict[str, float] = defaultdict(float)
     for rank in ranks:
         peaks[rank.get("host", "")] += rank.get("peak_bytes") or math.nan
@@ -178,11 +179,11 @@ def _run_of(result: Result) -> Run:
         pairs,
         phases,
         [(rank["device"], rank["threads"]) for rank in ranks],
-        [rank["rate"] for rank in ranks],
+        [rank["rate"] / near for rank in ranks],  # a rank's own is of the pairs in tiles
         nodes=len(peaks),
         network_bytes=sum(rank.get("network_bytes", math.nan) for rank in ranks),
         node_bytes=max(peaks.values()),
-        near=min(sum(rank.get("pairs", pairs) for rank in ranks) / pairs, 1),
+        near=near,
         read_by_all=result.kind in READ_BY_ALL,
     )
 

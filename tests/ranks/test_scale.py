@@ -51,6 +51,13 @@ def test_a_sweep_with_no_run_alone_says_what_stands_in(capsys):
     assert "rates while busy stand in" in capsys.readouterr().err
 
 
+def test_rates_while_busy_are_of_the_pairs_in_tiles():
+    ranks = [{"device": "cpu", "threads": 1, "rate": 1e9, "pairs": 10**9}] * 2
+    timings = {"pairs": 10**12, "phases": {"count": 2}}
+    Result("count", {}, timings=timings, ranks=ranks).write("near.h5")
+    assert scale("near.h5")["other", 2]["efficiency"] == pytest.approx(0.5)
+
+
 def test_a_simulation_is_labelled_and_scales_the_sort_with_the_points(capsys):
     sweep = result("cpu", 1e10, 10, sort=0.1)
     row = scale(sweep, "--simulate", "4", "--simulated-seconds", "10")["simulation", 4]
