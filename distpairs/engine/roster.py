@@ -59,11 +59,11 @@ class Roster:
 
     def together(self, step: Callable[..., T], index: Index, *arguments: Any) -> T:
         """Rank 0's value of `step(worker, team, index, *arguments)`, which every rank calls on its
-        own rows. Of a set that is not among the pool's shares, rank 0 has them all."""
+        own rows. Of a set that is not shared out among the ranks, rank 0 has them all."""
         if self.lost:
             raise self._without_owner(min(self.lost))
         shares = {id(points): place for place, points in enumerate(self.worker.shares)}
-        places = [shares.get(id(points)) for points in index.sets]
+        places = [None if s.total is None else shares.get(id(s)) for s in index.sets]
         for rank in range(1, self.size):
             self.tell(rank, messages.Together(step, index.without_rows(), places, arguments))
         return self.worker.join_in(step, index, arguments)

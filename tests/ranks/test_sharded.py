@@ -198,6 +198,13 @@ def test_a_budget_shares_out_the_points_of_rank_0(comm, weighted):
 
 
 @on_ranks
+def test_a_catalogue_that_rank_0_read_alone_gets_owners(comm):
+    job = {"bins": NEAR, "box": 1, "devices": "cpu"}
+    owned = distpairs.xi(cloud(1500), **job, comm=comm, memory=10_000)
+    np.testing.assert_equal(owned["xi"], distpairs.xi(cloud(1500), **job)["xi"])
+
+
+@on_ranks
 def test_ranks_on_one_gpu_share_its_room(comm, device):
     if device != "opencl":
         pytest.skip("OpenCL's free memory is constant")
