@@ -76,8 +76,7 @@ class Pipeline:
         """Queue a launch. Scalars have NumPy types."""
         import pyopencl as cl
 
-        for place, value in enumerate(arguments):
-            self._kernel.set_arg(place, value)
+        self._kernel.set_args(*arguments)
         event = cl.enqueue_nd_range_kernel(
             self.queue, self._kernel, (1,), (1,), wait_for=list(after)
         )

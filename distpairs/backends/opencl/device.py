@@ -88,8 +88,7 @@ class OpenCl(Accelerator):
             values = [self._as_argument(argument) for argument in arguments]
             if compiled.num_args > len(values):
                 values.append(self._cl.LocalMemory(max(scratch, 8)))
-            for place, value in enumerate(values):
-                compiled.set_arg(place, value)
+            compiled.set_args(*values)
             shape = (groups * group_size,), (group_size,)
             self._cl.enqueue_nd_range_kernel(self.queue, compiled, *shape)
             self.queue.flush()
