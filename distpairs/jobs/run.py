@@ -21,6 +21,7 @@ from distpairs.io.provenance import InputHashes, library_versions
 from distpairs.jobs.context import Context
 from distpairs.jobs.options import JobOptions, PairJobOptions, ResumableOptions
 from distpairs.jobs.result import Result
+from distpairs.jobs.shares import input_hashes
 
 # Results store these names.
 RANK_COLUMNS = (
@@ -67,14 +68,11 @@ def _run(
     compute: Callable[..., Result | None], options: JobOptions, context: Context, share: bool
 ) -> Result:
     world, started = context.world, time.perf_counter()
-    if world.rank == 0:
-        hashes = InputHashes(options.input_paths())
-
     if isinstance(options, ResumableOptions) and options.output is not None:
         path = _checkpoint_path(options.output)
         context.checkpoint = Checkpoint(path, options.checkpoint_every, context.say)
 
-    def finished(result: Result) -> Result:
+    def finished(result: Result, hashes: InputHashes) -> Result:
         given = options.model_dump(mode="json", fallback=_summary)
         result.job = {"kind": result.kind} | given | result.job  # a job may resolve some itself
         result.inputs = hashes.wait() | result.inputs
@@ -88,10 +86,11 @@ def _run(
 
     if isinstance(options, PairJobOptions) and not world.bcast(options.on_every_rank):
         return _on_pool(compute, options, context, finished, share)
+    hashes = InputHashes([] if world.rank else options.input_paths())
     result = _on_every_rank(compute, options, context)
     with world.together():
         if world.rank == 0:
-            finished(result)
+            finished(result, hashes)
     return world.bcast(result) if share else result
 
 
@@ -99,13 +98,13 @@ def _on_pool(
     compute: Callable[..., Any],
     options: PairJobOptions,
     context: Context,
-    finished: Callable[[Result], Result],
+    finished: Callable[[Result, InputHashes], Result],
     share: bool,
 ) -> Result:
     """The result is written before rank 0 waits for any other, since one may have frozen."""
 
     def work(pool: Coordinator) -> Result:
-        context.pool = pool
+        context.pool, hashes = pool, input_hashes(options.input_paths(), pool.roster)
         result, record = compute(options, context), pool.record
         record.add_usage(0, pool.roster.worker.usage())
         result.timings |= {"pairs": int(record.pairs), "phases": dict(record.phases)}
@@ -113,7 +112,7 @@ def _on_pool(
         result.timeline = [
             {key: getattr(s, key) for key in TIMELINE_COLUMNS} for s in record.timeline
         ]
-        return finished(result)
+        return finished(result, hashes)
 
     devices = options.devices, options.threads, options.bind, context.world.comm
     with Pool(*devices, context.progress, context.checkpoint, context.stop, options.memory) as pool:

@@ -3,6 +3,8 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,13 @@ from distpairs.base.errors import InputError, warn
 from distpairs.engine.roster import Roster
 from distpairs.engine.worker import Worker
 from distpairs.io.portions import file_bytes
+from distpairs.io.provenance import InputHashes, Piece, digest_of, pieces_of
 from distpairs.mpi.team import Team
 from distpairs.mpi.world import World
 
 SAMPLED_ROWS = 64
 MANY_BYTES = 200_000_000  # of a job's tables, beyond which every rank reads its share
+MANY_HASHED_BYTES = 1 << 32
 
 
 def all_ranks_read(tables: Sequence[object], roster: Roster) -> bool:
@@ -24,6 +28,19 @@ def all_ranks_read(tables: Sequence[object], roster: Roster) -> bool:
     if roster.size == 1 or not all(sizes) or sum(sizes) <= MANY_BYTES:
         return False
     return roster.all_take(_sees_alike, tables)
+
+
+def input_hashes(paths: Sequence[Path], roster: Roster) -> InputHashes:
+    """On rank 0. All ranks share in the work first, if it could outlast the job."""
+    pieces = pieces_of(paths)
+    if sum(len(span) for _, span in pieces) > MANY_HASHED_BYTES and all_ranks_read(paths, roster):
+        return InputHashes(paths, roster.all_take(_hash_own, pieces))
+    return InputHashes(paths)
+
+
+def _hash_own(worker: Worker, team: Team, pieces: list[Piece]) -> dict[Piece, bytes]:
+    own = pieces[team.world.rank :: team.world.size]
+    return dict(chain(*team.world.meet([*zip(own, team.map(digest_of, own), strict=True)])))
 
 
 def _sees_alike(worker: Worker, team: Team, files: Sequence[object]) -> bool:

@@ -1,6 +1,8 @@
 """Ranks that read or pass their own rows get the very result of one process."""
 
 import warnings
+from hashlib import sha256
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -16,6 +18,7 @@ from distpairs.base.errors import DistpairsWarning, InputError
 from distpairs.clustering import samples
 from distpairs.clustering.rows import Reader
 from distpairs.count.inputs import Labelled
+from distpairs.io import provenance
 from distpairs.jobs import shares
 from distpairs.jobs.functions import job_function
 
@@ -141,6 +144,19 @@ def test_a_bad_row_is_named_on_every_rank(together, folder):
     with pytest.raises(InputError, match=rf"rank {last}'s randoms, row \d+ .* Dec is 91"):
         own = share(together, data), share(together, randoms)
         distpairs.wtheta(*own, **SURVEY, **together, scattered=True)
+
+
+def test_ranks_share_the_hashing_of_a_long_file(together, folder, monkeypatch):
+    files = [written(together, folder / f"{n}.npy", field(n, n)) for n in (1000, 3000)]
+    monkeypatch.setattr(provenance, "LONGEST_WHOLE", 100_000)
+    monkeypatch.setattr(provenance, "PIECE_BYTES", 50_000)
+    monkeypatch.setattr(shares, "MANY_HASHED_BYTES", 0)
+    short, long = (Path(file).read_bytes() for file in files)
+    pieces = b"".join(sha256(long[k : k + 50_000]).digest() for k in (0, 50_000, 100_000))
+    expected = [sha256(short).hexdigest(), f"pieces:{sha256(pieces).hexdigest()}"]
+    assert [*distpairs.wtheta(*files, **SURVEY).inputs.values()] == expected
+    monkeypatch.setattr(provenance, "digest_of", None)  # which rank 0 would use alone
+    assert [*distpairs.wtheta(*files, **SURVEY, **together).inputs.values()] == expected
 
 
 def test_a_longer_column_is_noticed(together, folder):
