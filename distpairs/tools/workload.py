@@ -13,13 +13,15 @@ import numpy as np
 from distpairs.backends.device import Device
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import InputError
+from distpairs.base.host import usable_cores
 from distpairs.engine.pool import Pool
 from distpairs.engine.sharded import Distributor
 from distpairs.engine.units import Costs
-from distpairs.io.paths import split_member
+from distpairs.io.provenance import LONGEST_WHOLE, PIECE_BYTES
 from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.options import PairJobOptions
 from distpairs.jobs.progress import duration, in_bytes
+from distpairs.jobs.shares import MANY_HASHED_BYTES
 from distpairs.pairs.grid import as_counted
 from distpairs.pairs.index import Index
 from distpairs.pairs.query import Query
@@ -87,13 +89,15 @@ def _sorted(query: Query, repeats: float, alike: int, threads: int) -> Workload:
     return Workload(query, repeats, tiling, costs, alike, time.perf_counter() - started)
 
 
-def hash_seconds(options: PairJobOptions) -> float:
-    """For the record of a job's inputs, which rank 0 makes beside all else."""
+def hash_seconds(sizes: list[float], cluster: Cluster) -> tuple[float, float]:
+    """For files of these sizes: before all else if the ranks share that, and else beside it."""
     started = time.thread_time()
     hashlib.sha256(bytes(HASHED_BYTES))
-    files = {split_member(path)[0] for path in options.input_paths()}
-    nbytes = sum(file.stat().st_size for file in files if file.is_file())
-    return (time.thread_time() - started) * nbytes / HASHED_BYTES
+    a_byte = (time.thread_time() - started) / HASHED_BYTES
+    if cluster.ranks == 1 or sum(sizes) <= MANY_HASHED_BYTES:
+        return 0.0, a_byte * sum(sizes)
+    longest = max(PIECE_BYTES if size > LONGEST_WHOLE else size for size in sizes)
+    return a_byte * max(sum(sizes) / cluster.nodes / len(usable_cores()), longest), 0.0
 
 
 def owned_sort_seconds(index: Index, options: PairJobOptions) -> float:
@@ -129,9 +133,11 @@ def measured_seconds(workload: Workload, device: Device) -> float:
 class WholeJob:
     """A job's phases on a cluster of nodes like this one, with its traffic and its memory."""
 
-    def __init__(self, cluster: Cluster, read_seconds: float, hash_seconds: float) -> None:
-        self._cluster, self._read_seconds, self._hash_seconds = cluster, read_seconds, hash_seconds
-        self.phases = {"read": read_seconds} | dict.fromkeys(["plan", "send", "sort", "count"], 0.0)
+    def __init__(self, cluster: Cluster, read_seconds: float, file_sizes: list[float]) -> None:
+        self._cluster, self._read_seconds = cluster, read_seconds
+        shared, self._hash_seconds = hash_seconds(file_sizes, cluster)
+        self.phases = {"hash": shared, "read": read_seconds}
+        self.phases |= dict.fromkeys(["plan", "send", "sort", "count"], 0.0)
         self.network_bytes = self.node_bytes = 0.0
         self.has_owners = False
 
