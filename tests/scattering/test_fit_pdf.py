@@ -48,6 +48,24 @@ def test_a_crystal_in_a_sphere_is_fitted_back():
     assert len(result.plot().axes) == 2
 
 
+def test_a_slanted_cell_with_vacancies_and_a_negative_length():
+    vectors = np.array([[3.2, 0, 0], [-1.6, 2.77, 0], [0.4, 0, 5.2]])
+    sites, shares = np.array([[0, 0, 0], [1 / 3, 2 / 3, 0.4]]) @ vectors, np.array([1, 0.8])
+    b, u = shares * [-3.37, 5.8037], np.array([0.006, 0.015])  # Ti and O, in fm
+    origins = np.mgrid[-8:9, -8:9, -5:6].reshape(3, -1).T @ vectors
+    curve = -4 * np.pi * R * shares.sum() / np.linalg.det(vectors)
+    for i, j in np.ndindex(2, 2):
+        distances = np.linalg.norm(origins + sites[j] - sites[i], axis=1)
+        distances, variance = distances[(distances > 0) & (distances < 18)], u[i] + u[j]
+        peaks = np.exp(-((R[:, None] - distances) ** 2) / (2 * variance)) @ (1 / distances)
+        curve += shares.sum() * b[i] * b[j] / b.sum() ** 2 * peaks / np.sqrt(2 * np.pi * variance)
+    model = Atoms(sites, ["Ti", "O"], shares, vectors)
+    result = fit((R, curve), model=model, radiation="neutron", hold="delta2=0", **RANGES)
+    expected = {"scale": 1, "stretch": 1, "u.Ti": 0.006, "u.O": 0.015}
+    assert next(fitted(result)) == pytest.approx(expected, rel=5e-3)
+    assert result.attributes["rw"] < 2e-3
+
+
 def test_structures_are_ranked_in_any_cell():
     vectors = CELL.positions[1:]
     models = [Atoms([[0, 0, 0]], "Au", box=2.88), Atoms([[0, 0, 0]], "Au", box=vectors)]

@@ -82,7 +82,7 @@ def _of_batch(result: Result) -> dict[str, str]:
 
 
 def _aligned(title: str, names: list[str], columns: Mapping[str, np.ndarray]) -> dict[str, str]:
-    cells = [[name, *(f"{v:.4g}" for v in values[:MOST_ROWS])] for name, values in columns.items()]
+    cells = [[name, *(f"{v:.5g}" for v in values[:MOST_ROWS])] for name, values in columns.items()]
     padded = ([cell.rjust(max(map(len, column))) for cell in column] for column in cells)
     lines = dict(zip([title, *names], map("  ".join, zip(*padded, strict=True)), strict=False))
     return lines | ({"…": "`show --csv` gives every row"} if len(names) > MOST_ROWS else {})

@@ -134,10 +134,15 @@ class Pdf(Model):
 
     def starts(self) -> Iterator[Values]:
         """The far peaks of a cell that is 1% off are a whole peak off."""
-        yield {}
         if (stretch := self.parameters["stretch"]).free:
             tried = np.arange(-0.03, 0.03, max(0.1 / self._r.max(), 0.003)) + stretch.value
             yield from ({"stretch": s} for s in tried if stretch.low < s < stretch.high)
+
+    def rivals(self, values: Values) -> Iterator[Values]:
+        """Two elements on like lattices fit almost as well with each other's displacement."""
+        free = [one for name, one in self.parameters.items() if name.startswith("u.") and one.free]
+        for a, b in itertools.combinations(free, 2):
+            yield {a.name: a.nearest(values[b.name]), b.name: b.nearest(values[a.name])}
 
     def _on_grid(self, peaks: _Peaks, values: Values) -> np.ndarray:
         """Σ pairs/r in each step, less a crystal's mean density."""

@@ -154,7 +154,6 @@ class ExactShapes(_Shapes):
 
     def starts(self) -> Iterator[Values]:
         """χ² has a hollow for each way that the model's fringes can lie on the data's."""
-        yield {}
         sizes = [one for one in self._geometry if one.free and one.low > 0]
         for factor in np.geomspace(3 / 4, 4 / 3, 16) if sizes else ():
             yield {one.name: one.nearest(factor * one.value) for one in sizes}

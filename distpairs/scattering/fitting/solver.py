@@ -36,7 +36,11 @@ class Model(ABC):
 
     def starts(self) -> Iterable[Values]:
         """Changes to the starting values. The search is local, and begins at the best of them."""
-        return [{}]
+        return []
+
+    def rivals(self, values: Values) -> Iterable[Values]:
+        """Changes to what a search has found, the best of which starts a second one."""
+        return []
 
     def sample_deviations(self, values: Values) -> np.ndarray | None:
         """[sample, row], whose squares add up to the variance, if the model is sampled."""
@@ -137,13 +141,20 @@ def solve(model: Model, data: Data) -> Solution:
     def completed(values: Values) -> dict[str, float]:
         return _with_linear(values, unscaled(values), data, model.parameters)
 
+    def projected(values: Values) -> np.ndarray:
+        return residuals(completed(values))
+
+    def best_of(tried: Iterable[dict[str, float]]) -> dict[str, float]:
+        return min(tried, key=lambda values: np.sum(projected(values) ** 2))
+
     given = {name: one.value for name, one in model.parameters.items()}
-    starts = ({**given, **changes} for changes in model.starts())
-    start = min(starts, key=lambda values: np.sum(residuals(completed(values)) ** 2))
+    start = best_of({**given, **changes} for changes in ({}, *model.starts()))
     if model.is_cheap:
         # The scale bends the valleys of χ², and a search that finds it directly walks straighter.
         others = [one for one in free if one.name not in _LINEAR]
-        start = _search(lambda values: residuals(completed(values)), start, others).values
+        start = _search(projected, start, others).values
+        if rivals := [{**start, **changes} for changes in model.rivals(start)]:
+            start = best_of([start, _search(projected, best_of(rivals), others).values])
         start = completed(start)
     else:
         unknown = [name for name in _LINEAR if math.isnan(start[name])]

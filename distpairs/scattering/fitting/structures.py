@@ -138,7 +138,6 @@ class Ensemble(Model):
 
     def starts(self) -> Iterator[Values]:
         """The solvent's two numbers trade off along a valley, which can have two hollows."""
-        yield {}
         volume, layer = (self.parameters.get(name) for name in _SOLVENT)
         if volume and layer and len(self._particles) == 1:
             grids = [
