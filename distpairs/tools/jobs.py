@@ -32,6 +32,7 @@ from distpairs.companions.smearing.fpga import SLACK, ApeChain
 from distpairs.companions.smearing.job import read_gauge
 from distpairs.companions.smearing.links import Smearing, smear_field
 from distpairs.companions.smearing.options import SmearOptions
+from distpairs.io.provenance import pieces_of
 from distpairs.jobs.options import PairJobOptions
 from distpairs.jobs.progress import duration
 from distpairs.mpi.world import World
@@ -40,7 +41,6 @@ from distpairs.tools.cluster import Cluster, cost_growth, grown
 from distpairs.tools.workload import (
     WholeJob,
     Workload,
-    hash_seconds,
     measured_seconds,
     workloads_of,
 )
@@ -87,8 +87,9 @@ class PairJob:
 
     def spread_over(self, cluster: Cluster) -> dict[str, str]:
         """Once it has been timed."""
-        reading, hashing = self._read_seconds, hash_seconds(self._options)
-        whole = self._whole = WholeJob(cluster, reading * self._growth, hashing * self._growth)
+        files = {file for file, _ in pieces_of(self._options.input_paths())}
+        sizes = [file.stat().st_size * self._growth for file in files]
+        whole = self._whole = WholeJob(cluster, self._read_seconds * self._growth, sizes)
         for workload, seconds in zip(self.workloads, self._seconds, strict=True):
             whole.add(self._kind, self._options, workload, self._growth, seconds)
         return whole.lines()

@@ -1,7 +1,9 @@
 """The model of a cluster, against closed forms. test_hosts.py holds it to real traffic."""
 
 import math
+from itertools import cycle
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from distpairs.pairs.bins import Bins
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.points import point_set
 from distpairs.pairs.query import Product
+from distpairs.tools import workload
 from distpairs.tools.cluster import HOST_BYTES, Cluster, Spread, cost_growth
 
 SAMPLE, POINT_BYTES, ROW_BYTES = 20_000, 25, 28
@@ -62,6 +65,20 @@ def test_no_node_holds_all_unless_rank_0_reads_them():
 def test_the_work_grows_as_the_pairs_unless_leaves_are_wider_than_the_bins():
     assert 100**2 / 2 < cost_growth(*in_a_box(0.45), 100) <= 100**2
     assert 100 < cost_growth(*in_a_box(1e-4), 100) < 100**2 / 5
+
+
+def test_nodes_share_the_hashing_of_large_files(monkeypatch):
+    ticks = cycle([0, workload.HASHED_BYTES / 1e9])  # 1 GB/s
+    monkeypatch.setattr(workload, "time", SimpleNamespace(thread_time=ticks.__next__))
+    monkeypatch.setattr(workload, "usable_cores", lambda: range(8))
+    for sizes, nodes, before, beside in [
+        ([1e9, 2e9], 4, 0, 3),
+        ([320e9], 1, 0, 320),
+        ([320e9], 4, 10, 0),
+        ([4e9, 4e9], 4, 4, 0),  # each is hashed whole
+    ]:
+        seconds = workload.hash_seconds(sizes, Cluster(nodes, nodes))
+        assert seconds == pytest.approx((before, beside))
 
 
 @pytest.fixture
