@@ -21,6 +21,7 @@ SETTINGS, COARSE_BINS = SHARED.struct("Settings"), SHARED.constant("COARSE_BINS"
 _AXES = {"mu": SHARED.constant("WITH_MU"), "pi": SHARED.constant("WITH_PI")}
 _SIGHTS = {name: SHARED.constant(f"SIGHT_{name.upper()}") for name in get_args(LineOfSight)}
 _TERM_NUMBERS = {name: SHARED.constant(name.upper()) for name in TERMS}
+_OF_WEIGHTS = {"weight", "square"}  # the channels that need nothing else of a pair
 
 # Past this many equal bins, few leaves lie within one, and visiting every pair is faster.
 COARSE_EQUAL_BINS = 48
@@ -128,7 +129,7 @@ def _set_axes(settings: Any, query: Query, tables: list[np.ndarray]) -> np.ndarr
     middle = bins.edges[(len(bins) + (bins.edges[0] == 0)) // 2]
     safe = 1e60 if form.surveyed or form.angles else 1e100  # those multiply four lengths
     settings.scale = 2.0 ** -math.frexp(middle)[1] if 1 / safe < middle < safe else 0
-    has_offsets = "offset" in query.also or "weighted_offset" in query.also
+    has_offsets = not set(query.terms) <= _OF_WEIGHTS  # any other channel may use them
     # The dense kernel takes offsets from the ideal grid.
     settings.first, form.equal, lookups = describe(
         bins, settings.scale, 2**-23 if has_offsets else 0.01
@@ -165,11 +166,7 @@ def _family(query: Query, settings: Any, other_frames: bool) -> Family:
     few = len(query.bins) <= (COARSE_EQUAL_BINS if form.equal else COARSE_BINS)
     # At half a triclinic box, only a recheck can tell which image is the nearest.
     halves = [heights(box).min() / 2 for box in query.index.boxes if box.ndim == 2]
-    if (
-        few
-        and terms <= {"weight", "square"}
-        and all(query.longest < h * (1 - 1e-9) for h in halves)
-    ):
+    if few and terms <= _OF_WEIGHTS and all(query.longest < h * (1 - 1e-9) for h in halves):
         return "coarse"
     suits = (
         form.equal and not form.periodic and terms <= {"offset"} and query.pair_count > DENSE_PAIRS

@@ -82,6 +82,8 @@ class Query:
         if self.precision not in _PRECISIONS:
             choices = ", ".join(_PRECISIONS)
             raise InputError(f"precision must be one of {choices}, not {self.precision!r}")
+        if unknown := set(self.also) - TERMS.keys():
+            raise ValueError(f"no channel is called {min(unknown)!r}")
         if self.second_axis:
             require_bin_count(len(self.bins) * len(self.second_axis))
         for box in self.index.boxes:

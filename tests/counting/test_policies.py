@@ -1,5 +1,6 @@
 """Every metric, binner and payload, on awkward points, against brute force and between devices."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -7,8 +8,10 @@ import pytest
 from queries import answers, assert_agrees, on_pool
 
 from distpairs.base.errors import InputError
+from distpairs.pairs import kernel
 from distpairs.pairs.bins import Bins, SecondAxis
 from distpairs.pairs.box import heights, periodic_box
+from distpairs.pairs.channels import TERMS
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import PairWeights, Product, Query, Rows
@@ -146,6 +149,26 @@ def test_an_fpga_is_right_or_declines_by_name(device, form):
         assert any(
             word in str(error) for word in ("second axis", "triclinic", "angular", "weighted mean")
         )
+
+
+def test_a_new_channel_needs_only_its_name_and_its_term(device, monkeypatch):
+    """The term of the offset stands in for a new one."""
+    points = PointSet(np.random.default_rng(0).random((300, 3)))
+    query = Query(Index([points], None), [Product(0)], Bins([0, 0.1, 0.5]), also=("offset",))
+    expected = answers(query)[0]["pairs"]["offset"]
+    with pytest.raises(ValueError, match="no channel is called 'new'"):
+        replace(query, also=("new",))
+    monkeypatch.setitem(TERMS, "new", TERMS["offset"])
+    monkeypatch.setitem(kernel._TERM_NUMBERS, "new", kernel._TERM_NUMBERS["offset"])
+
+    def count(pool):
+        return pool.count(replace(query, also=("new",)))["pairs"]["new"]
+
+    if device == "fpga":
+        with pytest.raises(InputError, match="no channel new"):
+            on_pool(count, device)
+    else:
+        np.testing.assert_allclose(on_pool(count, device), expected, atol=1e-3)
 
 
 @pytest.mark.mpi(min_size=2)

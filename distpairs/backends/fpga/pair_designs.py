@@ -17,6 +17,7 @@ FLOAT_TERMS = 2**16  # the most in one plain float64 sum, which keeps its error 
 # Estimates, in multipliers of 18 × 18 bits: a product by the width of its factors, and a root.
 PRODUCT, FLOAT_ROOT = {16: 1, 32: 4, 64: 9}, 12
 
+CHANNELS = {"count", "weight", "square", "offset"}
 BEYOND = {
     "axes": "second axis of bins",
     "bit_words": "bitwise weights",
@@ -94,6 +95,8 @@ class PairDesign(Design):
         for feature, what in BEYOND.items():
             if kernel.has(feature):
                 return f"takes no {what}"
+        if others := {channel.name for channel in kernel.channels} - CHANNELS:
+            return f"has no channel {min(others)}"
         bits = least_bits(kernel)
         precision = {16: "u16", 32: "single", 64: "exact"}[bits]
         if self.needs_equal_bins and not kernel.has("equal"):
