@@ -122,7 +122,7 @@ def _same(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def offset_channels(mean_separation: bool | str, weighted: bool) -> tuple[str, ...]:
-    if mean_separation not in (False, True, "weighted"):
+    if not np.isscalar(mean_separation) or mean_separation not in (False, True, "weighted"):
         raise InputError(f'mean_separation is True, False or "weighted", not {mean_separation!r}')
     if mean_separation == "weighted" and weighted:
         return ("weighted_offset",)
@@ -204,7 +204,8 @@ def count_pairs(
         made = request()
         if made.query.pair_count <= FEW_PAIRS and devices is None:
             devices = "cpu"  # which has finished before a GPU is found
-        if made.query.pair_count <= PAIRS_A_THREAD and devices == "cpu" and threads in (None, 1):
+        plain = devices == "cpu" and threads in (None, 1) and memory is None
+        if made.query.pair_count <= PAIRS_A_THREAD and plain:
             return made.counts(count_alone(made.query)["pairs"])
     elif is_scattered(world, scattered, points, other):
         first = Labelled.scattered(world, points, weights, labels)
@@ -243,17 +244,18 @@ class PairCounter:
         scattered: bool = False,
         memory: int | None = None,
     ) -> None:
-        def hold(pool: Coordinator) -> None:
+        def hold(pool: Coordinator) -> int:
             self._first = self._share or Labelled.of(points, weights, labels)
             self._index = Index([self._first.points], periodic_box(box, self._first.unit))
             pool.hold(self._index)
+            return self._first.points.size
 
         self._progress, self._world, self._share = ProgressDisplay(), World(comm), None
         if is_scattered(self._world, scattered, points):
             self._share = Labelled.scattered(self._world, points, weights, labels)
         self._pool: Pool | None = Pool(devices, threads, None, comm, self._progress, memory=memory)
         try:
-            self._run(hold)
+            self._size = self._run(hold)
         except BaseException:
             self.close()
             raise
@@ -293,6 +295,12 @@ class PairCounter:
             ).count_on(pool),
             second,
         )
+
+    def __repr__(self) -> str:
+        if self._pool is None:
+            return "<PairCounter: closed>"
+        kinds = ", ".join(dict.fromkeys(rank.kind for rank in self._pool.record.ranks))
+        return f"<PairCounter: {self._size:,} points on {kinds}>"
 
     def close(self) -> None:
         pool, self._pool = self._pool, None

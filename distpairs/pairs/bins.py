@@ -112,7 +112,7 @@ def second_axis(
     line_of_sight: str | None,
     periodic: bool,
 ) -> SecondAxis | None:
-    sight = line_of_sight or ("z" if periodic else "midpoint")
+    sight = ("z" if periodic else "midpoint") if line_of_sight is None else line_of_sight
     if mu_edges is not None and pi_edges is not None:
         raise InputError("the second axis is either mu or pi: give the bins of one")
     if mu_edges is not None:

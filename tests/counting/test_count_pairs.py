@@ -152,6 +152,10 @@ def test_u16_is_integer_arithmetic(target, box, first):
         ({"precision": "double"}, "exact, single"),
         ({"devices": "tpu"}, "one or more of cpu"),
         ({"threads": 0}, "threads"),
+        ({"memory": "1GB"}, "number of bytes"),
+        ({"mean_separation": np.ones(2)}, "True, False or"),
+        ({"mu_edges": [0, 1], "line_of_sight": 0}, "one of x, y, z"),
+        ({"mu_edges": [0, 1], "line_of_sight": np.array([0, 0, 1])}, "one of x, y, z"),
         ({"precision": "u16", "edges": [0, 1, 3]}, "unequal"),
         ({"precision": "u16", "edges": [0.5, 1.5]}, "first edge"),
         ({"precision": "u16", "box": 10.5}, "side of the box"),
@@ -165,6 +169,12 @@ def test_u16_is_integer_arithmetic(target, box, first):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         count_pairs(**{"points": on_a_line(0, 1), "edges": [0, 1, 2], **arguments})
+
+
+def test_a_counter_says_what_it_holds():
+    with PairCounter(cloud(1200), devices="cpu") as counter:
+        assert repr(counter) == "<PairCounter: 1,200 points on cpu>"
+    assert repr(counter) == "<PairCounter: closed>"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
