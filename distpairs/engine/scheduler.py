@@ -221,15 +221,15 @@ class Scheduler:
         return None if seconds * faster > 2 * self._free_cost else units
 
     def _free_for(self, holding: Holding) -> range:
-        """A rank goes on from where it is, or else takes over its part of the longest run left."""
+        """A rank goes on from where it is, or else takes its part of the longest range left."""
         if holding.place is None:
             return next(iter(self._free))
-        if ahead := self._free.run_from(holding.place):
+        if ahead := self._free.range_from(holding.place):
             return ahead
-        run = max(self._free, key=lambda units: self._costs.of([units]))
-        rivals = sum(h.rate for h in self.holdings.values() if h.place == run.start and not h.late)
-        theirs = self._costs.head(run, self._costs.of([run]) * rivals / (rivals + holding.rate))
-        return (rivals and run[len(theirs) :]) or run
+        most = max(self._free, key=lambda units: self._costs.of([units]))
+        rivals = sum(h.rate for h in self.holdings.values() if h.place == most.start and not h.late)
+        theirs = self._costs.head(most, self._costs.of([most]) * rivals / (rivals + holding.rate))
+        return (rivals and most[len(theirs) :]) or most
 
     def _ask(self, rank: int) -> None:
         holding = self.holdings[rank]

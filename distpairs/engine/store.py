@@ -47,7 +47,7 @@ class _Reply:
 
 
 class Store:
-    """`post` takes a message from any thread to the main one, which hands all to `attend`."""
+    """`post` takes a message from any thread to the main one, which passes all to `attend`."""
 
     def __init__(self, world: World, messenger: Messenger, post: Callable[[Any], None]) -> None:
         self.rank, self.ranks, self._messenger, self._post = world.rank, world.size, messenger, post

@@ -42,7 +42,7 @@ class UnitSet:
         )
         return list(map(range, bounds, bounds)) if units else []
 
-    def run_from(self, unit: int) -> range:
+    def range_from(self, unit: int) -> range:
         """It and those that follow it without a gap: none, if it is absent."""
         place = bisect_right(self._bounds, unit)
         return range(unit, self._bounds[place] if place % 2 else unit)

@@ -1,1 +1,1 @@
-"""What is counted: points, bins, plans, blocks and histograms. No device and no MPI."""
+"""What is counted: points, bins, index, query and channels. No device and no MPI."""

@@ -276,7 +276,7 @@ class Sorter:
             abandoned.set()  # after Ctrl-C, nothing more may start
 
     def _see_through(self, advance: Callable, some: np.ndarray, halves: deque[Future]) -> None:
-        """Keeps one half of each split, and hands out the other without waiting for the caller."""
+        """Keeps one half of each split, and submits the other without waiting for the caller."""
         assert self._executor
         while left := advance(some):
             some, other = left

@@ -179,8 +179,8 @@ INLINE void measure_chunk(const Live *live, const Location *location, bool tricl
     }
     // Half a vector away, the two images of a skewed box are not equally far.
     const vuint tags = lanes_at(chunk->tags + lane);
-    const vint doubt = triclinic ? (vint)(0.49999f * 0x1p32f - longest) : (vint)tags;
-    square = (vfloat)((vint)square | doubt >> 31);
+    const vint unsure = triclinic ? (vint)(0.49999f * 0x1p32f - longest) : (vint)tags;
+    square = (vfloat)((vint)square | unsure >> 31);
     memcpy(batch->squares + place + lane, &square, sizeof square);
     memcpy(batch->tags + place + lane, &tags, sizeof tags);
     batch->near[(place + lane) / LANES] =
