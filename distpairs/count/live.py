@@ -2,6 +2,7 @@
 
 import math
 from ctypes import byref, c_bool, c_int64, c_void_p
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class LiveIndex:
             table = pool.run(lambda coordinator: coordinator.count(request.query))["pairs"]
         self.tallies = np.array(table["count"]).reshape(labels, labels, len(self.edges) - 1)
         self.points = np.array(given.points.positions, order="C")
+        self.labels = np.zeros(size, np.int32) if given.labels is None else given.points.labels
 
         self._kernel = kernel = PairKernel.of(request.query, range(1), range(1))
         live = self.struct = LIVE(box=box_struct(box), size=size, label_count=labels)
@@ -46,7 +48,7 @@ class LiveIndex:
         chunks, live.bucket_mask = 1 + size // CHUNK + buckets, buckets - 1
         self._arrays = {
             "points": self.points,
-            "labels": np.zeros(size, np.int32) if given.labels is None else given.points.labels,
+            "labels": self.labels,
             "places": np.zeros(size, np.int64),
             "rows": np.zeros((chunks, CHUNK), np.int32),
             "chunks": aligned_zeros((chunks, 4, CHUNK), np.uint32),
@@ -121,14 +123,20 @@ class LiveCounts:
         box: ArrayLike | None = None,
     ) -> None:
         given = Labelled.of(points, None, labels)
-        self._index = LiveIndex(given, edges, periodic_box(box, given.unit))
-        self._unit = given.unit
+        self._unit, self._box = given.unit, periodic_box(box, given.unit)
+        self._index = LiveIndex(given, edges, self._box)
         self.edges: np.ndarray = self._index.edges.copy()
         self.labels: np.ndarray | None = given.labels  # sorted, along the axes of `by_label`
         self._last: tuple[np.ndarray, np.ndarray] | None = None  # rows, and where they were
         self._move_points = self._index.library.move_points
         self._move_points.argtypes = c_void_p, c_void_p, c_void_p, c_int64
         self._move_points.restype = c_bool
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle counts afresh, since the index is full of addresses."""
+        labels = None if self.labels is None else self.labels[self._index.labels]
+        made = partial(type(self), edges=self.edges, labels=labels, box=self._box)
+        return made, (self.points,), {"_unit": self._unit, "_last": self._last}
 
     def __repr__(self) -> str:
         return f"<LiveCounts: {len(self.points):,} points, {len(self.edges) - 1:,} bins>"

@@ -1,6 +1,8 @@
 """`LiveCounts` against a recount after every move and undo."""
 
+import copy
 import doctest
+import pickle
 
 import numpy as np
 import pytest
@@ -150,6 +152,27 @@ def test_only_the_last_move_can_be_undone():
     live.undo()
     with pytest.raises(DistpairsError, match="no move to undo"):
         live.undo()
+
+
+@pytest.mark.parametrize("copied", [copy.copy, lambda live: pickle.loads(pickle.dumps(live))])
+def test_a_copy_goes_its_own_way(copied):
+    points = np.random.default_rng(0).uniform(0, 10, (90, 3))
+    same = {"edges": [0, 1, 3], "labels": ["b", "a", "b"] * 30, "box": 10}
+    live = LiveCounts(points, **same)
+    live.move(3, points[4])
+    twin = copied(live)
+    twin.undo()
+    assert_recounts(twin, points, **same)
+    points[3] = points[4]
+    assert_recounts(live, points, **same)
+
+
+def test_lengths_take_the_unit_of_the_points():
+    nm = pytest.importorskip("astropy.units").nm
+    live = LiveCounts(np.eye(3) * nm, edges=[0, 1] * nm, box=(5 * nm).to("pm"))
+    live.move(0, ([0, 6.1, 0] * nm).to("pm"))
+    np.testing.assert_allclose(live.points[0], [0, 1.1, 0])
+    assert live.counts.tolist() == [1]
 
 
 def test_a_last_edge_beyond_half_the_box_is_refused():
