@@ -128,9 +128,7 @@ def read_pdf(path: Path) -> MeasuredPdf:
         if name.lower().startswith("dr") or (not name and len(table.numeric) > 3):
             sigma = columns.take(None)[0]
         length = _length(table.unit(columns.taken[0]), "r")
-    tail = values[r >= 0.7 * r.max()]
-    if np.nanmin(values) > -0.5 and np.nanmean(tail) > max(3 * np.nanstd(tail), 0.5):
-        raise InputError(f"{path} tends to 1, as g(r) does: give G(r) = 4πrρ (g − 1)")
+    require_reduced_pdf(r, values, str(path))
     try:
         q_range = float(settings.get("qmin", 0)), float(settings["qmax"])
     except (KeyError, ValueError):
@@ -138,6 +136,12 @@ def read_pdf(path: Path) -> MeasuredPdf:
     sigma = sigma if np.nan_to_num(sigma).any() else np.full(len(r), np.nan)
     mode = settings.get("mode")
     return MeasuredPdf(r * length, values / length**2, sigma / length**2, q_range, mode)
+
+
+def require_reduced_pdf(r: np.ndarray, values: np.ndarray, source: str) -> None:
+    tail = values[r >= 0.7 * r.max()]
+    if np.nanmin(values) > -0.5 and np.nanmean(tail) > max(3 * np.nanstd(tail), 0.5):
+        raise InputError(f"{source} tends to 1, as g(r) does: give G(r) = 4πrρ (g − 1)")
 
 
 def read_structure_factor(

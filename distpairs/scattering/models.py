@@ -96,6 +96,8 @@ def read_structure(
                 frames = list(found)
             elif whole_crystals and not (options.shape or options.cells):
                 frames = [found.cell()]
+            elif options.boundary == "periodic" and not (options.shape or options.cells):
+                raise InputError(f"{path} is a crystal: make a box of it, as with --cells 10 10 10")
             else:
                 frames = [found.cut(options.shape, options.cells)]
                 if periodic and options.cells:

@@ -134,9 +134,10 @@ def _frames(structures: list[gemmi.Structure], choices: _Choices) -> list[NamedA
     if frames and in_vacuum and not np.isin(frames[0].species, ("H", "D")).any():
         known = map(gemmi.find_tabulated_residue, np.unique(frames[0].residues).tolist())
         if any(info is not None and info.hydrogen_count for info in known):
+            advice = ". --solvent water adds them" * (choices.options.boundary != "periodic")
             warn(
                 f"{choices.path} has no hydrogens, and none are added: the curve lacks their "
-                "scattering. --solvent water adds them"
+                f"scattering{advice}"
             )
     return [frame for frame in frames if len(frame)]
 

@@ -212,6 +212,25 @@ def test_the_last_frame_of_a_simulation_with_numbered_types_is_the_start(tmp_pat
     assert result["partials/closest"].tolist() == [0, 0.1, 0]
 
 
+def test_nothing_is_fitted_in_a_gap_of_the_rows():
+    kept, job = np.abs(R - 4) > 0.51, {"sigma": 0.1, "closest": 0, "moves": 500}
+    result = refine(alloy(), gr=(R[kept], GR[1][kept]), **job)
+    for name, given in ("r", R[kept]), ("measured", GR[1][kept]), ("sigma", 0.1):
+        np.testing.assert_allclose(result[f"gr1/{name}"], given, atol=1e-9)
+    whole = refine(result, gr=GR, **job | {"moves": 0})
+    assert result["chi_squared"][-1] == pytest.approx((whole["gr1/residuals"][kept] ** 2).sum())
+    assert result["chi_squared"][-1] < result["chi_squared"][0]
+
+
+def test_a_molecule_without_hydrogens_is_offered_no_solvent(tmp_path):
+    (tmp_path / "a.pdb").write_text(
+        "ATOM      1  N   GLY A   1       0.000   0.000   0.000  1.00  0.00           N\n"
+        "ATOM      2  CA  GLY A   1       1.450   0.000   0.000  1.00  0.00           C\n"
+    )
+    with pytest.warns(DistpairsWarning, match="lacks their scattering$"):
+        refine(tmp_path / "a.pdb", box=16, gr=GR, closest=0, moves=0)
+
+
 def test_the_cells_of_a_crystal_make_the_box(tmp_path):
     (tmp_path / "mg.cif").write_text(
         "data_mg\n_cell_length_a 3.2\n_cell_length_b 3.2\n_cell_length_c 5.2\n"
@@ -220,6 +239,8 @@ def test_the_cells_of_a_crystal_make_the_box(tmp_path):
         "loop_\n_atom_site_label\n_atom_site_fract_x\n_atom_site_fract_y\n_atom_site_fract_z\n"
         "Mg1 0.33333 0.66667 0.25\n"
     )
+    with pytest.raises(InputError, match="make a box of it, as with --cells"):
+        refine(tmp_path / "mg.cif", gr=GR, closest=0, moves=0)
     result = refine(tmp_path / "mg.cif", cells=[6, 7, 3], gr=GR, closest=0, moves=0)
     assert result["by_label"][0, 0, result["r"] < 3.5].sum() == 6 * 7 * 3 * 2 * 12 / 2
 
@@ -234,12 +255,15 @@ def test_the_cells_of_a_crystal_make_the_box(tmp_path):
         ({"start": Atoms(np.eye(3), "Qq", box=16)}, "not an element"),
         ({"closest": "Ni-Fe=2"}, "names no pair"),
         ({"closest": "Ni-O=far"}, "must give 0 to half"),
+        ({"closest": [2.8, 1.4, 2.2]}, "for the same pairs"),
+        ({"closest": ["Ni-O=2", "O-Ni=1"]}, "for the same pairs"),
+        ({"gr": (R, 1 + GR[1] / 3)}, "tends to 1"),
         ({"r_max": 9}, "above half"),
         ({"scale": "2:1"}, "the lower first"),
         ({"gr": {"data": GR, "range": (50, 60)}}, "in its range"),
         ({"gr": {"data": GR, "form": "F"}}, "only to a file of S"),
         ({"gr": "a.gr,sigmas=1"}, "did you mean sigma"),
-        ({"gr": (R + 9, R)}, "starts beyond"),
+        ({"gr": (R + 9, GR[1])}, "starts beyond"),
         ({"gr": (R, R[1:])}, "curve"),
         ({"devices": "cuda"}, "cpu"),
     ],
@@ -253,6 +277,7 @@ def test_bad_input_is_named(given, message):
     ("given", "message"),
     [
         ({"closest": None}, "only the data keep the atoms apart"),
+        ({"sq": (Q, SQ[1] - 1)}, "tends to 0"),
         ({"gr": (2 * R, GR[1])}, "only to half the box"),
         ({"gr": (R, np.where(R < 0.11, np.nan, GR[1]))}, "5 rows have no value"),
     ],

@@ -180,12 +180,13 @@ def _fits(targets: list[Target], models: list[np.ndarray]) -> Quantities:
     for target, model in zip(targets, models, strict=True):
         rows, scale, residuals = target.rows, target.best_scale(model), target.residuals(model)
         x, x_unit, unit, level = ("r", "Å", "1/Å²", 0) if rows.is_pdf else ("q", "1/Å", "", 1)
+        kept = np.isfinite(rows.sigma)
         quantities |= {
-            f"{rows.name}/{x}": (rows.x, x_unit),
-            f"{rows.name}/measured": (level + rows.values, unit),
-            f"{rows.name}/sigma": (rows.sigma, unit),
-            f"{rows.name}/model": (level + scale * model, unit),
-            f"{rows.name}/residuals": (residuals, ""),
+            f"{rows.name}/{x}": (rows.x[kept], x_unit),
+            f"{rows.name}/measured": (level + rows.values[kept], unit),
+            f"{rows.name}/sigma": (rows.sigma[kept], unit),
+            f"{rows.name}/model": (level + scale * model[kept], unit),
+            f"{rows.name}/residuals": (residuals[kept], ""),
         }
         chi_squared = (residuals**2).sum()
         rw = np.sqrt(chi_squared / ((rows.values / rows.sigma) ** 2).sum())

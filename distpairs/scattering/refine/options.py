@@ -128,10 +128,10 @@ class RefineOptions(Comparison, ResumableOptions):
     """`start` may be `Atoms` with a box. A measurement may be the arrays (r or q, values, σ), of
     which the last may be left out, or a dict of its keys with the file or arrays as `data`.
 
-    >>> positions = numpy.random.default_rng(0).uniform(0, 20, (200, 3))
+    >>> positions = numpy.random.default_rng(0).uniform(0, 30, (200, 3))
     >>> q = numpy.linspace(0.5, 8, 80)
-    >>> s = 1 - 2.4 * (numpy.sin(3 * q) - 3 * q * numpy.cos(3 * q)) / (3 * q) ** 3
-    >>> start = distpairs.Atoms(positions, "Ar", box=20)
+    >>> s = 1 - 2.5 * (numpy.sin(3 * q) - 3 * q * numpy.cos(3 * q)) / (3 * q) ** 3
+    >>> start = distpairs.Atoms(positions, "Ar", box=30)
     >>> result = distpairs.refine(start, sq=(q, s), sigma=0.01, closest=2.5, moves=20_000)
     >>> bool(result["chi_squared"][-1] < result["chi_squared"][0] / 10)
     True

@@ -127,6 +127,7 @@ def _closest(words: list[str], names: list[str], half: float) -> np.ndarray:
         warn("only the data keep the atoms apart: give --closest, or --closest 0 if that is meant")
     spellings = [{n, one.element if (one := parse_species(n)) else n} for n in names]
     closest = np.zeros((len(names), len(names)))
+    given: dict[tuple[object, ...], tuple[str, float]] = {}
     for word in sorted(words, key=lambda word: len(word.rpartition("=")[0])):
         pair, _, distance = word.replace(" ", "").lower().rpartition("=")
         named = [
@@ -142,5 +143,12 @@ def _closest(words: list[str], names: list[str], half: float) -> np.ndarray:
         if not 0 <= value <= half:
             raise InputError(f"closest: {word!r} must give 0 to half the box, which is {half:g} Å")
         chosen = np.reshape(named, closest.shape)
-        closest[chosen | chosen.T] = value
+        chosen = chosen | chosen.T
+        earlier, its_value = given.setdefault((not pair, *chosen.flat), (word, value))
+        if its_value != value:
+            raise InputError(
+                f"closest: {earlier!r} and {word!r} are for the same pairs. Name each pair once, "
+                f"as in {names[0]}-{names[-1]}={value:g}"
+            )
+        closest[chosen] = value
     return closest

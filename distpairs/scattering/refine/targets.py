@@ -12,7 +12,7 @@ from distpairs.base.host import require_memory
 from distpairs.pairs.box import volume
 from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.atoms import Atoms, atomic_model
-from distpairs.scattering.measured import read_pdf, read_structure_factor
+from distpairs.scattering.measured import read_pdf, read_structure_factor, require_reduced_pdf
 from distpairs.scattering.models import chosen_factors
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.refine.options import Comparison, Measurement
@@ -20,6 +20,8 @@ from distpairs.scattering.refine.options import Comparison, Measurement
 FINEST_BIN, COARSEST_BIN = 0.01, 0.1  # Å
 WIDEST_PHASE = 1.25  # of a shell of S(q) at the highest q, in radians
 GUESSED_SIGMA = 0.02  # of the root mean square of G or of S − 1
+BEYOND_FIRST_PEAK = 3  # 1/Å, for atoms
+SLIVER = 1e-4  # of a row, which rounding may put into the next shell
 
 
 class Rows(NamedTuple):
@@ -72,11 +74,20 @@ def read_rows(name: str, given: Measurement, defaults: Comparison) -> Rows:
     if lost := (wanted & ~usable & (x > 0)).sum():
         warn(f"{source}: {lost:,} rows have no value, or no σ above 0, and are left out")
     order = np.flatnonzero(usable)[np.argsort(x[usable], kind="stable")]
+    if not isinstance(data, Path):  # a file's reader has seen to that
+        _check_form(name, x[order], values[order])
     if not has_sigma:
         guess = GUESSED_SIGMA * math.sqrt(np.mean(values[order] ** 2))
         sigma = np.full(len(x), given.sigma or float(f"{guess:.2g}"))
     given = given.model_copy(update={"radiation": radiation})
     return Rows(name, source, x[order], values[order], sigma[order], given)
+
+
+def _check_form(name: str, x: np.ndarray, values: np.ndarray) -> None:
+    if name.startswith("gr"):
+        require_reduced_pdf(x, values, name)
+    elif x[-1] > BEYOND_FIRST_PEAK and np.mean(values[len(x) * 2 // 3 :]) < -0.5:
+        warn(f"{name} tends to 0, as S − 1 and F(q) do, but is taken as S(q), which tends to 1")
 
 
 def counted_edges(measurements: list[Rows], reach: float) -> np.ndarray:
@@ -111,7 +122,10 @@ def ideal_counts(populations: np.ndarray, box: np.ndarray, edges: np.ndarray) ->
 
 @dataclass(frozen=True)
 class Target:
-    """A measurement on the rows that are fitted. See `Fit` in kernels/scattering/refine/chain.h."""
+    """A measurement on the rows that are fitted. See `Fit` in kernels/scattering/refine/chain.h.
+
+    In a gap of a G(r), σ is infinite.
+    """
 
     rows: Rows
     bins: range  # where each shell starts among the counted bins
@@ -153,19 +167,31 @@ def _pdf_target(rows: Rows, start: Atoms, populations: np.ndarray, edges: np.nda
     shells = edges[bounds]
 
     # Each row stands for the stretch of r that is nearest to it, and shares it among the shells.
-    stretches = np.r_[rows.x[0] - rows.step / 2, _middles(rows.x), rows.x[-1] + rows.step / 2]
+    x, firsts = np.unique(rows.x, return_index=True)
+    stretches = _stretches(x, rows.step)
     weights, totals = (
-        np.diff(np.interp(shells, stretches, np.r_[0, np.cumsum(values / rows.sigma**2)]))
-        for values in (1, rows.values)
+        np.diff(np.interp(shells, stretches, np.r_[0, np.cumsum(sums)].repeat(2)[1:-1]))
+        for sums in (np.add.reduceat(values / rows.sigma**2, firsts) for values in (1, rows.values))
     )
-    r = _middles(shells)
-    rows = rows._replace(x=r, values=totals / weights, sigma=1 / np.sqrt(weights))
+    r, in_gap = _middles(shells), weights < SLIVER / rows.sigma.max() ** 2
+    weights[in_gap] = totals[in_gap] = 0
+    with np.errstate(divide="ignore"):
+        rows = rows._replace(x=r, values=totals / (weights + in_gap), sigma=1 / np.sqrt(weights))
 
     products = _amplitude_products(rows, start, populations, np.zeros(1))
     ideal = (products * ideal_counts(populations, start.box, shells)).sum(axis=(0, 1))
     factors = 4 * np.pi * r * len(start) / volume(start.box) / ideal
     factors *= np.exp(-((rows.settings.q_damp * r) ** 2) / 2)
     return Target(rows, range(bounds[0], bounds[-1], per_shell), products * factors, None)
+
+
+def _stretches(x: np.ndarray, step: float) -> np.ndarray:
+    """Where each row's starts and ends. None reaches into a gap, where rows were left out."""
+    steps = np.r_[step, np.diff(x), step]
+    own = np.maximum(np.minimum(steps[:-1], steps[1:]), step)
+    sides = np.column_stack([steps[:-1], steps[1:]])
+    sides = np.where(sides < 1.5 * own[:, None], sides, own[:, None])
+    return np.maximum.accumulate((x[:, None] + sides * [-0.5, 0.5]).ravel())
 
 
 def _structure_factor_target(
