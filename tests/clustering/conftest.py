@@ -5,9 +5,9 @@ from distpairs.backends.discovery import find_all
 
 @pytest.fixture
 def hardware(device):
-    """As `device`, for billions of pairs or many kernels."""
+    """As `device`, but with no emulator, which compiles each kernel for many seconds."""
     if not any(info.by_default for info in find_all() if info.kind == device):
-        pytest.skip(f"this takes minutes on a stand-in for {device} hardware")
+        pytest.skip(f"this is slow on a stand-in for {device} hardware")
     return device
 
 

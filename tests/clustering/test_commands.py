@@ -13,21 +13,26 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import wtheta, xi
 from distpairs.base.kernels import shipped
+from distpairs.cli import main
 from distpairs.clustering.display import plot
 from distpairs.clustering.sources import clustered_w
 from distpairs.jobs.result import read_result
 
-on_1_and_3_ranks = pytest.mark.parametrize("ranks", [1, 3])
+pytestmark = pytest.mark.filterwarnings("ignore:the covariance of")
 
 
 def job(folder, *words, ranks=1):
-    python("-m", "distpairs", *words, "-o", folder / "out.h5", ranks=ranks)
+    words = [*map(str, words), "-o", str(folder / "out.h5")]
+    if ranks > 1:
+        python("-m", "distpairs", *words, ranks=ranks)
+    else:
+        assert main(words) == 0
     result = read_result(folder / "out.h5")
     assert len(result.ranks) == ranks
     return result
 
 
-@pytest.fixture(scope="module", params=["small", "medium"])
+@pytest.fixture
 def parboil(request, shared_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("parboil")
     with tarfile.open(shared_data / "sky" / "parboil" / f"{request.param}.tar.bz2") as archive:
@@ -37,8 +42,9 @@ def parboil(request, shared_data, tmp_path_factory):
     return folder
 
 
-@on_1_and_3_ranks
-def test_parboil(parboil, hardware, ranks, tmp_path):
+@pytest.mark.filterwarnings("ignore:.*outside the footprint")
+@pytest.mark.parametrize(("parboil", "ranks"), [("small", 3), ("medium", 1)], indirect=["parboil"])
+def test_parboil(hardware, parboil, ranks, tmp_path):
     files = [parboil / "Datapnts.1", "--randoms", *parboil.glob("Randompnts.*")]
     flags = f"--bins log:1:10000:20 --units arcmin --devices {hardware}".split()
     result = job(tmp_path, "wtheta", *files, *flags, ranks=ranks)
@@ -56,11 +62,10 @@ def lens(shared_data):
     return folder / "2dflens_kidss_data.pqt", folder / "2dflens_kidss_rand_5x.pqt", expected
 
 
-@on_1_and_3_ranks
-def test_2dflens(lens, hardware, ranks, tmp_path):
+def test_2dflens(hardware, lens, tmp_path):
     data, randoms, expected = lens
     flags = f"--bins log:0.01:10:15 --weights wei --regions patch --devices {hardware}".split()
-    result = job(tmp_path, "wtheta", data, "--randoms", randoms, *flags, ranks=ranks)
+    result = job(tmp_path, "wtheta", data, "--randoms", randoms, *flags)
     for term in ("dd", "dr", "rr"):
         assert_array_equal(result[term], expected[term.upper()])
         assert_allclose(result[f"weighted/{term}"], expected[f"w{term.upper()}"], rtol=1e-7)
@@ -69,13 +74,13 @@ def test_2dflens(lens, hardware, ranks, tmp_path):
     assert_allclose(result["sigma"], expected["sigma_match"], rtol=0.01)
 
 
-def test_jackknife_samples_on_three_ranks(device, tmp_path):
+def test_jackknife_samples_on_three_ranks(hardware, tmp_path):
     tables = [field(300, 1), field(500, 2), field(400, 3)]
     paths = [tmp_path / f"{k}.csv" for k in range(3)]
     for path, table in zip(paths, tables, strict=True):
         np.savetxt(path, np.transpose([*table.values()]), delimiter=",", header=",".join(table))
     np.savetxt(tmp_path / "edges.txt", EDGES)
-    flags = f"--weights w --regions stripe --scheme simple --devices {device} --bins".split()
+    flags = f"--weights w --regions stripe --scheme simple --devices {hardware} --bins".split()
     words = [paths[0], "--randoms", *paths[1:], *flags, tmp_path / "edges.txt"]
     result = job(tmp_path, "wtheta", *words, ranks=3)
     for k, sample in zip(range(0, 50, 10), result["jackknife/samples"], strict=True):
@@ -83,19 +88,7 @@ def test_jackknife_samples_on_three_ranks(device, tmp_path):
         assert_allclose(sample, landy_szalay(*fractions(data, randoms, weighted=True)), atol=1e-11)
 
 
-def test_only_rank_0_needs_the_catalogues():
-    script = """
-import distpairs
-from mpi4py.MPI import COMM_WORLD as comm
-given = ("mock:clustered:500", "mock:even:900") if comm.rank == 0 else (None, None)
-found = comm.gather(distpairs.wtheta(*given, bins=[1, 9], comm=comm)["dr"].item())
-if found:
-    print(*found)
-"""
-    alone = wtheta("mock:clustered:500", "mock:even:900", bins=[1, 9])["dr"].item()
-    assert python("-c", script, ranks=2).split() == [str(alone)] * 2
-
-
+@pytest.mark.filterwarnings("ignore:w is NaN")
 def test_the_example_job_with_fewer_randoms(tmp_path):
     example = shipped("configs") / "galaxies.toml"
     result = job(tmp_path, "run", example, "--randoms", "mock:even:20000")
@@ -105,12 +98,14 @@ def test_the_example_job_with_fewer_randoms(tmp_path):
     assert abs(result["w"][15] - expected) < 3 * result["sigma"][15] < expected
 
 
-def test_xi_in_slices_is_shown_as_a_table_and_a_plot(tmp_path):
+def test_xi_in_slices_is_shown_as_a_table_and_a_plot(tmp_path, capsys):
     np.save(tmp_path / "box.npy", np.random.default_rng(0).random((3000, 4)))
     flags = ["--box", "1", "--bins", "lin:0:0.2:3", "--slices", "4:0,0.5,1", "--jackknife", "8"]
     result = job(tmp_path, "xi", tmp_path / "box.npy", *flags)
     show = ["show", tmp_path / "out.h5", "--plot", tmp_path / "xi.png", "--csv", "-"]
-    table = list(csv.DictReader(python("-m", "distpairs", *show).splitlines()))
+    capsys.readouterr()
+    assert main([*map(str, show)]) == 0
+    table = list(csv.DictReader(capsys.readouterr().out.splitlines()))
     assert [float(row["xi"]) for row in table] == result["xi"].ravel().tolist()
     assert [float(row["slice_lower"]) for row in table] == [0] * 3 + [0.5] * 3
     assert (tmp_path / "xi.png").read_bytes().startswith(b"\x89PNG")

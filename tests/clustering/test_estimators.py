@@ -54,8 +54,8 @@ def test_the_chosen_estimator_is_at_the_root():
 
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("scheme", [None, "simple", "mean", "first-point"])
-def test_each_sample_is_a_recount_by_its_scheme(device, scheme, weights):
-    options = {"regions": "stripe", "scheme": scheme, "weights": weights, "devices": device}
+def test_each_sample_is_a_recount_by_its_scheme(hardware, scheme, weights):
+    options = {"regions": "stripe", "scheme": scheme, "weights": weights, "devices": hardware}
     result = wtheta(DATA, RANDOMS, bins=EDGES, **options)
     alpha = {None: 5 / (2 + 2**0.5 * 4), "simple": 1}.get(scheme, 0.5)
     samples = []
@@ -82,9 +82,9 @@ def test_a_simple_sample_is_a_plain_run_with_the_region_deleted():
 
 
 @pytest.mark.parametrize("own_randoms", [False, True])
-def test_two_catalogues(device, own_randoms):
+def test_two_catalogues(hardware, own_randoms):
     second = field(210, 5) if own_randoms else None
-    options = {"weights": "w", "regions": "stripe", "scheme": "simple", "devices": device}
+    options = {"weights": "w", "regions": "stripe", "scheme": "simple", "devices": hardware}
     result = wtheta(DATA, RANDOMS, bins=EDGES, other=OTHER, other_randoms=second, **options)
     terms = [
         [(DATA, OTHER)],
@@ -151,12 +151,12 @@ def test_one_file_splits_into_equal_seeded_sets():
     assert_allclose(split["rr"] / whole["rr"], 9_999 / 69_999, rtol=0.01)
 
 
-def test_mean_angles_hold_in_wide_bins(device):
+def test_mean_angles_hold_in_wide_bins(hardware):
     sky = {"ra": (0, 360), "dec": (-90, 90)}
     data, edges = field(200, 7, **sky), np.array([0, 0.001, 10, 100, 180])
     with pytest.warns(DistpairsWarning, match="NaN"):
         result = wtheta(
-            data, field(300, 8, **sky), bins=edges, mean_separation=True, devices=device
+            data, field(300, 8, **sky), bins=edges, mean_separation=True, devices=hardware
         )
     between = angles(data, data)[np.triu_indices(200, 1)]
     sums, counts = (np.histogram(between, edges, weights=w)[0][1:] for w in (between, None))

@@ -64,11 +64,11 @@ def test_each_sample_is_a_recount(hardware, axis, line_of_sight):
 
 
 @pytest.mark.parametrize("own_randoms", [None, [cube(160, 5), cube(140, 6)]])
-def test_two_catalogues_keep_their_order(device, own_randoms):
-    if device == "fpga":
+def test_two_catalogues_keep_their_order(hardware, own_randoms):
+    if hardware == "fpga":
         pytest.skip("it declines a second axis")
     options = {"other": OTHER, "other_randoms": own_randoms, "mu_bins": MU}
-    result = xi(DATA, RANDOMS, **JACKKNIFE, **options, multipoles=[1, 0], devices=device)
+    result = xi(DATA, RANDOMS, **JACKKNIFE, **options, multipoles=[1, 0], devices=hardware)
     close(result["xi"], expected := landy_szalay(DATA, RANDOMS, **options))
     close(result["multipoles"][0], 3 * expected @ np.diff(MU**2 / 2) / 2)
     sample = landy_szalay(DATA, RANDOMS, **options, keep=without(1))

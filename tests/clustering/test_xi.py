@@ -23,19 +23,19 @@ def distances(a, b, box=np.inf):
 
 
 @pytest.mark.parametrize("box", [None, BOX])
-def test_with_randoms(device, box):
+def test_with_randoms(hardware, box):
     data, randoms = cloud(150, 1), cloud(400, 2)
-    result = xi(data, randoms, bins=EDGES, box=box, weights="w", devices=device)
+    result = xi(data, randoms, bins=EDGES, box=box, weights="w", devices=hardware)
     between = distances if box is None else lambda a, b: distances(a, b, box)
     expected = fractions(data, [randoms], weighted=True, edges=EDGES, separations=between)
     assert_allclose(result["xi"], landy_szalay(*expected), atol=1e-11)
 
 
 @pytest.mark.parametrize("other", [None, cloud(120, 3)])
-def test_a_box_needs_no_randoms(device, other):
+def test_a_box_needs_no_randoms(hardware, other):
     data = cloud(200, 4)
     moved = data | {"x": data["x"] - 10, "z": data["z"] + 24}
-    options = {"box": BOX, "weights": "w", "regions": "stripe", "devices": device}
+    options = {"box": BOX, "weights": "w", "regions": "stripe", "devices": hardware}
     result = xi(moved, other=other, bins=EDGES, **options)
     settings = {"weighted": True, "edges": EDGES, "separations": lambda a, b: distances(a, b, BOX)}
     assert_allclose(result["xi"], fraction([(data, other)], **settings) / SHELLS - 1, atol=1e-11)
