@@ -90,7 +90,7 @@ def wtheta(
         reuse_rr: (RESULT.h5) take RR from an earlier result
         mean_separation: add each bin's mean over the data pairs
         seed: (N) for regions and random sets
-        scattered: with comm: every rank passes its own rows, which may be none
+        scattered: with comm: every rank passes its own rows, or None
         units: of the bins
         ra: (COL) the column of RA (default: found by its usual names)
         dec: (COL) the column of Dec
@@ -182,7 +182,7 @@ def xi(
         reuse_rr: (RESULT.h5) take RR from an earlier result
         mean_separation: add each bin's mean over the data pairs
         seed: (N) for regions and random sets
-        scattered: with comm: every rank passes its own rows, which may be none
+        scattered: with comm: every rank passes its own rows, or None
         mu_bins: (BINS) bins of μ beside those of s: N from 0 to 1, or such as lin:-1:1:200
         pi_bins: (BINS) bins of π beside those of r_p, such as lin:0:40:40 or lin:-40:40:80
         line_of_sight: of the second axis (default: midpoint, or z in a box)
@@ -441,10 +441,10 @@ def refine(
     `start` may be `Atoms` with a box. A measurement may be the arrays (r or q, values, σ), of
     which the last may be left out, or a dict of its keys with the file or arrays as `data`.
 
-    >>> positions = numpy.random.default_rng(0).uniform(0, 20, (200, 3))
+    >>> positions = numpy.random.default_rng(0).uniform(0, 30, (200, 3))
     >>> q = numpy.linspace(0.5, 8, 80)
-    >>> s = 1 - 2.4 * (numpy.sin(3 * q) - 3 * q * numpy.cos(3 * q)) / (3 * q) ** 3
-    >>> start = distpairs.Atoms(positions, "Ar", box=20)
+    >>> s = 1 - 2.5 * (numpy.sin(3 * q) - 3 * q * numpy.cos(3 * q)) / (3 * q) ** 3
+    >>> start = distpairs.Atoms(positions, "Ar", box=30)
     >>> result = distpairs.refine(start, sq=(q, s), sigma=0.01, closest=2.5, moves=20_000)
     >>> bool(result["chi_squared"][-1] < result["chi_squared"][0] / 10)
     True

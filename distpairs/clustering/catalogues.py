@@ -16,6 +16,8 @@ from distpairs.io.portions import ALL_ROWS, file_bytes, portions
 from distpairs.mpi.team import Team
 from distpairs.pairs.points import MAX_POINTS
 
+COMPARED_ROWS = 64  # the first so many tell whether two ranks were given the same share
+
 
 @dataclass
 class Catalogue:
@@ -67,8 +69,7 @@ def read_catalogues(reader: Reader, choices: Choices, team: Team) -> list[Catalo
             raise InputError(
                 f"{catalogue.name} has {catalogue.bit_count} bits in a row, and the data {own}"
             )
-    if world.rank == 0:
-        choices.warn_of_what_was_lacking()
+    choices.warn_of_what_was_lacking(world)
     return catalogues
 
 
@@ -96,11 +97,18 @@ def _of_all_ranks(rows: Rows, role: Role, team: Team) -> Catalogue:
     if read and not kept:
         raise InputError(f"the cut leaves none of the {read:,} rows of {rows.name}")
     if not size:
-        raise InputError(f"{rows.name} must have 1 to {MAX_POINTS:,} rows with a position")
+        raise InputError(f"{rows.name} has no rows with a position")
     (first, model), *others = filled.items()
     for rank, own in others:
         if own.form != model.form:
             raise InputError(f"ranks {first} and {rank} differ in the columns of {rows.name}")
+    heads = team.world.meet(rows.positions[:COMPARED_ROWS].tobytes())
+    if twins := [rank for rank, head in enumerate(heads) if head and heads.index(head) < rank]:
+        warn(
+            f"ranks {heads.index(heads[twins[0]])} and {twins[0]} hold the same rows of "
+            f"{rows.name}, which are counted for each. With scattered=True, a rank passes only "
+            "its own share"
+        )
     for message in dict.fromkeys(key for own in filled.values() for key in own.oddities):
         counts, places = zip(
             *(own.oddities[message] for own in filled.values() if message in own.oddities),

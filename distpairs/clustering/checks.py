@@ -9,7 +9,7 @@ from distpairs.base.errors import InputError, warn
 from distpairs.base.host import require_memory
 from distpairs.clustering.catalogues import Catalogue
 from distpairs.clustering.estimates import require_estimator, statistic_of
-from distpairs.clustering.options import CorrelationOptions
+from distpairs.clustering.options import NEEDS_COSMOLOGY, CorrelationOptions
 from distpairs.clustering.pair_weights import set_bits
 from distpairs.clustering.regions import nearest_centres, subsample
 from distpairs.clustering.samples import Tracer
@@ -94,13 +94,33 @@ def check_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool, team: Team
     warn(f"{catalogue.name}: the points span about {span}, but the box is {sides}; {effect}")
 
 
+def check_is_cartesian(catalogue: Catalogue, team: Team) -> None:
+    """Finds RA, Dec and redshift in columns with no names: a thin sheet, within their ranges."""
+    sample = subsample([catalogue.positions], PROBES, np.random.default_rng(0), team)
+    in_range = (sample >= [-180, -90, 0]) & (sample <= [360, 90, 10])
+    *across, depth = np.ptp(sample, axis=0)
+    if len(sample) >= TOO_FEW and in_range.all() and 0 < 5 * depth < min(across):
+        warn(
+            f"the coordinates of {catalogue.name} look like RA, Dec and redshift, but are taken "
+            f"as x, y and z. A survey {NEEDS_COSMOLOGY}"
+        )
+
+
 def check_catalogues(catalogues: Sequence[Catalogue], team: Team) -> None:
     by_role: dict[str, list[Catalogue]] = defaultdict(list)
     for catalogue in catalogues:
         by_role[catalogue.role].append(catalogue)
     randoms, other_randoms = by_role["randoms"], by_role["other_randoms"]
-    if by_role["other"] and by_role["other"][0].digest == catalogues[0].digest:
-        warn(SAME_POINTS.format(f"{catalogues[0].name} and {by_role['other'][0].name}"))
+    for other in by_role["other"]:
+        fewer, more = sorted([catalogues[0], other], key=lambda catalogue: catalogue.size)
+        common = 1 if fewer.digest == more.digest else _share_in(fewer, more, team)
+        if common == 1 and fewer.size == more.size:
+            warn(SAME_POINTS.format(f"{fewer.name} and {more.name}"))
+        elif common > 0.01:
+            warn(
+                f"about {common:.0%} of the points of {fewer.name} are in {more.name} too, and "
+                "each of those pairs with itself"
+            )
     for sets in by_role.values():
         if len(sets) > 1 and (unlike := _unlike_sets([c.positions for c in sets], team)):
             a, b = (sets[k].name for k in unlike)
@@ -202,6 +222,18 @@ def _bins(result: Result, chosen: np.ndarray) -> str:
     span = "{:.4g} to {:.4g} ".format(*result["edges"][first : first + 2])
     span = (span + result.units.get("edges", "")).strip()
     return f"the bin from {span}" if chosen.sum() == 1 else f"{chosen.sum()} bins (first: {span})"
+
+
+def _share_in(one: Catalogue, other: Catalogue, team: Team) -> float:
+    """Of the points of one that the other has too, judged from a sample."""
+    sample = np.unique(subsample([one.positions], PROBES, np.random.default_rng(0), team), axis=0)
+    x, firsts = np.unique(sample[:, 0], return_index=True)
+
+    def found_in(positions: np.ndarray) -> np.ndarray:
+        rows = firsts[x[:-1].searchsorted(positions[:, 0])]
+        return rows[(sample[rows] == positions).all(axis=1)]
+
+    return len(np.unique(np.concatenate(team.over_all_ranks(found_in, other.positions)))) / len(x)
 
 
 def _unlike_sets(sets: Sequence[np.ndarray], team: Team) -> tuple[int, int] | None:

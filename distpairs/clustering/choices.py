@@ -3,7 +3,7 @@
 The other catalogues take the data's weights, cut and slices as far as they have the columns.
 """
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -20,6 +20,7 @@ from distpairs.io.columns import plain_name
 from distpairs.io.points import find_axes
 from distpairs.io.sky import find_sky_columns, named_sky_columns
 from distpairs.io.tables import Table
+from distpairs.mpi.world import World
 
 Role = Literal[
     "data", "other", "randoms", "other_randoms", "shifted_randoms", "other_shifted_randoms"
@@ -90,11 +91,16 @@ class Choices:
         if role != "data":  # in a narrower table, the data's number may be that of a coordinate
             self._unnumbered = chosen.coordinates
             chosen = self._choose_others(Columns(chosen.coordinates, regions=chosen.regions))
-        self._seen[WEIGHTS[role][0]] += 1
+        self.pass_over(role)
         return chosen
 
-    def warn_of_what_was_lacking(self) -> None:
-        for what, (first, *more) in self._lacking.items():
+    def pass_over(self, role: Role) -> None:
+        """Goes on to the next table."""
+        self._seen[WEIGHTS[role][0]] += 1
+
+    def warn_of_what_was_lacking(self, world: World) -> None:
+        """Collective, since a rank that has no rows of a table knows nothing of its columns."""
+        for what, (first, *more) in ChainMap(*world.meet(dict(self._lacking))).items():
             warn(f"{first}{f' and {len(more)} more' if more else ''}: {what}")
 
     def _find(self, choice: str, own: bool = False) -> int | None:
@@ -223,14 +229,16 @@ class Choices:
         try:
             axes = axes or find_axes(table, taken if len(table.numeric) > 3 else [])
         except InputError:
-            if None in sky or not deep:
+            if None in sky:
                 raise
+        names = ", ".join(table.names[k] or str(k + 1) for k in sky + deep[:1] if k is not None)
         if not axes or ({*sky} < {*axes} and {*deep} & {*axes}):
-            names = [table.names[k] for k in [*sky, deep[0]] if k is not None]
             raise InputError(
-                f"{table.source} has {', '.join(names)}: angles and a redshift, not Cartesian "
-                f"coordinates. That {NEEDS_COSMOLOGY}"
+                f"{table.source} has {names}: angles{' and a redshift' * bool(deep)}, not "
+                f"Cartesian coordinates. A survey {NEEDS_COSMOLOGY}"
             )
+        if {*sky} < {*axes}:
+            self._lack(f"RA and Dec are taken as lengths, but a survey {NEEDS_COSMOLOGY}")
         return axes
 
     def _depth(self, angles: list[int], taken: list[int]) -> int:

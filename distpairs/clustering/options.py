@@ -1,8 +1,9 @@
 """The options of `wtheta` and `xi`."""
 
 from abc import abstractmethod
+from collections import ChainMap
 from dataclasses import dataclass
-from itertools import combinations, pairwise, permutations
+from itertools import chain, combinations, pairwise, permutations
 from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
@@ -22,7 +23,15 @@ from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Options, Several, converted_to
 from distpairs.base.units import in_units, short_unit, unit_of
 from distpairs.clustering.formulas import Formula
-from distpairs.clustering.sources import Origin, Source, Sources, origin_of
+from distpairs.clustering.sources import (
+    InMemory,
+    Origin,
+    Parts,
+    Source,
+    Sources,
+    is_blank,
+    origin_of,
+)
 from distpairs.jobs.options import (
     BinEdges,
     Box,
@@ -34,6 +43,7 @@ from distpairs.jobs.options import (
     PiBins,
     Sight,
 )
+from distpairs.mpi.world import World
 
 Estimator = Literal["landy-szalay", "natural", "davis-peebles", "hamilton"]
 Scheme = Literal["match", "simple", "mean", "first-point"]
@@ -43,6 +53,17 @@ CoordinateUnit = Literal["deg", "rad", "hour"]
 MAX_REGIONS = 100_000
 VALUES = {"wtheta": "w", "xi": "xi"}  # the main dataset of each kind of job
 NEEDS_COSMOLOGY = "needs a cosmology: give --omega-m or --cosmology, or a column of --distance"
+LENGTHS = ("bins", "pi_bins", "box", "join_randoms_below")  # in the unit of the data
+# The options that hold catalogues, and those that may hold a value for each of their rows.
+CATALOGUES = (
+    "data",
+    "other",
+    "randoms",
+    "other_randoms",
+    "shifted_randoms",
+    "other_shifted_randoms",
+)
+BY_ROW = ("weights", "other_weights", "random_weights", "shifted_weights", "bitwise_weights")
 
 
 class Slices(NamedTuple):
@@ -79,15 +100,30 @@ class Arrays:
 def _weights(value: Any) -> str | Arrays:
     items = [*value] if isinstance(value, list | tuple) else [value]
     if isinstance(value, Integral) or all(isinstance(item, str) for item in items):
-        return "*".join(map(str, items))
+        # A sum must be multiplied as a whole. A lone word may be the very name of a column.
+        return "*".join(f"({k})" if items[1:] and {*"+-"} & {*k} else str(k) for k in items)
     if not isinstance(value, list | tuple) and np.ndim(value) == 0:
         raise ValueError(f"should be a column, a formula or an array, not {value!r:.80}")
-    return Arrays(items if np.ndim(items[0]) else [value])
+    return Arrays(items if items[0] is None or np.ndim(items[0]) else [value])
 
 
 def _bits(value: Any) -> list[str] | Arrays:
     items = [*value] if isinstance(value, list | tuple) else [value]
     return Arrays(items) if any(map(np.ndim, items)) else [*map(str, items)]
+
+
+def _emptied(value: Any) -> Any:
+    """An option with as many tables or arrays, and no rows."""
+    if isinstance(value, Parts):
+        return Parts(InMemory(None) for _ in value)
+    if isinstance(value, Arrays):
+        return Arrays([np.empty(0)] * len(value.arrays))
+    return [*map(_emptied, value)] if isinstance(value, list) else value
+
+
+def _has_rows(value: Parts | list[Parts] | None) -> bool:
+    sets = [value] if isinstance(value, Parts) else value or []
+    return not all(map(is_blank, chain(*sets)))
 
 
 def _cut(text: str) -> str:
@@ -223,7 +259,7 @@ class CorrelationOptions(PairJobOptions):
     )
     seed: Annotated[int, Flag("N")] = Field(0, ge=0, description="for regions and random sets")
     scattered: Annotated[bool, Flag(job_file_only=True)] = Field(
-        False, description="with comm: every rank passes its own rows, which may be none"
+        False, description="with comm: every rank passes its own rows, or None"
     )
 
     @property
@@ -242,6 +278,18 @@ class CorrelationOptions(PairJobOptions):
             raise InputError(f"the scheme {self.scheme} needs randoms; without them there is mean")
         return self.scheme or ("match" if self.randoms else "mean")
 
+    def with_blank_shares(self, world: World) -> Self:
+        """A rank without data also takes the weights and lengths that depend on them."""
+        given = {name: value for name, value in self if name in (*CATALOGUES, *BY_ROW, *LENGTHS)}
+        known = {
+            name: _emptied(value)
+            for name, value in given.items()
+            if _has_rows(value if name in CATALOGUES else self.data)
+        }
+        kept = {*known, *filter(given.get, BY_ROW)}
+        theirs = ChainMap(*world.allgather(known))
+        return self.model_copy(update={name: theirs[name] for name in theirs.keys() - kept})
+
     @abstractmethod
     def coordinate_columns(self) -> list[str | None]: ...
 
@@ -254,7 +302,8 @@ class CorrelationOptions(PairJobOptions):
             raise InputError("a scheme needs regions: give jackknife, regions or regions_from")
         if self.cross_slices and self.slice_count < 2:
             raise InputError("cross_slices needs two or more slices")
-        if not self.bitwise_weights and (self.realizations or self.bitwise_offset != 1):
+        lacks_bits = _has_rows(self.data) and not self.bitwise_weights
+        if lacks_bits and (self.realizations or self.bitwise_offset != 1):
             raise InputError("realizations and bitwise_offset need bitwise_weights")
         return self
 
@@ -384,10 +433,10 @@ class XiOptions(CorrelationOptions):
     @classmethod
     def _convert_quantities(cls, values: dict[str, Any]) -> dict[str, Any]:
         """To the unit of the data's x. A rank that has no data has no use for lengths."""
-        data, lengths = values.get("data"), ("bins", "pi_bins", "box", "join_randoms_below")
+        data = values.get("data")
         if data is None:
-            data = next((values[k] for k in lengths if unit_of(values.get(k))), None)
+            data = next((values[k] for k in LENGTHS if unit_of(values.get(k))), None)
         elif hasattr(data, "keys"):
             first = str(np.ravel(values.get("columns") or "x")[0]).lower()
             data = [data[key] for key in data.keys() if str(key).lower() == first]  # noqa: SIM118
-        return in_units(values, unit_of(data), *lengths)
+        return in_units(values, unit_of(data), *LENGTHS)

@@ -21,7 +21,10 @@ def packed_bits(columns: list[np.ndarray], source: str) -> tuple[np.ndarray, int
     """Columns of whole numbers as uint64 [row, word], and the number of bits in a row.
 
     Text and floats state no width. They have 32 bits if all of them fit, and otherwise 64.
+    A column of truth values is one bit.
     """
+    if all(cells.dtype.kind == "b" for cells in columns):
+        return packed_bits([*np.packbits(columns, axis=0)], source)[0], len(columns)
     if not all(cells.dtype.kind in "iu" for cells in columns):
         columns = [_whole_numbers(cells, source) for cells in columns]
         if all(((cells >= -(2**31)) & (cells < 2**32)).all() for cells in columns):

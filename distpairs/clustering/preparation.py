@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from distpairs.clustering import checks, results
 from distpairs.clustering.catalogues import Catalogue, read_catalogues
-from distpairs.clustering.choices import WEIGHTS, Choices
+from distpairs.clustering.choices import Choices
 from distpairs.clustering.cosmology import Cosmology
 from distpairs.clustering.counts import Terms
-from distpairs.clustering.options import Arrays, CorrelationOptions
+from distpairs.clustering.options import BY_ROW, CATALOGUES, Arrays, CorrelationOptions
 from distpairs.clustering.pair_weights import Corrections, bit_factors
 from distpairs.clustering.periodic import excess_neighbours
 from distpairs.clustering.regions import Regions, assign_regions
@@ -65,9 +64,7 @@ def prepare(setup: Setup, pool: Coordinator, alone: bool) -> Prepared:
 
 
 def _own_rows(options: CorrelationOptions) -> dict[str, Any]:
-    """The options that may hold catalogues, or arrays of a value for each of their rows."""
-    names = {*WEIGHTS, *chain(*WEIGHTS.values()), "bitwise_weights"}
-    return {name: value for name, value in options if name in names}
+    return {name: value for name, value in options if name in CATALOGUES + BY_ROW}
 
 
 def _prepare(worker: Worker, team: Team, setup: Setup) -> Prepared:
@@ -85,6 +82,8 @@ def _prepare(worker: Worker, team: Team, setup: Setup) -> Prepared:
                     checks.check_box(catalogue, box, not options.randoms, team)
                     _wrap(catalogue.positions, box, team)
             checks.check_catalogues(catalogues, team)
+            if result.kind == "xi" and box is None and "on_sky" not in result.attributes:
+                checks.check_is_cartesian(catalogues[0], team)
         with phase("regions"):
             regions = assign_regions(
                 catalogues, options, setup.centres, box, setup.as_version_1, team

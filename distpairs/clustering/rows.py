@@ -22,7 +22,7 @@ from distpairs.clustering.positions import (
     survey_positions,
 )
 from distpairs.clustering.sines import SinCos
-from distpairs.clustering.sources import InMemory, Origin, open_source
+from distpairs.clustering.sources import InMemory, Origin, is_blank, open_source
 from distpairs.io.points import require_room, stated_lengths
 from distpairs.io.portions import Portion
 from distpairs.io.tables import Table
@@ -83,9 +83,11 @@ class Reader:
 
     def read(self, origin: Origin, name: str, portion: Portion, role: Role) -> Rows:
         world, is_given = self._team.world, isinstance(origin, InMemory)
-        with open_source(
-            origin, f"rank {world.rank}'s {name}" if world.size > 1 else name
-        ) as whole:
+        if is_blank(origin):
+            self._choices.pass_over(role)
+            return Rows(name)
+        own_name = f"rank {world.rank}'s {name}" if world.size > 1 else name
+        with open_source(origin, own_name, is_share=world.size > 1) as whole:
             chosen = self._choices.columns(whole, role, origin)
             self._lengths |= stated_lengths(whole, chosen.coordinates)
             require_one_length(self._lengths)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from numbers import Real
+from operator import length_hint
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -91,6 +92,11 @@ class InMemory:
 Origin = Path | Mock | InMemory
 
 
+def is_blank(origin: Origin) -> bool:
+    """None, or an empty list or array: what a rank passes for a share of no rows."""
+    return isinstance(origin, InMemory) and not length_hint(origin.table, origin.table is not None)
+
+
 class Parts(tuple[Origin, ...]):
     """The files or tables whose rows make one catalogue."""
 
@@ -107,7 +113,9 @@ def origin_of(value: Any, info: ValidationInfo) -> Origin:
 
 
 def _parts(value: Any, info: ValidationInfo) -> Parts:
-    if isinstance(value, list) and value and _is_table(value[0]):
+    # A tuple is of columns, unless it holds what no column can be.
+    is_list = isinstance(value, list) or (isinstance(value, tuple) and all(map(_is_named, value)))
+    if is_list and value and _is_table(value[0]):
         return Parts(part for item in value for part in _parts(item, info))
     if not (isinstance(value, str) and "+" in value):
         return Parts([origin_of(value, info)])
@@ -126,8 +134,13 @@ def _is_table(item: Any) -> bool:
     """As against a row, a column or a cell."""
     if isinstance(item, str):
         return bool(_FILE.search(item))
-    whole = isinstance(item, Path | list | tuple) or hasattr(item, "keys") or np.ndim(item) > 0
+    whole = isinstance(item, list | tuple | None) or _is_named(item) or np.ndim(item) > 0
     return whole and not _is_flat(item)
+
+
+def _is_named(item: Any) -> bool:
+    """A file, or a table of named columns."""
+    return isinstance(item, str | Path) or (hasattr(item, "keys") and not _is_flat(item))
 
 
 def _catalogues(value: Any) -> list[Any]:
@@ -152,7 +165,7 @@ Sources = Annotated[list[Source], BeforeValidator(_catalogues), Accepts(f"{_GIVE
 
 
 @contextmanager
-def open_source(origin: Origin, name: str) -> Iterator[Table]:
+def open_source(origin: Origin, name: str, is_share: bool = False) -> Iterator[Table]:
     """`name` stands for arrays in messages."""
     if isinstance(origin, Path):
         with open_table(origin) as table:
@@ -161,7 +174,7 @@ def open_source(origin: Origin, name: str) -> Iterator[Table]:
         require_room(origin.count, str(origin))
         yield _table_of(origin.columns(), str(origin))
     else:
-        yield _table_of(origin.table, name)
+        yield _table_of(origin.table, name, is_share)
 
 
 def read_curve(
@@ -187,7 +200,7 @@ def read_curve(
         return values, [table.names[k] for k in columns], [*map(table.unit, columns)]
 
 
-def _table_of(given: Any, name: str) -> Table:
+def _table_of(given: Any, name: str, is_share: bool = False) -> Table:
     """Of a dict, a data frame, a record array, an array or list of rows, or a tuple of columns."""
     if hasattr(given, "keys"):
         named = [(str(key), given[key]) for key in given.keys()]  # noqa: SIM118, astropy yields rows
@@ -205,7 +218,11 @@ def _table_of(given: Any, name: str) -> Table:
             raise InputError(f"{name} is not a table: {error}") from None
         if np.ma.is_masked(values):
             array = np.ma.array(array, mask=np.ma.getmaskarray(values))
-        if array.ndim == 2 and 0 < array.shape[0] <= 3 < array.shape[1]:
+        if array.ndim == 0 and not key:
+            raise InputError(f"{name} is a {type(values).__name__}, and not a table or a column")
+        rows, width = array.shape if array.ndim == 2 else (0, 0)
+        is_short = 0 < rows <= 3 < width and not is_share  # a rank may well hold so few
+        if is_short or (not key and 0 < rows < 8 and width > 32):
             raise InputError(
                 f"{name} has shape {array.shape}, but a point is a row: transpose it, or give the "
                 "columns as a tuple"

@@ -56,12 +56,10 @@ def job_function(name: str) -> Callable[..., Result]:
             context = Context(comm, progress)
             with context.world.together():
                 options = model.parse(given)
-            if isinstance(options, PairJobOptions):
-                is_scattered(
-                    context.world,
-                    given.get("scattered", False),
-                    *(given.get(key) for key in inputs),
-                )
+            if isinstance(options, PairJobOptions) and is_scattered(
+                context.world, given.get("scattered", False), *(given.get(key) for key in inputs)
+            ):
+                options = options.with_blank_shares(context.world)
             return run_job(kind.load("compute"), options, context)
 
     entries = "\n".join(f"    {one}\n        {_described(fields[one.name])}" for one in parameters)

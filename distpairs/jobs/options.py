@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -24,6 +24,7 @@ from distpairs.base.options import Accepts, Flag, Options, Several
 from distpairs.base.units import in_unit
 from distpairs.io.grids import Grid
 from distpairs.io.paths import expand_home
+from distpairs.mpi.world import World
 from distpairs.pairs.bins import LineOfSight
 from distpairs.pairs.query import Precision
 
@@ -191,6 +192,10 @@ class PairJobOptions(ResumableOptions):
     def on_every_rank(self) -> bool:
         """Whether the job deals out tasks of its own, and so has no pool of all the ranks."""
         return False
+
+    def with_blank_shares(self, world: World) -> Self:
+        """Collective, if ranks pass their own rows: spells out the inputs that this one lacks."""
+        return self
 
 
 def _paths(value: Any) -> Iterator[Path]:

@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pyarrow
 import pytest
+from astropy import units
 from astropy.table import Table
 from clustering.catalogues import EDGES, field, rows
 from pyarrow import parquet
@@ -126,6 +127,64 @@ def test_a_box_and_weights_as_arrays(together):
     own = own_rows(together["comm"], 3000)
     result = distpairs.xi(points[own], weights=weights[own], **job, **together, scattered=True)
     assert_same(result, distpairs.xi(points, weights=weights, **job))
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize(("holder", "nothing"), [(0, None), (1, None), (1, []), (0, np.empty(0))])
+def test_a_rank_with_no_rows_passes_nothing(together, holder, nothing):
+    data, other, *randoms = (field(300 + 50 * k, k) for k in range(4))
+    given = {
+        "data": data,
+        "other": other,
+        "randoms": randoms,
+        "weights": data["w"],
+        "other_weights": "w",
+        "random_weights": [table["w"] for table in randoms],
+        "bitwise_weights": np.random.default_rng(0).integers(2**62, size=300),
+    }
+    job = {"bins": EDGES, "jackknife": 5, "realizations": 70, "devices": "cpu"}
+    own = given if together["comm"].rank == holder else {"data": nothing, "randoms": nothing}
+    with warnings.catch_warnings(action="ignore"):  # that the second catalogue has no bits
+        alone = distpairs.wtheta(**given, **job)
+        assert_same(distpairs.wtheta(**own, **job, **together, scattered=True), alone)
+        if holder == 0:
+            assert_same(distpairs.wtheta(**own, **job, **together), alone)
+
+
+def test_each_rank_may_hold_one_random_set(together):
+    rank, tables = together["comm"].rank, [field(500, k) for k in range(3)]
+    job = {"bins": EDGES, "weights": "w", "devices": "cpu"}
+    randoms = [table if rank == k else None for k, table in enumerate(tables[1:])]
+    job_of_rank = job | {"random_weights": [table and table["z"] for table in randoms]}
+    result = distpairs.wtheta(
+        share(together, tables[0]), randoms, **job_of_rank, **together, scattered=True
+    )
+    weights = [table["z"] for table in tables[1:]]
+    assert_same(result, distpairs.wtheta(tables[0], tables[1:], random_weights=weights, **job))
+
+
+def test_lengths_take_the_unit_of_the_ranks_that_have_data(together):
+    points = np.random.default_rng(0).uniform(0, 100, (500, 3)) * units.Mpc
+    job = {"bins": [2000, 9000] * units.kpc, "box": 0.1 * units.Gpc, "devices": "cpu"}
+    own = points if together["comm"].rank == 1 else None
+    assert_same(distpairs.xi(own, **job, **together, scattered=True), distpairs.xi(points, **job))
+
+
+def test_a_share_may_have_fewer_rows_than_columns(together):
+    points = np.random.default_rng(0).uniform(0, 100, (500, 4))
+    job = {"bins": [2, 9], "box": 100, "weights": 4, "devices": "cpu"}
+    own = [points[:2], points[2:], None][min(together["comm"].rank, 2)]
+    assert_same(distpairs.xi(own, **job, **together, scattered=True), distpairs.xi(points, **job))
+
+
+def test_rows_that_every_rank_passes_are_noticed(together):
+    rank, randoms = together["comm"].rank, field(900, 1)
+    given = field(500, 0) if rank == 1 else None, (randoms["ra"], randoms["dec"])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        distpairs.wtheta(*given, **SURVEY, **together, scattered=True)
+    said = " ".join(str(one.message) for one in caught)
+    for expected in "ranks 0 and 1 hold the same rows of randoms", "no column 'w'":
+        assert said.count(expected) == (rank == 0)
 
 
 def test_own_data_may_meet_randoms_in_a_file(together, folder):

@@ -16,25 +16,25 @@ MAS = 1 / 3.6e6
 
 
 @pytest.mark.parametrize("pair", [[(150, 40), (150, 40 + MAS)], [(-MAS / 2, 0), (MAS / 2, 0)]])
-def test_two_points_a_milliarcsecond_apart(device, pair):
+def test_two_points_a_milliarcsecond_apart(hardware, pair):
     points = np.array(pair)
-    options = {"units": "mas", "coordinate_units": "deg", "devices": device}
+    options = {"units": "mas", "coordinate_units": "deg", "devices": hardware}
     assert wtheta(points, points, bins=[0.5, 2], **options)["dd"].tolist() == [1]
 
 
 @pytest.mark.filterwarnings("ignore:w is NaN")
-def test_a_pair_across_ra_0_leaves_the_arrays_unchanged(device):
+def test_a_pair_across_ra_0_leaves_the_arrays_unchanged(hardware):
     first, second = np.array([(-0.1, 0), (-5, 1)]), np.array([(0.1, 0), (5, 1)])
-    options = {"bins": [0.1, 0.3], "coordinate_units": "deg", "devices": device}
+    options = {"bins": [0.1, 0.3], "coordinate_units": "deg", "devices": hardware}
     assert wtheta(first, first, other=second, **options)["dd"].tolist() == [1]
     assert first.tolist() == [[-0.1, 0], [-5, 1]]
     assert second.tolist() == [[0.1, 0], [5, 1]]
 
 
-def test_angles_beyond_90_degrees_and_a_bin_with_no_random_pairs(device):
+def test_angles_beyond_90_degrees_and_a_bin_with_no_random_pairs(hardware):
     points = ([0, 120, 240], [0, 0, 0])
     with pytest.warns(DistpairsWarning, match="w is NaN in the bin from 1 to 90 deg") as caught:
-        result = wtheta(points, points, bins=[1, 90, 179], devices=device)
+        result = wtheta(points, points, bins=[1, 90, 179], devices=hardware)
     assert len(caught) == 1
     assert result["dd"].tolist() == [0, 3]
     assert np.isnan(result["w"]).tolist() == [True, False]
@@ -163,7 +163,7 @@ def test_footprints_that_agree_raise_no_alarm():
     ("options", "cause"),
     [
         ({"randoms": None}, "needs --randoms"),
-        ({"data": rows(DATA, slice(0))}, "must have 1 to"),
+        ({"data": rows(DATA, slice(0))}, "no rows with a position"),
         ({"data": rows(DATA, slice(1))}, "no DD pairs"),
         ({"data": DATA | {"w": np.zeros(400)}, "weights": "w"}, "weights that sum to 0"),
         ({"data": DATA | {"w": np.ones(3)}, "weights": "w"}, "differ in length"),

@@ -170,6 +170,44 @@ def test_weights_are_formulas_or_arrays():
         xi(DATA, RANDOMS, weights=products[0], **SKY)
 
 
+def test_a_list_of_formulas_is_the_product_of_each_whole():
+    listed, written = (xi(DATA, RANDOMS, **SKY, weights=w) for w in (["w+z", "fkp"], "(w+z)*fkp"))
+    assert_array_equal(listed["xi"], written["xi"])
+
+
+def test_a_tuple_of_tables_is_joined():
+    halves = rows(DATA, slice(90)), rows(DATA, slice(90, None))
+    assert_array_equal(xi(halves, RANDOMS, **SKY)["xi"], xi(DATA, RANDOMS, **SKY)["xi"])
+
+
+def test_angles_are_not_taken_as_lengths_in_silence():
+    data, randoms = ({"ra": t["ra"] % 5, "dec": t["dec"], "z_obs": t["z"]} for t in (DATA, RANDOMS))
+    with pytest.raises(InputError, match="needs a cosmology"):
+        xi(data, randoms, bins=[1, 2])
+    with pytest.warns(DistpairsWarning, match="look like RA, Dec and redshift"):
+        xi(tuple(data.values()), tuple(randoms.values()), bins=[1, 2])
+    data, randoms = (t | {"z_obs": 50 * t["z_obs"]} for t in (data, randoms))
+    with pytest.warns(DistpairsWarning, match="RA and Dec are taken as lengths"):
+        xi(data, randoms, bins=[1, 2], columns=[*data])
+
+
+@pytest.mark.parametrize(
+    ("chosen", "said"),
+    [(slice(None, None, -1), "are the same points"), (slice(150), "about 100% of the points of")],
+)
+def test_the_data_given_again_in_part_or_in_another_order(chosen, said):
+    with pytest.warns(DistpairsWarning, match=said):
+        xi(DATA, RANDOMS, other=rows(DATA, chosen), **SKY)
+
+
+def test_a_column_of_truth_values_is_one_bit():
+    assigned = np.random.default_rng(0).random((200, 20)) < 0.7
+    result = xi(DATA, RANDOMS, bitwise_weights=assigned, **SKY)
+    words = assigned @ 2 ** np.arange(20)
+    assert result.attributes["realizations"] == 21
+    close(result["xi"], xi(DATA, RANDOMS, bitwise_weights=words, realizations=21, **SKY)["xi"])
+
+
 def test_a_last_column_is_not_lost():
     data, randoms = (DATA["ra"], DATA["dec"], DATA["w"]), (RANDOMS["ra"], RANDOMS["dec"])
     with pytest.raises(InputError, match="If it holds weights, give weights=3"):
