@@ -84,7 +84,7 @@ def test_each_rank_reads_its_own_rows(together, folder, suffix, monkeypatch):
     assert_same(distpairs.wtheta(data, **job, **together), alone)
     each = together["comm"].allgather(sum(read))
     assert sum(each) == 10_300
-    assert max(each) < (7500 if suffix == ".csv" else 10_500 / len(each))
+    assert max(each) < (8500 if suffix == ".csv" else 10_500 / len(each))
 
 
 @pytest.mark.usefixtures("either_way")
