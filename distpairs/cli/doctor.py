@@ -81,7 +81,7 @@ def doctor(options: DevicesOptions, world: World) -> None:
     ranks_by_check[together] = list(range(world.size))
     if world.rank == 0:
         _print_checks(ranks_by_check)
-        _print_advice([_launcher_advice(world), *chain(*advice_by_rank)])
+        _print_advice([_launcher_advice(world), *chain(*advice_by_rank), together.advice])
     if failed := [check.device for check in ranks_by_check if check.failed]:
         raise DistpairsError(f"the count failed: {', '.join(dict.fromkeys(failed))}")
 
@@ -141,7 +141,8 @@ def _count_together(options: DevicesOptions, world: World) -> tuple[list[RankRec
             drivers = pool.record.ranks
             _count(pool)
     except Exception as error:
-        return drivers, _failure(name, error)
+        advice = f'No job will run with these options until the cause after "{name}" is mended.'
+        return drivers, _failure(name, error)._replace(advice=advice)
     return drivers, Check(name, "ok")
 
 

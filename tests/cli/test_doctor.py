@@ -61,9 +61,11 @@ def test_a_broken_package_fails_and_the_rest_is_still_reported(capsys, monkeypat
     assert re.search(r"cpu:0 .* ok", report)
 
 
-def test_a_kind_that_is_named_and_absent_fails(distpairs, monkeypatch):
+def test_a_kind_that_is_named_and_absent_fails(capsys, monkeypatch):
     monkeypatch.setenv("DISTPAIRS_FPGA_BINARIES", "misspelt.aocx")
-    assert "as a job" in distpairs("doctor --devices fpga", status=1)
+    assert main(["doctor", "--devices", "fpga"]) == 1
+    report = capsys.readouterr().out
+    assert re.search("as a job +FAILED", report) and "No job will run" in report
 
 
 @pytest.mark.skipif(not MPIEXEC, reason="no mpiexec")
