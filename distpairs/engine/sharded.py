@@ -197,7 +197,7 @@ class _Side(NamedTuple):
 
 @dataclass(frozen=True)
 class Itinerary:
-    """The shards that units need. A run is all the units of one pair of shards."""
+    """The shards that units need. A stretch is all the units of one pair of shards."""
 
     pairs: DomainPairs
     sides: list[_Side]
@@ -221,17 +221,17 @@ class Itinerary:
             return min(DEVICE_SHARE * device_room, memory)
         return CACHED_SHARE * self.nbytes / ranks if memory == math.inf else memory
 
-    def runs_in(self, units: range) -> Iterator[tuple[range, range]]:
-        """Each run that has some of the units, after those that it has."""
+    def stretches_in(self, units: range) -> Iterator[tuple[range, range]]:
+        """Each stretch that has some of the units, after those that it has."""
         while units:
-            k = bisect_right(self._runs, units.start)
-            run = range(*self._runs[k - 1 : k + 1])
-            yield units[: run.stop - units.start], run
-            units = units[run.stop - units.start :]
+            k = bisect_right(self._stretches, units.start)
+            stretch = range(*self._stretches[k - 1 : k + 1])
+            yield units[: stretch.stop - units.start], stretch
+            units = units[stretch.stop - units.start :]
 
-    def addresses(self, run: range, cache: Cache) -> list[Address]:
+    def addresses(self, stretch: range, cache: Cache) -> list[Address]:
         """Of neighbouring shards, only the domains along their border are needed."""
-        pairs = self.pairs[run.start : run.stop]
+        pairs = self.pairs[stretch.start : stretch.stop]
         wholes = [
             s.addresses[k[0]] for s, k in zip(self.sides, self._shards_of(pairs), strict=True)
         ]
@@ -248,7 +248,7 @@ class Itinerary:
         return addresses
 
     @cached_property
-    def _runs(self) -> list[int]:
+    def _stretches(self) -> list[int]:
         changes = np.logical_or(*map(np.diff, self._shards_of(self.pairs)))
         return [0, *(np.flatnonzero(changes) + 1).tolist(), len(self.pairs)]
 
@@ -266,7 +266,7 @@ class _Tiles(NamedTuple):
 
 
 class _Listed(NamedTuple):
-    run: range  # the units of one pair of shards
+    stretch: range  # the units of one pair of shards
     addresses: list[Address]
     tiles: list[_Tiles]
 
@@ -276,7 +276,7 @@ class _Step:
     """Units of one pair of shards."""
 
     units: range
-    run: range  # all of that pair's
+    stretch: range  # all of that pair's
     tiles: Future[list[_Tiles]]
     counted: Future[None]
 
@@ -303,16 +303,16 @@ class _ShardCounter(Counter):
         return self._cache.fetched_bytes
 
     def expect(self, units: range) -> None:
-        for own, run in () if self._cancelled else self._itinerary.runs_in(units):
+        for own, stretch in () if self._cancelled else self._itinerary.stretches_in(units):
             counted = Future[None]()
             with suppress(RuntimeError):  # the device has just failed, and this is closed
-                tiles = self._fetching.submit(self._tiles_of, run, counted)
-                self._steps.append(_Step(own, run, tiles, counted))
+                tiles = self._fetching.submit(self._tiles_of, stretch, counted)
+                self._steps.append(_Step(own, stretch, tiles, counted))
 
     def count(self, units: range) -> None:
         while units and not self._cancelled:
             step = self._steps.popleft()
-            ends = [step.units.start - step.run.start, step.units.stop - step.run.start]
+            ends = [step.units.start - step.stretch.start, step.units.stop - step.stretch.start]
             self._dismissed += int(
                 self._pairs[step.units.start : step.units.stop].pair_counts().sum()
             )
@@ -341,22 +341,27 @@ class _ShardCounter(Counter):
         self.cancel()
         self._fetching.shutdown(cancel_futures=True)
 
-    def _tiles_of(self, run: range, counted: Future[None]) -> list[_Tiles]:
-        if self._listed.run != run:
-            self._listed = _Listed(run, self._itinerary.addresses(run, self._cache), [])
+    def _tiles_of(self, stretch: range, counted: Future[None]) -> list[_Tiles]:
+        if self._listed.stretch != stretch:
+            self._listed = _Listed(stretch, self._itinerary.addresses(stretch, self._cache), [])
         first, second = self._cache.take(self._listed.addresses, counted)
         if not (listed := self._listed.tiles):
             query = self._pairs.query
-            listed.append(self._by_unit(run, first, second, query.products, False))
+            listed.append(self._by_unit(stretch, first, second, query.products, False))
             crossed = [product for product in query.products if product.second is not None]
             if crossed and first is not second and query.other is None:
-                listed.append(self._by_unit(run, first, second, crossed, True))
+                listed.append(self._by_unit(stretch, first, second, crossed, True))
         return listed
 
     def _by_unit(
-        self, run: range, first: Shard, second: Shard, products: Sequence[Product], reverse: bool
+        self,
+        stretch: range,
+        first: Shard,
+        second: Shard,
+        products: Sequence[Product],
+        reverse: bool,
     ) -> _Tiles:
-        pairs, sides = self._pairs[run.start : run.stop], self._itinerary.sides
+        pairs, sides = self._pairs[stretch.start : stretch.stop], self._itinerary.sides
         given = (second, first) if reverse else (first, second)
         tiling, _ = list_tiles(pairs.query, self._kernel, *given, Sorter(), products)
         strips = tiling.strips[:-1]
@@ -371,5 +376,5 @@ class _ShardCounter(Counter):
         places = pairs.places_of(a, b)
         order = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
         tiling = tiling.with_strips(order)
-        firsts = places[order].searchsorted(range(len(run) + 1))
+        firsts = places[order].searchsorted(range(len(stretch) + 1))
         return _Tiles(tiling, tiling.strips["first_tile"][firsts])

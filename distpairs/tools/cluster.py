@@ -226,9 +226,9 @@ def _fetched(
 ) -> int:
     meter = _Meter(rank, cluster)
     cache, last = Cache(meter, Device(DeviceInfo("cpu", 0, "", ""), 1), budget), None
-    for _, run in (step for units in ranges for step in itinerary.runs_in(units)):
-        if run != last:
-            cache.take(itinerary.addresses(run, cache), counted := Future[None]())
+    for _, stretch in (step for units in ranges for step in itinerary.stretches_in(units)):
+        if stretch != last:
+            cache.take(itinerary.addresses(stretch, cache), counted := Future[None]())
             counted.set_result(None)
-        last = run
+        last = stretch
     return meter.nbytes
