@@ -4,6 +4,8 @@
 #include "pairs/gpu/pruned_cells.cuh"
 
 #define HELD (LEAF / TEAM)
+// Words of a point's bitwise weights that its thread holds, if they are all that it lacks.
+#define HELD_WORDS (FORM_BIT_WORDS <= 2 && !(FORM_TERMS >> (SQUARE + 1)) ? FORM_BIT_WORDS : 0)
 
 // A leaf against one image of a block. A warp keeps this on chip, and its registers for its points.
 typedef struct {
@@ -34,6 +36,7 @@ typedef struct {
   TEAM_SPACE Meeting *meeting;
   Held held[HELD];
   double weights[HELD];  // times PRODUCT_SCALE
+  u64 bits[HELD][HELD_WORDS ? HELD_WORDS : 1];
 } Thread;
 
 INLINE void hold_leaf(const Query *query, Thread *own, int index, int image, Bounds bounds) {
@@ -50,6 +53,8 @@ INLINE void hold_leaf(const Query *query, Thread *own, int index, int image, Bou
       held->direction[k] = one.direction.at[k];
     held->error = one.error, held->aligned = one.aligned;
     own->weights[r] = weight_at(&query->a, point) * PRODUCT_SCALE;
+    for (int word = 0; word < HELD_WORDS; word++)
+      own->bits[r][word] = query->a.bits[point * HELD_WORDS + word];
   }
   const Point low = {{bounds.low[0], bounds.low[1], bounds.low[2]}},
               high = {{bounds.high[0], bounds.high[1], bounds.high[2]}};
@@ -82,7 +87,14 @@ INLINE int meet(const Query *query, const Thread *own, const Frame *frame, float
     if (guess.unsure && exists) unsure[r] |= bit;
     pairs[r].wanted = guess.inside && exists, pairs[r].cell = guess.cell;
     pairs[r].terms = terms_of_product(query, own->weights[r] * weight);
-    if (needs_points(form) && pairs[r].wanted)
+    if (HELD_WORDS) {
+      const i64 j = own->meeting->start_b + float_bits(partner.w);
+      int shared = 0;
+      for (int word = 0; word < HELD_WORDS; word++)
+        shared += count_bits64(own->bits[r][word] & query->b.bits[j * HELD_WORDS + word]);
+      const double factor = query->tables[query->settings.bit_factors + shared];
+      pairs[r].terms = terms_of(query, form, own->weights[r] * weight * factor, 0, 0);
+    } else if (needs_points(form) && pairs[r].wanted)
       pairs[r].terms =
           terms_in_cell(query, form, *own->tile, own->meeting->start_a + r * TEAM + THREAD % TEAM,
                         own->meeting->start_b + float_bits(partner.w),

@@ -234,7 +234,8 @@ INLINE Terms terms_in_cell(const Query *query, Form form, Tile tile, i64 i, i64 
     if (form.surveyed && tile.order == A_SECOND) first = second, second = point_at(&query->a, i);
     squares = squares_of(query, form, first, second, shift);
   }
-  return terms_of(query, form, i, j, cell / second_bins(query, form), squares.first, 1);
+  return terms_of(query, form, product_of(query, form, i, j), cell / second_bins(query, form),
+                  squares.first);
 }
 
 // Settles points i of a and j of b by the definition. Returns their cell within the window, for the
@@ -257,8 +258,8 @@ INLINE int recheck(const Query *query, Form form, Tile tile, int image, Window w
   const int bin = MAX(cell, mirror) / second_bins(query, form);
   if (MAX(cell, mirror) < 0 || (u32)(bin - window.first) >= (u32)window.bins) return -1;
 
-  *terms = terms_of(query, form, i, j, bin, squares.first,
-                    form.angles ? angular_weight(query, cosine) : 1);
+  const double angular = form.angles ? angular_weight(query, cosine) : 1;
+  *terms = terms_of(query, form, product_of(query, form, i, j) * angular, bin, squares.first);
   if (!is_mirrored(query, tile.target) || (cell >= 0 && mirror == mirrored_cell(query, cell)))
     return cell - window.first * second_bins(query, form);
   ROLLED for (int side = 0; side < 2; side++) if ((side ? mirror : cell) >= 0)

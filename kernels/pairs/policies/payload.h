@@ -53,13 +53,15 @@ INLINE double bitwise_weight(const Query *query, Form form, i64 i, i64 j) {
   return query->tables[query->settings.bit_factors + shared];
 }
 
-// Of points i of a and j of b, in `bin` of the first axis, whose value there is the root of
-// `square`. `angular` is their angular weight.
-INLINE Terms terms_of(const Query *query, Form form, i64 i, i64 j, int bin, double square,
-                      double angular) {
-  double product = weight_at(&query->a, i) * PRODUCT_SCALE * weight_at(&query->b, j);
-  if (form.bit_words) product *= bitwise_weight(query, form, i, j);
-  product *= angular;
+// Of points i of a and j of b, less any angular weight.
+INLINE double product_of(const Query *query, Form form, i64 i, i64 j) {
+  const double product = weight_at(&query->a, i) * PRODUCT_SCALE * weight_at(&query->b, j);
+  return form.bit_words ? product * bitwise_weight(query, form, i, j) : product;
+}
+
+// Of a pair with this product of all its weights, in `bin` of the first axis, whose value there is
+// the root of `square`.
+INLINE Terms terms_of(const Query *query, Form form, double product, int bin, double square) {
   GLOBAL const double *place = query->tables + query->settings.bin_places + 2 * bin;
   const bool placed = has_term(form, OFFSET) || has_term(form, WEIGHTED_OFFSET);
   const double offset = placed ? (sqrt(square) - place[0]) * place[1] : 0;  // from the centre
