@@ -4,12 +4,12 @@ Rows go straight to the owners of their shards, a round at a time, so that few a
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -31,9 +31,7 @@ from distpairs.pairs.domains import (
 from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.kernel import sample_of
 from distpairs.pairs.points import PointSet
-from distpairs.pairs.sorting import UNWEIGHTED, Sorter, classes_of, span_of
-
-T = TypeVar("T")
+from distpairs.pairs.sorting import UNWEIGHTED, Cut, Sorter, classes_of, span_of
 
 # Small shards make short launches, and at the end of each a GPU waits for its last tiles.
 FULL_LAUNCH_POINTS, SHORT_LAUNCH_BLOCK = 1 << 23, 2048
@@ -117,28 +115,30 @@ def distribute(
     world, sorter = team.world, Sorter(team, team.count, for_cpu, worker.stop)
     routes = [_Route(points, index.box, planes, shards, team, sorter) for points in index.sets]
     firsts, domains = np.arange(world.size + 1) * shards // world.size, len(planes) // shards
-    made: list[tuple[Address, Domains]] = []
-    turns = firsts[:-1] + np.arange(np.diff(firsts).max())[:, None]
-    turns = np.where(turns < firsts[1:], turns, -1)
-    packs = _ahead(lambda numbers: [route.pack(numbers) for route in routes], turns)
     block_size = index.block_size
     if not for_cpu and index.size < shards * FULL_LAUNCH_POINTS:
         block_size = min(block_size, SHORT_LAUNCH_BLOCK)
-    for numbers in turns:
-        sets = [own.mapped(partial(world.exchange, counts=counts)) for own, counts in next(packs)]
-        if (number := int(numbers[world.rank])) >= 0:
-            shard = _sorted(
-                Index(sets, index.box, (), block_size),
-                range(number * domains, (number + 1) * domains),
-                classes,
-                sorter,
-                worker.device,
-            )
-            address = Address(key, number, world.rank, shard.sizes.nbytes)
-            worker.store.owned[key, number] = shard
-            made.append((address, Domains.of(shard["blocks"], domains, len(sets))))
-        del sets
-    addresses, parts = zip(*(one for own in world.meet(made) for one in own), strict=True)
+
+    def own(number: int, shard: Shard, cut: Cut) -> tuple[Address, Domains]:
+        _fill(shard, cut, sorter, worker.device)
+        worker.store.owned[key, number] = shard
+        address = Address(key, number, world.rank, shard.sizes.nbytes)
+        return address, Domains.of(shard["blocks"], domains, len(routes))
+
+    made: list[Future[tuple[Address, Domains]]] = []
+    with ThreadPoolExecutor(1, "distpairs-shard") as thread:  # sorts one as the next one comes
+        for turn in range(np.diff(firsts).max()):
+            numbers = np.where(firsts[:-1] + turn < firsts[1:], firsts[:-1] + turn, -1)
+            sets = [route.exchange(numbers) for route in routes]
+            if (number := int(numbers[world.rank])) >= 0:
+                part = Index(sets, index.box, (), block_size)
+                cut = _cut(part, range(number * domains, (number + 1) * domains), classes, sorter)
+                shard = _mapped(Shard(cut.sizes), sorter)
+                for earlier in made[-1:]:
+                    earlier.result()
+                made.append(thread.submit(own, number, shard, cut))
+    every = world.meet([one.result() for one in made])
+    addresses, parts = zip(*chain(*every), strict=True)
     whole = Domains(*map(np.concatenate, zip(*parts, strict=True)))
     return Distributed(key, planes, whole, list(addresses))
 
@@ -156,7 +156,7 @@ class _Route:
         sorter: Sorter,
     ) -> None:
         self._points, self._source = points, points.as_struct()
-        self._sorter = sorter
+        self._world, self._sorter = team.world, sorter
         self._each = len(planes) // shards  # domains in a shard
         parts = sorter.parts(range(len(points)), least=1 << 16)
         self._domains = np.empty(len(points), np.uint16)
@@ -175,8 +175,8 @@ class _Route:
         # Of each shard, and then none, for the number -1.
         self._rows = np.split(order, sizes.sum(axis=0).cumsum())
 
-    def pack(self, numbers: np.ndarray) -> tuple[PointSet, list[int]]:
-        """The rows of these shards in turn, and how many each has. Labels tell domains too."""
+    def exchange(self, numbers: np.ndarray) -> PointSet:
+        """Sends each rank the shard of its number, if that is not -1. Labels tell domains too."""
         points, rows = self._points, np.concatenate([self._rows[k] for k in numbers])
         packed = replace(
             points.mapped(lambda column: np.empty((len(rows), *column.shape[1:]), column.dtype)),
@@ -191,37 +191,30 @@ class _Route:
                 for part in self._sorter.parts(range(len(rows)), least=1 << 16)
             ]
         )
-        return packed, [len(self._rows[k]) for k in numbers]
+        counts = [len(self._rows[k]) for k in numbers]
+        return packed.mapped(partial(self._world.exchange, counts=counts))
 
 
-def _ahead(work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-    """`map`, with a thread at work on the next item while the caller has this one."""
-    with ThreadPoolExecutor(1, "distpairs-pack") as thread:
-        coming = []
-        for item in items:
-            coming.append(thread.submit(work, item))
-            if coming[1:]:
-                yield coming.pop(0).result()
-        while coming:
-            yield coming.pop().result()
-
-
-def _sorted(
-    index: Index, domains: range, classes: list[Any], sorter: Sorter, device: Device
-) -> Shard:
+def _cut(index: Index, domains: range, classes: list[Any], sorter: Sorter) -> Cut:
     cut = sorter.cut(index, classes)
     blocks, labels = cut.blocks, np.array([s.label_count // len(domains) for s in index.sets])
     blocks["domain"], blocks["label"] = np.divmod(blocks["label"], labels[blocks["set"]])
     blocks["domain"] += domains.start
-    shard = Shard(cut.sizes)
+    return cut
+
+
+def _mapped(shard: Shard, sorter: Sorter) -> Shard:
+    """Threads map its fresh pages much sooner than one copy from a GPU would."""
+    pages = shard.buffer[::PAGE_BYTES]
+    parts = sorter.parts(range(len(pages)), least=512)
+    sorter.run([partial(np.copyto, pages[part.start : part.stop], 0) for part in parts])
+    return shard
+
+
+def _fill(shard: Shard, cut: Cut, sorter: Sorter, device: Device) -> None:
     if gpu_index.suits(device, cut):
-        # Threads map fresh pages much sooner than one copy from the GPU would.
-        pages = shard.buffer[::PAGE_BYTES]
-        parts = sorter.parts(range(len(pages)), least=512)
-        sorter.run([partial(np.copyto, pages[part.start : part.stop], 0) for part in parts])
         gpu_index.fill(device, shard, cut)
         for piece, made in zip(shard.pieces().values(), device.resident.pop(shard), strict=True):
             device.download(made, piece)
     else:
         sorter.fill(shard, cut)
-    return shard
