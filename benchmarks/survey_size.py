@@ -51,10 +51,13 @@ def as_rank(folder: Path, words: list[str]) -> int:
     return status
 
 
-def run(folder: Path, galaxies: int, ranks: int, flags: list[str]) -> tuple[float, np.ndarray]:
-    """The seconds that the whole command took, and each rank's peak bytes."""
+def write_survey(folder: Path, galaxies: int) -> None:
     write_catalogue(folder / "data.h5", galaxies, clustered=True)
     write_catalogue(folder / "randoms.h5", 10 * galaxies, clustered=False)
+
+
+def run(folder: Path, ranks: int, flags: list[str]) -> tuple[float, np.ndarray]:
+    """The seconds that the whole command took, and each rank's peak bytes."""
     launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
     command = [launcher, "--bind-to", "none", "-n", ranks, sys.executable, __file__, "--as-rank"]
     command += [folder, "wtheta", folder / "data.h5", "--randoms", folder / "randoms.h5"]
@@ -75,18 +78,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("galaxies", type=lambda text: int(float(text)))
     parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scratch", help="a folder with room for 264 bytes a galaxy")
     arguments, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory(dir=arguments.scratch) as name:
         folder = Path(name)
-        run(folder, 1000, arguments.ranks, flags)  # so that no compiler's memory is in the next
-        _, libraries = run(folder, 1000, arguments.ranks, flags)
-        seconds, peaks = run(folder, arguments.galaxies, arguments.ranks, flags)
+        write_survey(folder, 1000)
+        run(folder, arguments.ranks, flags)  # so that no compiler's memory is in the next
+        _, libraries = run(folder, arguments.ranks, flags)
+        write_survey(folder, arguments.galaxies)
+        runs = [run(folder, arguments.ranks, flags) for _ in range(arguments.repeats)]
         print((folder / "printed").read_text())
         result = read_result(folder / "w.h5")
 
-    points = 11 * arguments.galaxies
-    print(f"{points:,} points in {seconds:.1f} s, from launch to exit")
+    points, peaks = 11 * arguments.galaxies, np.max([peaks for _, peaks in runs], axis=0)
+    times = ", ".join(f"{seconds:.1f}" for seconds, _ in runs)
+    print(f"{points:,} points in {times} s, from launch to exit")
     for rank, (peak, own) in enumerate(zip(peaks, libraries, strict=True)):
         print(
             f"rank {rank}: peak {peak / 1e6:,.0f} MB, of which the libraries {own / 1e6:,.0f} MB; "

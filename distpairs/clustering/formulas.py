@@ -95,7 +95,8 @@ class Formula:
         columns |= {column: table.text(found[column]) for column in found.keys() - numeric.keys()}
         if len(lengths := set(map(len, columns.values()))) > 1:
             raise InputError(f"{table.source}: the columns differ in length: {sorted(lengths)}")
-        values = np.empty(lengths.pop(), self._type)
+        in_place = len(numeric) == 1 and self._type is float
+        values = numbers[:, 0] if in_place else np.empty(lengths.pop(), self._type)
 
         def fill(rows: slice) -> None:
             values[rows] = self.of_rows({column: cells[rows] for column, cells in columns.items()})
