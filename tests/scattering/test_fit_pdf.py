@@ -6,6 +6,7 @@ from periodictable.cromermann import fxrayatq
 from scattering.answers import debye_pdf, fitted, gold_sphere
 
 from distpairs import Atoms, DistpairsWarning, InputError, fit
+from distpairs.scattering.fitting.display import table
 
 pytestmark = pytest.mark.filterwarnings("error::distpairs.DistpairsWarning")
 
@@ -74,6 +75,22 @@ def test_structures_are_ranked_in_any_cell():
     assert result.attributes["rw"] == result["ranking/rw"][0] < 1e-3 < 0.5 < result["ranking/rw"][1]
 
 
+def test_a_series_names_the_best_structure_of_each_row():
+    models = [Atoms([[0, 0, 0]], "Ag", box=2.88), CELL]
+    curves = [(R, crystal_pdf(stretch, 0.01)) for stretch in (1, 1.01)]
+    result = fit(curves, model=models, hold="delta2=0", **RANGES)
+    columns = table(result)
+    assert columns["structure"].tolist() == ["2", "2"]
+    assert columns["stretch"] == pytest.approx([1, 1.01], rel=1e-4)
+
+
+def test_a_parameter_that_is_only_unsettled_is_not_said_to_be_at_a_bound():
+    with pytest.warns(DistpairsWarning) as caught:
+        fit((R, crystal_pdf(1, 0.01)), model=CELL, q_damp=5, hold="stretch=1", **RANGES)
+    texts = " ".join(str(one.message) for one in caught)
+    assert "do not settle u.Au, delta2" in texts and "at its bound" not in texts
+
+
 def test_cadmium_selenide_agrees_with_diffpy(shared_data):
     ranges, folder = {"r_range": (1.5, 20), "q_range": (1, 20)}, shared_data / "pdf"
     result = fit(folder / "CdSe.gr", model=folder / "CdSe.xyz", q_damp=0.06, **ranges)
@@ -101,8 +118,10 @@ def test_nickel_agrees_with_diffpy(shared_data):
         ({"r_range": (20, 30)}, "holds no rows"),
         ({"r_range": (9, 3)}, "a lower and a higher r"),
         ({"solvent": "water"}, r"solvent does not apply to G\(r\)"),
+        ({"curve": (R / 40, R), "r_range": (0, 1)}, "ends at r = 0.3995 Å, short of any bond"),
+        ({"model": Atoms(CELL.positions, "Au"), "vary": "diameter=5:9"}, "taken as a cluster"),
     ],
 )
 def test_bad_fits_are_named(options, message):
     with pytest.raises(InputError, match=message):
-        fit((R, np.sin(R)), model=CELL, **RANGES | options)
+        fit(**{"curve": (R, np.sin(R)), "model": CELL} | RANGES | options)

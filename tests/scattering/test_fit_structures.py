@@ -67,9 +67,17 @@ def test_bin_centres_serve_a_large_molecule(shared_data, monkeypatch, allowed, c
     assert result.timings["pairs"] == counts * made.timings["pairs"]
 
 
-def test_both_radii_of_gyration_are_those_of_the_atoms():
-    curve = with_sigma(direct_sum(SPHERES[3], Q))
-    about = fit(curve, model=Atoms(SPHERES[3], "Au"), radiation="none").attributes
+@pytest.mark.parametrize(
+    ("background", "options"),
+    [
+        (0, {"radiation": "none"}),
+        (1e5, {"radiation": "neutron"}),  # as much as I(0)
+        (1e5, {"radiation": "none", "background": 1e5}),
+    ],
+)
+def test_both_radii_of_gyration_are_those_of_the_atoms(background, options):
+    curve = with_sigma(direct_sum(SPHERES[3], Q) + background)
+    about = fit(curve, model=Atoms(SPHERES[3], "Au"), **options).attributes
     radius = np.sqrt(SPHERES[3].var(axis=0).sum())
     assert about["radius_of_gyration"] == pytest.approx(radius, rel=1e-4)
     assert about["guinier_radius_of_gyration"] == pytest.approx(radius, rel=0.025)

@@ -72,7 +72,9 @@ def _table(names: list[str], rows: list[_Row]) -> Result:
         ("have warnings", [row.warnings[0] if row.warnings else "" for row in rows]),
     ):
         if found := [(name, text) for name, text in zip(names, texts, strict=True) if text]:
-            warn(f"{len(found)} of {len(rows)} curves {what}, such as {': '.join(found[0])}")
+            name, text = found[0]
+            first = text if text.startswith(name) else f"{name}: {text}"
+            warn(f"{len(found)} of {len(rows)} curves {what}, such as {first}")
 
     fitted = [_parameters(row.result) if row.result else {} for row in rows]
     units = {name: unit for one in fitted for name, (_, _, unit) in one.items()}
@@ -91,6 +93,9 @@ def _table(names: list[str], rows: list[_Row]) -> Result:
     }
     for name in (name for name in FIGURES if any(name in one for one in attributes)):
         table.datasets[name] = np.array([one.get(name, np.nan) for one in attributes])
+    if "rw" in table and any(row.result and "ranking/names" in row.result for row in rows):
+        # A row of G(r) has the parameters of one structure, which is its best.
+        table.datasets["structure"] = np.array([one.get("structure", "") for one in attributes])
     for k, result in ((k, row.result) for k, row in enumerate(rows, 1) if row.result):
         table.datasets |= {f"fits/{k}/{name}": v for name, v in result.datasets.items()}
         table.units |= {f"fits/{k}/{name}": unit for name, unit in result.units.items()}

@@ -99,7 +99,8 @@ def _with_error(value: float, error: float) -> str:
 def table(result: Result) -> dict[str, np.ndarray]:
     """A row for each curve of a batch, or each structure of a ranking, or else each q or r."""
     if "curves" in result:
-        columns = {"curve": result["curves"]} | {k: result[k] for k in _FIGURES if k in result}
+        columns = {"curve": result["curves"]}
+        columns |= {name: result[name] for name in ("structure", *_FIGURES) if name in result}
         for k, name in enumerate(result["parameters/names"].tolist()):
             columns[name] = result["parameters/values"][:, k]
             columns[f"{name} uncertainty"] = result["parameters/uncertainties"][:, k]

@@ -80,7 +80,7 @@ class Fitter:
         options = self._options
         options.refuse_for("a structure's I(q)" if options.model else "shapes")
         measured, data = _chosen_rows(measured, options)
-        # A given number of points pins a fit to its last digit, from one version to the next.
+        # A given number of points pins the model's curve, from one version to the next.
         sample = Sample(measured, options.distribution, plain_sums=bool(options.points))
         if options.model:
             structures.parameters_of(options)  # for what it refuses, before anything is counted

@@ -33,7 +33,7 @@ from distpairs.scattering.models import chosen_factors
 WIDTH = 0.01  # Å, of the bins. At their mean distances they add under 1e-5 Å² to a peak's σ²
 MARGIN = 6.0  # Å past the last r, over which a crystal's pairs fade out
 LEAST_STRETCH, SHORTEST = 0.9, 0.5  # closer atoms share a site
-POOR_RW = 0.4
+SHORTEST_BOND, POOR_RW = 0.9, 0.4
 
 
 def pair_query(structure: Structure, r_max: float) -> Query:
@@ -186,12 +186,22 @@ def _parameters(pairs: Pairs, options: FitOptions) -> Iterator[Parameter]:
         yield Parameter(name, given or 0, 0, 1, "1/Å", size=0.01, start=None if given else usual)
     if pairs.volume is not None:
         yield Parameter("diameter", math.inf, 1, unit="Å", start=math.nan)
+    elif any(word.lower().startswith("diameter") for word in (*options.vary, *options.hold)):
+        raise InputError(
+            f"a diameter is that of a sphere of a crystal, and {pairs.name} is taken as a cluster: "
+            "give a crystal CIF with no --shape or --cells, or atoms in a periodic box"
+        )
 
 
 def chosen_rows(data: MeasuredPdf, options: FitOptions) -> tuple[MeasuredPdf, Data]:
     low, high = options.r_range or (1, np.inf)
     if not (inside := (low <= data.r) & (data.r <= high)).any():
         raise InputError(f"r_range holds no rows: r is {data.r.min():g} to {data.r.max():g} Å")
+    if (last := data.r[inside].max()) <= SHORTEST_BOND:
+        raise InputError(
+            f"the G(r) ends at r = {last:g} Å, short of any bond: r must be in Å, and an I(q) "
+            "takes --q-range, not --r-range"
+        )
     if (absent := inside & ~np.isfinite(data.values)).any():
         warn(f"left out {absent.sum()} rows with no G, such as at r = {data.r[absent][0]:g}")
     r, values, sigma = (column[inside & ~absent] for column in data[:3])

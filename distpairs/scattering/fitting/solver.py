@@ -103,16 +103,21 @@ class Solution:
         if not self.converged:
             warn(f"the fit did not settle in {MAX_STEPS} steps: start nearer, or vary less")
         rows = list(zip(self.free, self.uncertainties, self.sampling_errors, strict=True))
-        if loose := [one.name for one, error, _ in rows if np.isinf(error)]:
-            warn(f"the data do not settle {', '.join(loose)}: hold one of them fixed")
+        loose = []
         for one, error, shift in rows:
             if shift > error:
                 warn(
                     f"the points' noise moves {one.name} by about {shift:.1g}, over its uncertainty"
                 )
             value = self.values[one.name]
-            if min(value - one.low, one.high - value) < 0.01 * error < np.inf:
-                warn(f"{one.name} ended at its bound, {value:.4g}, so its uncertainty means little")
+            bound = min(one.low, one.high, key=lambda end: abs(end - value))
+            gap = abs(bound - value)
+            if gap < min(0.01 * error, 0.1 * one.size) and error < np.inf:
+                warn(f"{one.name} ended at its bound, {bound:.4g}, so its uncertainty means little")
+            elif gap < 0.01 * error or np.isinf(error):
+                loose.append(one.name)
+        if loose:
+            warn(f"the data do not settle {', '.join(loose)}: hold one of them fixed")
 
 
 class Fit(NamedTuple):

@@ -217,7 +217,10 @@ def fit_particles(
     used = [(one, weight) for one, weight in zip(particles, weights, strict=True) if weight]
     forward = [weight * one.intensity(solution.values, np.zeros(1))[0] for one, weight in used]
     squares = [one.radius_of_gyration(solution.values) ** 2 for one, _ in used]
-    radius, guinier = math.sqrt(np.average(squares, weights=forward)), guinier_radius(sample.data)
+    radius = math.sqrt(np.average(squares, weights=forward))
+    # Incoherent scattering can exceed I(0). What is fitted to X-rays is mostly the model's error.
+    is_real = options.radiation == "neutron" or not parameters_of(options)["background"].free
+    guinier = guinier_radius(sample.data, solution.values["background"] * is_real)
     _warn_of_unit(radius, guinier)
     attributes = {"radius_of_gyration": radius, "guinier_radius_of_gyration": guinier}
     attributes |= {"points": particles[0].points, "bin_width": particles[0].width}
@@ -237,8 +240,9 @@ def ranking(names: Sequence[str], alone: Sequence[Solution], columns: dict[str, 
     }
 
 
-def guinier_radius(data: Measured) -> float:
+def guinier_radius(data: Measured, background: float) -> float:
     """From ln I against q², over the most rows that keep q R_g within the limit, or NaN."""
+    data = replace(data, intensity=data.intensity - background)
     data = data.rows(np.flatnonzero((data.intensity > 2 * data.sigma) & (data.slit == 0)))
     data = data.rows(np.argsort(data.q))
     x, y, weights = data.q**2, np.log(data.intensity), (data.intensity / data.sigma) ** 2
