@@ -10,6 +10,7 @@ import pytest
 
 import distpairs
 from distpairs.backends.discovery import search
+from distpairs.cli.registry import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,8 +38,17 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in titles], name
+
+
+def test_the_manual_lists_every_command():
+    table = (ROOT / "docs" / "commands.md").read_text().partition("\n## ")[0]
+    assert [name for name in COMMANDS if f"`{name}`" not in table] == []
 
 
 def test_the_reference_lists_every_public_name():
