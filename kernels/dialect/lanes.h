@@ -15,6 +15,7 @@ typedef bool Mask;
 #define magnitude fabs
 #define inverse_root quick_rsqrt
 INLINE Real splat(float value) { return value; }
+INLINE Real quick_root(Real value) { return value * quick_rsqrt(value); }
 INLINE Whole whole_bits(Real value) { return float_bits(value); }
 INLINE Mask below(Real a, Real b) { return a < b; }
 INLINE Mask is_index(Whole index, u32 size) { return index < size; }
@@ -32,6 +33,7 @@ typedef vmask Mask;
 #define lesser vmin
 #define magnitude vabs
 #define inverse_root vrsqrt
+#define quick_root vquick_root
 #define below vbelow
 #define is_index vis_index
 #define looked_up vgather

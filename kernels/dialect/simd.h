@@ -143,6 +143,9 @@ INLINE vfloat vrsqrt(vfloat v) {
 #endif
 }
 
+// As good as v × that. With eight lanes the root itself is quicker.
+INLINE vfloat vquick_root(vfloat v) { return LANES == 16 ? v * vrsqrt(v) : vsqrt(v); }
+
 INLINE vuint vgather(const i32 *table, vuint index) {
 #if LANES == 16
   return (vuint)_mm512_i32gather_epi32((x86_int)index, table, 4);

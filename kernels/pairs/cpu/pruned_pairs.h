@@ -103,26 +103,25 @@ INLINE void meet(Meeting *meeting, Form form, int adder, const Lanes *lanes, con
   const Frame frame = meeting->frame;
   const Held held = lanes->held;
   Cells *cells = meeting->cells;
-  u32 packed[BATCH_PLACES + LANES], unsure[BATCH];
+  u32 packed[BATCH_PLACES + LANES], unsure[BATCH], insides[BATCH], near_edges[BATCH];
+  vuint guessed[BATCH];
   union {
     vlong vectors[BATCH][2];
     i64 each[BATCH_PLACES];
   } words, squares;
 
   for (; count > 0; near += BATCH, count -= BATCH) {
-    int pairs = 0, rechecks = 0;
-    vuint places = (vuint)lane_numbers();
-    for (int k = 0; k < MIN(count, BATCH); k++, places += LANES) {
-      const u32 place = near[k] & 0xffff, present = near[k] >> 16;
+    const int batch = MIN(count, BATCH);
+    // Packing has a loop of its own. In this one it would lengthen a chain of operations that is
+    // already longer than a processor can overlap well.
+    for (int k = 0; k < batch; k++) {
+      const u32 place = near[k] & 0xffff;
       const Real partner[3] = {splat(partners->at[0][place]), splat(partners->at[1][place]),
                                splat(partners->at[2][place])};
-      const Guess guess = guess_cell(query, form, &frame, window, &held, partner);
-      const u32 inside = mask_bits(guess.inside) & present,
-                near_edge = mask_bits(guess.unsure) & present;
-      pack(packed + pairs, adder == COUNTS ? guess.cell : guess.cell << PLACE_BITS | places,
-           inside);
-      pairs += count_bits(inside);
-      if (__builtin_expect(near_edge != 0, 0)) unsure[rechecks++] = near_edge << 16 | place;
+      const Guess guess =
+          guess_cell(query, form, &frame, window, measured(query, form, &frame, &held, partner));
+      guessed[k] = guess.cell;
+      insides[k] = mask_bits(guess.inside), near_edges[k] = mask_bits(guess.unsure);
       if (adder != PRODUCTS && adder != PRODUCTS_AND_SQUARES) continue;
 
       // As `terms_of_product`.
@@ -136,6 +135,17 @@ INLINE void meet(Meeting *meeting, Form form, int adder, const Lanes *lanes, con
               (vlong)(product * product * query->settings.square_scale + ROUNDER) -
               (i64)double_bits(ROUNDER);
       }
+    }
+
+    int pairs = 0, rechecks = 0;
+    vuint places = (vuint)lane_numbers();
+    for (int k = 0; k < batch; k++, places += LANES) {
+      const u32 present = near[k] >> 16, inside = insides[k] & present;
+      pack(packed + pairs, adder == COUNTS ? guessed[k] : guessed[k] << PLACE_BITS | places,
+           inside);
+      pairs += count_bits(inside);
+      if (__builtin_expect((near_edges[k] & present) != 0, 0))
+        unsure[rechecks++] = (near_edges[k] & present) << 16 | (near[k] & 0xffff);
     }
 
     if (adder == COUNTS) {
@@ -166,7 +176,12 @@ typedef void (*Loop)(Meeting *, const Lanes *, const u32 *, int);
   static void name##_##adder(Meeting *meeting, const Lanes *lanes, const u32 *near, int count) { \
     Form form = meeting->query->settings.form;                                                   \
     form.axes = its_axes, form.surveyed = is_surveyed;                                           \
-    meet(meeting, form, adder, lanes, near, count);                                              \
+    if (form.equal && (form.second_equal || its_axes == ONE_AXIS) && !form.angles) {             \
+      form.equal = form.second_equal = true, form.angles = false;                                \
+      meet(meeting, form, adder, lanes, near, count);                                            \
+    } else {                                                                                     \
+      meet(meeting, form, adder, lanes, near, count);                                            \
+    }                                                                                            \
   }
 #define LOOPS(name, ...)                                                                   \
   LOOP(name, __VA_ARGS__, COUNTS)                                                          \

@@ -82,7 +82,8 @@ INLINE int meet(const Query *query, const Thread *own, const Frame *frame, float
   const Real point[3] = {partner.x, partner.y, partner.z};
   Addition pairs[HELD];
   UNROLLED for (int r = 0; r < HELD; r++) {
-    const Guess guess = guess_cell(query, form, frame, own->cells.window, own->held + r, point);
+    const Guess guess = guess_cell(query, form, frame, own->cells.window,
+                                   measured(query, form, frame, own->held + r, point));
     const bool exists = met >= LEAF || r * TEAM + THREAD % TEAM < met;
     if (guess.unsure && exists) unsure[r] |= bit;
     pairs[r].wanted = guess.inside && exists, pairs[r].cell = guess.cell;

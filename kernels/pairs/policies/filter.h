@@ -48,6 +48,12 @@ typedef struct {
   int first, bins;
 } Window;
 
+// What the two axes bin, with the errors.
+typedef struct {
+  Real first, error, second, second_error;
+  Mask is_wide;  // too far from the line from the observer for its angle to matter, as most are
+} Measured;
+
 typedef struct {
   Whole cell;  // within the window
   Mask inside, unsure;
@@ -165,15 +171,14 @@ INLINE Mask place_on(const Query *query, const Axis *axis, bool equal, Real valu
          is_index(found | (past - spread) | ((1u << axis->shift) - spread), 1u << 31);
 }
 
-INLINE Guess guess_cell(const Query *query, Form form, const Frame *frame, Window window,
-                        const Held *held, const Real *partner) {
-  const Settings *settings = &query->settings;
+INLINE Measured measured(const Query *query, Form form, const Frame *frame, const Held *held,
+                         const Real *partner) {
   const Real dx = partner[0] - held->at[0], dy = partner[1] - held->at[1],
              dz = partner[2] - held->at[2];
   const Real across = fused(dy, dy, fused(dx, dx, splat(TINY_SQUARE))), d2 = fused(dz, dz, across);
   const bool cylinder = form.axes == WITH_PI && !form.surveyed;
   const Real inverse = inverse_root(cylinder ? across : d2);
-  Real value = (cylinder ? across : d2) * inverse;
+  Real value = form.axes == WITH_MU ? d2 * inverse : quick_root(cylinder ? across : d2);
   const Real distance = cylinder ? value + magnitude(dz) : value;  // or more
   Real error = fused(distance, splat(DISTANCE_ERROR), held->error);
   Real second = dz, second_error = error, share = splat(DISTANCE_ERROR);
@@ -199,28 +204,35 @@ INLINE Guess guess_cell(const Query *query, Form form, const Frame *frame, Windo
     error = fused((distance + both) * both * 2.2f, per_value, error);
   }
 
+  const Real radial =
+      fused(dz, held->direction[2], fused(dy, held->direction[1], dx * held->direction[0]));
+  const Real near =
+      fused(distance, splat((float)query->settings.widest_sine + DISTANCE_ERROR), held->aligned);
+  const Measured pair = {value, error, second, second_error,
+                         below(fused(radial, radial, near * near), d2 * (1 - 32 * HALF_ULP))};
+  return pair;
+}
+
+INLINE Guess guess_cell(const Query *query, Form form, const Frame *frame, Window window,
+                        Measured pair) {
+  const Settings *settings = &query->settings;
   Guess guess;
-  Mask sure = place_on(query, &settings->first, form.equal, value, error, &guess.cell);
+  Mask sure = place_on(query, &settings->first, form.equal, pair.first, pair.error, &guess.cell);
   guess.cell -= (u32)window.first;
   guess.inside = sure & is_index(guess.cell, window.bins);
   guess.unsure = NOT(sure);
   if (form.axes != ONE_AXIS) {
     Whole bin;
-    second = settings->second.is_signed ? second * frame->sign : magnitude(second);
-    sure = place_on(query, &settings->second, form.second_equal, second, second_error, &bin);
+    const Real second =
+        settings->second.is_signed ? pair.second * frame->sign : magnitude(pair.second);
+    sure = place_on(query, &settings->second, form.second_equal, second, pair.second_error, &bin);
     guess.unsure |= guess.inside & NOT(sure);
     guess.inside &= sure & is_index(bin, settings->second.bins);
     guess.cell = guess.cell * (u32)settings->second.bins + bin;
   }
-  if (form.angles) {  // few pairs lie so near to the line from the observer that their angle
-                      // matters
-    const Real radial =
-        fused(dz, held->direction[2], fused(dy, held->direction[1], dx * held->direction[0]));
-    const Real near =
-        fused(distance, splat((float)settings->widest_sine + DISTANCE_ERROR), held->aligned);
-    sure = below(fused(radial, radial, near * near), d2 * (1 - 32 * HALF_ULP));
-    guess.unsure |= guess.inside & NOT(sure);
-    guess.inside &= sure;
+  if (form.angles) {
+    guess.unsure |= guess.inside & NOT(pair.is_wide);
+    guess.inside &= pair.is_wide;
   }
   return guess;
 }
