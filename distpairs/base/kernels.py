@@ -16,6 +16,9 @@ from distpairs.base.errors import DistpairsError, InputError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+# Asked at every call, where os.environ would take a tenth of a small count's time.
+_getenv = ctypes.PyDLL(None).getenv
+_getenv.restype = ctypes.c_char_p
 
 
 @cache
@@ -33,9 +36,15 @@ def library(name: str, instruction_set: str) -> ctypes.CDLL:
 def call(function: str, *arguments: Any, returns: Any = None, folder: str = "pairs") -> Any:
     """A function of the library of that folder. It takes arrays and structs by their addresses,
     and whole numbers as 64 bits. The interpreter's lock is released meanwhile."""
-    compiled = getattr(library(folder, chosen_instruction_set()), function)
-    compiled.restype = returns
+    compiled = _function(folder, function, returns, _getenv(b"DISTPAIRS_SIMD"))
     return compiled(*map(_argument, arguments))
+
+
+@cache
+def _function(folder: str, name: str, returns: Any, setting: bytes | None) -> Any:
+    compiled = library(folder, chosen_instruction_set())[name]
+    compiled.restype = returns
+    return compiled
 
 
 def _argument(value: Any) -> Any:

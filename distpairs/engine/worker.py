@@ -13,7 +13,8 @@ from threading import Event, Thread
 from typing import Any, TypeVar
 
 from distpairs.backends.cpu import device as cpu
-from distpairs.backends.device import Device
+from distpairs.backends.cpu.driver import CpuDriver
+from distpairs.backends.device import Device, Driver
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import DistpairsError, InputError
 from distpairs.base.host import peak_bytes
@@ -107,7 +108,7 @@ class Worker:
         """All the tiles, on the calling thread: for a query that a thread would slow."""
         if self._thread:
             self._thread.join()
-        return _count_all(self.device, tiling)
+        return _count_all(driver_for(self.device), tiling)
 
     def answer(self, timeout: float) -> messages.Answer | None:
         """The counting thread's next message, as soon as there is one."""
@@ -184,13 +185,12 @@ def count_alone(query: Query) -> dict[str, Table]:
     """On this thread of the CPU: for a query that takes less time than a pool does to open."""
     query, (processor,) = as_counted(query), cpu.find()
     tiling = tiling_of(query, _SORTER)
-    sums = _count_all(cpu.Cpu(processor, 1), tiling)
+    sums = _count_all(CpuDriver(cpu.Cpu(processor, 1)), tiling)
     require_pairs(query.binned_pairs(sums.counts) + int(sums.outside[0]), tiling.pair_count)
     return query.tables(sums.values())
 
 
-def _count_all(device: Device, tiling: Tiling) -> Sums:
-    driver = driver_for(device)
+def _count_all(driver: Driver, tiling: Tiling) -> Sums:
     driver.check(tiling.kernel)
     driver.load(tiling)
     driver.count(range(tiling.tile_count))

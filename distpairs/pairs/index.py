@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ class Index:
         """All that there are."""
         return self.own_boxes if self.box is None else [self.box]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(points.size for points in self.sets)
 
@@ -49,7 +49,7 @@ class Index:
         """In a shard, about."""
         return 25 + 8 * (self.weighted + self.bit_words)
 
-    @property
+    @cached_property
     def weighted(self) -> bool:
         return any(points.weights is not None for points in self.sets)
 
@@ -145,4 +145,8 @@ class Shard:
 
     def pieces(self) -> dict[str, np.ndarray]:
         """The bytes of each array."""
+        return self._pieces
+
+    @cached_property
+    def _pieces(self) -> dict[str, np.ndarray]:
         return {name: self.buffer[span] for name, (span, _, _) in self._places.items()}

@@ -93,14 +93,14 @@ class Query:
     def indexes(self) -> list[Index]:
         return [self.index, self.other] if self.other else [self.index]
 
-    @property
+    @cached_property
     def weighted(self) -> bool:
         factors = self.pair_weights
         if factors and not (factors.by_shared_bits is None and factors.by_angle is None):
             return True
         return any(index.weighted for index in self.indexes)
 
-    @property
+    @cached_property
     def terms(self) -> list[str]:
         """The channels beside the count."""
         wanted = {"weight", *self.also}
@@ -148,7 +148,7 @@ class Query:
             start = rows[table].stop
         return rows
 
-    @property
+    @cached_property
     def row_count(self) -> int:
         return sum(math.prod(shape) for shape in self.table_shapes.values())
 
