@@ -32,6 +32,7 @@ SHAPES = {
     "coarse": Shape(256, 2),
     "pruned": Shape(1024, 1),
     "two axes": Shape(768, 1),
+    "angles": Shape(512, 1),
 }
 
 
@@ -50,7 +51,8 @@ class GpuDriver(Driver):
             kernel.settings.form,
         )
         single = family == "dense" and form.single and not form.terms
-        self._shape = SHAPES["single" if single else "two axes" if form.axes else family]
+        pruned = "angles" if form.angles else "two axes" if form.axes else None
+        self._shape = SHAPES["single" if single else pruned or family]
         roomy = device.on_chip_bytes >= 1 << 17
         # A smaller group's lists leave more of a small memory to the cells.
         most = (

@@ -29,10 +29,15 @@ def packed_bits(columns: list[np.ndarray], source: str) -> tuple[np.ndarray, int
         columns = [_whole_numbers(cells, source) for cells in columns]
         if all(((cells >= -(2**31)) & (cells < 2**32)).all() for cells in columns):
             columns = [cells.astype(np.uint32) for cells in columns]
-    little = [np.ascontiguousarray(cells, cells.dtype.newbyteorder("<")) for cells in columns]
-    octets = np.hstack([cells[:, None].view(np.uint8) for cells in little])
-    width = octets.shape[1]
-    return np.pad(octets, [(0, 0), (0, -width % 8)]).view(np.uint64), 8 * width
+    formats = [cells.dtype.newbyteorder("<") for cells in columns]
+    width = sum(own.itemsize for own in formats)
+    names = [str(k) for k in range(len(columns))]
+    rows = np.zeros(
+        len(columns[0]), {"names": names, "formats": formats, "itemsize": width + -width % 8}
+    )
+    for name, cells in zip(names, columns, strict=True):
+        rows[name] = cells
+    return rows.view(np.uint64).reshape(len(rows), rows.itemsize // 8), 8 * width
 
 
 def _whole_numbers(cells: np.ndarray, source: str) -> np.ndarray:

@@ -120,7 +120,12 @@ def _divide(
     sizes = np.array([*team.map(deal, runs)], int).reshape(-1, kept + sets)  # [run, group]
     bounds = np.append(0, sizes.sum(axis=0)[:kept].cumsum())
     order = sorter.order(groups, runs, sizes)[: bounds[-1]]
-    ordered = points.mapped(lambda column: team.take(column, order))
+    _reorder(points.positions, order, team)
+    ordered = points.mapped(
+        lambda column: (
+            column[: len(order)] if column is points.positions else team.take(column, order)
+        )
+    )
     totals = np.sum(team.world.meet(np.diff(bounds)), axis=0).tolist()
     parts = [
         ordered.mapped(itemgetter(slice(*ends)), None if points.total is None else total)
@@ -129,3 +134,15 @@ def _divide(
     if slices is None:
         return [parts] * slice_count
     return [parts[start : start + sets] for start in range(0, kept, sets)]
+
+
+def _reorder(positions: np.ndarray, order: np.ndarray, team: Team) -> None:
+    """In place, and an axis at a time: a second copy would be the peak of the job's memory."""
+    taken = np.empty(len(order))
+
+    def reorder(axis: np.ndarray) -> None:
+        team.each_chunk(lambda rows: np.copyto(taken[rows], axis[order[rows]]), len(order))
+        team.each_chunk(lambda rows: np.copyto(axis[rows], taken[rows]), len(order))
+
+    for axis in positions.T:
+        reorder(axis)
