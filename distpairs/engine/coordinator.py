@@ -176,7 +176,7 @@ class Coordinator:
         copies = blocks * (2 + 2 * len(self._node))  # the ledger, a partial, two for each device
         threads = sum(rank.threads for rank in self._node if rank.kind == "cpu")
         cells, terms = math.prod(kernel.shape[1:]), len(kernel.channels) - 1
-        private = cells * (4 + 4 * terms if kernel.family != "pruned" else 4 + 36 * terms)
+        private = cells * (4 + 4 * terms if kernel.family != "pruned" else 4 + 48 * terms)
         require_memory(
             points_bytes + copies * kernel.sums_nbytes + threads * private,
             f"counting into {kernel.shape[0]:,} rows (by label) of {cells:,} bins",

@@ -15,7 +15,7 @@ enum { COUNTS, PRODUCTS, PRODUCTS_AND_SQUARES, ANY_TERMS };
 typedef struct {
   union {
     u32 *counts;
-    i64 *words;  // [cell], or with squares [cell][2]
+    i64 *words;  // [cell]; with squares [cell][2]; with any terms, as `spilled`
   };
   Wide *spilled;  // [cell][the count, and each term that is summed]
   int size, width, adder;
@@ -35,7 +35,7 @@ static i64 place_cells(const Query *query, Cells *cells, char *memory) {
   const int size = row_cells(query) <= 1 << CELL_BITS ? row_cells(query) : 0;
   cells->size = size, cells->width = 1 + count_bits(query->settings.form.terms);
   cells->adder = adder_of(query->settings.form);
-  const i64 quick = (i64[]){4, 8, 16, 0}[cells->adder] * (size + 15) / 64 * 64;
+  const i64 quick = (i64[]){4, 8, 16, 8 * cells->width}[cells->adder] * (size + 15) / 64 * 64;
   if (memory) cells->words = (i64 *)memory, cells->spilled = (Wide *)(memory + quick);
   return quick + (cells->adder != COUNTS) * (i64)sizeof(Wide) * cells->width * size;
 }
@@ -45,6 +45,20 @@ INLINE void add_terms(Cells *cells, Form form, u32 cell, Terms terms) {
   sums[0]++;
   UNROLLED for (int term = 0; term < TERMS; term++) if (has_term(form, term))
       sums[1 + place_of_term(form, term)] += terms.of[term];
+}
+
+// For the adder ANY_TERMS. A word takes half the additions of a Wide, and seldom overflows.
+INLINE void add_to_words(Cells *cells, Form form, u32 cell, Terms terms) {
+  const u64 first = (u64)cell * (1 + count_bits(form.terms));
+  cells->words[first]++;
+  UNROLLED for (int term = 0; term < TERMS; term++) {
+    if (!has_term(form, term)) continue;
+    const u64 place = first + 1 + place_of_term(form, term);
+    i64 sum;
+    if (__builtin_expect(__builtin_add_overflow(cells->words[place], terms.of[term], &sum), 0))
+      cells->spilled[place] += cells->words[place], sum = terms.of[term];
+    cells->words[place] = sum;
+  }
 }
 
 INLINE void spill(Cells *cells, u32 cell, int words) {
@@ -66,6 +80,9 @@ static void flush_cells(const Query *query, Cells *cells) {
       if (cells->adder != ANY_TERMS && cells->words[cell * cells->adder])
         spill(cells, cell, cells->adder);
       Wide *sums = cells->spilled + (i64)cell * cells->width;
+      i64 *words = cells->words + (i64)cell * cells->width;
+      for (int k = cells->width - 1; cells->adder == ANY_TERMS && words[0]; k--)
+        sums[k] += words[k], words[k] = 0;
       if (!(tally.count = (i64)sums[0])) continue;
       for (int term = 0; term < TERMS; term++)
         if (has_term(form, term)) tally.of[term] = sums[1 + place_of_term(form, term)];

@@ -70,7 +70,37 @@ INLINE void add_any_terms(Meeting *meeting, Form form, i64 start, const u32 *nea
     const u32 cell = packed[k] >> PLACE_BITS, partner = packed[k] % BATCH_PLACES / LANES;
     const Terms terms = terms_in_cell(&query, form, meeting->tile, start + packed[k] % LANES,
                                       rows[partner], shifts[partner], cell);
-    add_terms(&cells, form, cell, terms);
+    add_to_words(&cells, form, cell, terms);
+  }
+}
+
+// The same, where a word or two of bitwise weights are all that the pairs need beside their
+// weights.
+INLINE void add_bitwise_terms(Meeting *meeting, Form form, i64 start, const u32 *near,
+                              const u32 *packed, int count) {
+  const Query query = *meeting->query;
+  const Partners *partners = &meeting->partners;
+  const double *factors = query.tables + query.settings.bit_factors;
+  Cells cells = *meeting->cells;
+  struct {
+    double weight;
+    u64 bits[2];
+  } __attribute__((aligned(32))) held[LANES], met[BATCH];
+  for (int k = 0; k < LANES; k++) {  // the arrays are padded for a short leaf
+    held[k].weight = weight_at(&query.a, start + k) * PRODUCT_SCALE;
+    memcpy(held[k].bits, query.a.bits + (start + k) * form.bit_words, 8 * form.bit_words);
+  }
+  for (int k = 0; k <= (int)(packed[count - 1] % BATCH_PLACES / LANES); k++) {
+    const i64 j = partners->base + partners->rows[near[k] & 0xffff];
+    met[k].weight = weight_at(&query.b, j);
+    memcpy(met[k].bits, query.b.bits + j * form.bit_words, 8 * form.bit_words);
+  }
+  for (int k = 0; k < count; k++) {
+    const u64 i = packed[k] % LANES, j = packed[k] % BATCH_PLACES / LANES;
+    u64 shared = count_bits64(held[i].bits[0] & met[j].bits[0]);
+    if (form.bit_words == 2) shared += count_bits64(held[i].bits[1] & met[j].bits[1]);
+    const double product = held[i].weight * met[j].weight * factors[shared];
+    add_to_words(&cells, form, packed[k] >> PLACE_BITS, terms_of(&query, form, product, 0, 0));
   }
 }
 
@@ -78,10 +108,11 @@ static void add_packed_terms(Meeting *meeting, i64 start, const u32 *near, const
                              int count) {
   Form form = meeting->query->settings.form;
   // Constants give the common cases loops of their own.
-#define CASE(its_terms, words)                              \
-  if (form.terms == (its_terms) && form.bit_words == words) \
-  return form.terms = (its_terms), form.bit_words = words,  \
-         add_any_terms(meeting, form, start, near, packed, count)
+#define CASE(its_terms, words)                                                \
+  if (form.terms == (its_terms) && form.bit_words == words)                   \
+  return form.terms = (its_terms), form.bit_words = words,                    \
+         words ? add_bitwise_terms(meeting, form, start, near, packed, count) \
+               : add_any_terms(meeting, form, start, near, packed, count)
   CASE(1 << OFFSET, 0);
   CASE(1 << WEIGHT, 1);
   CASE(1 << WEIGHT, 2);
@@ -91,6 +122,33 @@ static void add_packed_terms(Meeting *meeting, i64 start, const u32 *near, const
   CASE(1 << WEIGHT | 1 << WEIGHTED_OFFSET, 0);
   add_any_terms(meeting, form, start, near, packed, count);
 #undef CASE
+}
+
+// Pairs whose cells are sure, but whose angles may weigh them or cut them. The cosines come first,
+// so that their roots and divisions overlap.
+static void add_aligned(Meeting *meeting, i64 start, const u32 *near, const u32 *packed,
+                        int count) {
+  const Query query = *meeting->query;
+  Form form = query.settings.form;
+  form.terms &= 1 << WEIGHT | 1 << SQUARE;  // which the compiler then knows
+  const Partners *partners = &meeting->partners;
+  Cells cells = *meeting->cells;
+  double cosines[BATCH_PLACES], products[BATCH_PLACES];
+  for (int k = 0; k < count; k++) {
+    const i64 i = start + packed[k] % LANES,
+              j = partners->base + partners->rows[near[packed[k] % BATCH_PLACES / LANES] & 0xffff];
+    cosines[k] = cosine_between(point_at(&query.a, i), point_at(&query.b, j));
+    products[k] = product_of(&query, form, i, j);
+  }
+  for (int k = 0; k < count; k++) products[k] *= angular_weight(&query, cosines[k]);
+  for (int k = 0; k < count; k++) {
+    if (cosines[k] > query.settings.cut_cosine) continue;
+    meeting->inside++;
+    const Terms terms = terms_of(&query, form, products[k], 0, 0);
+    if (cells.adder == COUNTS) cells.counts[packed[k] >> PLACE_BITS]++;
+    else if (cells.adder == ANY_TERMS) add_to_words(&cells, form, packed[k] >> PLACE_BITS, terms);
+    else add_terms(&cells, form, packed[k] >> PLACE_BITS, terms);
+  }
 }
 
 // `near` lists partners, each with a mask of the lanes that it meets above its place in the list.
@@ -105,6 +163,11 @@ INLINE void meet(Meeting *meeting, Form form, int adder, const Lanes *lanes, con
   Cells *cells = meeting->cells;
   u32 packed[BATCH_PLACES + LANES], unsure[BATCH], insides[BATCH], near_edges[BATCH];
   vuint guessed[BATCH];
+  // With offsets too, the pairs whose angles matter are rechecked instead.
+  const bool parts_aligned = form.angles && !(form.terms >> (SQUARE + 1));
+  Form binned = form;
+  binned.angles &= !parts_aligned;
+  u32 aligned[BATCH];
   union {
     vlong vectors[BATCH][2];
     i64 each[BATCH_PLACES];
@@ -112,14 +175,16 @@ INLINE void meet(Meeting *meeting, Form form, int adder, const Lanes *lanes, con
 
   for (; count > 0; near += BATCH, count -= BATCH) {
     const int batch = MIN(count, BATCH);
+    u32 any_aligned = 0;
     // Packing has a loop of its own. In this one it would lengthen a chain of operations that is
     // already longer than a processor can overlap well.
     for (int k = 0; k < batch; k++) {
       const u32 place = near[k] & 0xffff;
       const Real partner[3] = {splat(partners->at[0][place]), splat(partners->at[1][place]),
                                splat(partners->at[2][place])};
-      const Guess guess =
-          guess_cell(query, form, &frame, window, measured(query, form, &frame, &held, partner));
+      const Measured pair = measured(query, form, &frame, &held, partner);
+      const Guess guess = guess_cell(query, binned, &frame, window, pair);
+      if (parts_aligned) any_aligned |= aligned[k] = mask_bits(NOT(pair.is_wide));
       guessed[k] = guess.cell;
       insides[k] = mask_bits(guess.inside), near_edges[k] = mask_bits(guess.unsure);
       if (adder != PRODUCTS && adder != PRODUCTS_AND_SQUARES) continue;
@@ -138,6 +203,13 @@ INLINE void meet(Meeting *meeting, Form form, int adder, const Lanes *lanes, con
     }
 
     int pairs = 0, rechecks = 0;
+    for (int k = 0; any_aligned && k < batch; k++) {
+      const u32 own = aligned[k] & insides[k] & near[k] >> 16;
+      pack(packed + pairs, guessed[k] << PLACE_BITS | ((vuint)lane_numbers() + k * LANES), own);
+      pairs += count_bits(own), insides[k] ^= own;
+    }
+    if (pairs) add_aligned(meeting, lanes->start, near, packed, pairs), pairs = 0;
+
     vuint places = (vuint)lane_numbers();
     for (int k = 0; k < batch; k++, places += LANES) {
       const u32 present = near[k] >> 16, inside = insides[k] & present;
@@ -176,8 +248,9 @@ typedef void (*Loop)(Meeting *, const Lanes *, const u32 *, int);
   static void name##_##adder(Meeting *meeting, const Lanes *lanes, const u32 *near, int count) { \
     Form form = meeting->query->settings.form;                                                   \
     form.axes = its_axes, form.surveyed = is_surveyed;                                           \
-    if (form.equal && (form.second_equal || its_axes == ONE_AXIS) && !form.angles) {             \
-      form.equal = form.second_equal = true, form.angles = false;                                \
+    if (form.equal && (form.second_equal || its_axes == ONE_AXIS) &&                             \
+        (!form.angles || adder == ANY_TERMS)) {                                                  \
+      form.equal = form.second_equal = true, form.angles &= adder == ANY_TERMS;                  \
       meet(meeting, form, adder, lanes, near, count);                                            \
     } else {                                                                                     \
       meet(meeting, form, adder, lanes, near, count);                                            \
