@@ -23,6 +23,7 @@ TWIG, CLASS_BITS, EXPONENTS, EXPONENT_BIAS = map(
 )
 NEXT_BLOCK = SHARED.struct("Block")
 FEW_POINTS = 1 << 14  # to sort without threads
+FEW_LEAVES = 2  # to gain nothing by sorting
 UNWEIGHTED = np.array([1 - WEIGHT_BITS], np.int32)
 
 
@@ -142,7 +143,9 @@ class Sorter:
     def fill(self, shard: Shard, cut: Cut, order: np.ndarray | None = None) -> np.ndarray:
         """Returns each sorted point's row in its set. Given such an order, it follows that."""
         index, pieces, boxes = cut.index, shard.pieces(), fill_tables(shard, cut)
-        if order is None:
+        if order is None and cut.sizes.blocks == 1 and cut.sizes.leaves <= FEW_LEAVES:
+            order = np.arange(cut.sizes.points - LEAF, dtype=np.uint32)
+        elif order is None:
             order = np.empty(cut.sizes.points - LEAF, np.uint32)
             # The records borrow the room of the coordinates, which are written last.
             ranges = self._record(cut, boxes, pieces["xyz"])

@@ -80,9 +80,7 @@ class Tiling:
 
 def numbered(strips: np.ndarray) -> np.ndarray:
     """From strips that hold how many tiles and pairs they have, and a last one with none."""
-    counts = strips.view(np.int64).reshape(len(strips), -1)[:, :2]
-    counts[1:] = counts[:-1].cumsum(axis=0)
-    counts[0] = 0
+    call("number_strips", strips, len(strips))
     return strips
 
 

@@ -116,3 +116,12 @@ void estimate_costs(const Query *query, i64 coarse, double *costs, i64 first, i6
     costs[strip] = sum * tiles / samples;
   }
 }
+
+// Turns each strip's numbers of tiles and of pairs into those before it.
+void number_strips(Strip *strips, i64 count) {
+  for (i64 k = 0, tiles = 0, pairs = 0; k < count; k++) {
+    const Strip own = strips[k];
+    strips[k].first_tile = tiles, strips[k].first_pair = pairs;
+    tiles += own.first_tile, pairs += own.first_pair;
+  }
+}
