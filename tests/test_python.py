@@ -46,8 +46,9 @@ def test_help_describes_every_option(name):
         assert field.description in text
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_the_example_in_help_runs(name):
+@pytest.mark.parametrize("name", [*FUNCTIONS, "Atoms", "export", "read_result"])
+def test_the_example_in_help_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = {"numpy": np, "distpairs": distpairs}
     text = getattr(distpairs, name).__doc__
     ran = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, names, name, "", 0))

@@ -32,6 +32,10 @@ def export(result: Given, path: str | Path, *, slice: int | None = None) -> None
         jackknife. One in .sacc or .fits is SACC: the values, with their covariance.
     slice
         Which slice, from 0, since a file of pycorr's holds one.
+
+    >>> points = numpy.random.default_rng(0).uniform(0, 100, (2000, 3))
+    >>> result = distpairs.xi(points, bins="lin:0:20:10", mu_bins=10, box=100)
+    >>> distpairs.export(result, "allcounts.npy")
     """
     path, inputs = expand_home(path), [] if isinstance(result, Result) else [Path(result)]
     if (suffix := path.suffix.lower()) not in (".npy", ".sacc", ".fits"):

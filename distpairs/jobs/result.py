@@ -58,7 +58,12 @@ class Result:
 
 
 def read_result(path: str | Path) -> Result:
-    """Read the whole of a result file."""
+    """Read the whole of a result file.
+
+    >>> _ = distpairs.scatter(distpairs.Atoms([[0, 0, 0], [0, 0, 1.1]], "N"), output="n2.h5")
+    >>> distpairs.read_result("n2.h5")["intensity"].shape
+    (500,)
+    """
     return Result(**read_parts(Path(path)))
 
 
