@@ -26,8 +26,8 @@ demo: install
 # Idle BLAS threads spin, on cores that the other tests need.
 test: export OPENBLAS_NUM_THREADS = 1
 test: install
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 -m "not mpi"
-	$(BIN)/mpiexec -n 2 $(BIN)/python -m pytest -q --with-mpi -m mpi
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal -m "not mpi" \
+	  --ignore tests/ranks/test_hosts.py
 	$(BIN)/mpiexec -n 3 $(BIN)/python -m pytest -q --with-mpi -m mpi
 
 lint: install

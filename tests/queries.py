@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from distpairs.backends.discovery import find_all
 from distpairs.engine.pool import Pool
 from distpairs.pairs.index import Index
 from distpairs.pairs.query import Query
@@ -45,3 +46,8 @@ def assert_agrees(tables, query, expected, absolute):
             )
             bound = {"weight": 1e-10, "square": 1e-6}.get(term, 2.0**-21) * scale
             assert (np.abs(table[term] - expected[name][term]) <= bound).all(), term
+
+
+def is_stand_in(kind):
+    """An emulator, or OpenCL on a processor, which compiles each kernel for many seconds."""
+    return not any(info.by_default for info in find_all() if info.kind == kind)

@@ -1,12 +1,11 @@
 import pytest
-
-from distpairs.backends.discovery import find_all
+from queries import is_stand_in
 
 
 @pytest.fixture
 def hardware(device):
     """As `device`, but with no emulator, which compiles each kernel for many seconds."""
-    if not any(info.by_default for info in find_all() if info.kind == device):
+    if is_stand_in(device):
         pytest.skip(f"this is slow on a stand-in for {device} hardware")
     return device
 

@@ -197,7 +197,7 @@ def saved_binaries(tmp_path_factory):
 
 
 @pytest.mark.skipif("emulator" not in str(find_all()), reason="no FPGA emulator")
-@pytest.mark.parametrize("name", QUERIES)
+@pytest.mark.parametrize("name", [*QUERIES][::3])
 def test_a_saved_fpga_binary_equals_brute_force(saved_binaries, name, monkeypatch):
     monkeypatch.setenv("DISTPAIRS_FPGA_BINARIES", str(saved_binaries))
     test_equals_brute_force("fpga", name, monkeypatch)

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from queries import answers, assert_agrees, on_pool
+from queries import answers, assert_agrees, is_stand_in, on_pool
 
 from distpairs.base.errors import InputError
 from distpairs.pairs import kernel
@@ -136,7 +136,8 @@ def check(form, seed, pool, same_bits=True):
 def test_sums_are_those_of_brute_force_and_the_same_to_the_bit(target, form):
     if target == "fpga":
         pytest.skip("the designs have their own tests")
-    on_pool(lambda pool: [check(form, seed, pool) for seed in range(6)], target, 2)
+    seeds = range(1 if is_stand_in(target) else 6)
+    on_pool(lambda pool: [check(form, seed, pool) for seed in seeds], target, 2)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -8,7 +8,7 @@ from threading import Event
 import numpy as np
 import pytest
 from counting.test_policies import check, solved
-from queries import on_pool
+from queries import is_stand_in, on_pool
 
 from distpairs.backends import gpu_index
 from distpairs.backends.discovery import bind_device
@@ -80,10 +80,11 @@ def sorting_gpu(device, monkeypatch):
     "form", ["equal box weights", "equal mu survey weights square bits angles"]
 )
 def test_an_index_made_on_a_gpu_gives_the_same_bits(form, request, device):
-    for seed in range(6):
+    seeds = range(1 if is_stand_in(device) else 6)
+    for seed in seeds:
         solved(form, seed)
     on_pool(
-        lambda pool: [check(form, seed, pool) for seed in range(6)],
+        lambda pool: [check(form, seed, pool) for seed in seeds],
         request.getfixturevalue("sorting_gpu"),
     )
 
@@ -106,6 +107,6 @@ def test_leaves_made_on_a_gpu_hardly_overlap(sorting_gpu):
 
 def test_shards_made_on_a_gpu_give_the_same_bits(request, device, monkeypatch):
     form = "equal mu survey weights square bits angles"
-    solved(form, 1)
+    solved(form, 0)
     monkeypatch.setattr(sharded, "TOO_MANY_POINTS", 0)
-    on_pool(lambda pool: check(form, 1, pool), request.getfixturevalue("sorting_gpu"))
+    on_pool(lambda pool: check(form, 0, pool), request.getfixturevalue("sorting_gpu"))

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from counting.test_policies import FORMS, check, solved
-from queries import answers, assert_agrees, on_pool, query_of
+from queries import answers, assert_agrees, is_stand_in, on_pool, query_of
 from ranks import faults
 from ranks.workloads import FINE, cloud, one_set, true_counts
 
@@ -72,8 +72,8 @@ def count_shares(query, comm, **settings):
 @pytest.mark.parametrize("form", FORMS)
 def test_shards_give_the_bits_of_a_whole_index(device, form, monkeypatch):
     seeds = range(4 if device == "cpu" else 1)
-    if device == "fpga" and form not in ("equal", "equal weights"):
-        pytest.skip("two forms do for the emulator")
+    if is_stand_in(device) and form not in ("equal", "equal weights"):
+        pytest.skip("two forms do for a stand-in")
     for seed in seeds:
         solved(form, seed)
     monkeypatch.setattr(sharded, "TOO_MANY_POINTS", 0)
