@@ -8,44 +8,66 @@ from typing import Any
 
 from distpairs.base.errors import InputError
 
-DEGREES = {
-    "deg": 1.0,
-    "rad": 180 / pi,
-    "mrad": 0.18 / pi,
-    "hour": 15.0,
-    "arcmin": 1 / 60,
-    "arcsec": 1 / 3600,
-    "mas": 1 / 3.6e6,
-    "uas": 1 / 3.6e9,
-}
+# Each unit's size, and its other spellings in lower case. Of angles, so many make half a turn.
 _ANGLES = {
-    "deg": "d degs degree degrees ° dms d:m:s dd:mm:ss",
-    "rad": "rads radian radians",
-    "mrad": "milliradian milliradians",
-    "hour": "h hr hrs hours hourangle hms h:m:s hh:mm:ss",
-    "arcmin": "arcmins arcminute arcminutes amin ′ '",
-    "arcsec": 'arcsecs arcsecond arcseconds asec ″ "',
-    "mas": "marcsec milliarcsec milliarcsecond milliarcseconds",
-    "uas": "μas uarcsec microarcsec microarcsecond microarcseconds",
+    "deg": (180, "d degs degree degrees ° dms d:m:s dd:mm:ss"),
+    "rad": (pi, "rads radian radians"),
+    "mrad": (1e3 * pi, "milliradian milliradians"),
+    "urad": (1e6 * pi, "μrad microradian microradians"),
+    "hour": (12, "h hr hrs hours hourangle hms h:m:s hh:mm:ss"),
+    "arcmin": (180 * 60, "arcmins arcminute arcminutes amin ′ '"),
+    "arcsec": (180 * 3600, 'arcsecs arcsecond arcseconds asec ″ "'),
+    "mas": (180 * 3.6e6, "marcsec milliarcsec milliarcsecond milliarcseconds"),
+    "uas": (180 * 3.6e9, "μas uarcsec microarcsec microarcsecond microarcseconds"),
 }
-_SHORT = {word: unit for unit, rest in _ANGLES.items() for word in [unit, *rest.split()]}
-_LENGTH = re.compile(
-    r"(?<![^\W\d])(?<![/:])(?<!/ )(?:[kmg]?pc|[kcmμunp]?m|å|a|angstroms?|bohr|au|lyr)(?![^\W\d])"
+_PARSEC = 3.0856775814913673e26
+_LENGTHS = {  # in Å
+    "pm": (0.01, ""),
+    "bohr": (0.529177210544, ""),
+    "Å": (1.0, "a ang angstrom angstroms ångström"),
+    "nm": (10.0, "nanometer nanometers nanometre nanometres"),
+    "μm": (1e4, "um micron microns"),
+    "mm": (1e7, ""),
+    "cm": (1e8, ""),
+    "m": (1e10, ""),
+    "km": (1e13, ""),
+    "au": (1.495978707e21, ""),
+    "lyr": (9.4607304725808e25, ""),
+    **{f"{prefix}pc": (_PARSEC * 1e3**k, "") for k, prefix in enumerate(["", "k", "M", "G"])},
+}
+HALF_TURN = {unit: size for unit, (size, _) in _ANGLES.items()}
+DEGREES = {unit: 180 / size for unit, size in HALF_TURN.items()}
+ANGSTROMS = {unit: size for unit, (size, _) in _LENGTHS.items()}
+ANGLE_WORDS, _LENGTH_WORDS = (
+    {word: unit for unit, (_, rest) in table.items() for word in [unit.casefold(), *rest.split()]}
+    for table in (_ANGLES, _LENGTHS)
 )
-_SAME_LENGTH = {"a": "å", "angstrom": "å", "angstroms": "å", "um": "μm"}
+_WORD = re.compile(r"(?<![/:])(?<!/ )(?<![^\W\d])[^\W\d]+")  # that divides nothing
 
 
 def short_unit(spelled: Any) -> Any:
     """Our name for a unit of angle; anything else as it is."""
-    return _SHORT.get(str(spelled).casefold(), spelled)
+    return ANGLE_WORDS.get(str(spelled).casefold(), spelled)
+
+
+def length_in(text: str) -> str | None:
+    """The key of ANGSTROMS that a text such as "x [Mpc/h]" or "h^-1 kpc" names, if any."""
+    return next(filter(None, map(_LENGTH_WORDS.get, _WORD.findall(text.casefold()))), None)
+
+
+def is_unit(word: str) -> bool:
+    """Of angle, of length or of its inverse. A lone d or h is more often a name."""
+    word = word.casefold()
+    length = re.sub(r"^1/|\^?-1$|/h$", "", word)
+    return length in _LENGTH_WORDS or (len(word) > 1 and word in ANGLE_WORDS)
 
 
 def require_one_length(stated: Mapping[str, str]) -> None:
     """Refuses columns or files that state different units of length. The keys name them."""
     known: dict[str, str] = {}
     for name, unit in stated.items():
-        if found := _LENGTH.search(unit.casefold()):
-            known.setdefault(_SAME_LENGTH.get(found[0], found[0]), f"{name} is in {unit}")
+        if length := length_in(unit):
+            known.setdefault(length, f"{name} is in {unit}")
     if len(known) > 1:
         raise InputError(f"{', but '.join(known.values())}: convert them to one unit")
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from distpairs.base.errors import InputError, import_extra
+from distpairs.base.units import HALF_TURN
 from distpairs.clustering.display import places_of
 from distpairs.clustering.estimates import slice_pairs_of, statistic_of
 from distpairs.clustering.pycorr_file import PycorrFile
-from distpairs.clustering.separations import HALF_TURN
 from distpairs.clustering.values import Given, measurement
 from distpairs.io.paths import expand_home, replacing, require_outputs
 from distpairs.jobs.result import Result

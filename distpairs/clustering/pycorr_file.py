@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
+from distpairs.base.units import HALF_TURN
 from distpairs.clustering.display import slice_names
 from distpairs.clustering.estimates import with_themselves
-from distpairs.clustering.separations import HALF_TURN
 from distpairs.clustering.sums import PairSums, as_cells
 from distpairs.clustering.values import sums_of
 from distpairs.count.display import second_axis_of

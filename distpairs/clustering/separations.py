@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from distpairs.base.errors import InputError
+from distpairs.base.units import HALF_TURN
 from distpairs.clustering.options import AngleUnit
 from distpairs.clustering.sines import SinCos, sin_cos
 from distpairs.clustering.sums import ratio
@@ -11,8 +12,6 @@ from distpairs.pairs.bins import Bins, SecondAxis
 from distpairs.pairs.channels import Table
 from distpairs.pairs.index import Index
 from distpairs.pairs.query import Query
-
-HALF_TURN = {"deg": 180, "arcmin": 180 * 60, "arcsec": 180 * 3600, "mas": 180 * 3.6e6, "rad": np.pi}
 
 # Over this many radians a mean chord gives the mean angle to 1 part in 1e5.
 NEARLY_STRAIGHT = np.radians(1.5)

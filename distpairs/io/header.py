@@ -4,15 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from distpairs.base.units import is_unit
 from distpairs.io.cells import COMMENT, Shape, is_row
 from distpairs.io.columns import plain_name
 
 _MARK = re.compile(rf'^\s*"?{COMMENT}+')
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|deg(rees?)?|rad(ians?)?|arc(min|sec)|mas|mag|[hd]:m:s|[km]pc(/h)?"
-    r"|hour(s|angle)?|[mu]rad|uas|hrs?|(1/)?(å|a|angstroms?|[ncµu]?m)(\^?-1)?|a\.u\.|counts|-*",
-    re.I,
-)
+_OTHER_UNIT = re.compile(r"[(\[].*[)\]]|mag|a\.u\.|counts|-*", re.I)
 _TYPE = re.compile(r"double|float|real|int(eger)?|long|char|date|null")
 _CODE = re.compile(r"[dirlc]|\d*[NS]")  # of a type, in IPAC and RDB
 
@@ -46,6 +43,10 @@ def _is_usual(name: str) -> bool:
     return _USUAL_NAME.fullmatch(plain_name(name)) is not None
 
 
+def _is_unit(cell: str) -> bool:
+    return is_unit(cell) or _OTHER_UNIT.fullmatch(cell) is not None
+
+
 def find_header(
     above: Sequence[str], shape: Shape, numbered: bool
 ) -> tuple[Header | None, list[str], set[int]]:
@@ -64,7 +65,7 @@ def find_header(
                 continue
             follows = bool(headers) and headers[-1].is_usual
             is_prose = not is_row(line) and not _PROSE.isdisjoint(map(str.lower, cells))
-            known = [bool(_UNIT.fullmatch(cell)) for cell in found.names if cell.strip("-")]
+            known = [_is_unit(cell) for cell in found.names if cell.strip("-")]
             if all(_TYPE.fullmatch(cell) or (follows and _CODE.fullmatch(cell)) for cell in cells):
                 types.add(k)
             elif all(known) or (follows and any(known) and not (found.is_usual or is_prose)):
@@ -95,7 +96,7 @@ def _spellings(text: str, shape: Shape, numbered: bool) -> Iterator[list[str]]:
     is_list = label and label[1]
     if (bare := _NUMBERING.sub("", text[label.end() if label else 0 :])) != text:
         for cells in _spellings(bare, shape, numbered):  # as in "Columns: (1) dec (2) ra"
-            if is_list or any(map(_is_usual, cells)) or all(map(_UNIT.fullmatch, cells)):
+            if is_list or any(map(_is_usual, cells)) or all(map(_is_unit, cells)):
                 yield cells
     if is_list:
         return

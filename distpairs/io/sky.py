@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
-from distpairs.base.units import DEGREES, short_unit
+from distpairs.base.units import ANGLE_WORDS, DEGREES, short_unit
 from distpairs.io.cells import MISSING
 from distpairs.io.columns import Table, plain_name
 
@@ -30,7 +30,7 @@ _USUAL = [
     ("α", "δ"),
 ]
 # What stands before and after the word for RA or Dec, and a unit at the end: raMean, gal_dec_rad.
-_UNIT = r"deg(?:rees?)?|rad(?:ians?)?|h(?:rs?|ours?|ms)?|dms|arcmin|arcsec|mas"
+_UNIT = "|".join(word for word in ANGLE_WORDS if word.isalpha() and word != "d")
 _NAMES = (
     re.compile(rf"(.*?)(?:rightascension|ra|alpha)(.*?)({_UNIT})?"),
     re.compile(rf"(.*?)(?:declination|decl|dec|delta|de)(.*?)({_UNIT}|d)?"),

@@ -13,11 +13,12 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from distpairs.base.errors import InputError
+from distpairs.base.units import ANGSTROMS
 from distpairs.io.paths import open_text, require_text
 from distpairs.io.xyz import warn_of_torn_frame
 
 # Of each of LAMMPS's styles of units. The others are in Å, or reduced.
-_ANGSTROMS = {"electron": 0.529177210544, "nano": 10.0, "micro": 1e4, "cgs": 1e8, "si": 1e10}
+_LENGTHS = {"electron": "bohr", "nano": "nm", "micro": "μm", "cgs": "cm", "si": "m"}
 
 
 class TextFrame(NamedTuple):
@@ -137,7 +138,7 @@ def _dump(lines: Iterator[str], first: TextFrame | None) -> TextFrame | None:
         return None
     while item.split() in (["ITEM:", "UNITS"], ["ITEM:", "TIME"]):
         value, item = _take(lines, 2)
-        angstroms = _ANGSTROMS.get(value.strip(), angstroms)
+        angstroms = ANGSTROMS.get(_LENGTHS.get(value.strip(), ""), angstroms)
     above = [item, *_take(lines, 8)]
     if not (above[0].startswith("ITEM: TIMESTEP") and "NUMBER OF ATOMS" in above[2]):
         raise InputError(f"expected a TIMESTEP and a NUMBER OF ATOMS, from {item.strip()!r:.60}")

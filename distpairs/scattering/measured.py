@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
+from distpairs.base.units import ANGSTROMS, length_in
 from distpairs.io.paths import reason
 from distpairs.io.tables import Table
 from distpairs.scattering import cansas
@@ -25,7 +26,6 @@ _DQ = re.compile(
     re.IGNORECASE,
 )
 _CALCULATED = re.compile(r"fit|calc|model|theor|resid|(\b|_)(reg|diff)", re.IGNORECASE)
-_LENGTHS = {"a": 1.0, "å": 1.0, "ang": 1.0, "angstrom": 1.0, "nm": 10.0, "cm": 1e8, "m": 1e10}
 # A name with its unit in no brackets, such as pyFAI's q_nm^-1.
 _Q_WITH_UNIT = re.compile(r"[qs][\s_/]*(?:1/)?(nm|a|å|angstroms?)(?:\W*1|⁻¹)?", re.IGNORECASE)
 _PER_NM = re.compile(r"1 ?/ ?nm|n_?m(?:\^?[({]?-1|⁻¹)|inverse nanomet\w+", re.IGNORECASE)
@@ -191,12 +191,11 @@ def _require_abscissa(name: str, values: np.ndarray) -> None:
 
 def _length(unit: str, of: str = "q") -> float:
     """The length in Å that the unit is, or whose inverse it is: nm, 1/nm and nm⁻¹ all give 10."""
-    words = re.findall(r"[a-zå]+", unit.lower().replace("inverse", "").replace(r"\aa", "å"))
-    name = words[0].removesuffix("s") if words else "a"
-    if name not in _LENGTHS:
+    words = re.findall(r"[a-zåμµö]+", unit.lower().replace("inverse", "").replace(r"\aa", "å"))
+    if not (name := length_in(words[0]) if words else "Å"):
         known = "1/Å nor 1/nm: give --q-unit" if of == "q" else "Å nor nm"
         raise InputError(f"{of} is in {unit!r}, which is neither {known}")
-    return _LENGTHS[name]
+    return ANGSTROMS[name]
 
 
 def _settings(remarks: str) -> dict[str, str]:
