@@ -1,8 +1,8 @@
-"""What users of the first release have stored and written, which every later commit must honour.
+"""What users of the releases have stored and written, which every later commit must honour.
 
-The files in results/ and checkpoints/, and interface.json, were written by commit 115b009, from
-jobs/ and inputs.py. They are never regenerated: if a test here fails, mend the code or add a
-migration. The tests use only the public names and the command line.
+The files in results/ and checkpoints/ were written by commits 115b009 and 767ba2e, from jobs/ and
+inputs.py. They are never regenerated: if a test here fails, mend the code or add a migration. The
+tests use only the public names and the command line.
 """
 
 import shutil

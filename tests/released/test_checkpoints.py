@@ -1,13 +1,16 @@
-"""The release's checkpoints resume. Each was left, about half done, by a device that failed."""
+"""The releases' checkpoints resume. Each was left about half done, most by a device that failed."""
 
 import hashlib
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from released.test_results import assert_holds, stored
 
 import distpairs
+from distpairs.cli import main
 
 CHECKPOINTS = Path(__file__).with_name("checkpoints")
 SINES = "e175b4246db09fc448c0e8843a0fc85df3a26b8ed0a75002d7898ccce97a9657"
@@ -26,6 +29,34 @@ def resume(command):
         return result
 
     return run
+
+
+# Those of format 2, with their jobs. Owners were forced on these few points.
+JOBS = ["count-means", "count-fine", "count-mu", "xi-survey", "xi-wp", "wtheta-slices", "rdf"]
+FORMAT_2 = {job: job for job in [*JOBS, "scatter-frames", "refine"]}
+FORMAT_2 |= {"count-owners": "count-means", "wtheta-owners": "wtheta-slices"}
+
+
+@pytest.mark.parametrize(("name", "job"), FORMAT_2.items())
+def test_a_job_goes_on_to_the_releases_result(name, job, capsys):
+    checkpoint = Path(shutil.copy(CHECKPOINTS / f"{name}.npz", "out.h5.checkpoint"))
+    assert main(["run", f"{job}.toml", "--devices", "cpu", "-o", "out.h5"]) == 0
+    assert "resuming from" in capsys.readouterr().err
+    new, old = distpairs.read_result("out.h5"), stored(job)
+    assert_holds(new, old, job)
+    assert job == "refine" or 0 < new.timings["pairs"] < 0.7 * old.timings["pairs"]
+    assert not checkpoint.exists()
+
+
+@pytest.mark.parametrize(("name", "job"), FORMAT_2.items())
+def test_other_inputs_are_refused(name, job, capsys):
+    checkpoint = Path(shutil.copy(CHECKPOINTS / f"{name}.npz", "out.h5.checkpoint"))
+    first = Path(next(iter(stored(job).inputs)))
+    *rows, last = first.read_text().splitlines()
+    first.write_text("\n".join([*rows, re.sub(r"\de", lambda m: f"{int(m[0][0]) ^ 1}e", last)]))
+    assert main(["run", f"{job}.toml", "--devices", "cpu", "-o", "out.h5"]) == 2
+    assert "another job" in capsys.readouterr().err
+    assert checkpoint.read_bytes() == (CHECKPOINTS / f"{name}.npz").read_bytes()
 
 
 def table(name):

@@ -1,6 +1,6 @@
-"""The release's names, signatures, flags and keywords all remain. Additions are free.
+"""The releases' names, signatures, flags and keywords all remain. Additions are free.
 
-In interface.json a command's `line` is valid but leads to a missing folder, and so stops
+Each release's file lists what it added. A command's `line` leads to a missing folder, and so stops
 once its options are accepted. Each option is added to it in turn, `with` any that it needs.
 """
 
@@ -16,9 +16,22 @@ import pytest
 import distpairs
 from distpairs.cli import main
 
-INTERFACE = json.loads(Path(__file__).with_name("interface.json").read_text())
+
+def merged(old, new):
+    """Lists, such as a signature, are the later release's."""
+    if not isinstance(old, dict):
+        return new
+    return old | {key: merged(old.get(key), value) for key, value in new.items()}
+
+
+RELEASES = [
+    json.loads(Path(__file__).with_name(f"interface-{commit}.json").read_text())
+    for commit in ("115b009", "767ba2e")
+]
+INTERFACE = merged(*RELEASES) | {"names": [name for one in RELEASES for name in one["names"]]}
 COMMANDS = INTERFACE["commands"]
 FUNCTIONS = [name for name in COMMANDS if name in INTERFACE["names"]]
+JOBS = ["count", *(name for name in FUNCTIONS if "devices" in COMMANDS[name]["options"])]
 STOPPED = r"cannot (read|write) \S*nowhere"
 
 pytestmark = pytest.mark.usefixtures("among_inputs")
@@ -42,6 +55,8 @@ def words(name, values, spelling):
         given = list(map(str, value if isinstance(value, list) else [value]))
         if "position" in option:
             positionals += given
+        elif key == "mean_separation" and value == "weighted":
+            flags.append("--mean-separation=weighted")
         elif isinstance(value, bool):
             flags.append(option["flags"][0].replace("--", "--" if value else "--no-"))
         elif "flags" in option:
@@ -68,6 +83,8 @@ def test_attributes(tmp_path):
     with distpairs.RingWriter(ring, (1, 1), "f4") as writer, distpairs.RingReader(ring) as reader:
         instances = {
             "PairCounts": distpairs.count_pairs(np.eye(3), edges=[0, 1], devices="cpu"),
+            "PairCounter": distpairs.PairCounter(np.eye(3), devices="cpu"),
+            "LiveCounts": distpairs.LiveCounts(np.eye(3), edges=[0, 1]),
             "Atoms": distpairs.Atoms(np.eye(3), "C"),
             "Result": distpairs.Result("count", {}),
             "RingWriter": writer,
@@ -75,9 +92,10 @@ def test_attributes(tmp_path):
             "DistpairsError": distpairs.DistpairsError("why"),
             "InputError": distpairs.InputError("why"),
         }
-        for name, attributes in INTERFACE["attributes"].items():
+        for name, attributes in (item for one in RELEASES for item in one["attributes"].items()):
             assert isinstance(instances[name], getattr(distpairs, name))
             assert not [lost for lost in attributes if not hasattr(instances[name], lost)], name
+        instances["PairCounter"].close()
 
 
 @pytest.mark.parametrize("name", INTERFACE["signatures"])
@@ -103,7 +121,7 @@ def test_flags(name, capsys):
         assert status == 0 or re.search(STOPPED, error), f"{line}: {error}"
 
 
-@pytest.mark.parametrize("name", ["count", *FUNCTIONS])
+@pytest.mark.parametrize("name", JOBS)
 def test_keys_of_job_files(name, capsys):
     for use in uses(name):
         keys = (f"{key} = {as_toml(value)}\n" for key, value in ({"kind": name} | use).items())
@@ -112,7 +130,7 @@ def test_keys_of_job_files(name, capsys):
         assert re.search(STOPPED, capsys.readouterr().err), use
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", JOBS[1:])
 def test_keywords(name):
     for use in uses(name):
         with pytest.raises(distpairs.InputError, match=STOPPED):

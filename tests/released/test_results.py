@@ -1,4 +1,4 @@
-"""The release's results open and serve as inputs, and its job files give them again."""
+"""The releases' results open and serve as inputs, and their job files give them again."""
 
 import csv
 import json
@@ -24,6 +24,22 @@ TOLERANCES = {
     "fit": 1e-5,
     "fdtd": 1e-4,  # float32, over 1,000 steps
     "stream": 1e-6,
+    # From here on, of 767ba2e.
+    "count-means": 1e-5,  # as are mean separations
+    "count-fine": 0,
+    "count-mu": 1e-10,
+    "xi-survey": 1e-5,
+    "xi-wp": 1e-7,
+    "wtheta-slices": 1e-7,
+    "rdf": 1e-10,
+    "scatter-frames": 1e-5,
+    "refine": 1e-7,
+}
+# Made by command lines.
+DERIVED = {
+    "combine": "combine north.h5 south.h5",
+    "average": "average north.h5 mock.h5 south.h5 --factor 2",
+    "rebin": "rebin xi-survey.h5 --factor 3 --multipoles 0",
 }
 # Timings, and hashes that only --reuse-rr reads.
 UNPINNED = ["*seconds", "*_per_second", "hash_*"]
@@ -38,10 +54,17 @@ MAIN_DATASETS = {
     "fit": "model",
     "fdtd": "frequencies",
     "stream": "tasks/frames",
+    "rdf": "r",
+    "refine": "r",
+    "fit-series": "reduced_chi_squared",
+    "rebin": "multipoles",
+    "xi-survey": "multipoles",
+    "xi-wp": "wp",
 }
 
 pytestmark = pytest.mark.usefixtures("among_inputs")
 each_job = pytest.mark.parametrize("job", TOLERANCES)
+each_result = pytest.mark.parametrize("job", sorted(path.stem for path in RESULTS.glob("*.h5")))
 
 
 def stored(job):
@@ -63,7 +86,7 @@ def assert_holds(new, old, job):
                 continue
             values = np.asarray(expected[name])
             if values.dtype.kind == "f":
-                share = max(TOLERANCES[job], 4 * np.finfo(values.dtype).eps)
+                share = max(TOLERANCES.get(job, 1e-7), 4 * np.finfo(values.dtype).eps)
                 tolerance = share * np.nanmax(np.abs(values))
                 np.testing.assert_allclose(
                     found[name], values, 0, tolerance, True, name, strict=True
@@ -72,7 +95,7 @@ def assert_holds(new, old, job):
                 np.testing.assert_array_equal(found[name], values, name, strict=True)
 
 
-@each_job
+@each_result
 def test_a_result_opens_whole(job):
     result = stored(job)
     with h5py.File(RESULTS / f"{job}.h5") as file:
@@ -95,16 +118,19 @@ def test_a_result_opens_whole(job):
                 assert [row[column] for row in getattr(result, name)] == plain(values).tolist()
 
 
-@each_job
+@each_result
 def test_a_result_is_shown_plotted_and_exported(job, command):
     path, result = RESULTS / f"{job}.h5", stored(job)
-    assert result.ranks[0]["device"] in command("show", path)
+    shown = command("show", path)
+    assert all(rank["device"] in shown for rank in result.ranks)
 
     command("show --plot plot.svg --csv table.csv", path)
     assert "<path" in Path("plot.svg").read_text()
     with Path("table.csv").open(newline="") as table:
         columns = [list(column[1:]) for column in zip(*csv.reader(table), strict=True)]
-    assert list(map(str, result[MAIN_DATASETS[result.kind]].ravel().tolist())) in columns
+    main = result[MAIN_DATASETS.get(job) or MAIN_DATASETS[result.kind]]
+    first = main[0] if job == "xi-survey" else main  # of two multipoles
+    assert list(map(str, first.ravel().tolist())) in columns
 
 
 @each_job
@@ -114,6 +140,13 @@ def test_a_job_file_gives_its_result_again(job, command):
     assert new.inputs == old.inputs
     assert {option: new.job[option] for option in old.job} == old.job  # and so the defaults
     assert_holds(new, old, job)
+
+
+@pytest.mark.parametrize("job", DERIVED)
+def test_results_are_made_from_stored_ones(job, command):
+    words = (RESULTS / word if word.endswith(".h5") else word for word in DERIVED[job].split()[1:])
+    command(f"{job} -o new.h5", *words)
+    assert_holds(distpairs.read_result("new.h5"), stored(job), job)
 
 
 def test_a_job_file_smears_a_field_alike(command):
