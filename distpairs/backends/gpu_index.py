@@ -9,7 +9,7 @@ from distpairs.backends.device import Accelerator, Device, DeviceArray
 from distpairs.backends.gpu import by_value
 from distpairs.pairs.index import LEAF, Shard
 from distpairs.pairs.points import PointSet
-from distpairs.pairs.sorting import Cut, Groups, fill_tables
+from distpairs.pairs.sorting import BlockPlan, Groups, fill_tables
 
 GROUP_SIZE = 256
 FEWEST_POINTS = 50_000  # in a mean set; for fewer, the launches take longer than the host's sort
@@ -17,7 +17,7 @@ LEAST_PLACE_BITS = 8  # that a key must have left for a point's place across its
 SORTING_BYTES = 72  # for each point of the set that is being sorted
 
 
-def suits(device: Device, cut: Cut) -> TypeGuard[Accelerator]:
+def suits(device: Device, cut: BlockPlan) -> TypeGuard[Accelerator]:
     if not (isinstance(device, Accelerator) and device.can_sort):
         return False
     sizes = list(map(len, cut.index.sets))
@@ -30,7 +30,7 @@ def suits(device: Device, cut: Cut) -> TypeGuard[Accelerator]:
     return bits <= 64 and needed < device.free_bytes
 
 
-def fill(device: Accelerator, shard: Shard, cut: Cut) -> DeviceArray:
+def fill(device: Accelerator, shard: Shard, cut: BlockPlan) -> DeviceArray:
     """Returns the order. Of the host's copy of the shard, only blocks and boxes are filled."""
     fill_tables(shard, cut)
     arrays = {

@@ -78,15 +78,15 @@ def _predict_job(options: PredictOptions, path: Path) -> None:
 
     board = read_board(options.board) if options.board else None
     kind, job = load_job(path, options.flags, {})
-    if not KINDS[kind].queries and kind not in jobs.STENCIL_JOBS:
+    if not KINDS[kind].states_queries and kind not in jobs.STENCIL_JOBS:
         raise InputError(
             f"predict knows fdtd, smear and the jobs that count pairs, and {kind} is not one"
         )
-    if not KINDS[kind].queries and (options.nodes > 1 or options.network):
+    if not KINDS[kind].states_queries and (options.nodes > 1 or options.network):
         raise InputError(f"nodes and network are for jobs that count pairs, and {kind} is not one")
     if options.sample < 1 and kind not in cluster.READ_BY_ALL:
         raise InputError(f"sample is for count, wtheta and xi, not for {kind}")
-    if (ranks := max(options.ranks, options.nodes)) > MOST_RANKS and KINDS[kind].queries:
+    if (ranks := max(options.ranks, options.nodes)) > MOST_RANKS and KINDS[kind].states_queries:
         warn(f"the model goes up to {(ranks := MOST_RANKS):,} ranks")
     inputs = [path, expand_home(options.board or ""), *job.input_paths()]
     require_exportable([options.plot, options.csv], inputs)

@@ -41,12 +41,12 @@ def launch(kind: str, options: JobOptions, world: World) -> None:
 
     if options.output is None and options.writes_result and options.needs_output:
         raise InputError("say where the result goes, with -o OUT.h5")
-    compute, bar = KINDS[kind].load("compute"), ProgressDisplay(log=True)
+    job, bar = KINDS[kind].load("job"), ProgressDisplay(log=True)
     context = Context(world.comm, bar)
     signals = STOP_SIGNALS if isinstance(options, ResumableOptions) else ()
     with context.stopping(*signals, once_begun=True), bar:
         finish_starting()
-        result = run_job(compute, options, context, share=False)
+        result = run_job(job, options, context, share=False)
     if world.rank == 0:
         print_summary(result)
         if options.output is not None:

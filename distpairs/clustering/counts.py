@@ -18,10 +18,10 @@ from distpairs.count.api import offset_channels
 from distpairs.engine.coordinator import Coordinator
 from distpairs.mpi.team import CHUNK_ROWS, Team
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.channels import Table
+from distpairs.pairs.channels import Totals
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
-from distpairs.pairs.query import PairWeights, Product, Query, Rows
+from distpairs.pairs.query import PairWeights, Product, Query, RowRule
 
 # The engine keeps several copies of a query's sums, so beyond this each table is counted alone.
 MOST_SHARED_CELLS = 4_000_000
@@ -130,7 +130,7 @@ class Terms:
         return [self._query(group) for group in groups.values()]
 
     def count(
-        self, pool: Coordinator, without: Container[str] = ()
+        self, coordinator: Coordinator, without: Container[str] = ()
     ) -> tuple[dict[str, PairSums], np.ndarray | None]:
         """The sums of each term, and the data pairs' mean separations if they are wanted."""
         steps = [(query, True) for query in self.queries(without)]
@@ -141,10 +141,10 @@ class Terms:
             plain = all(t.way.with_means or t.way == _Way(whole.bins) for t in wanted)
             if plain and not (whole.second_axis or wanted[0].way.pair_weights):
                 with_means = [(q, False) for q, _ in steps if set(q.also) - {"square"}]
-                steps = [(whole, True), *with_means] if pool.would_resume(whole) else steps
-        counted: dict[str, Table] = {}
+                steps = [(whole, True), *with_means] if coordinator.would_resume(whole) else steps
+        counted: dict[str, Totals] = {}
         for query, resumable in steps:
-            for name, table in pool.count(query, resumable).items():
+            for name, table in coordinator.count(query, resumable).items():
                 counted[name] = table | {
                     "count": table["count"].copy()
                 }  # and frees the other words
@@ -226,7 +226,7 @@ class Terms:
             Index([*sets.values()], separations.box),
             products,
             way.bins,
-            Rows.BY_REGION,
+            RowRule.BY_REGION,
             self._options.precision,
             second_axis=separations.axis,
             pair_weights=way.pair_weights,
@@ -234,7 +234,7 @@ class Terms:
         means = offset_channels(way.with_means and self._options.mean_separation, query.weighted)
         return replace(query, also=("square",) * (self._regions == 1) + means)
 
-    def _table(self, tally: _Tally, counted: Mapping[str, Table]) -> Table:
+    def _table(self, tally: _Tally, counted: Mapping[str, Totals]) -> Totals:
         """Each channel as [3, region, bin, second bin]."""
         table = {}
         for name, rows in counted[(tally.reverse_of or tally).name].items():
@@ -243,7 +243,7 @@ class Terms:
             table[name] = rows if self._separations.axis else rows[..., None]
         return table
 
-    def _sums(self, term: str, counted: Mapping[str, Table]) -> PairSums:
+    def _sums(self, term: str, counted: Mapping[str, Totals]) -> PairSums:
         slices = [[self._table(tally, counted) for tally in parts] for parts in self._parts[term]]
 
         def channel(name: str) -> np.ndarray:

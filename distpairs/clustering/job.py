@@ -18,27 +18,26 @@ from distpairs.clustering.separations import Angles, Distances
 from distpairs.clustering.sines import SinCos, numpy_sin_cos, sin_cos
 from distpairs.clustering.sums import as_stored, store_sums
 from distpairs.engine.coordinator import Coordinator
-from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.pairs.bins import second_axis
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.query import Query
 
 
-def compute(options: CorrelationOptions, context: Context) -> Result:
-    _, count = _prepared(options, context.pool)
+def compute(options: CorrelationOptions, coordinator: Coordinator) -> Result:
+    _, count = _prepared(options, coordinator)
     return count()
 
 
-def queries(options: CorrelationOptions, pool: Coordinator) -> list[Query]:
-    return _prepared(options, pool)[0]()
+def queries(options: CorrelationOptions, coordinator: Coordinator) -> list[Query]:
+    return _prepared(options, coordinator)[0]()
 
 
 def _prepared(
-    options: CorrelationOptions, pool: Coordinator
+    options: CorrelationOptions, coordinator: Coordinator
 ) -> tuple[Callable[[], list[Query]], Callable[[], Result]]:
     """Reads, checks and cuts the catalogues. Returns what states the queries, and what counts."""
-    as_version_1 = pool.resumes_version_1
+    as_version_1 = coordinator.resumes_version_1
     sines = numpy_sin_cos if as_version_1 else sin_cos
     result, separations, cosmology = _start(options, sines)
     box, kind = separations.box, result.kind
@@ -53,7 +52,7 @@ def _prepared(
         centres = results.centres_made_alike(earlier, options)
 
     setup = Setup(options, result, separations, cosmology, sines, upweights, centres, as_version_1)
-    prepared = prepare(setup, pool, alone=as_version_1)
+    prepared = prepare(setup, coordinator, alone=as_version_1)
     samples, terms, regions = prepared.samples, prepared.terms, prepared.regions
     checks.check_pairs_exist(terms.normalisations, samples, options)
     checks.check_sums_fit(terms.normalisations, separations)
@@ -72,7 +71,7 @@ def _prepared(
     result.attributes["random_sets"] = len(samples[0][0].randoms)
 
     def count() -> Result:
-        sums, means = terms.count(pool, without=reused)
+        sums, means = terms.count(coordinator, without=reused)
         sums |= reused
         if box is not None and not options.randoms:
             cells = separations.edges, separations.axis, box

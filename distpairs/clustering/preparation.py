@@ -50,8 +50,8 @@ class Prepared:
     excess: np.ndarray | None  # of each sample, for the jackknife of a box without randoms
 
 
-def prepare(setup: Setup, pool: Coordinator, alone: bool) -> Prepared:
-    options, roster = setup.options, pool.roster
+def prepare(setup: Setup, coordinator: Coordinator, alone: bool) -> Prepared:
+    options, roster = setup.options, coordinator.roster
     if roster.size > 1 and options.scattered:
         bare = options.model_copy(update=dict.fromkeys(_own_rows(options)))
         return roster.all_take(_prepare, replace(setup, options=bare))
@@ -59,7 +59,7 @@ def prepare(setup: Setup, pool: Coordinator, alone: bool) -> Prepared:
     with_arrays = any(isinstance(value, Arrays) for _, value in options)
     if not (alone or with_arrays) and all_ranks_read(tables, roster):
         return roster.all_take(_prepare, setup)
-    with Team(pool.threads) as team:
+    with Team(coordinator.threads) as team:
         return _prepare(roster.worker, team, setup)
 
 

@@ -17,7 +17,7 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.pairs.bins import SecondAxis
 from distpairs.pairs.box import periodic_box
-from distpairs.pairs.channels import Table
+from distpairs.pairs.channels import Totals
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet, point_set
 from distpairs.pairs.query import PairWeights, Product, Query
@@ -56,8 +56,11 @@ class Counter(BaseTwoPointCounter):
         return [gather(column, mpiroot=0, mpicomm=self.mpicomm) for column in columns]
 
     def _count(
-        self, pool: Coordinator, columns: list[list[list[np.ndarray]]], own_weight: float | None
-    ) -> Table:
+        self,
+        coordinator: Coordinator,
+        columns: list[list[list[np.ndarray]]],
+        own_weight: float | None,
+    ) -> Totals:
         sets = [self._points(*side) for side in columns]
         separations = self._separations(sets)
         query = Query(
@@ -68,7 +71,7 @@ class Counter(BaseTwoPointCounter):
             pair_weights=self._pair_weights(sets[0]),
         )
         means = offset_channels("weighted" if self.compute_sepavg else False, query.weighted)
-        table = pool.count(replace(query, also=means))["pairs"]
+        table = coordinator.count(replace(query, also=means))["pairs"]
         table = {name: sums.reshape(len(sums), -1) for name, sums in table.items()}
         if own_weight is not None:
             _drop_self_pairs(table, query, own_weight)
@@ -132,7 +135,7 @@ class Counter(BaseTwoPointCounter):
         return PairWeights(by_bits, by_angle, cut)
 
 
-def _drop_self_pairs(table: Table, query: Query, weight: float) -> None:
+def _drop_self_pairs(table: Totals, query: Query, weight: float) -> None:
     """Of one catalogue with two kinds of weights, which is counted as two sets."""
     axis, is_cut = query.second_axis, query.pair_weights and query.pair_weights.cut_cosine < 1
     second = int(axis.edges.searchsorted(0, side="right")) - 1 if axis else 0

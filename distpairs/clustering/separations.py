@@ -9,7 +9,7 @@ from distpairs.clustering.options import AngleUnit
 from distpairs.clustering.sines import SinCos, sin_cos
 from distpairs.clustering.sums import ratio
 from distpairs.pairs.bins import Bins, SecondAxis
-from distpairs.pairs.channels import Table
+from distpairs.pairs.channels import Totals
 from distpairs.pairs.index import Index
 from distpairs.pairs.query import Query
 
@@ -51,7 +51,7 @@ class Distances:
         """[…, piece, second bin] as […, bin, second bin]."""
         return sums if self.pieces is self.bins else np.add.reduceat(sums, self._starts, axis=-2)
 
-    def means(self, sums: Table) -> np.ndarray:
+    def means(self, sums: Totals) -> np.ndarray:
         """The mean separations, from channels [piece, second bin]; NaN where there are no pairs."""
         pairs = sums["weight" if "weighted_offset" in sums else "count"]
         moments = pairs * self._separations(np.nan_to_num(self.pieces.means(sums)))

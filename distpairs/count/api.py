@@ -20,10 +20,10 @@ from distpairs.jobs.shares import is_scattered
 from distpairs.mpi.world import Comm, World
 from distpairs.pairs.bins import Bins, LineOfSight, second_axis
 from distpairs.pairs.box import periodic_box
-from distpairs.pairs.channels import Table
+from distpairs.pairs.channels import Totals
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import real_array
-from distpairs.pairs.query import Precision, Product, Query, Rows
+from distpairs.pairs.query import Precision, Product, Query, RowRule
 
 T = TypeVar("T")
 REMEMBERED_EDGES = 1 << 16
@@ -89,7 +89,7 @@ class Request:
         if other is not None and _same(first.points.positions, second.points.positions):
             warn(SAME_POINTS.format("the two sets"))
         self._labels, self._mean = (first.labels, second.labels), mean_separation
-        rows = Rows.TOTAL if first.labels is None and second.labels is None else Rows.BY_LABEL
+        rows = RowRule.TOTAL if first.labels is None and second.labels is None else RowRule.BY_LABEL
         if other is None:
             index, product, apart = held or Index([first.points], box), Product(0), None
         elif held:
@@ -100,9 +100,9 @@ class Request:
         also = offset_channels(mean_separation, weighted)
         self.query = Query(index, [product], bins, rows, precision, also, axis, other=apart)
 
-    def counts(self, table: Table) -> PairCounts:
+    def counts(self, table: Totals) -> PairCounts:
         query, by_label = self.query, None
-        if query.rows is Rows.BY_LABEL:
+        if query.rows is RowRule.BY_LABEL:
             by_label = table["count"]
             table = {name: values.sum(axis=0).sum(axis=0) for name, values in table.items()}
         more = {f"{axis.measure}_edges": axis.edges.copy()} if (axis := query.second_axis) else {}
@@ -113,8 +113,8 @@ class Request:
             edges, table["count"], table.get("weight"), by_label, *self._labels, **more
         )
 
-    def count_on(self, pool: Coordinator) -> PairCounts:
-        return self.counts(pool.count(self.query)["pairs"])
+    def count_on(self, coordinator: Coordinator) -> PairCounts:
+        return self.counts(coordinator.count(self.query)["pairs"])
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:
@@ -244,10 +244,10 @@ class PairCounter:
         scattered: bool = False,
         memory: int | None = None,
     ) -> None:
-        def hold(pool: Coordinator) -> int:
+        def hold(coordinator: Coordinator) -> int:
             self._first = self._share or Labelled.of(points, weights, labels)
             self._index = Index([self._first.points], periodic_box(box, self._first.unit))
-            pool.hold(self._index)
+            coordinator.hold(self._index)
             return self._first.points.size
 
         self._progress, self._world, self._share = ProgressDisplay(), World(comm), None
@@ -279,7 +279,7 @@ class PairCounter:
             given = other, other_weights, other_labels
             second = Labelled.scattered(self._world, *given, self._share)
         return self._run(
-            lambda pool: Request(
+            lambda coordinator: Request(
                 self._first,
                 self._index.box,
                 second or other,
@@ -292,7 +292,7 @@ class PairCounter:
                 mean_separation=mean_separation,
                 precision=precision,
                 held=self._index,
-            ).count_on(pool),
+            ).count_on(coordinator),
             second,
         )
 

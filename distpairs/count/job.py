@@ -9,7 +9,6 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.worker import Worker
 from distpairs.io.points import read_points
 from distpairs.io.portions import portions
-from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.jobs.shares import all_ranks_read
 from distpairs.mpi.team import Team
@@ -21,9 +20,9 @@ from distpairs.pairs.query import Query
 LENGTHS = ("edges", "pi_edges", "mean_separation")
 
 
-def count(options: CountOptions, context: Context) -> Result:
-    request = _request(options, context.pool)
-    counts, sizes = request.count_on(context.pool), [s.size for s in request.query.index.sets]
+def compute(options: CountOptions, coordinator: Coordinator) -> Result:
+    request = _request(options, coordinator)
+    counts, sizes = request.count_on(coordinator), [s.size for s in request.query.index.sets]
     datasets = {name: values for name, values in vars(counts).items() if values is not None}
     units = {name: options.units for name in LENGTHS if options.units and name in datasets}
     result = Result("count", datasets, {"counts": "pairs"} | units)
@@ -35,20 +34,20 @@ def count(options: CountOptions, context: Context) -> Result:
     return result
 
 
-def queries(options: CountOptions, pool: Coordinator) -> list[Query]:
-    return [_request(options, pool).query]
+def queries(options: CountOptions, coordinator: Coordinator) -> list[Query]:
+    return [_request(options, coordinator).query]
 
 
-def _request(options: CountOptions, pool: Coordinator) -> Request:
+def _request(options: CountOptions, coordinator: Coordinator) -> Request:
     units = {"--units": options.units or ""}
     edges = options.bins.values(lambda unit: units.update({str(options.bins.spelling()): unit}))
     bins, box = Bins(edges), periodic_box(options.box)
     mu, pi = (grid.values() if grid else None for grid in (options.mu_bins, options.pi_bins))
     axis = second_axis(mu, pi, options.line_of_sight, box is not None)
     Query(Index([], box), [], bins, second_axis=axis)  # refuses a small box before a long read
-    roster, files = pool.roster, [options.points, options.other][: 1 + bool(options.other)]
-    with pool.record.phase("read"):
-        if not pool.resumes_version_1 and all_ranks_read(files, roster):
+    roster, files = coordinator.roster, [options.points, options.other][: 1 + bool(options.other)]
+    with coordinator.record.phase("read"):
+        if not coordinator.resumes_version_1 and all_ranks_read(files, roster):
             first, second = roster.all_take(_read, options, units)
         else:
             first, second = _read(roster.worker, Team(1), options, units)

@@ -30,7 +30,7 @@ from distpairs.engine.sharded import Distributor
 from distpairs.engine.tiled import Replicator, Tiled
 from distpairs.engine.units import UnitSet
 from distpairs.engine.worker import Worker, reason_of
-from distpairs.pairs.channels import Sums, Table
+from distpairs.pairs.channels import Sums, Totals
 from distpairs.pairs.grid import as_counted
 from distpairs.pairs.index import Index
 from distpairs.pairs.kernel import PairKernel
@@ -78,7 +78,7 @@ class Coordinator:
         self._distributor = Distributor(self.roster, memory)
         self._gathered: dict[Index, Index] = {}  # those that are held
 
-    def count(self, query: Query, resumable: bool = True) -> dict[str, Table]:
+    def count(self, query: Query, resumable: bool = True) -> dict[str, Totals]:
         return query.tables(self._sums_of(query, resumable).values())
 
     def count_frames(self, frames: Frames, resumable: bool = True) -> FrameSums:

@@ -31,7 +31,7 @@ from distpairs.pairs.domains import (
 from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.kernel import sample_of
 from distpairs.pairs.points import PointSet
-from distpairs.pairs.sorting import UNWEIGHTED, Cut, Sorter, classes_of, span_of
+from distpairs.pairs.sorting import UNWEIGHTED, BlockPlan, Sorter, classes_of, span_of
 
 # Small shards make short launches, and at the end of each a GPU waits for its last tiles.
 FULL_LAUNCH_POINTS, SHORT_LAUNCH_BLOCK = 1 << 23, 2048
@@ -119,7 +119,7 @@ def distribute(
     if not for_cpu and index.size < shards * FULL_LAUNCH_POINTS:
         block_size = min(block_size, SHORT_LAUNCH_BLOCK)
 
-    def own(number: int, shard: Shard, cut: Cut) -> tuple[Address, Domains]:
+    def own(number: int, shard: Shard, cut: BlockPlan) -> tuple[Address, Domains]:
         _fill(shard, cut, sorter, worker.device)
         worker.store.owned[key, number] = shard
         address = Address(key, number, world.rank, shard.sizes.nbytes)
@@ -195,7 +195,7 @@ class _Route:
         return packed.mapped(partial(self._world.exchange, counts=counts))
 
 
-def _cut(index: Index, domains: range, classes: list[Any], sorter: Sorter) -> Cut:
+def _cut(index: Index, domains: range, classes: list[Any], sorter: Sorter) -> BlockPlan:
     cut = sorter.cut(index, classes)
     blocks, labels = cut.blocks, np.array([s.label_count // len(domains) for s in index.sets])
     blocks["domain"], blocks["label"] = np.divmod(blocks["label"], labels[blocks["set"]])
@@ -211,7 +211,7 @@ def _mapped(shard: Shard, sorter: Sorter) -> Shard:
     return shard
 
 
-def _fill(shard: Shard, cut: Cut, sorter: Sorter, device: Device) -> None:
+def _fill(shard: Shard, cut: BlockPlan, sorter: Sorter, device: Device) -> None:
     if gpu_index.suits(device, cut):
         gpu_index.fill(device, shard, cut)
         for piece, made in zip(shard.pieces().values(), device.resident.pop(shard), strict=True):

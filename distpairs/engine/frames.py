@@ -24,7 +24,7 @@ from distpairs.engine.checkpoint import identity
 from distpairs.engine.units import Costs
 from distpairs.engine.work import Counter, Opener, Site, Work
 from distpairs.pairs.box import volume
-from distpairs.pairs.channels import Sums, Table
+from distpairs.pairs.channels import Sums, Totals
 from distpairs.pairs.index import Index
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.points import PointSet
@@ -38,10 +38,10 @@ FEW_FRAMES, LARGE_COST = 256, 2**30
 BATCH_FRAMES = 256  # at most
 AHEAD_POINTS = 1 << 23  # read and sorted before their turn, which bounds a worker's memory
 
-Reader = Callable[[int], Index]
+ReadFrame = Callable[[int], Index]
 
 
-class Source(ABC):
+class FrameSource(ABC):
     """Numbered frames. It is pickled for each worker, so one that is a file holds only its name."""
 
     alike = True  # whether they differ only in their positions and boxes
@@ -55,7 +55,7 @@ class Source(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def reader(self) -> AbstractContextManager[Reader]:
+    def reader(self) -> AbstractContextManager[ReadFrame]:
         """One of the caller's own, for one thread at a time."""
 
     @abstractmethod
@@ -67,7 +67,7 @@ class Source(ABC):
 
 
 @dataclass(frozen=True)
-class Listed(Source):
+class Listed(FrameSource):
     """Frames in memory."""
 
     queries: Sequence[Query]
@@ -76,7 +76,7 @@ class Listed(Source):
     def __len__(self) -> int:
         return len(self.queries)
 
-    def reader(self) -> AbstractContextManager[Reader]:
+    def reader(self) -> AbstractContextManager[ReadFrame]:
         return nullcontext(lambda frame: self.queries[frame].index)
 
     def digest(self) -> str:
@@ -97,7 +97,7 @@ class Excluded(ABC):
 class FrameSums(NamedTuple):
     """Each has an entry for each block: the sum over its frames."""
 
-    tables: list[dict[str, Table]]
+    tables: list[dict[str, Totals]]
     frames: np.ndarray
     volumes: np.ndarray  # 0 with no box
     inverse_volumes: np.ndarray
@@ -111,7 +111,7 @@ class Frames:
     """
 
     query: Query
-    source: Source
+    source: FrameSource
     blocks: int = 1
     excluded: Excluded | None = None
 
@@ -186,13 +186,13 @@ class Framed(Work):
     def empty_sums(self) -> Sums:
         return _empty_sums(self.kernel, self.frames.blocks)
 
-    def one_by_one(self, count: Callable[[Query], Table]) -> FrameSums:
+    def one_by_one(self, count: Callable[[Query], Totals]) -> FrameSums:
         """From the [row, bin] sums that `count` gives for each frame."""
-        frames, blocks = self.frames, list[Table]()
+        frames, blocks = self.frames, list[Totals]()
         tallies = np.full((frames.blocks, 2), Fraction())
         with frames.source.reader() as read:
             for block, part in frames.parts(range(len(frames.source))):
-                total: Table = {}
+                total: Totals = {}
                 for frame in part:
                     query = frames.query_of(frame, read(frame)) if frame else frames.query
                     table, notes = count(query), _Notes.of(frames, [query])
@@ -207,7 +207,7 @@ class Framed(Work):
         blocks = [dict(zip(values, own, strict=True)) for own in zip(*values.values(), strict=True)]
         return self._result(blocks, sums.tallies)
 
-    def _result(self, blocks: list[Table], tallies: np.ndarray) -> FrameSums:
+    def _result(self, blocks: list[Totals], tallies: np.ndarray) -> FrameSums:
         tables = list(map(self.frames.query.tables, blocks))
         return FrameSums(tables, np.diff(self.frames.bounds), *tallies.astype(float).T)
 

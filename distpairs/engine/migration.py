@@ -10,7 +10,7 @@ import hashlib
 import numpy as np
 
 from distpairs.pairs.query import Query
-from distpairs.pairs.sorting import Cut
+from distpairs.pairs.sorting import BlockPlan
 from distpairs.pairs.tiles import STRIP, numbered
 
 
@@ -33,7 +33,7 @@ def share_done(old: dict[str, np.ndarray]) -> float:
     return float(1 - np.diff(old["missing"]).sum() / old["strip_first_tile"][-1])
 
 
-def from_version_1(old: dict[str, np.ndarray], cut: Cut) -> dict[str, np.ndarray]:
+def from_version_1(old: dict[str, np.ndarray], cut: BlockPlan) -> dict[str, np.ndarray]:
     new = {"outside": old["outside"], "sum_count": old["counts"][None]}
     if "weighted" in old:
         new["sum_weight"] = (old["weighted"] + old["weighted_error"])[None]

@@ -16,7 +16,7 @@ from distpairs.engine.work import Counter, Opener, Site, Work
 from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.query import Query
-from distpairs.pairs.sorting import Cut, Sorter
+from distpairs.pairs.sorting import BlockPlan, Sorter
 from distpairs.pairs.tiles import STRIP, Tiling, list_tiles
 
 # A checkpoint has `order`, and these columns as `block_NAME` and `strip_NAME`.
@@ -26,7 +26,7 @@ STRIP_COLUMNS = ("first_tile", "first_pair", "first_row", "a", "first_b", "row_w
 
 @dataclass(frozen=True)
 class _Sorted:
-    cut: Cut
+    cut: BlockPlan
     key: int  # of its shard, on every worker
     shard: Shard
     order: np.ndarray
@@ -69,7 +69,7 @@ class Replicator:
         nbytes = sum(cut.sizes.nbytes for cut in cuts)
         return Plan(kernel, nbytes, partial(identity, query), begin, old)
 
-    def _sort(self, cut: Cut, order: np.ndarray | None = None) -> _Sorted:
+    def _sort(self, cut: BlockPlan, order: np.ndarray | None = None) -> _Sorted:
         roster, key = self._roster, self._roster.new_key()
         worker = roster.worker
         with roster.record.phase("sort"):
@@ -121,7 +121,9 @@ class Tiled(Work):
         )
 
 
-def _from_layout(layout: dict[str, np.ndarray], cut: Cut) -> tuple[Cut, np.ndarray, np.ndarray]:
+def _from_layout(
+    layout: dict[str, np.ndarray], cut: BlockPlan
+) -> tuple[BlockPlan, np.ndarray, np.ndarray]:
     """The blocks, the order and the strips that a checkpoint's tiles mean."""
     strips = np.zeros(len(layout["strip_a"]), STRIP)
     for name in STRIP_COLUMNS:

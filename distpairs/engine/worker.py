@@ -28,7 +28,7 @@ from distpairs.mpi.messages import Messenger
 from distpairs.mpi.sharing import Nodes
 from distpairs.mpi.team import Team
 from distpairs.mpi.world import World
-from distpairs.pairs.channels import Sums, Table
+from distpairs.pairs.channels import Sums, Totals
 from distpairs.pairs.grid import as_counted
 from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.points import PointSet
@@ -181,7 +181,7 @@ class Worker:
         return order
 
 
-def count_alone(query: Query) -> dict[str, Table]:
+def count_alone(query: Query) -> dict[str, Totals]:
     """On this thread of the CPU: for a query that takes less time than a pool does to open."""
     query, (processor,) = as_counted(query), cpu.find()
     tiling = tiling_of(query, _SORTER)

@@ -14,7 +14,6 @@ from distpairs.mpi.world import Comm, World
 if TYPE_CHECKING:  # the command line needs the signals before it can wait for NumPy
     from distpairs.backends.device import Device
     from distpairs.engine.checkpoint import Checkpoint
-    from distpairs.engine.coordinator import Coordinator
     from distpairs.engine.record import Progress
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)  # a batch system's, and Ctrl-C
@@ -22,7 +21,6 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)  # a batch system
 
 class Context:
     device: "Device"  # in a job that runs on every rank
-    pool: "Coordinator"  # in a job that counts pairs, on rank 0
     checkpoint: "Checkpoint | None" = None  # in a resumable job with an output
 
     def __init__(self, comm: Comm | None = None, show: "Progress" = lambda done: None) -> None:

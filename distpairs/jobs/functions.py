@@ -60,7 +60,7 @@ def job_function(name: str) -> Callable[..., Result]:
                 context.world, given.get("scattered", False), *(given.get(key) for key in inputs)
             ):
                 options = options.with_blank_shares(context.world)
-            return run_job(kind.load("compute"), options, context)
+            return run_job(kind.load("job"), options, context)
 
     entries = "\n".join(f"    {one}\n        {_described(fields[one.name])}" for one in parameters)
     function.__doc__ = f"{kind.purpose}.\n\n{cleandoc(model.__doc__ or '')}\n\nArgs:\n{entries}"

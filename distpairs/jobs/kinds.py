@@ -14,82 +14,78 @@ from distpairs.base.errors import InputError
 class Kind:
     purpose: str
     options: str  # a subclass of JobOptions
-    compute: str  # compute(options, context) -> Result; see jobs/run.py
+    job: str  # a module with the functions that jobs/run.py describes
     # A module with summary(result) -> {label: text}, and perhaps plot(result, figure) and
     # table(result) -> the columns of a CSV file.
     display: str
-    # For a job that counts pairs, queries(options, pool) -> those that `compute` will count.
-    queries: str | None = None
 
-    def load(self, part: Literal["options", "compute", "display", "queries"]) -> Any:
+    def load(self, part: Literal["options", "job", "display"]) -> Any:
         return resolve_name(f"distpairs.{getattr(self, part)}")
+
+    @property
+    def states_queries(self) -> bool:
+        return hasattr(self.load("job"), "queries")
 
 
 KINDS = {
     "count": Kind(
         "Count the pairs of points in each bin of distance",
         "count.options:CountOptions",
-        "count.job:count",
+        "count.job",
         "count.display",
-        "count.job:queries",
     ),
     "wtheta": Kind(
         "Measure the angular correlation function w(θ) of a catalogue, with its covariance",
         "clustering.options:WthetaOptions",
-        "clustering.job:compute",
+        "clustering.job",
         "clustering.display",
-        "clustering.job:queries",
     ),
     "xi": Kind(
         "Measure ξ(r), multipoles or w_p of a survey or a box, with their covariance",
         "clustering.options:XiOptions",
-        "clustering.job:compute",
+        "clustering.job",
         "clustering.display",
-        "clustering.job:queries",
     ),
     "scatter": Kind(
         "Compute the scattering curve of a structure, of shapes or of a simulation",
         "scattering.options:ScatterOptions",
-        "scattering.job:compute",
+        "scattering.job",
         "scattering.display",
-        "scattering.job:queries",
     ),
     "fit": Kind(
         "Fit shapes or structures to a measured I(q) or G(r), or to a series of them",
         "scattering.fitting.options:FitOptions",
-        "scattering.fitting.job:compute",
+        "scattering.fitting.job",
         "scattering.fitting.display",
-        "scattering.fitting.job:queries",
     ),
     "rdf": Kind(
         "Measure every partial g(r) of a trajectory, with coordination numbers and errors",
         "liquids.options:RdfOptions",
-        "liquids.job:compute",
+        "liquids.job",
         "liquids.display",
-        "liquids.job:queries",
     ),
     "refine": Kind(
         "Move periodic atoms until they fit measured G(r) and S(q), by reverse Monte Carlo",
         "scattering.refine.options:RefineOptions",
-        "scattering.refine.job:compute",
+        "scattering.refine.job",
         "scattering.refine.display",
     ),
     "stream": Kind(
         "Send detector frames through a graph of tasks",
         "companions.stream.options:StreamOptions",
-        "companions.stream.job:compute",
+        "companions.stream.job",
         "companions.stream.job",
     ),
     "fdtd": Kind(
         "Find the resonances of a disc or a map of permittivity, by 2D FDTD",
         "companions.fdtd.options:FdtdOptions",
-        "companions.fdtd.job:compute",
+        "companions.fdtd.job",
         "companions.fdtd.job",
     ),
     "smear": Kind(
         "APE-smear an SU(3) gauge field",
         "companions.smearing.options:SmearOptions",
-        "companions.smearing.job:compute",
+        "companions.smearing.job",
         "companions.smearing.job",
     ),
 }

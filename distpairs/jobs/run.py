@@ -1,8 +1,13 @@
 """Runs a job of any kind, for the command line and for Python alike.
 
-A job is a model of options and a function `compute(options, context) -> Result`. With
-`PairJobOptions` it runs on rank 0 alone, and counts on `context.pool`, unless they say otherwise.
-Any other runs on every rank, with `context.device`, and returns its result on rank 0.
+A job is a model of options and a module. If it counts pairs on a pool of all the ranks, that has:
+
+    load(options, context) -> loaded         on every rank; without it, `loaded` is the options
+    compute(loaded, coordinator) -> Result   on rank 0
+    queries(loaded, coordinator)             those that `compute` would count, for `predict`
+
+Any other has `run(options, context)`, for every rank with its `context.device`. It returns the
+result on rank 0.
 """
 
 import socket
@@ -40,12 +45,7 @@ RANK_COLUMNS = (
 TIMELINE_COLUMNS = ("rank", "activity", "start", "stop")
 
 
-def run_job(
-    compute: Callable[..., Result | None],
-    options: JobOptions,
-    context: Context,
-    share: bool = True,
-) -> Result:
+def run_job(job: Any, options: JobOptions, context: Context, share: bool = True) -> Result:
     """Bind devices, compute, record how, and write the result if the options name an output.
 
     The call is collective. Every rank gets rank 0's error, and with `share` its result.
@@ -57,16 +57,14 @@ def run_job(
                 beside = [_checkpoint_path(options.output)] * isinstance(options, ResumableOptions)
                 require_outputs([options.output, *beside], options.input_paths())
                 claims.enter_context(claiming(options.output))
-        return _run(compute, options, context, share)
+        return _run(job, options, context, share)
 
 
 def _checkpoint_path(output: Path) -> Path:
     return Path(f"{output}.checkpoint")
 
 
-def _run(
-    compute: Callable[..., Result | None], options: JobOptions, context: Context, share: bool
-) -> Result:
+def _run(job: Any, options: JobOptions, context: Context, share: bool) -> Result:
     world, started = context.world, time.perf_counter()
     if isinstance(options, ResumableOptions) and options.output is not None:
         path = _checkpoint_path(options.output)
@@ -85,9 +83,9 @@ def _run(
         return result
 
     if isinstance(options, PairJobOptions) and not world.bcast(options.on_every_rank):
-        return _on_pool(compute, options, context, finished, share)
+        return _on_pool(job, options, context, finished, share)
     hashes = InputHashes([] if world.rank else options.input_paths())
-    result = _on_every_rank(compute, options, context)
+    result = _on_every_rank(job.run, options, context)
     with world.together():
         if world.rank == 0:
             finished(result, hashes)
@@ -95,7 +93,7 @@ def _run(
 
 
 def _on_pool(
-    compute: Callable[..., Any],
+    job: Any,
     options: PairJobOptions,
     context: Context,
     finished: Callable[[Result, InputHashes], Result],
@@ -103,10 +101,10 @@ def _on_pool(
 ) -> Result:
     """The result is written before rank 0 waits for any other, since one may have frozen."""
 
-    def work(pool: Coordinator) -> Result:
-        context.pool, hashes = pool, input_hashes(options.input_paths(), pool.roster)
-        result, record = compute(options, context), pool.record
-        record.add_usage(0, pool.roster.worker.usage())
+    def work(coordinator: Coordinator) -> Result:
+        hashes = input_hashes(options.input_paths(), coordinator.roster)
+        result, record = job.compute(options, coordinator), coordinator.record
+        record.add_usage(0, coordinator.roster.worker.usage())
         result.timings |= {"pairs": int(record.pairs), "phases": dict(record.phases)}
         result.ranks = [{key: getattr(rank, key) for key in RANK_COLUMNS} for rank in record.ranks]
         result.timeline = [
@@ -119,11 +117,11 @@ def _on_pool(
         return pool.run(work, share, given=options)
 
 
-def _on_every_rank(compute: Callable[..., Any], options: JobOptions, context: Context) -> Result:
+def _on_every_rank(run: Callable[..., Any], options: JobOptions, context: Context) -> Result:
     world = context.world
     device = context.device = bind_device(world, options.devices, options.threads, options.bind)
     started = time.perf_counter()
-    result = compute(options, context)
+    result = run(options, context)
     seconds = time.perf_counter() - started
     ranks = world.allgather(
         {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.engine.frames import Reader, Source
+from distpairs.engine.frames import FrameSource, ReadFrame
 from distpairs.io.trajectories import Trajectory
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet, index_labels, require_finite
@@ -39,7 +39,7 @@ class Selection(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Snapshots(Source):
+class Snapshots(FrameSource):
     """Each frame is an index, with a set for each selection."""
 
     trajectory: Trajectory
@@ -54,7 +54,7 @@ class Snapshots(Source):
         return all(part.is_in_memory for part in self.trajectory.parts)
 
     @contextmanager
-    def reader(self) -> Iterator[Reader]:
+    def reader(self) -> Iterator[ReadFrame]:
         def index(frame: int) -> Index:
             positions, box = read(frame)
             with self.trajectory.naming(frame):

@@ -11,7 +11,6 @@ from distpairs.engine.frames import Frames, FrameSums
 from distpairs.io.elements import VIRTUAL
 from distpairs.io.topologies import Topology
 from distpairs.io.trajectories import Trajectory, open_trajectory
-from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.jobs.trajectories import Selection, Snapshots
 from distpairs.liquids.exclusions import Exclusions
@@ -19,7 +18,7 @@ from distpairs.liquids.options import RdfOptions
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import index_labels
-from distpairs.pairs.query import Product, Query, Rows
+from distpairs.pairs.query import Product, Query, RowRule
 
 UNITS = {"edges": "Å", "r": "Å", "counts": "pairs", "blocks/inverse_volumes": "1/Å³"}
 
@@ -44,13 +43,13 @@ class _Request:
         return table + table.swapaxes(0, 1) if len(self.selections) == 1 else table
 
 
-def compute(options: RdfOptions, context: Context) -> Result:
-    with context.pool.record.phase("read"):
+def compute(options: RdfOptions, coordinator: Coordinator) -> Result:
+    with coordinator.record.phase("read"):
         request = _request(options)
-    return _result(request, context.pool.count_frames(request.frames))
+    return _result(request, coordinator.count_frames(request.frames))
 
 
-def queries(options: RdfOptions, pool: Coordinator) -> list[Query]:
+def queries(options: RdfOptions, coordinator: Coordinator) -> list[Query]:
     frames = _request(options).frames
     return [frames.query] * len(frames.source)
 
@@ -71,7 +70,7 @@ def _request(options: RdfOptions) -> _Request:
 
     source = Snapshots(trajectory, selections, periodic=True)
     product = Product(0, 1) if len(selections) > 1 else Product(0)
-    query = Query(Index([]), [product], bins, Rows.BY_LABEL, options.precision)
+    query = Query(Index([]), [product], bins, RowRule.BY_LABEL, options.precision)
     sets = [selection.points(topology.positions) for selection in selections]
     query = Frames(query, source).query_of(0, Index(sets, topology.box))
     frames = Frames(query, source, min(options.blocks, len(source)), exclusions)

@@ -10,7 +10,7 @@ import numpy as np
 from distpairs.base.kernels import call
 from distpairs.pairs.points import SHARED
 
-Table = dict[str, np.ndarray]  # each channel's values, by its name
+Totals = dict[str, np.ndarray]  # each channel's values, by its name
 PRODUCT_BITS = SHARED.constant("PRODUCT_BITS")
 
 
@@ -107,5 +107,5 @@ class Sums:
             if block is not None:
                 words[:, block] = total
 
-    def values(self) -> Table:
+    def values(self) -> Totals:
         return {channel.name: channel.values(words) for channel, words in self}

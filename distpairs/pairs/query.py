@@ -12,7 +12,7 @@ import numpy as np
 from distpairs.base.errors import InputError
 from distpairs.pairs.bins import Bins, SecondAxis, require_bin_count
 from distpairs.pairs.box import heights
-from distpairs.pairs.channels import TERMS, Table
+from distpairs.pairs.channels import TERMS, Totals
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
 
@@ -20,7 +20,7 @@ Precision = Literal["exact", "single", "u16"]  # docs/conventions.md defines the
 _PRECISIONS = get_args(Precision)
 
 
-class Rows(IntEnum):
+class RowRule(IntEnum):
     """How a pair's two labels choose its rows. kernels/pairs/tiles.h applies the rule."""
 
     TOTAL = 0  # a table is [bin]
@@ -71,7 +71,7 @@ class Query:
     index: Index
     products: Sequence[Product]
     bins: Bins
-    rows: Rows = Rows.TOTAL
+    rows: RowRule = RowRule.TOTAL
     precision: Precision = "exact"
     also: tuple[str, ...] = ()  # further channels, of those in TERMS
     second_axis: SecondAxis | None = None
@@ -162,13 +162,13 @@ class Query:
 
     def binned_pairs(self, counts: np.ndarray) -> int:
         """The number of pairs in [row, bin] counts, where a pair of two regions is in two rows."""
-        if self.rows is not Rows.BY_REGION:
+        if self.rows is not RowRule.BY_REGION:
             return int(counts.sum())
         totals = counts.sum(axis=tuple(range(1, counts.ndim)))
         tables = self.tables({"count": totals}).values()
         return sum(int(table["count"][..., :2, :].sum()) for table in tables)
 
-    def tables(self, rows: Table) -> dict[str, Table]:
+    def tables(self, rows: Totals) -> dict[str, Totals]:
         """Cut from a device's [row, bin] arrays."""
         return {
             name: {

@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from distpairs.pairs.box import inverse_of
-from distpairs.pairs.channels import Table
+from distpairs.pairs.channels import Totals
 from distpairs.pairs.points import PointSet
-from distpairs.pairs.query import Product, Query, Rows
+from distpairs.pairs.query import Product, Query, RowRule
 
 
 @np.errstate(all="ignore")
-def brute_force(query: Query) -> dict[str, Table]:
+def brute_force(query: Query) -> dict[str, Totals]:
     if any(product.both_orders for product in query.products):
         return _in_both_orders(query)
     shape = query.row_count, *query.cell_shape
-    sums: Table = {name: np.zeros(shape, np.longdouble) for name in query.terms}
+    sums: Totals = {name: np.zeros(shape, np.longdouble) for name in query.terms}
     sums["count"] = np.zeros(shape, np.int64)
     for product in query.products:
         box = query.index.own_boxes[product.first] if query.index.own_boxes else query.index.box
@@ -42,7 +42,7 @@ def brute_force(query: Query) -> dict[str, Table]:
     return query.tables({k: v if k == "count" else v.astype(float) for k, v in sums.items()})
 
 
-def _in_both_orders(query: Query) -> dict[str, Table]:
+def _in_both_orders(query: Query) -> dict[str, Totals]:
     both = [p for p in query.products if p.both_orders]
     forth = [replace(product, both_orders=False) for product in query.products]
     back = [Product(p.second or 0, p.first, p.table) for p in both]
@@ -101,7 +101,7 @@ def _squares(
 
 def _terms(
     query: Query, a: PointSet, b: PointSet, i: int, j: np.ndarray, *pairs: np.ndarray
-) -> Table:
+) -> Totals:
     (cosines, bins, squares), factors = pairs, query.pair_weights
     assert a.weights is not None and b.weights is not None
     weight = np.longdouble(a.weights[i]) * b.weights[j]
@@ -130,10 +130,10 @@ def _rows(
     if product.second is None and not query.ordered:
         first, second = np.minimum(first, second), np.maximum(first, second)
     base, every = query.table_rows[product.table].start, np.ones(len(j), bool)
-    if query.rows is Rows.TOTAL:
+    if query.rows is RowRule.TOTAL:
         return [(every, np.full(len(j), base))]
     width = query.table_shapes[product.table][1]
-    if query.rows is Rows.BY_LABEL:
+    if query.rows is RowRule.BY_LABEL:
         return [(every, base + first * width + second)]
     apart = first != second
     return [(every, base + first + width * apart), (apart, base + 2 * width + second)]

@@ -45,7 +45,7 @@ class Groups:
 
 
 @dataclass(frozen=True)
-class Cut:
+class BlockPlan:
     """An index's blocks, before it is known which points each will have."""
 
     index: Index
@@ -57,7 +57,7 @@ class Cut:
     def exponents(self) -> range:
         return span_of([groups.exponents for groups in self.groups])
 
-    def with_blocks(self, columns: dict[str, np.ndarray]) -> "Cut":
+    def with_blocks(self, columns: dict[str, np.ndarray]) -> "BlockPlan":
         """Other blocks, by their size, set, label and exponent."""
         blocks = np.zeros(len(columns["size"]), BLOCK)
         for name, values in columns.items():
@@ -98,7 +98,7 @@ def classes_of(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return classes, np.array(tops, np.int32) + (1 - EXPONENT_BIAS - WEIGHT_BITS)
 
 
-def fill_tables(shard: Shard, cut: Cut) -> list[Any]:
+def fill_tables(shard: Shard, cut: BlockPlan) -> list[Any]:
     """Writes the blocks, less what their points decide, and the boxes, which it returns."""
     index, pieces = cut.index, shard.pieces()
     boxes = list(map(box_struct, index.own_boxes)) or [box_struct(index.box)] * len(index.sets)
@@ -124,7 +124,7 @@ class Sorter:
         self._executor, self._threads, self._finest = executor, threads, TWIG if for_cpu else LEAF
         self._stop = stop or Event()
 
-    def cut(self, index: Index, classes: Sequence[Any] = ()) -> Cut:
+    def cut(self, index: Index, classes: Sequence[Any] = ()) -> BlockPlan:
         """`classes` are those of each set's weights, where the sets are parts of larger ones."""
         groups = [
             self._group(*given)
@@ -138,9 +138,11 @@ class Sorter:
             arguments = own.source, totals, len(totals), own.exponents, size, following
             count += call("cut_blocks", *arguments, blocks[count:], returns=c_int64)
         sizes = points + LEAF, following.first_leaf, count, len(groups)
-        return Cut(index, groups, blocks[:count], Sizes(*sizes, index.weighted, index.bit_words))
+        return BlockPlan(
+            index, groups, blocks[:count], Sizes(*sizes, index.weighted, index.bit_words)
+        )
 
-    def fill(self, shard: Shard, cut: Cut, order: np.ndarray | None = None) -> np.ndarray:
+    def fill(self, shard: Shard, cut: BlockPlan, order: np.ndarray | None = None) -> np.ndarray:
         """Returns each sorted point's row in its set. Given such an order, it follows that."""
         index, pieces, boxes = cut.index, shard.pieces(), fill_tables(shard, cut)
         if order is None and cut.sizes.blocks == 1 and cut.sizes.leaves <= FEW_LEAVES:
@@ -221,7 +223,7 @@ class Sorter:
         )
         return counts[:, :size]
 
-    def _record(self, cut: Cut, boxes: list[Any], records: np.ndarray) -> np.ndarray:
+    def _record(self, cut: BlockPlan, boxes: list[Any], records: np.ndarray) -> np.ndarray:
         """Writes the records group by group, and returns the groups' ranges."""
         ranges, jobs = [], []
         starts = accumulate(map(len, cut.index.sets), initial=0)

@@ -13,9 +13,9 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.frames import Frames, FrameSums, Listed
 from distpairs.pairs.bins import MAX_BINS, Bins
 from distpairs.pairs.box import volume
-from distpairs.pairs.channels import Table
+from distpairs.pairs.channels import Totals
 from distpairs.pairs.index import Index
-from distpairs.pairs.query import Precision, Product, Query, Rows
+from distpairs.pairs.query import Precision, Product, Query, RowRule
 from distpairs.scattering.accuracy import round_width, usual_width
 from distpairs.scattering.curve import Curve
 from distpairs.scattering.distances import Distances
@@ -51,19 +51,27 @@ def distance_queries(
     else:
         indices = [Index([frame], box) for frame, box in zip_longest(model.point_sets, model.boxes)]
     bins, also = _bins(model, width, r_max), ("offset",) if mean_distances else ()
-    return [Query(one, _products(model), bins, Rows.BY_LABEL, precision, also) for one in indices]
+    return [
+        Query(one, _products(model), bins, RowRule.BY_LABEL, precision, also) for one in indices
+    ]
 
 
 def count_distances(
-    pool: Coordinator, model: Scatterers, queries: Sequence[Query], width: float, resumable: bool
+    coordinator: Coordinator,
+    model: Scatterers,
+    queries: Sequence[Query],
+    width: float,
+    resumable: bool,
 ) -> Distances:
     """Of the model's `distance_queries`, in bins of this width."""
     bins, precision = queries[0].bins, queries[0].precision
     if model.kind == "shapes":
-        tables = {name: _by_rows(t) for name, t in pool.count(queries[0], resumable).items()}
+        tables = {name: _by_rows(t) for name, t in coordinator.count(queries[0], resumable).items()}
         total, particular = reduce(_add, tables.values()), _of_samples(model, tables)
     else:
-        sums = pool.count_frames(Frames(queries[0], model.snapshots or Listed(queries)), resumable)
+        sums = coordinator.count_frames(
+            Frames(queries[0], model.snapshots or Listed(queries)), resumable
+        )
         total, particular = _by_rows(sums.tables[0]["pairs"]), _of_frames(model, sums)
 
     names, amounts = zip(*model.labels, strict=True)
@@ -104,7 +112,7 @@ def _products(model: Scatterers) -> list[Product]:
     return across + [Product(a, table="within") for a in samples if model.independent_points]
 
 
-def _by_rows(table: Table) -> Table:
+def _by_rows(table: Totals) -> Totals:
     return {channel: _unordered_rows(sums) for channel, sums in table.items()}
 
 
@@ -114,11 +122,11 @@ def _unordered_rows(table: np.ndarray) -> np.ndarray:
     return np.array([table[a, a] if a == b else table[a, b] + table[b, a] for a, b in pairs])
 
 
-def _add(one: Table, other: Table) -> Table:
+def _add(one: Totals, other: Totals) -> Totals:
     return {channel: one[channel] + other[channel] for channel in one}
 
 
-def _of_samples(model: Scatterers, tables: dict[str, Table]) -> dict[str, Any]:
+def _of_samples(model: Scatterers, tables: dict[str, Totals]) -> dict[str, Any]:
     samples = len(model.clouds)
     sums = {name: t.get("weight", t["count"]) for name, t in tables.items()}
     by_sample = [
@@ -154,7 +162,7 @@ def _of_frames(model: Scatterers, sums: FrameSums) -> dict[str, Any]:
 class Binning:
     """Finds the width of bins that a job of `scatter` needs."""
 
-    pool: Coordinator
+    coordinator: Coordinator
     model: Scatterers
     factors: Factors
     q: np.ndarray
@@ -185,12 +193,12 @@ class Binning:
         finest = finest_width(model, CHOSEN_CELLS)
         while True:
             distances = count_distances(
-                self.pool, model, self.queries(width), width, self.resumable
+                self.coordinator, model, self.queries(width), width, self.resumable
             )
             curve = Curve(distances, self.factors, self.q)
             if self.options.bin_width or model.kind == "shapes" or width <= finest:
                 return curve
-            with self.pool.record.phase("transform"):
+            with self.coordinator.record.phase("transform"):
                 if curve.relative_error <= accuracy:
                     return curve
             shrink = (accuracy / curve.relative_error) ** (0.5 if self._at_means else 1)
@@ -208,8 +216,10 @@ class Binning:
 
     def _suits(self, piece: Scatterers, width: float) -> bool:
         queries = distance_queries(piece, width, mean_distances=True)
-        distances = count_distances(self.pool, piece, queries, width, resumable=False)
-        with self.pool.record.phase("transform"):  # the whole has deeper minima than the piece
+        distances = count_distances(self.coordinator, piece, queries, width, resumable=False)
+        with self.coordinator.record.phase(
+            "transform"
+        ):  # the whole has deeper minima than the piece
             return (
                 Curve(distances, self.factors, self.q).relative_error <= self.options.accuracy / 4
             )

@@ -10,7 +10,6 @@ import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.engine.coordinator import Coordinator
-from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result, read_result
 from distpairs.pairs.query import Query
 from distpairs.scattering.accuracy import round_width
@@ -37,21 +36,21 @@ _STORED = (
 )
 
 
-def compute(options: ScatterOptions, context: Context) -> Result:
+def compute(options: ScatterOptions, coordinator: Coordinator) -> Result:
     if (earlier := _earlier_result(options)) is not None:
         return _from_result(earlier, options)
-    binning = _binning(options, context.pool)
+    binning = _binning(options, coordinator)
     curve = binning.accurate_curve()
-    with context.pool.record.phase("transform"):
+    with coordinator.record.phase("transform"):
         warn_if_inaccurate(curve, options.accuracy, "give a finer --bin-width")
         return _result(curve, options, _about(binning.model, options.shape))
 
 
-def queries(options: ScatterOptions, pool: Coordinator) -> list[Query]:
+def queries(options: ScatterOptions, coordinator: Coordinator) -> list[Query]:
     """At the first width. Only their counts tell whether a finer one must follow."""
     if _earlier_result(options) is not None:
         return []
-    binning = _binning(options, pool)
+    binning = _binning(options, coordinator)
     streamed = binning.model.snapshots
     return binning.queries(binning.first_width()) * (len(streamed) if streamed else 1)
 
@@ -63,8 +62,8 @@ def _earlier_result(options: ScatterOptions) -> Result | None:
     return model if isinstance(model, Result) else None
 
 
-def _binning(options: ScatterOptions, pool: Coordinator) -> Binning:
-    with pool.record.phase("read"):
+def _binning(options: ScatterOptions, coordinator: Coordinator) -> Binning:
+    with coordinator.record.phase("read"):
         model = build_model(options)
         q, samples = _q_values(options, model), len(model.clouds) if model.kind == "shapes" else 1
         factors = chosen_factors(options, model, q)
@@ -74,7 +73,7 @@ def _binning(options: ScatterOptions, pool: Coordinator) -> Binning:
             "u16 moves the atoms onto a grid, so a crystal can miss the accuracy: only "
             "error_bound allows for that, and estimated_error does not"
         )
-    return Binning(pool, model, factors, q, options)
+    return Binning(coordinator, model, factors, q, options)
 
 
 def _from_result(earlier: Result, options: ScatterOptions) -> Result:

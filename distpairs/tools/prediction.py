@@ -16,14 +16,18 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-Rows = list[tuple[str, ...]]  # of a printed table, with its heading first
+Lines = list[tuple[str, ...]]  # of a printed table, with its heading first
 
 
 class Prediction:
     """A job's time on its device here, and on a cluster of those."""
 
     def __init__(self, kind: str, options: Any, cluster: Cluster, growth: float = 1) -> None:
-        job = PairJob(kind, options, growth) if KINDS[kind].queries else STENCIL_JOBS[kind](options)
+        job = (
+            PairJob(kind, options, growth)
+            if KINDS[kind].states_queries
+            else STENCIL_JOBS[kind](options)
+        )
         with closing(bind_device(World(), options.devices, options.threads, options.bind)) as here:
             cluster = replace(cluster, device_room=here.room())
             self.job, self.ranks, self.seconds = job, cluster.ranks, job.seconds_on(here)
@@ -40,7 +44,7 @@ class Sweep:
         self._here, self.board, self.configured = here, board, here.job.build(board, changes)
         self.candidates = here.job.sweep(board, self.configured)
 
-    def compared(self) -> Rows:
+    def compared(self) -> Lines:
         """The configured build beside the best."""
         wanted = self.configured.model_dump()
         configured = next(c for c in self.candidates if c.design.model_dump() == wanted)
@@ -98,8 +102,8 @@ class Sweep:
         }
 
 
-def published_times(boards: Iterable[str]) -> Rows:
-    rows: Rows = [("board", "job", "design", "measured (s)", "model (s)", "error", "limited by")]
+def published_times(boards: Iterable[str]) -> Lines:
+    rows: Lines = [("board", "job", "design", "measured (s)", "model (s)", "error", "limited by")]
     for board in map(read_board, boards):
         for run in board.published:
             model = estimate(published_work(run, board), board)
@@ -109,9 +113,9 @@ def published_times(boards: Iterable[str]) -> Rows:
     return rows
 
 
-def published_rates(kind: str) -> Rows:
+def published_rates(kind: str) -> Lines:
     """Of the stencils' designs whose names start so. With none, there is no heading either."""
-    rows: Rows = [
+    rows: Lines = [
         (design, unit, f"{theirs:,.0f}", f"{model:,.0f}", f"{model / theirs - 1:+.1%}")
         for design, unit, theirs, model in published()
         if design.startswith(kind)

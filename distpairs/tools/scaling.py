@@ -14,7 +14,7 @@ import numpy as np
 from distpairs.backends.discovery import bind_device
 from distpairs.base.errors import InputError, warn
 from distpairs.base.host import forget_peak
-from distpairs.count.job import count
+from distpairs.count import job as count
 from distpairs.count.options import CountOptions
 from distpairs.engine.sharded import MANY_POINTS
 from distpairs.jobs.context import Context

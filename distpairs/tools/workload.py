@@ -65,7 +65,7 @@ class Workload:
 
 def workloads_of(kind: str, options: PairJobOptions) -> tuple[list[Workload], float]:
     """The largest first, and the seconds that reading takes here."""
-    stated = KINDS[kind].load("queries")
+    stated = KINDS[kind].load("job").queries
     with Pool(options.devices, options.threads, options.bind) as pool:
         started = time.perf_counter()
         queries, threads = pool.run(lambda opened: (stated(options, opened), opened.threads))

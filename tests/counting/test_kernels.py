@@ -13,7 +13,7 @@ from distpairs.pairs import index, kernel
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import point_set
-from distpairs.pairs.query import Product, Rows
+from distpairs.pairs.query import Product, RowRule
 from distpairs.pairs.reference import brute_force
 
 ONE_SET, THREE_PRODUCTS = [Product(0)], [Product(0, None, "dd"), Product(0, 1, "dr"), Product(1)]
@@ -112,10 +112,10 @@ QUERIES = {
     "all-in-the-first-bin": lambda: mirrored(np.linspace(0, 1e11, 101)),
     "endless-last-bin": lambda: plain(clumps(1000), [*EDGES["log"], 1e99]),
     "coincident": lambda: plain(cloud(3).repeat(400, axis=0), EDGES["fine"]),
-    "jackknife": lambda: two_sets(EDGES["log"], True, 5, rows=Rows.BY_REGION),
-    "jackknife-fine": lambda: two_sets(EDGES["fine"], False, 5, rows=Rows.BY_REGION),
-    "labels": lambda: two_sets(EDGES["fine"], False, 3, rows=Rows.BY_LABEL, offsets=True),
-    "many-labels": lambda: two_sets(EDGES["few"], True, 40, rows=Rows.BY_LABEL),
+    "jackknife": lambda: two_sets(EDGES["log"], True, 5, rows=RowRule.BY_REGION),
+    "jackknife-fine": lambda: two_sets(EDGES["fine"], False, 5, rows=RowRule.BY_REGION),
+    "labels": lambda: two_sets(EDGES["fine"], False, 3, rows=RowRule.BY_LABEL, offsets=True),
+    "many-labels": lambda: two_sets(EDGES["few"], True, 40, rows=RowRule.BY_LABEL),
     # Whole bands and leaves that lie apart take the GPU's inner float64 loop.
     "beads-mean-distances": lambda: between(
         beads(0, 0), beads(2500, 1), np.arange(1000, 4001), offsets=True

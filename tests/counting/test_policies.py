@@ -14,7 +14,7 @@ from distpairs.pairs.box import heights, periodic_box
 from distpairs.pairs.channels import TERMS
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
-from distpairs.pairs.query import PairWeights, Product, Query, Rows
+from distpairs.pairs.query import PairWeights, Product, Query, RowRule
 
 # Each is one compilation on a GPU. What it leaves open is drawn afresh for each seed.
 FORMS = [
@@ -107,9 +107,12 @@ def drawn(form, seed):
     if rng.random() < 0.25:
         products, index, other = [Product(0, 0)], Index(sets[:1], box), Index(sets[1:], box)
     also = tuple(filter(has, ["square", "offset", "weighted_offset"]))
-    rows = Rows(rng.integers(3))
+    rows = RowRule(rng.integers(3))
     if axis and axis.mirrors and not other:
-        products, rows = [*products, Product(1, 0, "dr and rd", both_orders=True)], Rows.BY_REGION
+        products, rows = (
+            [*products, Product(1, 0, "dr and rd", both_orders=True)],
+            RowRule.BY_REGION,
+        )
     return Query(index, products, Bins(first * scale), rows, "exact", also, axis, factors, other)
 
 

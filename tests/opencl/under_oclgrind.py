@@ -11,7 +11,7 @@ from distpairs.backends.opencl import runtime as opencl_runtime
 from distpairs.pairs import kernel
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.points import point_set
-from distpairs.pairs.query import Product, Rows
+from distpairs.pairs.query import Product, RowRule
 from distpairs.pairs.reference import brute_force
 
 rng = np.random.default_rng(0)
@@ -21,7 +21,7 @@ FINE, LOG = np.linspace(0, 1.8, 201), np.geomspace(0.05, 0.5, 6)
 def check(kind, n, edges, weighted=False, **options):
     weights = rng.random(n) if weighted else None
     points = point_set(rng.random((n, 3)), weights, np.arange(n) % 2, 2)
-    query = query_of([points], [Product(0)], Bins(edges), Rows.BY_REGION, **options)
+    query = query_of([points], [Product(0)], Bins(edges), RowRule.BY_REGION, **options)
     device, tables = on_pool(lambda pool: (pool.record.ranks[0].device, pool.count(query)), kind)
     np.testing.assert_array_equal(tables["pairs"]["count"], brute_force(query)["pairs"]["count"])
     print(kind, "Oclgrind" if kind == "fpga" else device)

@@ -26,7 +26,7 @@ from distpairs.pairs import domains
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import point_set
-from distpairs.pairs.query import Product, Rows
+from distpairs.pairs.query import Product, RowRule
 
 on_ranks = pytest.mark.mpi(min_size=2)
 pytestmark = pytest.mark.timeout(120, method="thread")
@@ -157,7 +157,7 @@ def weighted():
         for size in (2500, 1500)
     ]
     query = query_of(
-        sets, [Product(0, None, "dd"), Product(0, 1, "dr")], Bins(FINE / 3), Rows.BY_REGION
+        sets, [Product(0, None, "dd"), Product(0, 1, "dr")], Bins(FINE / 3), RowRule.BY_REGION
     )
     tables = on_pool(lambda pool: pool.count(query), "cpu")
     assert_agrees(tables, query, *answers(query))

@@ -6,7 +6,7 @@ from queries import query_of
 from distpairs.engine.frames import Frames, Listed
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.points import point_set
-from distpairs.pairs.query import Product, Rows
+from distpairs.pairs.query import Product, RowRule
 from distpairs.pairs.reference import brute_force
 
 FINE, COARSE = np.linspace(0, 1.5, 301), np.geomspace(0.01, 1, 13)
@@ -33,7 +33,7 @@ def changing_frames(count, weighted=False, box="triclinic", blocks=3, bins=60):
         cell = {"triclinic": np.eye(3) + np.tri(3, k=-1) / 4, "cubic": np.ones(3)}.get(box)
         cell = None if cell is None else cell * rng.uniform(1, 1.2)
         edges = Bins(np.linspace(0, 0.4, bins + 1))
-        queries.append(query_of([points], [Product(0)], edges, Rows.BY_LABEL, box=cell))
+        queries.append(query_of([points], [Product(0)], edges, RowRule.BY_LABEL, box=cell))
     return Frames(queries[0], Listed(queries), blocks)
 
 
@@ -42,4 +42,4 @@ def sample_query():
     k = np.arange(600)
     points = np.column_stack([k * 37 % 101, k * 53 % 103, k * 71 % 107])
     labelled = point_set(points, 1 + k % 4, (k % 2).astype(np.int32), 2)
-    return query_of([labelled], [Product(0)], Bins(np.arange(0, 150, 15)), rows=Rows.BY_LABEL)
+    return query_of([labelled], [Product(0)], Bins(np.arange(0, 150, 15)), rows=RowRule.BY_LABEL)

@@ -10,7 +10,7 @@ from distpairs.base.errors import InputError
 from distpairs.base.kernels import Header
 from distpairs.pairs.index import Shard
 from distpairs.pairs.kernel import PairKernel
-from distpairs.pairs.query import Rows
+from distpairs.pairs.query import RowRule
 from distpairs.pairs.tiles import A_SECOND, LOWER_FIRST, Tiling
 
 _SHARED = Header("pairs/fpga/tasks.h")
@@ -77,12 +77,12 @@ def _rows(kernel: PairKernel, strip: np.ndarray, a: np.ndarray, b: np.ndarray) -
     first, width, none = strip["first_row"], strip["row_width"], np.full(len(strip), -1)
     swapped = (strip["order"] == A_SECOND) | ((strip["order"] == LOWER_FIRST) & (a > b))
     a, b = np.where(swapped, (b, a), (a, b))
-    match Rows(kernel.settings.rows):
-        case Rows.TOTAL:
+    match RowRule(kernel.settings.rows):
+        case RowRule.TOTAL:
             rows = first, none
-        case Rows.BY_LABEL:
+        case RowRule.BY_LABEL:
             rows = first + a * width + b, none
-        case Rows.BY_REGION:
+        case RowRule.BY_REGION:
             rows = first + (a != b) * width + a, np.where(a == b, none, first + 2 * width + b)
     return np.transpose(rows)
 

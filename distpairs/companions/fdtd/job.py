@@ -29,7 +29,7 @@ NOISE = 1e-6  # of the greatest field that a probe ever saw
 MOST_LISTED = 8
 
 
-def compute(options: FdtdOptions, context: Context) -> Result | None:
+def run(options: FdtdOptions, context: Context) -> Result | None:
     world, device = context.world, context.device
     with context.in_step() as progress:
         with world.together():

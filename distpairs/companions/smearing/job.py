@@ -24,7 +24,7 @@ HALF_AGREEMENT = 1e-4  # of a plaquette
 MEASURES = ("plaquette", "plaquette_space", "plaquette_time", "unitarity")  # as datasets
 
 
-def compute(options: SmearOptions, context: Context) -> Result | None:
+def run(options: SmearOptions, context: Context) -> Result | None:
     world, device = context.world, context.device
 
     def check_input(measures: Measures) -> None:

@@ -87,7 +87,7 @@ def _main(text: str, folder: str) -> None:
     Thread(target=end_with_parent, daemon=True).start()
     options = StreamOptions.parse({"pipeline": text, "devices": "cpu", "threads": 1}, Path(folder))
     try:
-        run_job(KINDS["stream"].load("compute"), options, Context())
+        run_job(KINDS["stream"].load("job"), options, Context())
     except Interrupted:
         pass
     except DistpairsError as error:

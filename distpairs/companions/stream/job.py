@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 UNITS = {"tasks/seconds": "s", "latency/edges": "s"}
 
 
-def compute(options: StreamOptions, context: Context) -> Result | None:
+def run(options: StreamOptions, context: Context) -> Result | None:
     world, device, halt = context.world, context.device, context.stop
     with world.together():
         preference = Preference.of(device, options.lanes)

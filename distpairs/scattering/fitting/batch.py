@@ -12,9 +12,9 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
-from distpairs.scattering.fitting.options import FitOptions, Source
+from distpairs.scattering.fitting.options import FitOptions, GivenCurve
 
-FitOne = Callable[[Source], Result]
+FitOne = Callable[[GivenCurve], Result]
 # The attributes of a fit that become columns.
 FIGURES = ("reduced_chi_squared", "rw", "radius_of_gyration", "guinier_radius_of_gyration")
 
@@ -32,8 +32,8 @@ def fit_batch(
     world, curves, device = context.world, options.curve, context.device
     own = range(world.rank, len(curves), world.size)
 
-    def work(pool: Coordinator) -> dict[int, _Row]:
-        fit, rows = fitter(pool), dict[int, _Row]()
+    def work(coordinator: Coordinator) -> dict[int, _Row]:
+        fit, rows = fitter(coordinator), dict[int, _Row]()
         for k in own:
             context.progress(len(rows) / len(own))
             if context.stop.is_set():
@@ -56,7 +56,7 @@ def fit_batch(
     return _table(names, rows) if world.rank == 0 else None
 
 
-def _row(fit: FitOne, curve: Source) -> _Row:
+def _row(fit: FitOne, curve: GivenCurve) -> _Row:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:

@@ -14,7 +14,7 @@ from distpairs.jobs.result import Result
 from distpairs.pairs.query import Query
 from distpairs.scattering.fitting import pdf, shapes, structures
 from distpairs.scattering.fitting.batch import fit_batch
-from distpairs.scattering.fitting.options import FitOptions, Source
+from distpairs.scattering.fitting.options import FitOptions, GivenCurve
 from distpairs.scattering.fitting.sample import Sample
 from distpairs.scattering.fitting.solver import Data, Fit
 from distpairs.scattering.job import result_of
@@ -29,28 +29,31 @@ from distpairs.scattering.measured import (
 )
 
 
-def compute(options: FitOptions, context: Context) -> Result | None:
-    if options.on_every_rank or context.world.rank:
-        options = options.model_copy(update={"curve": context.world.bcast(options.curve)})
-        return fit_batch(options, lambda pool: Fitter(options, pool), context)
-    return Fitter(options, context.pool)(options.curve[0])
+def run(options: FitOptions, context: Context) -> Result | None:
+    """A series, whose curves the ranks share out."""
+    options = options.model_copy(update={"curve": context.world.bcast(options.curve)})
+    return fit_batch(options, lambda coordinator: Fitter(options, coordinator), context)
 
 
-def queries(options: FitOptions, pool: Coordinator) -> list[Query]:
+def compute(options: FitOptions, coordinator: Coordinator) -> Result:
+    return Fitter(options, coordinator)(options.curve[0])
+
+
+def queries(options: FitOptions, coordinator: Coordinator) -> list[Query]:
     """For the first curve."""
-    return Fitter(options, pool).queries(options.curve[0])
+    return Fitter(options, coordinator).queries(options.curve[0])
 
 
 class Fitter:
     """Fits curves one after another. Structures are read and counted once for them all."""
 
-    def __init__(self, options: FitOptions, pool: Coordinator) -> None:
-        self._options, self._pool = options, pool
+    def __init__(self, options: FitOptions, coordinator: Coordinator) -> None:
+        self._options, self._coordinator = options, coordinator
         self._structures, self._particles = cache(self._read), cache(self._count_particles)
         self._pairs = cache(self._count_pairs)
 
-    def __call__(self, source: Source) -> Result:
-        with self._pool.record.phase("read"):
+    def __call__(self, source: GivenCurve) -> Result:
+        with self._coordinator.record.phase("read"):
             measured = _read(source, self._options)
         fit = (
             self._of_pdf(measured)
@@ -62,17 +65,17 @@ class Fitter:
         attributes = {"reduced_chi_squared": solution.chi_squared, "converged": solution.converged}
         return result_of("fit", fit.quantities | solution.quantities, attributes | fit.attributes)
 
-    def queries(self, source: Source) -> list[Query]:
+    def queries(self, source: GivenCurve) -> list[Query]:
         options, measured = self._options, _read(source, self._options)
         if isinstance(measured, MeasuredPdf):
             r_max = pdf.chosen_rows(measured, options)[0].r.max()
             return [pdf.pair_query(one, r_max) for one in self._structures(True, None)]
         sample = Sample(_chosen_rows(measured, options)[0])
         if not options.model:
-            return shapes.first_queries(options, self._pool, sample)
+            return shapes.first_queries(options, self._coordinator, sample)
         top = _rounded_up(sample.highest_q)
         binnings = [
-            structures.binning_of(s, self._pool, top) for s in self._structures(False, None)
+            structures.binning_of(s, self._coordinator, top) for s in self._structures(False, None)
         ]
         return [query for one in binnings for query in one.queries(one.first_width())]
 
@@ -87,7 +90,7 @@ class Fitter:
             particles = self._particles(_rounded_up(sample.highest_q))
             fit = structures.fit_particles(particles, options, sample, data)
         else:
-            fit = shapes.fit_shapes(options, self._pool, sample, data)
+            fit = shapes.fit_shapes(options, self._coordinator, sample, data)
         rows = {"q": (measured.q, "1/Å"), "intensity": (measured.intensity, "")}
         rows |= {"dq": (measured.dq, "1/Å"), "slit": (measured.slit, "1/Å")}
         return fit._replace(quantities=rows | fit.quantities)
@@ -100,16 +103,18 @@ class Fitter:
 
     def _read(self, whole_crystals: bool, radiation: str | None) -> list[structures.Structure]:
         stated = {"radiation": radiation} if radiation in ("xray", "neutron") else {}
-        with self._pool.record.phase("read"):
+        with self._coordinator.record.phase("read"):
             return structures.structures_of(self._options, whole_crystals, **stated)
 
     def _count_particles(self, highest_q: float) -> list[structures.Particle]:
         found = self._structures(False, None)
         structures.warn_if_in_vacuum(found[0])
-        return [structures.Particle(one, self._pool, highest_q) for one in found]
+        return [structures.Particle(one, self._coordinator, highest_q) for one in found]
 
     def _count_pairs(self, r_max: float, radiation: str | None) -> list[pdf.Pairs]:
-        return [pdf.Pairs(one, self._pool, r_max) for one in self._structures(True, radiation)]
+        return [
+            pdf.Pairs(one, self._coordinator, r_max) for one in self._structures(True, radiation)
+        ]
 
 
 def _rounded_up(q: float) -> float:
@@ -117,7 +122,7 @@ def _rounded_up(q: float) -> float:
     return 2 ** (math.ceil(3 * math.log2(1.001 * max(q, 1e-6))) / 3)
 
 
-def _read(source: Source, options: FitOptions) -> Measured | MeasuredPdf:
+def _read(source: GivenCurve, options: FitOptions) -> Measured | MeasuredPdf:
     if not isinstance(source, Path):
         columns = list(source)
         return (

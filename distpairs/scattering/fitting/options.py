@@ -23,7 +23,7 @@ from distpairs.scattering.shapes import Length
 
 MAX_SPREAD, MAX_VOLUME_FRACTION = 0.6, 0.6
 Distribution = Literal["lognormal", "gaussian", "schulz"]
-Source = Path | tuple[np.ndarray, ...]  # of one curve
+GivenCurve = Path | tuple[np.ndarray, ...]  # of one curve
 
 _OF_STRUCTURES = "species cells assembly waters frames box boundary topology select"
 _OF_SOLVENT = "solvent d2o concentration"
@@ -52,7 +52,7 @@ def _series(value: Any) -> list[Any]:
     return list(value) if is_curve else [value]
 
 
-def _curves(series: list[Any], as_paths: Any) -> list[Source]:
+def _curves(series: list[Any], as_paths: Any) -> list[GivenCurve]:
     return [
         tuple(real_array(column, "the curve") for column in one)
         if _is_array(one)

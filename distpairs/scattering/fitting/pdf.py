@@ -20,7 +20,7 @@ from distpairs.pairs.bins import Bins
 from distpairs.pairs.box import heights, inverse_of, vectors_of, volume
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
-from distpairs.pairs.query import Product, Query, Rows
+from distpairs.pairs.query import Product, Query, RowRule
 from distpairs.scattering.atoms import atomic_model
 from distpairs.scattering.factors import element_of
 from distpairs.scattering.fitting.options import FitOptions
@@ -46,7 +46,7 @@ def pair_query(structure: Structure, r_max: float) -> Query:
     also = ("offset",) if sets[0].weights is None else ("weighted_offset",)
     product, bins = Product(0, 1 if box is not None else None), np.arange(reach / WIDTH + 1) * WIDTH
     precision = structure.options.precision
-    return Query(Index(sets), [product], Bins(bins), Rows.BY_LABEL, precision, also)
+    return Query(Index(sets), [product], Bins(bins), RowRule.BY_LABEL, precision, also)
 
 
 def _cell_and_surroundings(cell: PointSet, box: np.ndarray, reach: float) -> list[PointSet]:
@@ -74,7 +74,7 @@ class _Peaks:
 class Pairs:
     """A structure's counted distances, by species."""
 
-    def __init__(self, structure: Structure, pool: Coordinator, r_max: float) -> None:
+    def __init__(self, structure: Structure, coordinator: Coordinator, r_max: float) -> None:
         model, box = atomic_model([structure.atoms]), structure.atoms.box
         self.name, self.points = structure.name, len(structure.atoms)
         self.factors = chosen_factors(structure.options, model, np.zeros(1))
@@ -87,7 +87,7 @@ class Pairs:
         self.atoms = amounts @ model.populations
 
         query = pair_query(structure, r_max)
-        table = pool.count(query, resumable=False)["pairs"]
+        table = coordinator.count(query, resumable=False)["pairs"]
         counted = table.get("weight", table["count"]), table[query.also[0]]
         pairs, offsets = np.einsum("sa,tb,cabk->cstk", amounts, amounts, counted, optimize=True)
         self.peaks, orders = [], 2 if box is None else 1

@@ -30,7 +30,7 @@ NOISE_IN_DATA, NOISE_IN_PARAMETERS = 0.7, 0.4
 _SMALLEST = 1e-3  # Å
 
 
-def fit_shapes(options: FitOptions, pool: Coordinator, sample: Sample, data: Data) -> Fit:
+def fit_shapes(options: FitOptions, coordinator: Coordinator, sample: Sample, data: Data) -> Fit:
     parameters = _parameters(options)
     if _is_exact(options):
         solution = solve(ExactShapes(options, parameters, sample), data)
@@ -38,7 +38,7 @@ def fit_shapes(options: FitOptions, pool: Coordinator, sample: Sample, data: Dat
 
     points = options.points or FIRST_POINTS
     while True:
-        model = SampledShapes(options, parameters, sample, pool, points)
+        model = SampledShapes(options, parameters, sample, coordinator, points)
         solution = solve(model, data)
         if options.points or points == MOST_POINTS or (excess := _excess_noise(solution)) <= 1:
             break
@@ -53,12 +53,12 @@ def fit_shapes(options: FitOptions, pool: Coordinator, sample: Sample, data: Dat
     return Fit(solution, {}, {"points": model.points, "bin_width": model.width})
 
 
-def first_queries(options: FitOptions, pool: Coordinator, sample: Sample) -> list[Query]:
+def first_queries(options: FitOptions, coordinator: Coordinator, sample: Sample) -> list[Query]:
     """Of one step. Only their counts tell how many steps, and points, must follow."""
     if _is_exact(options):
         return []
     points = options.points or FIRST_POINTS
-    return SampledShapes(options, _parameters(options), sample, pool, points).first_queries()
+    return SampledShapes(options, _parameters(options), sample, coordinator, points).first_queries()
 
 
 def _is_exact(options: FitOptions) -> bool:
@@ -172,7 +172,7 @@ class SampledShapes(_Shapes):
         options: FitOptions,
         parameters: Parameters,
         sample: Sample,
-        pool: Coordinator,
+        coordinator: Coordinator,
         points: int,
     ) -> None:
         super().__init__(options, parameters, sample)
@@ -181,7 +181,7 @@ class SampledShapes(_Shapes):
         self._filling = Filling(
             self._first, points, options.seed, options.sampling, options.overlap, empty
         )
-        self._pool, self.points = pool, self._filling.points
+        self._coordinator, self.points = coordinator, self._filling.points
         self._start = self._filling.model(self._first)
         q_max = np.hypot(sample.data.q, sample.data.slit).max()
         self.width = options.bin_width or usual_width(
@@ -214,7 +214,9 @@ class SampledShapes(_Shapes):
 
     def _count(self, geometry: tuple[tuple[str, float], ...]) -> Distances:
         model = self._filling.model(self._shapes(dict(geometry)))
-        return count_distances(self._pool, model, self._queries(model), self.width, resumable=False)
+        return count_distances(
+            self._coordinator, model, self._queries(model), self.width, resumable=False
+        )
 
     def _queries(self, model: Scatterers) -> list[Query]:
         return distance_queries(model, self.width, precision=self._options.precision)

@@ -61,13 +61,13 @@ def structures_of(
     return found
 
 
-def binning_of(structure: Structure, pool: Coordinator, highest_q: float) -> Binning:
+def binning_of(structure: Structure, coordinator: Coordinator, highest_q: float) -> Binning:
     """Its q are close enough for a spline. The first two give R_g."""
     if structure.atoms.box is not None:
         raise InputError(
             "I(q) is fitted by particles, and the model is periodic: give --boundary free"
         )
-    with pool.record.phase("read"):
+    with coordinator.record.phase("read"):
         model = model_of([structure.atoms], structure.options)
         reach = max(model.reach, 5)
         q = np.insert(np.linspace(0, highest_q, int(8 * reach * highest_q) + 5), 1, 0.02 / reach)
@@ -79,19 +79,19 @@ def binning_of(structure: Structure, pool: Coordinator, highest_q: float) -> Bin
         width = round_width(0.0101 / max(highest_q, 0.1))
         at_centres = {"bin_distance": "centre", "bin_width": width, "accuracy": ESTIMATE_AT_CENTRES}
         options = options.model_copy(update=at_centres)
-    return Binning(pool, model, factors, q, options, resumable=False)
+    return Binning(coordinator, model, factors, q, options, resumable=False)
 
 
 class Particle:
     """The curves between the parts of a structure's amplitude: its own, and the solvent's two."""
 
-    def __init__(self, structure: Structure, pool: Coordinator, highest_q: float) -> None:
-        binning = binning_of(structure, pool, highest_q)
+    def __init__(self, structure: Structure, coordinator: Coordinator, highest_q: float) -> None:
+        binning = binning_of(structure, coordinator, highest_q)
         curve, at_centres = binning.accurate_curve(), binning.options is not structure.options
         if at_centres and curve.relative_error > ESTIMATE_AT_CENTRES:
             binning = replace(binning, options=structure.options)
             curve = binning.accurate_curve()
-        with pool.record.phase("transform"):
+        with coordinator.record.phase("transform"):
             warn_if_inaccurate(curve, binning.options.accuracy, "give a finer --bin-width")
             self._partials = CubicSpline(curve.q, _between_parts(curve), axis=-1)
         self.name, self._near_zero = structure.name, curve.q[:2]

@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
     overlaps: bool
 
 
-def compute(options: RefineOptions, context: Context) -> Result | None:
+def run(options: RefineOptions, context: Context) -> Result | None:
     world, checkpoint = context.world, context.checkpoint
     with world.together():
         given = _prepared(options, context) if world.rank == 0 else None

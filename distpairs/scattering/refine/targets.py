@@ -24,7 +24,7 @@ BEYOND_FIRST_PEAK = 3  # 1/Å, for atoms
 SLIVER = 1e-4  # of a row, which rounding may put into the next shell
 
 
-class Rows(NamedTuple):
+class DataPoints(NamedTuple):
     """A measurement in rising order, with S(q) as S − 1."""
 
     name: str  # gr1, gr2, …, sq1, …
@@ -45,7 +45,7 @@ class Rows(NamedTuple):
         return float(steps[steps < 1.5 * np.median(steps)].mean())
 
 
-def read_rows(name: str, given: Measurement, defaults: Comparison) -> Rows:
+def read_rows(name: str, given: Measurement, defaults: Comparison) -> DataPoints:
     unset = set(Comparison.model_fields) - given.model_fields_set
     settings = {key: getattr(defaults, key) for key in unset}
     settings["species"] = defaults.species + given.species
@@ -80,7 +80,7 @@ def read_rows(name: str, given: Measurement, defaults: Comparison) -> Rows:
         guess = GUESSED_SIGMA * math.sqrt(np.mean(values[order] ** 2))
         sigma = np.full(len(x), given.sigma or float(f"{guess:.2g}"))
     given = given.model_copy(update={"radiation": radiation})
-    return Rows(name, source, x[order], values[order], sigma[order], given)
+    return DataPoints(name, source, x[order], values[order], sigma[order], given)
 
 
 def _check_form(name: str, x: np.ndarray, values: np.ndarray) -> None:
@@ -90,7 +90,7 @@ def _check_form(name: str, x: np.ndarray, values: np.ndarray) -> None:
         warn(f"{name} tends to 0, as S − 1 and F(q) do, but is taken as S(q), which tends to 1")
 
 
-def counted_edges(measurements: list[Rows], reach: float) -> np.ndarray:
+def counted_edges(measurements: list[DataPoints], reach: float) -> np.ndarray:
     """Equal bins up to `reach` at most, which are centred on the rows of the finest G(r)."""
     pdfs = [rows for rows in measurements if rows.is_pdf]
     widest = min([_widest_shell(rows) for rows in measurements if not rows.is_pdf] or [math.inf])
@@ -109,7 +109,7 @@ def counted_edges(measurements: list[Rows], reach: float) -> np.ndarray:
     return np.minimum(first + width * np.arange(count + 1), reach)
 
 
-def _widest_shell(rows: Rows) -> float:
+def _widest_shell(rows: DataPoints) -> float:
     return WIDEST_PHASE / rows.x[-1]
 
 
@@ -127,7 +127,7 @@ class Target:
     In a gap of a G(r), σ is infinite.
     """
 
-    rows: Rows
+    rows: DataPoints
     bins: range  # where each shell starts among the counted bins
     weights: np.ndarray  # [a, b, row]
     transform: np.ndarray | None  # [shell, row]
@@ -149,12 +149,14 @@ class Target:
         return (self.rows.values - self.best_scale(model) * model) / self.rows.sigma
 
 
-def target_of(rows: Rows, start: Atoms, populations: np.ndarray, edges: np.ndarray) -> Target:
+def target_of(rows: DataPoints, start: Atoms, populations: np.ndarray, edges: np.ndarray) -> Target:
     build = _pdf_target if rows.is_pdf else _structure_factor_target
     return build(rows, start, populations, edges)
 
 
-def _pdf_target(rows: Rows, start: Atoms, populations: np.ndarray, edges: np.ndarray) -> Target:
+def _pdf_target(
+    rows: DataPoints, start: Atoms, populations: np.ndarray, edges: np.ndarray
+) -> Target:
     assert start.box is not None
     width = edges[1] - edges[0]
     per_shell = max(round(rows.step / width), 1)
@@ -195,7 +197,7 @@ def _stretches(x: np.ndarray, step: float) -> np.ndarray:
 
 
 def _structure_factor_target(
-    rows: Rows, start: Atoms, populations: np.ndarray, edges: np.ndarray
+    rows: DataPoints, start: Atoms, populations: np.ndarray, edges: np.ndarray
 ) -> Target:
     widest = min(_widest_shell(rows), COARSEST_BIN, edges[-1] - edges[0])
     per_shell = max(int(widest / (edges[1] - edges[0]) + 1e-6), 1)
@@ -218,7 +220,7 @@ def _structure_factor_target(
 
 
 def _amplitude_products(
-    rows: Rows, start: Atoms, populations: np.ndarray, q: np.ndarray
+    rows: DataPoints, start: Atoms, populations: np.ndarray, q: np.ndarray
 ) -> np.ndarray:
     """f_a f_b / ⟨f⟩² as [a, b, q]."""
     model, given = atomic_model([start]), rows.settings
