@@ -1,8 +1,13 @@
-"""The failures that a user is told about in one line, such as a library that is missing."""
+"""What a user is told in one line: a failure, or a note on a job that goes on."""
 
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
+
+INHERITED = "of its source: "
 
 
 class DistpairsError(Exception):
@@ -37,8 +42,34 @@ class DistpairsWarning(UserWarning):
     """The job goes on, but its result or its speed may not be what the user expects."""
 
 
+_NOTES: ContextVar[tuple[list[str], bool] | None] = ContextVar("notes", default=None)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, DistpairsWarning, stacklevel=3)
+    """Tell the user now, and keep it as a note in the result that is being made."""
+    notes, quiet = _NOTES.get() or ([], False)
+    if message not in notes:
+        notes.append(message)
+    if not quiet:
+        warnings.warn(message, DistpairsWarning, stacklevel=3)
+
+
+def inherit(earlier: Iterable[str]) -> None:
+    """Keep the notes of a result from which another is being made."""
+    notes, _ = _NOTES.get() or ([], False)
+    marked = (INHERITED + note.removeprefix(INHERITED) for note in earlier)
+    notes[:] = dict.fromkeys([*notes, *marked])
+
+
+@contextmanager
+def noting(quiet: bool = False) -> Iterator[list[str]]:
+    """The notes of this block, which no block around it gets. `quiet` ones are not warned of."""
+    notes: list[str] = []
+    token = _NOTES.set((notes, quiet))
+    try:
+        yield notes
+    finally:
+        _NOTES.reset(token)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

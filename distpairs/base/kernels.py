@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cache
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from distpairs.base.errors import DistpairsError, InputError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+_DEFINITION = re.compile(r"^(\w+) (\w+)\(([^{};]*)\)(?: {|;)", re.MULTILINE)  # not static
 # Asked at every call, where os.environ would take a tenth of a small count's time.
 _getenv = ctypes.PyDLL(None).getenv
 _getenv.restype = ctypes.c_char_p
@@ -33,24 +35,50 @@ def library(name: str, instruction_set: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(path))
 
 
-def call(function: str, *arguments: Any, returns: Any = None, folder: str = "pairs") -> Any:
-    """A function of the library of that folder. It takes arrays and structs by their addresses,
-    and whole numbers as 64 bits. The interpreter's lock is released meanwhile."""
-    compiled = _function(folder, function, returns, _getenv(b"DISTPAIRS_SIMD"))
-    return compiled(*map(_argument, arguments))
+def call(function: str, *arguments: Any) -> Any:
+    """A C function under kernels/, with the types of its definition there.
+
+    For a pointer it takes an array, a struct, an address or None. The interpreter's lock is
+    released meanwhile.
+    """
+    compiled, pointees = _function(function, _getenv(b"DISTPAIRS_SIMD"))
+    return compiled(*starmap(_argument, zip(arguments, pointees, strict=True)))
 
 
 @cache
-def _function(folder: str, name: str, returns: Any, setting: bytes | None) -> Any:
+def _function(name: str, setting: bytes | None) -> tuple[Any, list[np.dtype | None]]:
+    """With the type of number that each parameter points to, if it does."""
+    folder, returned, parameters = _definitions()[name]
     compiled = library(folder, chosen_instruction_set())[name]
-    compiled.restype = returns
-    return compiled
+    types: list[tuple[Any, bool]] = [
+        (_C_TYPES.get(p.replace("const ", "").split()[0]), "*" in p) for p in parameters
+    ]
+    compiled.restype = _C_TYPES.get(returned)
+    compiled.argtypes = [ctypes.c_void_p if is_pointer else of for of, is_pointer in types]
+    return compiled, [np.dtype(of) if of and is_pointer else None for of, is_pointer in types]
 
 
-def _argument(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return ctypes.c_void_p(address(value))
-    return ctypes.byref(value) if isinstance(value, ctypes.Structure) else ctypes.c_int64(value)
+@cache
+def _definitions() -> dict[str, tuple[str, str, list[str]]]:
+    """Each exported function's library, the type that it returns, and its parameters."""
+    found = {}
+    for path in (root := shipped("kernels")).rglob("*.c"):
+        folder = path.relative_to(root).as_posix().removeprefix("companions/").partition("/")[0]
+        for returned, name, listed in _DEFINITION.findall(path.read_text(encoding="utf-8")):
+            found[name] = folder, returned, listed.split(",") * (listed != "void")
+    return found
+
+
+def _argument(value: Any, pointee: np.dtype | None) -> Any:
+    if not isinstance(value, np.ndarray):
+        return ctypes.byref(value) if isinstance(value, ctypes.Structure) else value
+    if pointee is not None and not (
+        value.flags.c_contiguous
+        and value.itemsize == pointee.itemsize
+        and (value.dtype.kind == "f") == (pointee.kind == "f")
+    ):
+        raise TypeError(f"C takes a contiguous array of {pointee} here, and got {value.dtype}")
+    return address(value)
 
 
 def address(array: Any) -> int:
@@ -83,11 +111,6 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return room[-address(room) % 64 :][:nbytes].view(dtype).reshape(shape)
 
 
-def pointer(array: np.ndarray | None) -> ctypes.c_void_p:
-    """An array as an argument of a C function; None is NULL. The caller keeps the array alive."""
-    return ctypes.c_void_p(None if array is None else array.ctypes.data)
-
-
 def shipped(folder: str) -> Path:
     """`kernels` or `configs`: inside the package once installed, beside it in a checkout."""
     installed = PACKAGE / folder
@@ -117,7 +140,10 @@ def kernel_source(path: str, defines: Mapping[str, int]) -> str:
 _C_TYPES: dict[str, Any] = {
     **dict.fromkeys(["i32", "int"], ctypes.c_int32),
     **dict.fromkeys(["i64", "long"], ctypes.c_int64),
+    "bool": ctypes.c_bool,
+    "uint16_t": ctypes.c_uint16,
     "u32": ctypes.c_uint32,
+    "u64": ctypes.c_uint64,
     "float": ctypes.c_float,
     "double": ctypes.c_double,
 }

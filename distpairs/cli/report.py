@@ -7,6 +7,7 @@ from distpairs.jobs.progress import in_bytes
 from distpairs.jobs.result import Result, display_of
 
 MOST_RANKS = 32  # beyond this, a summary has a row for each kind of device
+MOST_NOTES = 20
 USAGE = ("peak_bytes", "network_bytes")
 SUMMED = ("share", "rate", *USAGE)
 
@@ -20,16 +21,21 @@ def print_table(rows: Iterable[Sequence[Any]], right: Iterable[int] = ()) -> Non
         print("  ".join(map(format, row, formats)).rstrip())
 
 
-def print_summary(result: Result, *, every_rank: bool = False) -> None:
+def print_summary(result: Result, *, whole: bool = False) -> None:
     lines = display_of(result, "summary")(result)
     if "seconds" in result.timings:
         phases = result.timings.get("phases", {}).items()
         split = ", ".join(f"{name} {seconds:.2f}" for name, seconds in phases if seconds >= 0.005)
         lines["time"] = f"{result.timings['seconds']:.2f} s" + (f" ({split})" if split else "")
     print_table(lines.items())
+    shown = result.notes if whole else result.notes[:MOST_NOTES]
+    for note in shown:
+        print(f"note: {note}")
+    if more := len(result.notes) - len(shown):
+        print(f"note: and {more:,} more, which `distpairs show` lists")
     if result.ranks:
         print()
-        few = every_rank or len(result.ranks) <= MOST_RANKS
+        few = whole or len(result.ranks) <= MOST_RANKS
         _print_ranks(result.ranks if few else _by_device(result.ranks))
 
 

@@ -56,7 +56,7 @@ def show(options: ShowOptions) -> None:
 
 def _describe(result: Result) -> None:
     print(f"{result.kind}, by distpairs {result.versions.get('distpairs', '')}\n")
-    print_summary(result, every_rank=True)
+    print_summary(result, whole=True)
     datasets = [
         (name, " × ".join(map(str, values.shape)), result.units.get(name, ""))
         for name, values in result.datasets.items()

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Container, Iterable, Mapping, Sequence
-from ctypes import c_int64
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from distpairs.base.kernels import chosen_instruction_set, library, pointer
+from distpairs.base.kernels import call
 from distpairs.clustering.options import CorrelationOptions
 from distpairs.clustering.pair_weights import Corrections
 from distpairs.clustering.samples import Pairing, Tracer, joined, pairings
@@ -30,8 +29,6 @@ MOST_SHARED_CELLS = 4_000_000
 def region_weights(points: PointSet, team: Team) -> np.ndarray:
     """Σw and Σw² of each region, [2, region]."""
     regions = points.label_count
-    kernel = library("clustering", chosen_instruction_set()).add_weights
-
     given = {name: column for name, column in points.columns.items() if column.ndim == 1}
 
     def add_chunk(positions: np.ndarray, *columns: np.ndarray) -> np.ndarray:
@@ -41,7 +38,7 @@ def region_weights(points: PointSet, team: Team) -> np.ndarray:
             sums = (size, size) if weights is None else (weights.sum(), np.square(weights).sum())
             return np.array(sums, float)[:, None]
         by_region = np.zeros((regions, 2))
-        kernel(pointer(own["labels"]), pointer(weights), c_int64(size), pointer(by_region))
+        call("add_weights", own["labels"], weights, size, by_region)
         return by_region.T
 
     size = max(8 * CHUNK_ROWS, 16 * regions)

@@ -1,13 +1,12 @@
 """Gives every catalogue the same jackknife regions: from a column, or around k-means centres."""
 
 from collections.abc import Callable, Sequence
-from ctypes import c_int64
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.base.kernels import chosen_instruction_set, library, pointer
+from distpairs.base.kernels import call
 from distpairs.clustering.catalogues import Catalogue, share_region_names
 from distpairs.clustering.options import MAX_REGIONS, CorrelationOptions, XiOptions
 from distpairs.clustering.positions import directions
@@ -100,15 +99,13 @@ def subsample(
 def nearest_centres(
     positions: np.ndarray, centres: np.ndarray, team: Team, seen: View = np.asarray
 ) -> np.ndarray:
-    kernel = library("clustering", chosen_instruction_set()).nearest_centres
     centres = np.ascontiguousarray(centres, np.float64)
     nearest = np.empty(len(positions), np.int32)
 
     def assign(rows: slice) -> None:
         points = np.ascontiguousarray(seen(positions[rows]), np.float64)
         room = np.empty(len(points) + 5 * len(centres), np.int32)
-        given = pointer(points), c_int64(len(points)), pointer(centres), c_int64(len(centres))
-        kernel(*given, pointer(room), pointer(nearest[rows]))
+        call("nearest_centres", points, len(points), centres, len(centres), room, nearest[rows])
 
     # Points share the search among the centres, so a task has several for each.
     team.each_chunk(assign, len(positions), max(POINTS_PER_TASK, 8 * len(centres)))
@@ -139,6 +136,5 @@ def k_means(sample: np.ndarray, count: int, team: Team, mending_rounds: int) -> 
 def even_parts(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The points in order of place, and the label of each among `count` equally full boxes."""
     ordered, labels = np.array(points, np.float64, order="C"), np.empty(len(points), np.int32)
-    kernel = library("clustering", chosen_instruction_set()).even_parts
-    kernel(pointer(ordered), *map(c_int64, (len(ordered), count, 0)), pointer(labels))
+    call("even_parts", ordered, len(ordered), count, 0, labels)
     return ordered, labels

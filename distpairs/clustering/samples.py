@@ -115,7 +115,7 @@ def _divide(
         groups[rows] = group
         return np.bincount(group, minlength=kept + sets)
 
-    sorter = Sorter(team, team.count)
+    sorter = Sorter(team)
     runs = sorter.parts(range(len(points)), least=CHUNK_ROWS)
     sizes = np.array([*team.map(deal, runs)], int).reshape(-1, kept + sets)  # [run, group]
     bounds = np.append(0, sizes.sum(axis=0)[:kept].cumsum())

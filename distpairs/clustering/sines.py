@@ -1,12 +1,11 @@
 """Sines and cosines that are the same to the bit on every machine, as NumPy's are not."""
 
 from collections.abc import Callable
-from ctypes import c_int64
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from distpairs.base.kernels import chosen_instruction_set, library, pointer
+from distpairs.base.kernels import call
 
 SinCos = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -14,8 +13,7 @@ SinCos = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 def sin_cos(radians: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     radians = np.asarray(radians, float, order="C")
     sines, cosines = np.empty_like(radians), np.empty_like(radians)
-    kernel = library("clustering", chosen_instruction_set()).sines_and_cosines
-    kernel(pointer(radians), c_int64(radians.size), pointer(sines), pointer(cosines))
+    call("sines_and_cosines", radians, radians.size, sines, cosines)
     return sines, cosines
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import InputError, inherit, warn
 from distpairs.base.units import in_units
 from distpairs.clustering import checks
 from distpairs.clustering.estimates import add_estimates, choose_statistic, statistic_of
@@ -27,7 +27,7 @@ from distpairs.clustering.sums import (
     total,
 )
 from distpairs.io.provenance import library_versions
-from distpairs.jobs.result import Result, read_result
+from distpairs.jobs.result import Result, keeping_notes, read_result
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.box import periodic_box
 
@@ -77,7 +77,9 @@ def rebin(
     return rebinned(result, Binning.parse(in_units(given, unit, "bins", "within")))
 
 
+@keeping_notes
 def rebinned(old: Result, binning: Binning) -> Result:
+    inherit(old.notes)
     sums, merge = sums_of(old), _Merge.of(old, binning)
     new = _derived(old, "rebin", binning.model_dump(mode="json", include={*Binning.model_fields}))
     new.datasets |= merge.edges | {k: old[k] for k in ("points", *REGIONS) if k in old}
@@ -93,6 +95,7 @@ def rebinned(old: Result, binning: Binning) -> Result:
     return _estimated(new, {term: merge.sums(pairs) for term, pairs in sums.items()})
 
 
+@keeping_notes
 def combine(results: Iterable[Given]) -> Result:
     """The correlation function of several caps or fields, each counted with its own randoms.
 
@@ -137,6 +140,7 @@ def combine(results: Iterable[Given]) -> Result:
     return _estimated(new, {term: added(term) for term in sums[0]})
 
 
+@keeping_notes
 def average(results: Iterable[Given]) -> Result:
     """The mean of mocks, with the covariance of one. It holds one of them at a time.
 
@@ -311,6 +315,7 @@ def _alike(results: Iterable[Given], *settings: str) -> Iterable[Result]:
             raise InputError(f"{name} differs from the first in its {' and '.join(unlike)}")
         if (twin := seen.setdefault(result[statistic_of(result)].tobytes(), name)) is not name:
             warn(f"{name} has the very values of {twin}")
+        inherit(result.notes)
         yield result
     if count < 2:
         raise InputError(f"there must be two or more results, not {count}")

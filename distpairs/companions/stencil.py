@@ -4,7 +4,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from importlib import import_module
 from itertools import pairwise
 from typing import Any, ClassVar, Self, TypeVar
@@ -18,6 +18,7 @@ from distpairs.backends.fpga.design import Design
 from distpairs.backends.fpga.device import Buffer, Fpga
 from distpairs.base.errors import InputError
 from distpairs.base.host import usable_cores
+from distpairs.base.threads import Threads
 from distpairs.mpi.world import World
 
 UPWARD, DOWNWARD = 7101, 7102  # tags; with two ranks on a ring, both neighbours are the same
@@ -97,7 +98,7 @@ class Slabs:
                 comm.Isend(last, following, UPWARD),
             ]
         # MPI moves a large message only while it is being called, so the work gets a thread.
-        with ThreadPoolExecutor(1) as thread:
+        with Threads(1) as thread:
             work = thread.submit(meanwhile)
             while requests := [request for request in requests if not request.Test()]:
                 if work.done():
@@ -261,5 +262,5 @@ def _move(device: Accelerator, host: np.ndarray, array: DeviceArray, inward: boo
                 piece[:] = staged
 
     device.wait()
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, range(threads)))
+    with Threads(threads) as copiers:
+        copiers.at_once(work)

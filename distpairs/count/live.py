@@ -1,7 +1,6 @@
 """`LiveCounts`: counts that follow points as they move. kernels/count/live.h has the method."""
 
 import math
-from ctypes import byref, c_bool, c_int64, c_void_p
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from distpairs.base.errors import DistpairsError, InputError
-from distpairs.base.kernels import Header, address, aligned_zeros, chosen_instruction_set, library
+from distpairs.base.kernels import (
+    Header,
+    address,
+    aligned_zeros,
+    call,
+)
 from distpairs.count.api import Labelled, Request
 from distpairs.engine.pool import Pool
 from distpairs.jobs.progress import ProgressDisplay
@@ -59,8 +63,7 @@ class LiveIndex:
         }
         for name, array in self._arrays.items():
             setattr(live, name, address(array))
-        self.library = library("count", chosen_instruction_set())
-        self.library.fill_buckets(byref(live))
+        call("fill_buckets", live)
 
     def by_label(self) -> np.ndarray:
         """[a, b, bin], with a <= b filled."""
@@ -128,9 +131,6 @@ class LiveCounts:
         self.edges: np.ndarray = self._index.edges.copy()
         self.labels: np.ndarray | None = given.labels  # sorted, along the axes of `by_label`
         self._last: tuple[np.ndarray, np.ndarray] | None = None  # rows, and where they were
-        self._move_points = self._index.library.move_points
-        self._move_points.argtypes = c_void_p, c_void_p, c_void_p, c_int64
-        self._move_points.restype = c_bool
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle counts afresh, since the index is full of addresses."""
@@ -186,5 +186,4 @@ class LiveCounts:
         self._moves(rows[::-1].copy(), positions[::-1].copy())  # a row may have moved twice
 
     def _moves(self, rows: np.ndarray, positions: np.ndarray) -> bool:
-        live = byref(self._index.struct)
-        return self._move_points(live, address(rows), address(positions), len(rows))
+        return call("move_points", self._index.struct, rows, positions, len(rows))

@@ -8,7 +8,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from distpairs.base.errors import DistpairsError, InputError, warn
+from distpairs.base.threads import Threads
 from distpairs.engine.ledger import Ledger, Saved, Version1
 from distpairs.engine.migration import identity_in_version_1, share_done
 from distpairs.engine.units import UnitSet
@@ -116,7 +117,7 @@ class Checkpoint:
         self._finished: list[tuple[str, Arrays]] = []
         self._identity: Callable[[], str] = str
         self._latest: Sums | None = None  # of the current count, once it is finished
-        self._writer = ThreadPoolExecutor(1, "distpairs-checkpoint")
+        self._writer = Threads(1, "checkpoint")
         self._writing: Future[None] | None = None
         self._last_saved = time.monotonic()
 

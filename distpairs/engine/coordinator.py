@@ -4,7 +4,6 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -19,6 +18,7 @@ from distpairs.base.errors import (
     warn,
 )
 from distpairs.base.host import require_memory, thread_limit, usable_cores
+from distpairs.base.threads import Threads
 from distpairs.engine import distribution, messages
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.frames import Framed, Frames, FrameSums
@@ -43,9 +43,9 @@ FEW_PAIRS = 1 << 22  # are counted before a thread and a scheduler would have be
 
 
 @lru_cache(maxsize=1)
-def _sorting_threads(threads: int, cores: frozenset[int]) -> ThreadPoolExecutor:
+def _sorting_threads(threads: int, cores: frozenset[int]) -> Threads:
     """Kept for the next pool on the same cores: starting 16 is a fifth of a sort of 2e6 points."""
-    return ThreadPoolExecutor(threads, "distpairs-sort")
+    return Threads(threads, "sort")
 
 
 os.register_at_fork(after_in_child=_sorting_threads.cache_clear)
@@ -73,7 +73,7 @@ class Coordinator:
         allowed = int(min(cores, thread_limit(len(self._node)) * len(self._node)))
         self.threads = allowed if threads is None else max(min(given, cores), int(threads))
         executor = _sorting_threads(self.threads, usable_cores())
-        self._sorter = Sorter(executor, self.threads, self.roster.has_cpus, worker.stop)
+        self._sorter = Sorter(executor, self.roster.has_cpus, worker.stop)
         self._replicator = Replicator(self.roster, self._sorter, checkpoint is not None)
         self._distributor = Distributor(self.roster, memory)
         self._gathered: dict[Index, Index] = {}  # those that are held

@@ -4,7 +4,7 @@ Rows go straight to the owners of their shards, a round at a time, so that few a
 """
 
 import math
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +16,7 @@ import numpy as np
 from distpairs.backends import gpu_index
 from distpairs.backends.device import Device
 from distpairs.base.kernels import call
+from distpairs.base.threads import Threads
 from distpairs.engine.checkpoint import digest_of
 from distpairs.engine.store import Address
 from distpairs.engine.worker import Worker
@@ -76,7 +77,7 @@ def gather(worker: Worker, team: Team, index: Index) -> Index:
 
 
 def survey(worker: Worker, team: Team, index: Index, with_digests: bool) -> Outline:
-    sorter = Sorter(team, team.count, stop=worker.stop)
+    sorter = Sorter(team, stop=worker.stop)
     sets, classes = [], []
     for points in index.sets:
         sets.append(points.mapped(partial(team.rows_at, rows=sample_of(points.size)), points.size))
@@ -112,7 +113,7 @@ def distribute(
     for_cpu: bool,
 ) -> Distributed:
     """Each rank comes to own some shards in a row."""
-    world, sorter = team.world, Sorter(team, team.count, for_cpu, worker.stop)
+    world, sorter = team.world, Sorter(team, for_cpu, worker.stop)
     routes = [_Route(points, index.box, planes, shards, team, sorter) for points in index.sets]
     firsts, domains = np.arange(world.size + 1) * shards // world.size, len(planes) // shards
     block_size = index.block_size
@@ -126,7 +127,7 @@ def distribute(
         return address, Domains.of(shard["blocks"], domains, len(routes))
 
     made: list[Future[tuple[Address, Domains]]] = []
-    with ThreadPoolExecutor(1, "distpairs-shard") as thread:  # sorts one as the next one comes
+    with Threads(1, "shard") as thread:  # sorts one as the next one comes
         for turn in range(np.diff(firsts).max()):
             numbers = np.where(firsts[:-1] + turn < firsts[1:], firsts[:-1] + turn, -1)
             sets = [route.exchange(numbers) for route in routes]

@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distpairs.base.errors import InputError
+from distpairs.base.threads import Threads
 from distpairs.engine.checkpoint import identity
 from distpairs.engine.units import Costs
 from distpairs.engine.work import Counter, Opener, Site, Work
@@ -266,7 +267,7 @@ class _FrameCounter(Counter):
         self._opened = ExitStack()
         self._read = self._opened.enter_context(frames.source.reader())
         helpers = self._executor(site.threads) if threads > 1 else None
-        self._sorter = Sorter(helpers, threads, site.for_cpu)
+        self._sorter = Sorter(helpers, site.for_cpu)
         self._sorting = self._executor(at_once)
         self._reading = self._executor(at_once if frames.source.is_in_memory else 1)
 
@@ -304,8 +305,8 @@ class _FrameCounter(Counter):
             self._cancelled = True
         self._opened.close()
 
-    def _executor(self, threads: int) -> ThreadPoolExecutor:
-        executor = ThreadPoolExecutor(threads, "distpairs-frames")
+    def _executor(self, threads: int) -> Threads:
+        executor = Threads(threads, "frames")
         self._opened.callback(executor.shutdown)
         return executor
 

@@ -8,7 +8,7 @@ import math
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distpairs.base.errors import InputError
+from distpairs.base.threads import Threads
 from distpairs.engine import distribution
 from distpairs.engine.checkpoint import identity
 from distpairs.engine.distribution import Distributed, Outline
@@ -292,7 +293,7 @@ class _ShardCounter(Counter):
         self._cache = Cache(
             site.store, site.device, itinerary.budget(site.store.ranks, memory, room)
         )
-        self._fetching = ThreadPoolExecutor(1, "distpairs-fetch")
+        self._fetching = Threads(1, "fetch")
         self._steps: deque[_Step] = deque()
         self._listed = _Listed(range(0), [], [])
         self._loaded: Tiling | None = None

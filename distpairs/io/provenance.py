@@ -9,8 +9,8 @@ from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from threading import Thread
 
+from distpairs.base.threads import in_background
 from distpairs.io.paths import split_member
 
 _LIBRARIES = "distpairs numpy scipy h5py mpi4py cupy pyopencl gemmi periodictable astropy pyarrow"
@@ -29,13 +29,11 @@ class InputHashes:
 
     def __init__(self, paths: Iterable[Path], done: Mapping[Piece, bytes] = {}) -> None:
         self._pieces, self._digests = pieces_of(paths), dict(done)
-        self._thread = Thread(target=self._hash, daemon=True)
-        if self._pieces:
-            self._thread.start()
+        self._hashing = in_background(self._hash) if self._pieces else None
 
     def wait(self) -> dict[str, str]:
-        if self._pieces:
-            self._thread.join()
+        if self._hashing:
+            self._hashing.result()
         hashes = {}
         for file, pieces in groupby(self._pieces, itemgetter(0)):
             if all(digests := [self._digests[piece] for piece in pieces]):

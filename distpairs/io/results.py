@@ -12,8 +12,8 @@ from distpairs.base.errors import InputError
 from distpairs.io.paths import reading, replacing
 
 FORMAT = "distpairs result"
-FORMAT_VERSION = 1
-DOCUMENTS = ("job", "inputs", "versions", "timings")  # JSON, in the group "run"
+FORMAT_VERSION = 2
+DOCUMENTS = ("job", "inputs", "versions", "timings", "notes")  # JSON, in the group "run"
 LISTS = ("ranks", "timeline")  # groups within it, with a dataset for each column
 
 
@@ -68,7 +68,7 @@ def _read(file: Any, path: Path) -> dict[str, Any]:
         columns = {key: _loaded(item).tolist() for key, item in file["run"][name].items()}
         rows = zip(*columns.values(), strict=True)
         parts[name] = [dict(zip(columns, row, strict=True)) for row in rows]
-    return parts | {name: json.loads(file["run"][name][()]) for name in DOCUMENTS}
+    return parts | {name: json.loads(file["run"][name][()]) for name in DOCUMENTS[: 3 + version]}
 
 
 def _storable(values: Any) -> np.ndarray:

@@ -1,21 +1,23 @@
 """The result of any job."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import partial, wraps
 from io import BytesIO
 from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec
 
 import numpy as np
 
-from distpairs.base.errors import InputError
+from distpairs.base.errors import InputError, inherit, noting
 from distpairs.io.results import read_parts, write_parts
 from distpairs.jobs.kinds import KINDS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+P = ParamSpec("P")
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Result:
     timings: dict[str, Any] = field(default_factory=dict)  # seconds, pairs, phases: name -> seconds
     ranks: list[dict[str, Any]] = field(default_factory=list)  # rank, host, device, share, rate...
     timeline: list[dict[str, Any]] = field(default_factory=list)  # rank, activity, start, stop
+    notes: list[str] = field(default_factory=list)  # what was left out, guessed or unsettled
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.datasets[name]
@@ -44,6 +47,7 @@ class Result:
         shapes = [f"{k}{list(np.shape(v))}" for k, v in self.datasets.items() if "/" not in k]
         groups = dict.fromkeys(f"{k.partition('/')[0]}/…" for k in self.datasets if "/" in k)
         parts = {"datasets": [*shapes, *groups], "attributes": list(self.attributes)}
+        parts |= {"notes": self.notes} if self.notes else {}
         lines = (f"  {part}: {', '.join(names)}" for part, names in parts.items())
         short = (fill(line, 88, subsequent_indent="    ", max_lines=4) for line in lines)
         return "\n".join([f"<Result of {self.kind}", *short]) + ">"
@@ -64,7 +68,20 @@ def read_result(path: str | Path) -> Result:
     >>> distpairs.read_result("n2.h5")["intensity"].shape
     (500,)
     """
-    return Result(**read_parts(Path(path)))
+    result = Result(**read_parts(Path(path)))
+    inherit(result.notes)
+    return result
+
+
+def keeping_notes(make: Callable[P, Result]) -> Callable[P, Result]:
+    """For a function that makes a result of others, and so runs no job."""
+
+    @wraps(make)
+    def noted(*arguments: P.args, **keywords: P.kwargs) -> Result:
+        with noting() as notes:
+            return replace(make(*arguments, **keywords), notes=notes)
+
+    return noted
 
 
 def display_of(result: Result, how: Literal["summary", "plot", "table"]) -> Callable[..., Any]:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from distpairs.backends.discovery import bind_device
+from distpairs.base.errors import inherit, noting
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
@@ -57,14 +58,16 @@ def run_job(job: Any, options: JobOptions, context: Context, share: bool = True)
                 beside = [_checkpoint_path(options.output)] * isinstance(options, ResumableOptions)
                 require_outputs([options.output, *beside], options.input_paths())
                 claims.enter_context(claiming(options.output))
-        return _run(job, options, context, share)
+        with noting() as notes:
+            inherit(note for _, given in options if type(given) is Result for note in given.notes)
+            return _run(job, options, context, share, notes)
 
 
 def _checkpoint_path(output: Path) -> Path:
     return Path(f"{output}.checkpoint")
 
 
-def _run(job: Any, options: JobOptions, context: Context, share: bool) -> Result:
+def _run(job: Any, options: JobOptions, context: Context, share: bool, notes: list[str]) -> Result:
     world, started = context.world, time.perf_counter()
     if isinstance(options, ResumableOptions) and options.output is not None:
         path = _checkpoint_path(options.output)
@@ -74,7 +77,7 @@ def _run(job: Any, options: JobOptions, context: Context, share: bool) -> Result
         given = options.model_dump(mode="json", fallback=_summary)
         result.job = {"kind": result.kind} | given | result.job  # a job may resolve some itself
         result.inputs = hashes.wait() | result.inputs
-        result.versions = library_versions()
+        result.versions, result.notes = library_versions(), list(notes)
         result.timings["seconds"] = time.perf_counter() - started
         if options.output is not None and options.writes_result:
             result.write(options.output)

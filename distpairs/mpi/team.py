@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
 
+from distpairs.base.threads import Threads
 from distpairs.mpi.world import World
 
 T = TypeVar("T")
@@ -16,22 +16,19 @@ T = TypeVar("T")
 CHUNK_ROWS = 32_768
 
 
-class Team(ThreadPoolExecutor):
-    """NumPy, hashlib and our C release the interpreter's lock, so threads do run together.
-
-    Methods that speak of all ranks are collective, and their values do not depend on the ranks.
-    """
+class Team(Threads):
+    """Methods that speak of all ranks are collective. Their values do not depend on the ranks."""
 
     def __init__(self, threads: int, world: World | None = None) -> None:
-        super().__init__(threads, "distpairs-team")
-        self.count, self.world = threads, world or World()
+        super().__init__(threads, "team")
+        self.world = world or World()
 
     def each_chunk(self, work: Callable[[slice], T], rows: int, size: int = 0) -> list[T]:
         """The results in order; of several failures, the one in the earliest rows is raised."""
         # With short chunks, many threads would mostly wait for the interpreter's lock.
         size = size or min(max(rows // (4 * self.count), CHUNK_ROWS), self.count * CHUNK_ROWS)
         chunks = [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
-        return [work(chunks[0])] if len(chunks) == 1 else list(self.map(work, chunks))
+        return self.each(work, chunks)
 
     def take(self, array: np.ndarray, order: np.ndarray) -> np.ndarray:
         """`array[order]`"""

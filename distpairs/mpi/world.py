@@ -3,13 +3,12 @@
 import math
 import os
 import time
-import warnings
 from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from distpairs.base.errors import DistpairsError, InputError
+from distpairs.base.errors import INHERITED, DistpairsError, InputError, inherit, noting, warn
 from distpairs.mpi import launchers
 
 if TYPE_CHECKING:
@@ -134,11 +133,13 @@ class World:
         if self.size == 1:
             yield
             return
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with noting(quiet=True) as notes:
             yield
-        every = self.meet([(str(one.message), one.category) for one in caught])
-        for message, category in dict.fromkeys(chain(*every)) if self.rank == 0 else ():
-            warnings.warn(message, category, stacklevel=3)
+        every = dict.fromkeys(chain(*self.meet(notes)))
+        inherit(note for note in every if note.startswith(INHERITED))
+        for note in every if self.rank == 0 else ():
+            if not note.startswith(INHERITED):
+                warn(note)
 
     def sum(self, array: "np.ndarray") -> "np.ndarray":
         """Over the ranks, in place."""

@@ -1,7 +1,6 @@
 """A checked set of points, with its weights and labels."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from distpairs.base.errors import InputError
 from distpairs.base.host import thread_limit, usable_cores
 from distpairs.base.kernels import Header, address
+from distpairs.base.threads import Threads
 from distpairs.base.units import in_unit, unit_of
 
 SHARED = Header("pairs/shared.h")
@@ -130,9 +130,9 @@ def real_array(values: ArrayLike, name: str, unit: Any = None) -> np.ndarray:
 
 def require_finite(values: np.ndarray, what: str) -> None:
     if values.size > MANY_VALUES:  # then one thread, and a flag for each, would be slow
-        with ThreadPoolExecutor(int(min(len(usable_cores()), thread_limit(1)))) as threads:
+        with Threads(int(min(len(usable_cores()), thread_limit(1)))) as threads:
             parts = np.array_split(values, min(values.size // MANY_VALUES * 4, len(values)))
-            if all(threads.map(lambda part: np.isfinite(part).all(), parts)):
+            if all(threads.each(lambda part: np.isfinite(part).all(), parts)):
                 return
     finite = np.isfinite(values)
     if not finite.all():

@@ -2,8 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future
-from ctypes import c_int64
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
@@ -14,6 +13,7 @@ import numpy as np
 
 from distpairs.base.errors import Interrupted
 from distpairs.base.kernels import address, call
+from distpairs.base.threads import Threads
 from distpairs.pairs.box import box_struct
 from distpairs.pairs.index import BLOCK, LEAF, WEIGHT_BITS, Index, Shard, Sizes, laid_out
 from distpairs.pairs.points import SHARED, PointSet
@@ -115,13 +115,9 @@ class Sorter:
     """
 
     def __init__(
-        self,
-        executor: Executor | None = None,
-        threads: int = 1,
-        for_cpu: bool = True,
-        stop: Event | None = None,
+        self, threads: Threads | None = None, for_cpu: bool = True, stop: Event | None = None
     ) -> None:
-        self._executor, self._threads, self._finest = executor, threads, TWIG if for_cpu else LEAF
+        self._threads, self._finest = threads or Threads(), TWIG if for_cpu else LEAF
         self._stop = stop or Event()
 
     def cut(self, index: Index, classes: Sequence[Any] = ()) -> BlockPlan:
@@ -136,7 +132,7 @@ class Sorter:
         for own in groups:
             totals = own.sizes[0] if len(own.sizes) == 1 else own.sizes.sum(axis=0)
             arguments = own.source, totals, len(totals), own.exponents, size, following
-            count += call("cut_blocks", *arguments, blocks[count:], returns=c_int64)
+            count += call("cut_blocks", *arguments, blocks[count:])
         sizes = points + LEAF, following.first_leaf, count, len(groups)
         return BlockPlan(
             index, groups, blocks[:count], Sizes(*sizes, index.weighted, index.bit_words)
@@ -173,12 +169,11 @@ class Sorter:
 
     def parts(self, whole: range, least: int, per_thread: int = 1) -> list[range]:
         """Few, since handing a job to a thread costs as much as sorting a thousand points."""
-        size = max(min(-(-len(whole) // (per_thread * self._threads)), 1 << 21), least)
+        size = max(min(-(-len(whole) // (per_thread * self._threads.count)), 1 << 21), least)
         return [whole[start : start + size] for start in range(0, len(whole), size)]
 
     def run(self, jobs: Sequence[Callable], threaded: bool = True) -> list:
-        each = self._executor.map if self._executor and threaded and len(jobs) > 1 else map
-        return list(each(self._do, jobs))
+        return self._threads.each(self._do, jobs) if threaded else list(map(self._do, jobs))
 
     def order(
         self, keys: np.ndarray, parts: Sequence[range], sizes: np.ndarray, shift: int = 0
@@ -248,12 +243,12 @@ class Sorter:
         return ranges[0] if len(ranges) == 1 else np.concatenate([np.empty((0, 2), int), *ranges])
 
     def _sort(self, records: np.ndarray, ranges: np.ndarray, block: int, order: np.ndarray) -> None:
-        longest = min(max(len(order) // (2 * self._threads), FEW_POINTS), 1 << 20)
+        longest = min(max(len(order) // (2 * self._threads.count), FEW_POINTS), 1 << 20)
 
         def sort(some: np.ndarray) -> None:
             call("sort_ranges", records, some, len(some), block, self._finest, order)
 
-        if len(order) <= FEW_POINTS or self._executor is None:
+        if len(order) <= FEW_POINTS or self._threads.count == 1:
             return self._do(partial(sort, ranges))
         abandoned = Event()
 
@@ -263,7 +258,7 @@ class Sorter:
                 return []
             start, stop = some[0]
             if stop - start > longest:
-                middle = call("split_range", records, start, stop, block, returns=c_int64)
+                middle = call("split_range", records, start, stop, block)
                 return [np.array([[start, middle]]), np.array([[middle, stop]])]
             sort(some)
             return []
@@ -282,11 +277,10 @@ class Sorter:
 
     def _see_through(self, advance: Callable, some: np.ndarray, halves: deque[Future]) -> None:
         """Keeps one half of each split, and submits the other without waiting for the caller."""
-        assert self._executor
         while left := advance(some):
             some, other = left
             job = partial(self._see_through, advance, other, halves)
-            halves.append(self._executor.submit(self._do, job))
+            halves.append(self._threads.submit(self._do, job))
 
     def _do(self, job: Callable) -> Any:
         if self._stop.is_set():

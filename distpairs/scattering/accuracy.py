@@ -10,9 +10,10 @@ from typing import Literal
 
 import numpy as np
 
+from distpairs.base.kernels import call
 from distpairs.scattering.distances import FILLED, Distances, fine_detail
 from distpairs.scattering.scatterers import ModelKind
-from distpairs.scattering.transform import ROUNDING, compiled, sinc_sums
+from distpairs.scattering.transform import ROUNDING, sinc_sums
 
 # |sinc′(x)| and |sinc″(x)| are at most min(cap, tail / x).
 _SLOPE, _CURVATURE = (0.44, 1.07), (1 / 3, 1.03)
@@ -126,5 +127,5 @@ def _envelope(
     q = np.maximum(q, 1e-30)
     knee = np.searchsorted(r, tail / (cap * q))
     (near, far), sizes = np.empty((2, len(r) + 1)), np.ascontiguousarray(sizes, float)
-    compiled("sum_both_ways", sizes, np.ascontiguousarray(r, float), len(r), power, near, far)
+    call("sum_both_ways", sizes, np.ascontiguousarray(r, float), len(r), power, near, far)
     return (cap**power * near[knee] + (tail / q) ** power * far[knee]) ** (1 / power)

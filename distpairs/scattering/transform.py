@@ -7,7 +7,7 @@ evenly spaced q. No ripple of the sum is shorter than 2π/reach, so those values
 
 import math
 from collections.abc import Iterable
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -22,8 +22,6 @@ _TERMS, _SIDE, _TAP_DEGREE = map(
 _OVERSAMPLING = 3
 _TAPER = math.pi * _SIDE * (1 - 1 / _OVERSAMPLING)  # interpolation errs by about exp(−this)
 
-compiled = partial(call, folder="scattering")
-
 
 def sinc_sums(
     rows: Iterable[tuple[np.ndarray, np.ndarray]], reach: float, q: np.ndarray
@@ -33,7 +31,7 @@ def sinc_sums(
     count = int(places.max()) + _SIDE + 1
     samples = np.array([_samples(r, weights, reach, count) for r, weights in rows])
     sums = np.empty((len(samples), len(q)))
-    compiled("interpolate", samples, *samples.shape, _taps(), places, len(q), sums)
+    call("interpolate", samples, *samples.shape, _taps(), places, len(q), sums)
     return sums
 
 
@@ -53,10 +51,10 @@ def _samples(r: np.ndarray, weights: np.ndarray, reach: float, count: int) -> np
     if len(r) and not 0 <= r.min() <= r.max() <= reach * (1 + 1 / cells):
         raise ValueError(f"a distance lies outside 0 to {reach}")
     moments, samples = np.zeros((int(cells) + 3, _TERMS)), np.empty(_SIDE - 1 + count)
-    compiled("add_moments", r, weights, len(r), np.array([cells / reach]), moments)
+    call("add_moments", r, weights, len(r), cells / reach, moments)
     moments[0, 0] = 0  # adds nothing to a sine, and may be huge
     spectra = np.ascontiguousarray(np.fft.rfft(moments, length, axis=0))
-    compiled("sum_series", spectra, length, count, samples[_SIDE - 1 :])
+    call("sum_series", spectra.view(float), length, count, samples[_SIDE - 1 :])
     samples[_SIDE - 1] = weights.sum()
     samples[: _SIDE - 1] = samples[2 * _SIDE - 2 : _SIDE - 1 : -1]  # sinc is even
     return samples

@@ -4,7 +4,6 @@ import hashlib
 import math
 import time
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -14,6 +13,7 @@ from distpairs.backends.device import Device
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import InputError
 from distpairs.base.host import usable_cores
+from distpairs.base.threads import Threads
 from distpairs.engine.pool import Pool
 from distpairs.engine.sharded import Distributor
 from distpairs.engine.units import Costs
@@ -83,8 +83,8 @@ def workloads_of(kind: str, options: PairJobOptions) -> tuple[list[Workload], fl
 
 def _sorted(query: Query, repeats: float, alike: int, threads: int) -> Workload:
     started = time.perf_counter()
-    with ThreadPoolExecutor(threads) as executor:
-        tiling = tiling_of(query, sorter := Sorter(executor, threads))
+    with Threads(threads) as executor:
+        tiling = tiling_of(query, sorter := Sorter(executor))
         costs = Costs(tiling.strips["first_tile"], tiling.strip_costs(sorter))
     return Workload(query, repeats, tiling, costs, alike, time.perf_counter() - started)
 

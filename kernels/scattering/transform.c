@@ -2,10 +2,10 @@
 #include "scattering/transform.h"
 
 // Adds Σ (weight / place) × (place − cell)^p to moments[cell][p], for places in units of a cell.
-void add_moments(const double *r, const double *weights, i64 count, const double *cells_per_length,
+void add_moments(const double *r, const double *weights, i64 count, double cells_per_length,
                  double *restrict moments) {
   for (i64 k = 0; k < count; k++) {
-    const double place = MAX(r[k] * *cells_per_length, 1e-30);
+    const double place = MAX(r[k] * cells_per_length, 1e-30);
     const i64 cell = (i64)(place + 0.5);
     const double x = place - (double)cell, square = x * x, fourth = square * square;
     const double powers[4] = {1, x, square, square * x};

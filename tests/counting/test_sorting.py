@@ -2,7 +2,6 @@
 
 import gc
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import numpy as np
@@ -14,6 +13,7 @@ from distpairs.backends import gpu_index
 from distpairs.backends.discovery import bind_device
 from distpairs.backends.opencl.device import OpenCl
 from distpairs.base.errors import Interrupted
+from distpairs.base.threads import Threads
 from distpairs.engine import sharded
 from distpairs.mpi.world import World
 from distpairs.pairs.index import Index, Shard
@@ -22,8 +22,8 @@ from distpairs.pairs.sorting import TWIG, Sorter
 
 
 def sorted_shard(points, **options):
-    with ThreadPoolExecutor(2) as executor:
-        sorter = Sorter(executor, 2, **options)
+    with Threads(2) as executor:
+        sorter = Sorter(executor, **options)
         cut = sorter.cut(Index([point_set(points)]))
         return (shard := Shard(cut.sizes)), sorter.fill(shard, cut)
 

@@ -1,7 +1,5 @@
 """Drives the C kernels, on every thread of a CPU rank."""
 
-from ctypes import c_int64
-
 import numpy as np
 
 from distpairs.backends.cpu.device import Cpu
@@ -30,7 +28,7 @@ class CpuDriver(Driver):
 
     def load(self, tiling: Tiling) -> None:
         self._query = tiling.as_struct()
-        shape = (call(f"{self._family}_workspace_bytes", self._query, returns=c_int64),)
+        shape = (call(f"{self._family}_workspace_bytes", self._query),)
         threads = min(self._device.threads, 1 + tiling.pair_count // PAIRS_A_THREAD)
         self._workspaces += [
             aligned_zeros(shape, np.uint8) for _ in range(len(self._workspaces), threads)

@@ -1,11 +1,9 @@
 """Yee's scheme on the processor."""
 
-import ctypes
-
 import numpy as np
 
 from distpairs.backends.cpu.device import Cpu
-from distpairs.base.kernels import Header, aligned_zeros, pointer
+from distpairs.base.kernels import Header, address, aligned_zeros, call
 from distpairs.companions.fdtd.fields import Fields, Medium, Taps
 from distpairs.companions.stencil import Slabs, share
 
@@ -20,11 +18,11 @@ class CpuFields(Fields):
 
     def __init__(self, device: Cpu, slabs: Slabs, medium: Medium, taps: Taps) -> None:
         super().__init__(slabs, medium, taps)
-        self._device, self._library = device, device.library("fdtd")
+        self._device = device
         self.source, self.target = (aligned_zeros(self.shape, np.float32) for _ in range(2))
         self._glow = aligned_zeros((self.rows, self.pitch), np.float32)
         self._traces = np.zeros_like(taps.drive)
-        scratch = (self._library.scratch_bytes(),)
+        scratch = (call("scratch_bytes"),)
         self._scratch = [aligned_zeros(scratch, np.uint8) for _ in range(device.threads)]
 
     def compute(self, layers: range, step: int, steps: int) -> None:
@@ -32,21 +30,17 @@ class CpuFields(Fields):
         grid, parts = self._grid(), min(self._device.threads, worthwhile or 1)
 
         def work(thread: int) -> None:
-            if thread < parts:
-                rows, scratch = share(layers, thread, parts), pointer(self._scratch[thread])
-                self._library.advance(grid, scratch, rows.start, rows.stop, step, steps)
+            rows = share(layers, thread, parts)
+            call("advance", grid, self._scratch[thread], rows.start, rows.stop, step, steps)
 
-        if parts > 1:
-            self._device.on_every_thread(work)
-        else:
-            work(0)
+        self._device.on_every_thread(work, parts)
 
     def energy(self) -> float:
         sums = np.zeros(self._device.threads)
 
         def work(thread: int) -> None:
             rows = share(self.energy_rows, thread, len(sums))
-            sums[thread] = energy_on_host(self._library, self, self.source, rows)
+            sums[thread] = energy_on_host(self, self.source, rows)
 
         self._device.on_every_thread(work)
         return sums.sum()
@@ -69,12 +63,10 @@ class CpuFields(Fields):
         arrays = self.source, self.target, self._glow, self.gains, medium.column_dampings
         more = self.row_dampings, taps.cells, taps.drive, self._traces
         sizes = len(taps.cells), self.pitch, self.rows, medium.te, medium.absorber > 0
-        return ctypes.byref(_Grid(*map(pointer, arrays + more), *sizes, medium.time_step))
+        return _Grid(*map(address, arrays + more), *sizes, medium.time_step)
 
 
-def energy_on_host(library: ctypes.CDLL, fields: Fields, values: np.ndarray, rows: range) -> float:
-    library.energy.restype = ctypes.c_double
+def energy_on_host(fields: Fields, values: np.ndarray, rows: range) -> float:
     medium = fields.medium
-    scheme = medium.te, medium.absorber > 0, ctypes.c_float(medium.time_step)
-    arrays = pointer(values), pointer(fields.gains)
-    return library.energy(*arrays, fields.pitch, rows.start, rows.stop, *scheme)
+    scheme = medium.te, medium.absorber > 0, medium.time_step
+    return call("energy", values, fields.gains, fields.pitch, rows.start, rows.stop, *scheme)

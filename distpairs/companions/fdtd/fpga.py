@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from distpairs.backends.fpga.design import Design, Footprint
 from distpairs.backends.fpga.device import Buffer, Fpga
 from distpairs.base.errors import InputError
-from distpairs.base.kernels import Header, chosen_instruction_set, library
+from distpairs.base.kernels import Header
 from distpairs.base.options import Count
 from distpairs.companions.fdtd.cpu import energy_on_host
 from distpairs.companions.fdtd.fields import Fields, Medium, Taps
@@ -108,8 +108,7 @@ class FpgaFields(Fields, FpgaStencil):
 
     def energy(self) -> float:
         values = self.read(self.source, range(self.rows))
-        kernels = library("fdtd", chosen_instruction_set())
-        return energy_on_host(kernels, self, values, self.energy_rows)
+        return energy_on_host(self, values, self.energy_rows)
 
     def take_glow(self) -> np.ndarray:
         glow = self.device.read(self._glow, np.empty((self.rows, self.pitch), np.float32))

@@ -1,12 +1,10 @@
 """APE smearing on the processor. kernels/companions/smearing/cpu.h explains the layout."""
 
-import ctypes
-
 import numpy as np
 
 from distpairs.backends.cpu.device import Cpu
 from distpairs.base.host import require_memory
-from distpairs.base.kernels import Header, aligned_zeros, pointer
+from distpairs.base.kernels import Header, address, aligned_zeros, call
 from distpairs.companions.smearing.links import Links, Smearing
 from distpairs.companions.stencil import Slabs, share
 
@@ -19,9 +17,7 @@ class CpuLinks(Links):
         self, device: Cpu, slabs: Slabs, smearing: Smearing, space: tuple[int, ...]
     ) -> None:
         super().__init__(slabs, smearing, space)
-        library = device.library("smearing")
-        self._device, self._smear = device, library[f"smear_{smearing.bits}"]
-        width = library[f"width_{smearing.bits}"]()
+        self._device, width = device, call(f"width_{smearing.bits}")
         self._lanes = max(lanes for lanes in range(1, width + 1) if self.nx % lanes == 0)
         shape = (self.nt, self.nz, self.ny, self.nx // self._lanes, REALS, width)
         require_memory(2 * np.prod(shape) * self.dtype.itemsize, "a slab of the lattice")
@@ -31,8 +27,8 @@ class CpuLinks(Links):
     def compute(self, layers: range, step: int, steps: int) -> None:
         smearing, extents = self.smearing, self.source.shape[3::-1]
         lattice = _Lattice(
-            pointer(self.source),
-            pointer(self.target if steps else None),
+            address(self.source),
+            address(self.target) if steps else None,
             extents,
             *(self._lanes, smearing.spatial, smearing.rounds, *smearing.weights),
         )
@@ -41,8 +37,9 @@ class CpuLinks(Links):
 
         def work(thread: int) -> None:
             own = share(vectors, thread, self._device.threads)
-            bounds = ctypes.c_int64(own.start), ctypes.c_int64(own.stop)
-            self._smear(ctypes.byref(lattice), *bounds, pointer(self._measures[step, thread]))
+            call(
+                f"smear_{smearing.bits}", lattice, own.start, own.stop, self._measures[step, thread]
+            )
 
         self._device.on_every_thread(work)
 

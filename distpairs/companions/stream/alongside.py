@@ -6,11 +6,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event
 
 from distpairs.base.errors import DistpairsError, Interrupted
+from distpairs.base.threads import in_background
 from distpairs.companions.stream import graph
 from distpairs.companions.stream.options import StreamOptions
 from distpairs.companions.stream.ring import ring_folder
@@ -58,8 +60,7 @@ class _Process:
             text=True,
             start_new_session=True,  # Ctrl-C is for the job, which then ends this in good order
         )
-        self._watcher = Thread(target=self._watch, args=(halt,), daemon=True)
-        self._watcher.start()
+        self._watcher = in_background(self._watch, halt)
 
     def _watch(self, halt: Event) -> None:
         assert self._process.stderr
@@ -70,7 +71,7 @@ class _Process:
             halt.set()
 
     def await_end(self, seconds: float) -> None:
-        self._watcher.join(seconds)
+        wait([self._watcher], seconds)
 
     def stop(self) -> None:
         assert self._process.stdin
@@ -84,7 +85,7 @@ def _main(text: str, folder: str) -> None:
         os.read(0, 1)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    Thread(target=end_with_parent, daemon=True).start()
+    in_background(end_with_parent)
     options = StreamOptions.parse({"pipeline": text, "devices": "cpu", "threads": 1}, Path(folder))
     try:
         run_job(KINDS["stream"].load("job"), options, Context())

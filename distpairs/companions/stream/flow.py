@@ -8,11 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from threading import Barrier, Condition, Lock, Thread
+from threading import Barrier, Condition, Lock
 from typing import Any
 
 import numpy as np
 
+from distpairs.base.threads import in_background
 from distpairs.companions.stream.frames import Batch, Drain
 from distpairs.companions.stream.graph import naming
 from distpairs.companions.stream.stages import Stage, Step
@@ -100,12 +101,8 @@ class Flow:
         with ExitStack() as closing:
             # No output is touched until every worker is ready.
             ready = Barrier(len(lanes), lambda: self._open_drains(closing))
-            threads = [
-                Thread(target=self._lane, args=(*lane, ready), daemon=True) for lane in lanes
-            ]
-            for thread in threads:
-                thread.start()
-            while any(thread.is_alive() for thread in threads):
+            running = [in_background(self._lane, *lane, ready) for lane in lanes]
+            while not all(lane.done() for lane in running):
                 attend()
         self._record.add_stage(self.stage, self.delivered, self._ended - self._started)
         if self._failure is not None:

@@ -1,12 +1,10 @@
 """A ring of frames in a mapped file, and its two ends. docs/stream.md has the layout."""
 
-import ctypes
 import mmap
 import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from threading import Event
 from typing import Any, BinaryIO, Literal, Self
@@ -16,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from distpairs.base.errors import DistpairsError, InputError, Interrupted
 from distpairs.base.host import require_memory, reserve
-from distpairs.base.kernels import library
+from distpairs.base.kernels import call
 from distpairs.companions.stream.frames import SAMPLE_TYPES, Batch
 from distpairs.io.paths import reason
 
@@ -67,17 +65,17 @@ class RingFile:
 
     def load(self, counter: int, wanted: int = 0) -> int:
         """A counter's value, after a short wait if it is below `wanted`."""
-        return _native().ring_await(self._address + counter, wanted, SLEEPS)
+        return call("ring_await", self._address + counter, wanted, SLEEPS)
 
     def store(self, counter: int, value: int) -> None:
-        _native().ring_store(self._address + counter, value)
+        call("ring_store", self._address + counter, value)
 
     def become(self, end: int) -> bool:
-        return bool(_native().ring_lock(self._file.fileno(), end))
+        return bool(call("ring_lock", self._file.fileno(), end))
 
     def has(self, end: int) -> bool:
         """Whether someone else is that end now."""
-        return bool(_native().ring_is_locked(self._file.fileno(), end))
+        return bool(call("ring_is_locked", self._file.fileno(), end))
 
     @property
     def is_closed(self) -> bool:
@@ -87,17 +85,8 @@ class RingFile:
         with suppress(OSError):
             if remove and os.path.samestat(self.path.stat(), os.fstat(self._file.fileno())):
                 self.path.unlink()
-        _native().ring_unlock(self._file.fileno())  # the mapping would keep the locks
+        call("ring_unlock", self._file.fileno())  # the mapping would keep the locks
         self._file.close()
-
-
-@cache
-def _native() -> ctypes.CDLL:
-    native = library("stream", "portable")
-    native.ring_await.argtypes = ctypes.c_void_p, ctypes.c_uint64, ctypes.c_int
-    native.ring_await.restype = ctypes.c_uint64
-    native.ring_store.argtypes = ctypes.c_void_p, ctypes.c_uint64
-    return native
 
 
 class RingWriter:

@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import pairwise
 from queue import Empty, Queue
 from threading import Event
@@ -18,6 +18,7 @@ import numpy as np
 from distpairs.backends.device import Device
 from distpairs.backends.discovery import open_queue
 from distpairs.base.errors import InputError
+from distpairs.base.threads import Threads
 from distpairs.companions.stream.graph import naming
 from distpairs.companions.stream.stages import Step
 from distpairs.companions.stream.task import Launch
@@ -221,7 +222,7 @@ class Exchange:
 
     def serve(self, device: Device) -> None:
         """On the other ranks, until rank 0 closes."""
-        threads: dict[Address, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(1))
+        threads: dict[Address, Threads] = defaultdict(Threads)
         workers: dict[Address, Worker] = {}
 
         def answer(address: Address, method: str, arguments: tuple[Any, ...]) -> None:

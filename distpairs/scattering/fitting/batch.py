@@ -1,13 +1,12 @@
 """A series of curves, dealt over the ranks, and gathered into one table."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from distpairs.base.errors import InputError, Interrupted, Unsaved, warn
+from distpairs.base.errors import InputError, Interrupted, Unsaved, noting, warn
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.jobs.context import Context
@@ -57,13 +56,12 @@ def fit_batch(
 
 
 def _row(fit: FitOne, curve: GivenCurve) -> _Row:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with noting(quiet=True) as notes:
         try:
             result, error = fit(curve), ""
         except (ValueError, ArithmeticError) as failure:  # the solver's too, on senseless numbers
             result, error = None, str(failure)
-    return _Row(result, error, list(dict.fromkeys(str(one.message) for one in caught)))
+    return _Row(result, error, notes)
 
 
 def _table(names: list[str], rows: list[_Row]) -> Result:

@@ -5,12 +5,17 @@ out afresh from the integer counts. So the positions and the number of moves are
 """
 
 import math
-from ctypes import addressof, byref, c_int64, c_void_p, sizeof
+from ctypes import addressof, sizeof
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distpairs.base.kernels import Header, address, aligned_zeros, chosen_instruction_set, library
+from distpairs.base.kernels import (
+    Header,
+    address,
+    aligned_zeros,
+    call,
+)
 from distpairs.count.api import Labelled
 from distpairs.count.live import LiveIndex
 from distpairs.scattering.refine.problem import Problem
@@ -41,7 +46,6 @@ class Chain:
         self.moves, self._history = state.moves, state.history.tolist()
         self._stage = min(max(math.ceil(problem.moves / FEWEST_STAGES), 1), LONGEST_STAGE)
         self._stages_an_entry = math.ceil(problem.moves / self._stage / LONGEST_HISTORY)
-        self._make_moves = library("scattering", chosen_instruction_set()).make_moves
 
         atoms = Labelled.of(state.positions, None, problem.labels)
         self._live = LiveIndex(atoms, problem.edges, problem.box, threads=1)
@@ -88,7 +92,7 @@ class Chain:
         problem, stage = self._problem, self.moves // self._stage
         count = min(self._stage, problem.moves - self.moves)
         draws = np.random.default_rng([self.number, stage, problem.seed]).random((count, DRAWN))
-        self._make_moves(byref(self.struct), c_void_p(address(draws)), c_int64(count))
+        call("make_moves", self.struct, draws, count)
         self.moves += count
         running = self.struct.chi_squared
         self._refresh(record=self.is_done or (stage + 1) % self._stages_an_entry == 0)
