@@ -1,6 +1,7 @@
 """How a line of text divides into cells, how a cell spells a number, and what a row looks like."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,7 +11,10 @@ _HASH = r"#(?!N/A|NUM!|REF!|DIV/0!|VALUE!|NAME\?)"  # not a spreadsheet's error 
 COMMENT = rf"(?:{_HASH}|%|!|//)"
 TRAILING_COMMENT = re.compile(rf'\s{_HASH}(?:\s[^"]*|[^",;|\t]*)$')
 MISSING = frozenset(
-    ["", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "<na>", "-nan(ind)"]
+    ["", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "<na>"]
+    # NaN, as Microsoft's C prints it
+    + [f"{sign}{nan}" for sign in ("", "-") for nan in ("nan(ind)", "1.#qnan", "1.#qnan0")]
+    + [f"{sign}1.#ind{'0' * zeros}" for sign in ("", "-") for zeros in range(9)]
 )
 SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -55,6 +59,10 @@ class Dialect:
 
     def is_number(self, cell: str) -> bool:
         return cell.lower() not in MISSING and _NUMBER.fullmatch(self.mended(cell)) is not None
+
+    def number(self, cell: str) -> float:
+        """NaN for what is none."""
+        return float(self.mended(cell)) if self.is_number(cell) else math.nan
 
 
 def is_row(line: str) -> bool:

@@ -1,14 +1,25 @@
 """Elements of atoms that a file gives only by name, such as CA, OW or 1HB."""
 
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from distpairs.base.errors import warn
 
 VIRTUAL = "virtual"  # stands for the element of a site that has none
+SYMBOLS = re.findall(  # by atomic number
+    "[A-Z][a-z]?",
+    "HHeLiBeBCNOFNeNaMgAlSiPSClArKCaScTiVCrMnFeCoNiCuZnGaGeAsSeBrKrRbSrYZrNbMoTcRuRhPdAgCdInSnSbTe"
+    "IXeCsBaLaCePrNdPmSmEuGdTbDyHoErTmYbLuHfTaWReOsIrPtAuHgTlPbBiPoAtRnFrRaAcThPaUNpPuAmCmBkCfEsFm",
+)
 
+# Amino acids and nucleotides, with the letters that force fields add for ends and for protons.
+_POLYMER = re.compile(
+    r"[NC]?(ALA|ARG|AS[HNP]|CY[MSX]|GL[HNUY]|HI[DEPS]|HS[DEP]|HYP|ILE|LEU|LY[NS]|MET|MSE|PHE|PRO|SER"
+    r"|THR|TRP|TYR|VAL)\w?|NME|ADE|CYT|GUA|THY|URA|[DR]?[ACGTU][35]?"
+)
 WATERS = {"HOH", "DOD", "WAT", "H2O", "D2O", "SOL", "TIP", "SPC", "OPC", "SWM"}  # cut to three
 WATERS |= {"TP3", "TP4", "TP5", "T3P", "T4P", "T5P", "T4E", "HO4", "HO5"}
 # The force fields' names for ions that do not spell their element.
@@ -26,10 +37,35 @@ _SITE = re.compile(r"(MW|EPW?|LP[A-Z]?|DUM)\d*")
 _WATER_SITE = re.compile(r"(M|OM|OL|L|DO[HW]?|VS|IW)\d*")
 
 
+def is_polymer(residues: np.ndarray) -> np.ndarray:
+    return _where(_POLYMER.fullmatch, residues)
+
+
+def is_water(residues: np.ndarray) -> np.ndarray:
+    return _where(lambda residue: residue[:3] in WATERS, residues)
+
+
+def _where(test: Callable[[str], Any], names: np.ndarray) -> np.ndarray:
+    return np.isin(names, [name for name in set(names.tolist()) if test(name.upper())])
+
+
 def is_virtual(name: str, residue: str = "") -> bool:
     """Whether a name is that of a charge, a lone pair or a dummy, which scatters nothing."""
-    name, is_water = name.upper(), residue.upper() in WATERS
-    return bool(_SITE.fullmatch(name) or (is_water and _WATER_SITE.fullmatch(name)))
+    name, residue = name.upper(), residue[:3].upper()
+    is_membrane = residue == "DUM" and name in ("N", "O")
+    is_site = _SITE.fullmatch(name) or (residue in WATERS and _WATER_SITE.fullmatch(name))
+    return bool(is_site or is_membrane)
+
+
+def as_stated(symbols: Any, names: Any, residues: Any) -> np.ndarray:
+    """A file's column of elements, with "" for what is none. Some give one to virtual sites."""
+    stated = np.full(len(symbols), "", "U2")
+    for symbol in set(symbols.tolist()):
+        if (own := symbol.strip("0123456789+-").capitalize()) in (*SYMBOLS, "D"):
+            stated[symbols == symbol] = own
+    stated[is_water(residues) & _where(lambda name: is_virtual(name, "SOL"), names)] = ""
+    stated[(residues == "DUM") & np.isin(names, ("N", "O"))] = ""
+    return stated
 
 
 def in_polymer(name: str) -> str | None:
@@ -51,23 +87,25 @@ def as_ion(name: str, residue: str) -> str | None:
     return own.capitalize() if is_alone and 0 < len(own) <= 2 else None
 
 
-def in_topology(
-    name: str, residue: str, by_mass: str, is_polymer: bool, symbols: Container[str]
-) -> str | None:
-    """None for a name that only `by_bonds` can settle. `by_mass` is an element, or empty."""
-    letters = _letters(name)
-    if is_virtual(name, residue[:3]):
+def by_name(name: str, residue: str, by_mass: str, alignment: str) -> str:
+    """The name itself if it tells no element, and "" if only `by_bonds` can.
+
+    `by_mass` is an element, and `alignment` the name's first two columns in a PDB; or each is "".
+    """
+    letters, aligned = _letters(name), _letters(alignment).capitalize()
+    if is_virtual(name, residue):
         return VIRTUAL
     if by_mass and letters.startswith(by_mass.upper()):
         return by_mass
-    if is_polymer or residue[:3].upper() in WATERS:
+    if _POLYMER.fullmatch(residue.upper()) or residue[:3].upper() in WATERS:
         return in_polymer(name) or name
-    if (ion := as_ion(name, residue)) and ion in symbols:
+    if (ion := as_ion(name, residue)) and ion in SYMBOLS:
         return ion
-    if letters[:1] in tuple(_ORGANIC):
-        return None
-    spelled = (letters[:length].capitalize() for length in (2, 1) if len(letters) <= 2)
-    return next((symbol for symbol in spelled if symbol in symbols), name)
+    if letters[:1] in tuple(_ORGANIC):  # " CA " is aligned as carbon, but GROMACS's " CL " is too
+        is_plain = aligned in tuple("CNHP") and not re.match("CL|CU|NI|PT", letters)
+        return aligned if is_plain else ""
+    spelled = [letters[:length].capitalize() for length in (2, 1) if len(letters) <= 2]
+    return next((symbol for symbol in [*spelled, aligned] if symbol in SYMBOLS), name)
 
 
 def by_bonds(
@@ -120,28 +158,12 @@ def of_bare_names(
     return species
 
 
-def report_guesses(
-    source: object, names: np.ndarray, elements: np.ndarray, origin: str = "names"
-) -> None:
-    """Of the atoms whose elements were guessed."""
-    by_element: dict[str, list[str]] = {}
-    for name, element in sorted(set(zip(names.tolist(), elements.tolist(), strict=True))):
-        by_element.setdefault(element, []).append(name)
-    if sites := by_element.pop(VIRTUAL, None):
-        count = (elements == VIRTUAL).sum()
-        warn(f"{source}: {count:,} virtual sites ({_listed(sites)}) are no atoms, and are left out")
-    if by_element:
-        warn(f"{source}: elements are guessed from {origin}: {_described(by_element)}")
-
-
-def _described(by_element: Mapping[str, list[str]]) -> str:
-    return "; ".join(f"{element} for {_listed(names)}" for element, names in by_element.items())
-
-
-def _listed(names: list[str]) -> str:
-    """Those that could be read otherwise come first."""
-    names = sorted(names, key=lambda name: _letters(name) not in _SHORTEST_BONDS)
-    return ", ".join(names[:6]) + ", …" * (len(names) > 6)
+def note_guesses(source: object, names: np.ndarray, elements: np.ndarray) -> None:
+    """Of the names that spell one element, and that their bonds have made another."""
+    doubtful = _where(lambda name: _letters(name) in _SHORTEST_BONDS, names)
+    guesses = set(zip(names[doubtful].tolist(), elements[doubtful].tolist(), strict=True))
+    if listed := [f"{found} for {name}" for name, found in sorted(guesses) if len(found) == 1]:
+        warn(f"{source}: elements are guessed from names and bonds: {', '.join(listed):.200}")
 
 
 def _letters(name: str) -> str:

@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import itertools
+import math
 import pickle
 import warnings
 from collections.abc import Callable, Iterator
@@ -15,15 +17,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distpairs.base.errors import InputError, import_extra
-from distpairs.io import text_frames, xyz
+from distpairs.io import pdb, text_frames, xyz
 from distpairs.io.paths import open_text, reading, require_file
 
 SUFFIXES = "xtc trr tng gro dcd nc ncdf netcdf trj mdcrd crd h5md gsd data lammpstrj lammpsdump"
-_FORMATS = {"netcdf": "NCDF", "lammpstrj": "LAMMPSDUMP", "lmp": "DATA"}  # that MDAnalysis lacks
+_FORMATS = {"netcdf": "NCDF", "lammpstrj": "LAMMPSDUMP", "lmp": "DATA", "ent": "PDB"}
 LAST_DCD_OF_ANGLES = 25  # CHARMM's version. Other programs claim to be 24
 HASHED_PIECES, PIECE_BYTES = 256, 1 << 20
 
-Read = Callable[[int], tuple[np.ndarray, np.ndarray | None]]  # a frame's positions, and its cell
+ReadFrame = Callable[[int], tuple[np.ndarray, np.ndarray | None]]  # its positions and cell
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Part:
     name: str
     frames: int
     atoms: int
-    reader: Callable[[], AbstractContextManager[Read]]
+    reader: Callable[[], AbstractContextManager[ReadFrame]]
     digest: Callable[[], bytes]
     periodic: tuple[bool, ...] = (True,) * 3  # along each vector of its cell
     is_in_memory: bool = False  # and then it is the only part, and any threads may read it
@@ -74,15 +76,15 @@ def is_trajectory(path: Path) -> bool:
     return suffix_of(path) in SUFFIXES.split() or format_of(path) == "LAMMPSDUMP"
 
 
-def xyz_part(path: Path, periodic: bool | None) -> tuple[Part, np.ndarray]:
-    """Also returns the species."""
+def xyz_part(path: Path) -> tuple[Part, np.ndarray]:
+    """Also returns the atoms' names."""
     with reading(path):
         require_file(path)
         if not (places := xyz.places_in(path)):
             raise InputError(f"{path} has no atoms")
-        species = next(xyz.read_xyz(path, periodic)).species
-    reader = partial(_xyz_reader, path, np.array(places), species, periodic)
-    return Part(str(path), len(places), len(species), reader, partial(_digest, [path])), species
+        names = (first := next(xyz.read_xyz(path))).columns["names"]
+    reader, digest = partial(_xyz_reader, path, np.array(places), names), partial(_digest, [path])
+    return Part(str(path), len(places), len(names), reader, digest, first.periodic), names
 
 
 def as_file(frame: text_frames.TextFrame) -> Any:
@@ -91,9 +93,9 @@ def as_file(frame: text_frames.TextFrame) -> Any:
 
 def file_part(path: Path, atoms: int | None, universe: Any = None) -> Part:
     """Some formats must be told the number of atoms. A dump's types are held to the Universe's."""
-    readers = mdanalysis().coordinates.core
     if (form := format_of(path)) in text_frames.FORMATS:
         return _text_part(path, form, _Types.of(universe) if form == "LAMMPSDUMP" else None)
+    readers = mdanalysis().coordinates.core
     with opening(path, " as a trajectory"):
         if atoms is None and form in ("TRJ", "MDCRD", "CRDBOX"):
             raise InputError(f"{path} does not say how many atoms it has: give a topology")
@@ -167,17 +169,26 @@ def _part(name: str, reader: Any, open_reader: Callable[[], Any], is_torn: bool 
 
 def _has_more(reader: Any) -> bool:
     """Whether the start of another frame follows the last, which MDAnalysis does not report."""
-    match type(reader).__name__:
-        case "XTCReader" | "TRRReader":
-            end = reader._xdr._bytes_tell()
-        case "DCDReader":
-            file = reader._file
-            end = file._header_size + file._firstframesize + (len(reader) - 1) * file._framesize
-        case "DumpReader":
-            return bool(reader._file.read().strip())
-        case _:
-            return False
-    return end < Path(reader.filename).stat().st_size
+    if reader.format in ("XTC", "TRR"):
+        files = mdanalysis().lib.formats.libmdaxdr
+        with getattr(files, f"{reader.format}File")(str(reader.filename)) as file:
+            file.seek(len(reader) - 1)
+            try:
+                file.read()
+                return next(file, None) is not None
+            except OSError:
+                return True
+    return reader.format == "DCD" and not _ends_with_record(Path(reader.filename))
+
+
+def _ends_with_record(path: Path) -> bool:
+    """Fortran writes the length of a record before it and after it."""
+    data = np.memmap(path, np.uint8, "r")
+    for size, order in itertools.product((4, 8), "<>"):
+        start = len(data) - 2 * size - (length := int(data[-size:].view(f"{order}u{size}")[0]))
+        if length and start >= 0 and (data[start : start + size] == data[-size:]).all():
+            return True
+    return False
 
 
 def _pickled(reader: Any) -> bytes:
@@ -208,8 +219,11 @@ def _torn_netcdf(path: Path) -> int | None:
     with path.open("rb") as header:
         stated = int.from_bytes(header.read(8)[4:], "big")
     with _Recounted(path, 0) as file, netcdf_file(file, mmap=True) as empty:
+        size = sum(
+            v.itemsize() * math.prod(v.shape[1:]) for v in empty.variables.values() if v.isrec
+        )
         # Frames follow the header and a few short arrays.
-        whole = (path.stat().st_size - file.tell()) // max(empty._recsize, 1)
+        whole = (path.stat().st_size - file.tell()) // max(size, 1)
     for frames in range(min(stated, whole), 0, -1):
         with suppress(ValueError), _Recounted(path, frames) as file:
             netcdf_file(file, mmap=True).close()
@@ -224,7 +238,7 @@ def _netcdf_reader(path: Path, frames: int) -> Any:
 
 
 @contextmanager
-def _mdanalysis_reader(open_reader: Callable[[], Any]) -> Iterator[Read]:
+def _mdanalysis_reader(open_reader: Callable[[], Any]) -> Iterator[ReadFrame]:
     latest = -2
 
     def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
@@ -254,13 +268,18 @@ def _stored_cell(reader: Any) -> Callable[[Any, int], np.ndarray | None] | None:
 
 
 def _charmm_cell(reader: Any, frame: int) -> np.ndarray | None:
-    reader._file.seek(frame)
-    symmetric = reader._file.read().unitcell[[[0, 1, 3], [1, 2, 4], [3, 4, 5]]]
+    with mdanalysis().lib.formats.libdcd.DCDFile(str(reader.filename)) as file:
+        file.seek(frame)
+        symmetric = file.read().unitcell[[[0, 1, 3], [1, 2, 4], [3, 4, 5]]]
     return xyz.without_rounding(symmetric) if symmetric.any() else None
 
 
 def _h5md_cell(reader: Any, frame: int) -> np.ndarray | None:
-    cell, edges = cell_of(reader.ts.dimensions), reader._particle_group["box/edges/value"][frame]
+    import h5py
+
+    with h5py.File(reader.filename) as file:
+        edges = next(iter(file["particles"].values()))["box/edges/value"][frame]
+    cell = cell_of(reader.ts.dimensions)
     if cell is None or edges.ndim == 1 or not np.triu(edges, 1).any():
         return cell
     return edges.astype(float) * (cell[0, 0] / np.linalg.norm(edges[0]))  # in Å
@@ -293,14 +312,16 @@ def _text_part(path: Path, form: str, types: _Types | None) -> Part:
     with reading(path):
         require_file(path)
         first = text_frames.first_frame(path, form)
-        starts = np.array(text_frames.starts_in(path, form, first))
+        starts = np.array([start for start, _ in text_frames.frames_in(path, form)])
     reader = partial(_text_reader, path.absolute(), form, starts, types)
     digest = partial(_digest, [path])
     return Part(str(path), len(starts), len(first.rows), reader, digest, first.periodic)
 
 
 @contextmanager
-def _text_reader(path: Path, form: str, starts: np.ndarray, types: _Types | None) -> Iterator[Read]:
+def _text_reader(
+    path: Path, form: str, starts: np.ndarray, types: _Types | None
+) -> Iterator[ReadFrame]:
     def read(number: int) -> tuple[np.ndarray, np.ndarray | None]:
         if stream.tell() != starts[number]:  # or gzip would start again
             stream.seek(int(starts[number]))
@@ -308,6 +329,10 @@ def _text_reader(path: Path, form: str, starts: np.ndarray, types: _Types | None
             raise EOFError("the file has been cut short")
         if (atoms := len(frame.rows)) != len(first.rows):
             raise InputError(f"it has {atoms:,} atoms, and the first has {len(first.rows):,}")
+        if form == "PDB":  # in single precision, as a Universe of the file has them
+            stated = pdb.dimensions_of(frame.above)
+            cell = None if stated is None else cell_of(stated.astype(np.float32))
+            return pdb.positions_of(frame.rows).astype(np.float32), cell
         with kind(as_file(frame), n_atoms=atoms, dt=1) as reader:
             positions, cell = reader.ts.positions, cell_of(reader.ts.dimensions)
         positions = types.kept(frame, positions) if types else positions
@@ -320,16 +345,14 @@ def _text_reader(path: Path, form: str, starts: np.ndarray, types: _Types | None
 
 
 @contextmanager
-def _xyz_reader(
-    path: Path, places: np.ndarray, species: np.ndarray, periodic: bool | None
-) -> Iterator[Read]:
+def _xyz_reader(path: Path, places: np.ndarray, names: np.ndarray) -> Iterator[ReadFrame]:
     def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
-        found = xyz.frame_at(path, stream, xyz.Place(*places[frame].tolist()), periodic)
-        if not np.array_equal(found.species, species):
+        found = xyz.frame_at(path, stream, xyz.Place(*places[frame].tolist()))
+        if not np.array_equal(found.columns["names"], names):
             raise InputError("its atoms are not those of the first frame, in the same order")
-        if found.occupancies is not None and (found.occupancies != 1).any():
+        if np.any(found.columns.get("occupancies", 1) != 1):
             raise InputError("it has occupancies, which a trajectory cannot take")
-        return found.positions, found.box
+        return found.positions, found.cell
 
     with open_text(path) as stream:
         yield read

@@ -1,12 +1,11 @@
-"""Frames of GRO files, PDB files and LAMMPS dumps, cut out and mended for MDAnalysis.
+"""Cuts GRO files, PDB files and LAMMPS dumps into frames.
 
-Alone, it reads only the first frame of a GRO file, no PDB frames that END divides, and no dump that
-states its units or times.
+Alone, MDAnalysis reads only the first frame of a GRO file, and no dump that states its units.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.units import ANGSTROMS
+from distpairs.io import pdb
 from distpairs.io.paths import open_text, require_text
 from distpairs.io.xyz import warn_of_torn_frame
 
@@ -35,32 +35,34 @@ class TextFrame(NamedTuple):
 
 def frame_at(stream: TextIO, form: str, first: TextFrame | None = None) -> TextFrame | None:
     """The next frame, with what only the `first` states. A torn one raises EOFError."""
-    return FORMATS[form](iter(stream.readline, ""), first)
+    return FORMATS[form](stream, first)
+
+
+def frames_in(path: Path, form: str) -> Iterator[tuple[int, TextFrame]]:
+    """The whole frames, and where each starts."""
+    first = None
+    with open_text(path) as stream:
+        require_text(path, stream.read(100))
+        stream.seek(0)
+        for number in count():
+            start = stream.tell()
+            try:
+                frame = frame_at(stream, form, first)
+            except InputError as error:
+                raise InputError(f"{path}, frame {number + 1}: {error}") from None
+            except EOFError:
+                return warn_of_torn_frame(path, number) if number else None
+            if frame is None:
+                return None
+            first = first or frame
+            yield start, frame
+    return None
 
 
 def first_frame(path: Path, form: str) -> TextFrame:
-    with open_text(path) as stream, suppress(EOFError):
-        require_text(path, stream.read(100))
-        stream.seek(0)
-        with _naming(path, 0):
-            if frame := frame_at(stream, form):
-                return frame
+    for _, frame in frames_in(path, form):
+        return frame
     raise InputError(f"{path} has no whole frame")
-
-
-def starts_in(path: Path, form: str, first: TextFrame) -> list[int]:
-    """Of the whole frames."""
-    starts = [0]
-    with open_text(path) as stream:
-        try:
-            while True:
-                with _naming(path, len(starts) - 1):
-                    if not frame_at(stream, form, first if starts[1:] else None):
-                        break
-                starts.append(stream.tell())
-        except EOFError:
-            warn_of_torn_frame(path, len(starts) - 1)
-    return starts[:-1]
 
 
 def places_of_types(frame: TextFrame, known: Mapping[str, np.ndarray]) -> np.ndarray | None:
@@ -84,16 +86,8 @@ def places_of_types(frame: TextFrame, known: Mapping[str, np.ndarray]) -> np.nda
     return order
 
 
-@contextmanager
-def _naming(path: Path, frame: int) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}, frame {frame + 1}: {error}") from None
-
-
-def _take(lines: Iterator[str], count: int) -> list[str]:
-    if len(taken := list(islice(lines, count))) < count:
+def _take(lines: Iterator[str], size: int) -> list[str]:
+    if len(taken := list(islice(lines, size))) < size:
         raise EOFError
     return taken
 
@@ -106,7 +100,8 @@ def _count(line: str) -> int:
     return int(line)
 
 
-def _gro(lines: Iterator[str], first: TextFrame | None) -> TextFrame | None:
+def _gro(stream: TextIO, first: TextFrame | None) -> TextFrame | None:
+    lines = iter(stream.readline, "")
     above = list(islice(lines, 2))
     if not "".join(above).strip() and not any(map(str.strip, lines)):
         return None
@@ -116,24 +111,46 @@ def _gro(lines: Iterator[str], first: TextFrame | None) -> TextFrame | None:
     return TextFrame(above, rows, [box])
 
 
-def _pdb(lines: Iterator[str], first: TextFrame | None) -> TextFrame | None:
-    cell, rows = first.above if first else [], list[str]()
-    for line in lines:
-        if line.startswith(("ATOM", "HETATM")):
-            rows.append(line)
-        elif line.startswith("CRYST1"):
-            cell = [line]
-        elif line.startswith("MODEL") and rows:
-            raise InputError("it has no ENDMDL before the next MODEL")
-        elif line.startswith("END") and rows:
-            return TextFrame(cell, rows, [])
-    if rows and first and (len(rows) < len(first.rows) or len(rows[-1].rstrip()) < 54):
+def _pdb(stream: TextIO, first: TextFrame | None) -> TextFrame | None:
+    """Programs write END after each frame, or after each chain. `below` has one for each part."""
+    frame = _pdb_part(stream, first)
+    while frame.below and not frame.below[-1].upper().startswith("ENDMDL"):
+        if first and len(frame.below) >= len(first.below):
+            break
+        end, more = stream.tell(), _pdb_part(stream, first or frame)
+        if not (more.rows and (first or pdb.is_more_of(frame.rows, more.rows))):
+            stream.seek(end)
+            break
+        frame = TextFrame(frame.above, frame.rows + more.rows, frame.below + (more.below or [""]))
+    if first and frame.rows and not frame.below and len(frame.rows) < len(first.rows):
         raise EOFError
-    return TextFrame(cell, rows, []) if rows else None
+    return frame if frame.rows else None
 
 
-def _dump(lines: Iterator[str], first: TextFrame | None) -> TextFrame | None:
-    angstroms = first.angstroms if first else 1.0
+def _pdb_part(stream: TextIO, first: TextFrame | None) -> TextFrame:
+    cell, rows = first.above if first else [], list[str]()
+    for line in iter(stream.readline, ""):
+        try:
+            if pdb.is_atom(line):
+                if first and len(line) < 54 and not line.endswith("\n"):
+                    return TextFrame(cell, rows or [line], [])
+                rows.append(pdb.mended(line))
+                continue
+        except InputError as error:
+            stream.seek(0)
+            number = next(k for k, own in enumerate(stream, 1) if own == line)
+            raise InputError(f"line {number}: {error}") from None
+        if (record := line[:6].upper()) == "CRYST1":
+            cell = [line]
+        elif record.startswith("MODEL") and rows:
+            raise InputError("it has no ENDMDL before the next MODEL")
+        elif re.match(r"END(MDL|\b)", record) and rows:
+            return TextFrame(cell, rows, [line])
+    return TextFrame(cell, rows, [])
+
+
+def _dump(stream: TextIO, first: TextFrame | None) -> TextFrame | None:
+    lines, angstroms = iter(stream.readline, ""), first.angstroms if first else 1.0
     if (item := next(filter(str.strip, lines), None)) is None:
         return None
     while item.split() in (["ITEM:", "UNITS"], ["ITEM:", "TIME"]):
@@ -153,9 +170,8 @@ def _dump(lines: Iterator[str], first: TextFrame | None) -> TextFrame | None:
     return TextFrame(above, rows, [], angstroms, periodic)
 
 
-FORMATS: dict[str, Callable[[Iterator[str], TextFrame | None], TextFrame | None]] = {
+FORMATS: dict[str, Callable[[TextIO, TextFrame | None], TextFrame | None]] = {
     "GRO": _gro,
     "PDB": _pdb,
-    "ENT": _pdb,
     "LAMMPSDUMP": _dump,
 }

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -10,17 +11,24 @@ from typing import Any, Literal
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
-from distpairs.io import elements, text_frames
+from distpairs.io import elements, pdb, text_frames
 from distpairs.io.frame_files import as_file, format_of, mdanalysis, opening
+from distpairs.io.paths import open_text
+from distpairs.pairs.box import vectors_of
 
 By = Literal["element", "name", "type", "resname", "none"]
 
 MASS_TOLERANCE = 0.015  # less than lies between nitrogen and a united CH₂
+_OF_RESIDUES = "resids", "resnames", "icodes", "chainIDs", "segids"  # a change starts another
 _BY_PLACE = re.compile(r"\b(around|(sph|cy|iso)(layer|zone)|point|prop\b[^()]*?\b[xyz])\b")
 
 
-def read_topology(path: Path) -> Any:
-    """As a Universe, with no frames."""
+def read_topology(path: Path) -> dict[str, Any]:
+    """Fields of a Topology: the columns of a PDB file, or else a Universe with no frames."""
+    if format_of(path) == "PDB":
+        with opening(path, " as a topology"), open_text(path) as lines:
+            columns = pdb.columns_of(text_frames.first_frame(path, "PDB").rows)
+            return {"columns": columns, "listed_bonds": pdb.bonds_in(lines, columns["ids"])}
     library = mdanalysis()
     with opening(path, " as a topology"):
         try:
@@ -34,25 +42,29 @@ def read_topology(path: Path) -> Any:
         with parser(
             as_file(text_frames.first_frame(path, form)) if is_dump else str(path)
         ) as opened:
-            return library.Universe(opened.parse(), to_guess=())
+            return {"universe": library.Universe(opened.parse(), to_guess=())}
 
 
 @dataclass
 class Topology:
-    """It has a Universe, or else one species for each atom, or neither."""
+    """It has a Universe, or else columns, or neither.
+
+    A column "species" is taken as it is. "names" alone, as of an XYZ file, may be such as OW.
+    """
 
     name: str
     positions: np.ndarray  # in the first frame
     box: np.ndarray | None
+    columns: pdb.Columns = field(default_factory=dict)
+    listed_bonds: np.ndarray | None = None  # among the columns' atoms
     universe: Any = None
-    species: np.ndarray | None = None
-    is_bare: bool = False  # the species are a file's, and may be names such as OW
     group: np.ndarray | None = None  # the atoms that were given, if not all
     is_ours: bool = True  # so that the Universe may be changed
+    kept: Sequence[str] = ()  # names whose elements the user gives
 
     @property
     def is_blank(self) -> bool:
-        return self.universe is None and self.species is None
+        return self.universe is None and not self.columns
 
     def select(self, choice: Any, option: str = "select") -> np.ndarray:
         """The rising numbers of atoms: by MDAnalysis's words, an AtomGroup, numbers or a mask."""
@@ -71,42 +83,33 @@ class Topology:
         return np.unique(rows)
 
     def labels(self, by: By, *selections: np.ndarray) -> np.ndarray:
-        """Of all atoms. Guesses among the selected are reported; a site's element is VIRTUAL."""
+        """Of all atoms. Guesses among the selected are noted; a site's element is VIRTUAL."""
         if by == "none" or (by == "element" and self.is_blank):
             return np.full(len(self.positions), "all")
         if by == "element":
-            given, found, origin = self._elements
-            rows = np.unique(np.concatenate(selections))
-            rows = rows[given[rows] != ""]
-            if origin == "types":
-                warn(f"{self.name} tells no elements, so its atoms are labelled by their types")
-            else:
-                self._report(given[rows], found[rows], origin)
+            found, by_bonds = self._elements
+            if len(rows := np.intersect1d(by_bonds, np.concatenate(selections))):
+                elements.note_guesses(self.name, self._column("names", "")[rows], found[rows])
             return found
-        if self.universe is None and self.species is not None and by != "resname":
-            return self.species
+        if self.columns and "resnames" not in self.columns and by != "resname":
+            return self.columns["species" if "species" in self.columns else "names"]
+        if self.columns and by == "type":
+            return self._elements[0]
         return self._column(f"{by}s", f"by {by}")
-
-    def _report(self, given: np.ndarray, found: np.ndarray, origin: str) -> None:
-        distinct = np.unique(found).tolist()
-        symbols = mdanalysis().guesser.tables.SYMB2Z if self.universe else distinct
-        unknown = [name for name in distinct if name not in (*symbols, "D", elements.VIRTUAL)]
-        is_guess = ~np.isin(found, unknown) & (found != given)
-        elements.report_guesses(self.name, given[is_guess], found[is_guess], origin)
-        if unknown:
-            warn(
-                f"{self.name}: {', '.join(unknown):.60} are no elements, and stay as labels. In "
-                "a coarse-grained model, no name tells an element"
-            )
 
     def residues(self) -> np.ndarray:
         """A number for each atom."""
-        if self.universe is None or len(self.universe.residues) == 1:
+        found = (
+            self._runs(*_OF_RESIDUES) if self.universe is None else self.universe.atoms.resindices
+        )
+        if not found.any():
             raise InputError(f"{self.name} has no residues to exclude: give a topology that has")
-        return self.universe.atoms.resindices
+        return found
 
     def any_bonds(self) -> np.ndarray:
         """[bond, 2]"""
+        if self.listed_bonds is not None:
+            return self.listed_bonds
         bonds: Any = getattr(self.universe, "bonds", ())
         return np.array(bonds.indices if len(bonds) else [], int).reshape(-1, 2)
 
@@ -124,24 +127,48 @@ class Topology:
         return column
 
     def optional(self, name: str) -> np.ndarray | None:
-        values = getattr(getattr(self.universe, "atoms", None), name, None)
-        return None if values is None else values.astype(str if values.dtype == object else float)
+        values = getattr(getattr(self.universe, "atoms", None), name, self.columns.get(name))
+        return values.astype(str) if values is not None and values.dtype == object else values
+
+    def _runs(self, *names: str) -> np.ndarray:
+        """For each atom, how often any of these columns has changed above it."""
+        changes = np.zeros(len(self.positions), bool)
+        for column in (self.columns[name] for name in names if name in self.columns):
+            changes[1:] |= column[1:] != column[:-1]
+        return np.cumsum(changes)
+
+    def _as_universe(self) -> Any:
+        """Of the columns, for MDAnalysis's language of selections."""
+        residues, segments = self._runs(*_OF_RESIDUES), self._runs("segids")
+        firsts, of_segments = (
+            np.unique(runs, return_index=True)[1] for runs in (residues, segments)
+        )
+        universe = mdanalysis().Universe.empty(
+            len(residues),
+            len(firsts),
+            len(of_segments),
+            atom_resindex=residues,
+            residue_segindex=segments[firsts],
+        )
+        places = dict.fromkeys([*_OF_RESIDUES, "resnums"], firsts) | {"segids": of_segments}
+        aliases = {"species": "names", "resids": "resnums"}
+        columns = self.columns | {aliases[k]: v for k, v in self.columns.items() if k in aliases}
+        for name in columns.keys() - {"species", "elements", "alignments", "subchains"}:
+            rows = slice(None) if name == "chainIDs" else places.get(name, slice(None))
+            universe.add_TopologyAttr(name, columns[name][rows])
+        if self.listed_bonds is not None:
+            universe.add_TopologyAttr("bonds", self.listed_bonds.tolist())
+        return universe
 
     def _described(self, words: str, option: str) -> np.ndarray:
-        library, universe = mdanalysis(), self.universe
-        if universe is None:
-            universe = library.Universe.empty(len(self.positions))
-            if self.species is not None:
-                universe.add_TopologyAttr("names", self.species)
+        library, universe = mdanalysis(), self.universe or self._as_universe()
         if self.is_ours:
-            cell = (
-                None if self.box is None else np.diag(self.box) if self.box.ndim == 1 else self.box
-            )
-            sides = None if cell is None else library.lib.mdamath.triclinic_box(*cell)
+            box = self.box
+            sides = None if box is None else library.lib.mdamath.triclinic_box(*vectors_of(box))
             universe.load_new(self.positions.astype(np.float32)[None], dimensions=sides)
             for word in ("element", "type") if hasattr(universe.atoms, "names") else ():
                 if word in words and not hasattr(universe.atoms, f"{word}s"):
-                    universe.add_TopologyAttr(f"{word}s", self._elements[1])
+                    universe.add_TopologyAttr(f"{word}s", self._elements[0])
         # The first selection lies within a given group. The other need not.
         among = universe.atoms[self.select(None)] if option == "select" else universe.atoms
         try:
@@ -154,53 +181,39 @@ class Topology:
         return rows
 
     @cached_property
-    def _elements(self) -> tuple[np.ndarray, np.ndarray, str]:
-        """What each was guessed from, or "" if it was not; the elements; and what those are."""
+    def _elements(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of each atom, and the rows where its bonds had a say. What tells no element stays."""
         sides = self.box if self.box is not None and self.box.ndim == 1 else None
-        if self.universe is None:
-            assert self.species is not None
-            found = self.species
-            if self.is_bare:
-                found = elements.of_bare_names(self.species, self.positions, sides, ())
-            return np.where(found == self.species, "", self.species), found, "names"
+        if "species" in self.columns:
+            return self.columns["species"], np.empty(0, int)
+        if self.columns and "resnames" not in self.columns:
+            found = elements.of_bare_names(self.columns["names"], self.positions, sides, self.kept)
+            return found, np.flatnonzero(found != self.columns["names"])
 
         blank = np.full(len(self.positions), "")
         stated, masses, names = map(self.optional, ["elements", "masses", "names"])
-        stated = blank if stated is None else np.char.capitalize(stated)
-        if (stated != "").all():
-            return blank, stated, "names"
+        found = (blank if stated is None else np.char.capitalize(stated)).astype("U8")
+        if not len(rows := np.flatnonzero(found == "")):
+            return found, rows
         weighed = blank if masses is None else _by_mass(masses)
-        if names is not None:
-            found = self._by_names(names, weighed, sides, stated == "")
-            return np.where(stated == "", names, ""), np.where(stated == "", found, stated), "names"
-        types, found = self._column("types", "by element"), np.where(stated == "", weighed, stated)
-        if (found == "").all():
-            return blank, types, "types"
-        guessed = np.where(stated == "", np.char.add("type ", types), "")
-        return guessed, np.where(found == "", types, found), "masses"
+        if names is None:
+            found, types = (
+                np.where(found == "", weighed, found),
+                self._column("types", "by element"),
+            )
+            return np.where(found == "", types, found), rows[:0]
 
-    def _by_names(
-        self, names: np.ndarray, weighed: np.ndarray, sides: np.ndarray | None, wanted: np.ndarray
-    ) -> np.ndarray:
-        """A name that tells no element stays."""
-        residues, in_polymer = self.optional("resnames"), np.zeros(len(names), bool)
-        if residues is None:
-            residues = np.full(len(names), "")
-        else:
-            in_polymer[self.universe.select_atoms("protein or nucleic").ix] = True
-        keys = np.rec.fromarrays([names, residues, weighed])
-        _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-        symbols = mdanalysis().guesser.tables.SYMB2Z
-        by_kind = [
-            elements.in_topology(names[k], residues[k], weighed[k], in_polymer[k], symbols)
-            for k in firsts
-        ]
-        found = np.array([element or "" for element in by_kind], "U8")[kinds]
-        for name in np.unique(names[wanted & (found == "")]):
-            chosen = np.flatnonzero((names == name) & (found == ""))
-            bonded = elements.by_bonds(name, chosen, self.positions, sides)
-            found[chosen] = np.where(bonded == "", name, bonded)
-        return found
+        residues, alignments = map(self.optional, ["resnames", "alignments"])
+        clues = (blank if one is None else one for one in (names, residues, weighed, alignments))
+        keys = list(zip(*(clue[rows].tolist() for clue in clues), strict=True))
+        kept = set(self.kept) - set(elements.SYMBOLS)
+        by_key = {k: k[0] if k[0].capitalize() in kept else elements.by_name(*k) for k in set(keys)}
+        found[rows] = [by_key[key] for key in keys]
+        rows = np.flatnonzero(found == "")
+        for name in np.unique(names[rows]):
+            chosen = rows[names[rows] == name]
+            found[chosen] = elements.by_bonds(name, chosen, self.positions, sides)
+        return found, rows
 
 
 def atoms_of(group: Any) -> np.ndarray:
@@ -216,7 +229,7 @@ def _by_mass(masses: np.ndarray) -> np.ndarray:
     """The element of each, or "". A mass of just 1 is a default, or in reduced units."""
     tables = mdanalysis().guesser.tables
     known = {name.capitalize(): mass for name, mass in tables.masses.items()}
-    known = {name: mass for name, mass in known.items() if name in tables.SYMB2Z}
+    known = {name: mass for name, mass in known.items() if name in elements.SYMBOLS}
     distinct, kinds = np.unique(masses, return_inverse=True)
     gaps = np.abs(distinct[:, None] - list(known.values()))
     is_near = (gaps.min(axis=1) < MASS_TOLERANCE) & (distinct != 1)

@@ -16,12 +16,12 @@ import numpy as np
 from distpairs.base.errors import InputError
 from distpairs.base.units import in_unit
 from distpairs.io import frame_files
-from distpairs.io.frame_files import Part, Read, cell_of
+from distpairs.io.frame_files import Part, ReadFrame, cell_of
 from distpairs.io.topologies import Topology, atoms_of, read_topology
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import real_array, require_finite
 
-_NO_ATOMS = "xtc trr tng dcd nc ncdf netcdf trj mdcrd h5md"  # formats that hold only positions
+_NO_TOPOLOGY = "xtc trr tng dcd nc ncdf netcdf trj mdcrd h5md xyz extxyz"
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Trajectory:
         return digest.hexdigest()
 
     @contextmanager
-    def reader(self) -> Iterator[Read]:
+    def reader(self) -> Iterator[ReadFrame]:
         """It gives checked boxes, and positions that the next frame may overwrite."""
-        opened, lock = dict[int, Read](), Lock()
+        opened, lock = dict[int, ReadFrame](), Lock()
 
         def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
             part, own = self._place(frame)
@@ -113,16 +113,16 @@ def open_trajectory(
     """
     about: dict[str, Any] = {}  # the fields of the Topology
     if isinstance(topology, Path):
-        about = {"name": str(topology), "universe": read_topology(topology)}
+        about = {"name": str(topology), **read_topology(topology)}
     elif hasattr(topology, "universe"):
         about = {"name": "the Universe", "universe": topology.universe, "is_ours": False}
     elif topology is not None:
-        about = {"name": "the labels", "species": np.asarray(topology)}
+        about = {"name": "the labels", "columns": {"species": np.asarray(topology)}}
 
     if hasattr(given, "universe"):
         parts, own = _of_universe(given)
     elif isinstance(given, list) and given and isinstance(given[0], Path):
-        parts, own = _of_files(given, about, periodic=False if free or box is not None else None)
+        parts, own = _of_files(given, about)
     else:
         parts, own = _in_memory(given)
     about = about | {"group": own.get("group")} if about else own
@@ -148,7 +148,7 @@ def open_trajectory(
 def _atom_count(about: dict[str, Any]) -> int | None:
     if "universe" in about:
         return len(about["universe"].atoms)
-    return None if about.get("species") is None else np.size(about["species"])
+    return next(map(np.size, about.get("columns", {}).values()), None)
 
 
 def _of_universe(given: Any) -> tuple[list[Part], dict[str, Any]]:
@@ -164,21 +164,16 @@ def _of_universe(given: Any) -> tuple[list[Part], dict[str, Any]]:
     return [_memory_part(positions, list(map(cell_of, reader.dimensions_array)))], about
 
 
-def _of_files(
-    paths: list[Path], about: dict[str, Any], periodic: bool | None
-) -> tuple[list[Part], dict[str, Any]]:
+def _of_files(paths: list[Path], about: dict[str, Any]) -> tuple[list[Part], dict[str, Any]]:
     own: dict[str, Any] = {"name": str(first := paths[0])}
-    if not (
-        about or frame_files.is_xyz(first) or frame_files.suffix_of(first) in _NO_ATOMS.split()
-    ):
-        own["universe"] = read_topology(first)
+    if not (about or frame_files.suffix_of(first) in _NO_TOPOLOGY.split()):
+        own |= read_topology(first)
     parts, known = [], about or own
     for path in paths:
         if frame_files.is_xyz(path):
-            part, species = frame_files.xyz_part(path, periodic)
-            if not np.array_equal(own.setdefault("species", species), species):
+            part, names = frame_files.xyz_part(path)
+            if not np.array_equal(own.setdefault("columns", {"names": names})["names"], names):
                 raise InputError(f"the atoms of {path} are not those of {first}")
-            own["is_bare"] = True
         else:
             part = frame_files.file_part(path, _atom_count(known), known.get("universe"))
         parts.append(part)
@@ -197,7 +192,7 @@ def _in_memory(given: Any) -> tuple[list[Part], dict[str, Any]]:
             if not np.array_equal(own, species[0]):
                 raise InputError(f"the atoms of frame {number} are not those of the first frame")
         part = _memory_part([frame.positions for frame in given], cells)
-        return [replace(part, periodic=periodic[0])], about | {"species": species[0]}
+        return [replace(part, periodic=periodic[0])], about | {"columns": {"species": species[0]}}
     frames = [given] if len(given) and np.ndim(given[0]) == 1 else given
     return [_memory_part(frames, [None])], about
 

@@ -1,5 +1,6 @@
 """XYZ and extended XYZ files, of one frame or many."""
 
+import math
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -9,18 +10,21 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
+from distpairs.io.cells import find_dialect, is_row
 from distpairs.io.paths import open_text, require_text
-from distpairs.pairs.box import periodic_box
 
 _KEY = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
-_SEPARATORS = str.maketrans(",;", "  ")
+PERIODIC = (True,) * 3
 
 
-class XyzFrame(NamedTuple):
+class Frame(NamedTuple):
+    """As the reader of any format of structures gives it."""
+
     positions: np.ndarray
-    species: np.ndarray
-    occupancies: np.ndarray | None
-    box: np.ndarray | None
+    columns: dict[str, np.ndarray]  # for a `Topology`
+    cell: np.ndarray | None = None  # its vectors, unchecked
+    periodic: tuple[bool, ...] = (False,) * 3  # along each of those, if the file says so
+    is_measured: bool = False  # so that the cell is a crystal's, and no simulation's
 
 
 class Place(NamedTuple):
@@ -38,10 +42,9 @@ class _Lines(NamedTuple):
     rows: list[tuple[int, str]]
 
 
-def read_xyz(path: Path, periodic: bool | None) -> Iterator[XyzFrame]:
-    """With `periodic` None, a frame is periodic if it has a Lattice and pbc does not deny it."""
+def read_xyz(path: Path) -> Iterator[Frame]:
     with open_text(path) as stream:
-        yield from (_frame(path, lines, periodic) for lines in _frames(path, stream))
+        yield from (_frame(path, lines) for lines in _frames(path, stream))
 
 
 def places_in(path: Path) -> list[Place]:
@@ -50,10 +53,10 @@ def places_in(path: Path) -> list[Place]:
     return [Place(), *ends][:-1]
 
 
-def frame_at(path: Path, stream: TextIO, place: Place, periodic: bool | None) -> XyzFrame:
+def frame_at(path: Path, stream: TextIO, place: Place) -> Frame:
     if stream.tell() != place.offset:  # or gzip would start again
         stream.seek(place.offset)
-    return _frame(path, next(_frames(path, stream, place.line)), periodic)
+    return _frame(path, next(_frames(path, stream, place.line)))
 
 
 def warn_of_torn_frame(path: object, whole: int) -> None:
@@ -64,15 +67,15 @@ def _frames(path: Path, stream: TextIO, first_line: int = 1) -> Iterator[_Lines]
     lines, count, whole = enumerate(iter(stream.readline, ""), first_line), 0, 0
     for number, line in lines:
         require_text(path, line)
-        if not (words := line.split("#")[0].translate(_SEPARATORS).split()):
+        if not is_row(line):
             continue
-        if len(words) > 1 or not words[0].isdecimal():
+        if not (stated := re.fullmatch(r'[\s"]*(\d+)[\s",;|]*(#.*\n?)?', line)):
             raise InputError(
                 f"{path}, line {number}: expected the number of atoms in a frame, "
                 f"not {line.strip()!r:.60}"
                 + (f". Has the frame above more than {count}?" if count else "")
             )
-        count, comment = int(words[0]), next(lines, (0, ""))[1]
+        count, comment = int(stated[1]), next(lines, (0, ""))[1]
         rows = list(islice((row for row in lines if _is_row(row[1])), count))
         if whole and (len(rows) < count or (rows and _is_torn(rows))):
             return warn_of_torn_frame(path, whole)
@@ -96,42 +99,42 @@ def _is_torn(rows: list[tuple[int, str]]) -> bool:
 
 
 def _is_row(line: str) -> bool:
-    return line.lstrip(" \t\n,;")[:1] not in ("", "#")
+    return line.lstrip()[:1].isalnum() or is_row(line)  # the first test is the quicker
 
 
-def _frame(path: Path, lines: _Lines, periodic: bool | None) -> XyzFrame:
-    number, comment, rows = lines
-    keys = {key.lower(): "".join(value) for key, *value in _KEY.findall(comment)}
-    box = _box(keys, periodic, f"{path}, line {number + 1}")
-    columns = _columns(path, keys.get("properties") or "species:S:1:pos:R:3")
-    record = np.dtype([("species", "U8"), ("numbers", float, len(columns) - 1)])
-
-    def parse(lines: list[str]) -> np.ndarray:
-        if any("," in line or ";" in line for line in lines):
-            # Commas separate cells, unless something else does: then they are decimal marks.
-            cells = re.split(r"(?<![,\s])[\s;]+(?![,\s])", lines[0].strip())
-            marks = str.maketrans(",;", ". ") if len(cells) >= len(columns) else _SEPARATORS
-            lines = [line.translate(marks) for line in lines]
-        table = np.loadtxt(lines, record, usecols=columns, quotechar='"', ndmin=1)
-        if not np.isfinite(table["numbers"]).all():
-            raise ValueError
-        return table
-
+def _frame(path: Path, lines: _Lines) -> Frame:
+    keys = {key.lower(): "".join(value) for key, *value in _KEY.findall(lines.comment)}
+    places = _columns(path, keys.get("properties") or "species:S:1:pos:R:3")
+    record = np.dtype([("names", "U8"), ("numbers", float, len(places) - 1)])
     try:
-        table = parse([line for _, line in rows])
+        table = np.loadtxt([row for _, row in lines.rows], record, usecols=places, ndmin=1)
+        if not np.isfinite(table["numbers"]).all() or re.search('[",;|]', table["names"][0]):
+            raise ValueError
     except ValueError:
-        for number, line in rows:
-            try:
-                parse([line])
-            except ValueError:
-                raise InputError(
-                    f"{path}, line {number}: expected a species and three finite coordinates, "
-                    f"not {line.strip()!r:.80}"
-                ) from None
-        raise InputError(f"{path}: the rows from line {rows[0][0]} mix their separators") from None
-    numbers = table["numbers"]
-    occupancies = numbers[:, 3] if len(columns) > 4 else None
-    return XyzFrame(numbers[:, :3], table["species"], occupancies, box)
+        table = np.array(list(_by_cell(path, lines.rows, places)), record)
+    columns, numbers = {"names": table["names"]}, table["numbers"]
+    columns |= {"occupancies": numbers[:, 3]} if len(places) > 4 else {}
+    if "lattice" not in keys:
+        return Frame(numbers[:, :3], columns)
+    try:
+        cell = np.array(re.findall(r"[^\s,\[\]]+", keys["lattice"]), float).reshape(3, 3)
+    except ValueError:
+        raise InputError(f"{path}, line {lines.number + 1}: a Lattice is nine numbers") from None
+    periodic = tuple(flag[0] in "Tt1" for flag in re.findall(r"\w+", keys.get("pbc", "T T T")))
+    return Frame(numbers[:, :3], columns, without_rounding(cell), periodic)
+
+
+def _by_cell(path: Path, rows: list[tuple[int, str]], places: list[int]) -> Iterator[tuple]:
+    dialect = find_dialect([line for _, line in rows[:200]])
+    for number, line in rows:
+        cells = dialect.split(line)
+        values = [dialect.number(cells[k]) for k in places[1:] if k < len(cells)]
+        if len(cells) <= max(places) or not all(map(math.isfinite, values)):
+            raise InputError(
+                f"{path}, line {number}: expected a species and three finite coordinates, "
+                f"not {line.strip()!r:.80}"
+            )
+        yield cells[places[0]], values
 
 
 def _columns(path: Path, properties: str) -> list[int]:
@@ -146,34 +149,6 @@ def _columns(path: Path, properties: str) -> list[int]:
     return [species, *range(starts["pos"], starts["pos"] + 3), *occupancy]
 
 
-def _box(keys: dict[str, str], periodic: bool | None, where: str) -> np.ndarray | None:
-    if periodic is None:
-        flags = {flag[0] in "Tt1" for flag in re.findall(r"\w+", keys.get("pbc", "T"))}
-        if len(flags) > 1:
-            raise InputError(
-                f"{where}: pbc={keys['pbc']!r} is periodic along some axes only. Choose "
-                "--boundary periodic or --boundary free"
-            )
-        periodic = "lattice" in keys and True in flags
-    if not periodic:
-        return None
-    try:
-        vectors = np.array(re.findall(r"[^\s,\[\]]+", keys["lattice"]), float).reshape(3, 3)
-    except (KeyError, ValueError):
-        raise InputError(f'{where}: expected Lattice="…" with nine numbers, or --box') from None
-    return cell_as_box(vectors, where)
-
-
 def without_rounding(vectors: np.ndarray) -> np.ndarray:
     """Right angles leave 1e-17 in place of 0."""
     return np.where(np.abs(vectors) > 1e-9 * np.abs(vectors).max(), vectors, 0)
-
-
-def cell_as_box(vectors: np.ndarray, where: str) -> np.ndarray | None:
-    """A file's cell, with its vectors as rows."""
-    try:
-        return periodic_box(without_rounding(vectors))
-    except InputError as error:
-        raise InputError(
-            f"{where}: {error}. --boundary free takes the atoms as one particle"
-        ) from None

@@ -1,14 +1,12 @@
 """Atoms, as a caller or a file gives them."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from distpairs.base.errors import InputError, warn
 from distpairs.base.units import in_unit
-from distpairs.io import elements
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import point_set
 from distpairs.scattering.factors import parse_species
@@ -77,17 +75,9 @@ class NamedAtoms(Atoms):
         shares = np.ones(len(atoms)) if atoms.occupancies is None else atoms.occupancies
         return cls(atoms.positions, atoms.species, shares, *np.full((3, len(atoms)), ""))
 
-    @classmethod
-    def joined(cls, parts: Sequence["NamedAtoms"]) -> "NamedAtoms":
-        return cls(*map(np.concatenate, zip(*(part._columns for part in parts), strict=True)))
-
     def rows(self, chosen: np.ndarray) -> "NamedAtoms":
-        return NamedAtoms(*(column[chosen] for column in self._columns))
-
-    @property
-    def _columns(self) -> tuple[np.ndarray, ...]:
-        own = self.names, self.residues, self.altlocs
-        return self.positions, self.species, self.occupancies, *own
+        own = self.positions, self.species, self.occupancies, self.names, self.residues
+        return NamedAtoms(*(column[chosen] for column in (*own, self.altlocs)))
 
 
 def atomic_model(frames: Sequence[Atoms]) -> Scatterers:
@@ -119,20 +109,3 @@ def _groups(atoms: Atoms) -> Iterator[Group]:
         occupancies = atoms.occupancies[chosen]
         for amount in np.unique(occupancies[occupancies > 0]):
             yield Group(standard_name(str(name)), float(amount), positions[occupancies == amount])
-
-
-def with_elements(path: Path, frames: list[Atoms], kept: Sequence[str]) -> list[Atoms]:
-    """An XYZ file's frames, where it has names such as OW or CA for species, but those `kept`."""
-    names = species = None
-    for k, frame in enumerate(frames):
-        if names is None or species is None or not np.array_equal(frame.species, names):
-            names = frame.species
-            sides = frame.box if frame.box is not None and frame.box.ndim == 1 else None
-            species = elements.of_bare_names(names, frame.positions, sides, kept)
-        if (changed := species != names).any():
-            if not k:
-                elements.report_guesses(path, names[changed], species[changed])
-            real = species != elements.VIRTUAL
-            shares = None if frame.occupancies is None else frame.occupancies[real]
-            frames[k] = Atoms(frame.positions[real], species[real], shares, frame.box)
-    return frames

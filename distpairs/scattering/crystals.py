@@ -14,10 +14,12 @@ import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.io import elements
+from distpairs.io.paths import open_text, require_text
 from distpairs.scattering.atoms import Atoms
 from distpairs.scattering.factors import Species, parse_species
 from distpairs.scattering.shapes import Shape
 
+CARTESIAN = "_atom_site.Cartn_x"  # marks an mmCIF file
 MAX_ATOMS = 100_000_000
 ROUNDED, NEAR = 0.1, 0.4  # Å: images this close are one place, or one atom if they overfill it
 EXACT = 0.02  # Å: what rounding to four decimals may leave between the images of one place
@@ -76,7 +78,17 @@ class Crystal:
         return np.floor(fractions.min(axis=0) - 1e-9), np.floor(fractions.max(axis=0) + 1e-9) + 1
 
 
-def parse_cif(path: Path, text: str) -> gemmi.cif.Document:
+def structures_in(path: Path) -> list[gemmi.cif.Block]:
+    with open_text(path) as stream:
+        require_text(path, text := stream.read())
+    tags = CARTESIAN, "_atom_site_fract_x"
+    blocks = [block for block in _parsed(path, text) if any(map(block.find_values, tags))]
+    if not blocks:
+        raise InputError(f"{path} has no atoms: neither {' nor '.join(tags)}")
+    return blocks
+
+
+def _parsed(path: Path, text: str) -> gemmi.cif.Document:
     """With what common programs get wrong mended. The current dictionary's dots become _."""
     if not re.search(r"(?im)^\s*_atom_site\.Cartn_x", text):
         text = re.sub(r"(?m)^([ \t]*(?:loop_\s+)?_[\w-]+)\.", r"\1_", text)
@@ -122,7 +134,7 @@ def read_crystal(path: Path, block: gemmi.cif.Block, kept: Sequence[str]) -> Cry
             raise InputError(f"{path}: the site {site.label} lacks a coordinate")
 
     settings = _settings(path, block, small)
-    names = [species_name(site.element, site.charge, site.label) for site in sites]
+    names = [_species_name(site.element, site.charge, site.label) for site in sites]
     cells = {name: _expand(path, small.cell, sites, names, ops) for name, ops in settings.items()}
     crystal = _likeliest(path, block, cells)
     if not block.find_values("_atom_site_type_symbol"):
@@ -131,7 +143,7 @@ def read_crystal(path: Path, block: gemmi.cif.Block, kept: Sequence[str]) -> Cry
     return crystal
 
 
-def species_name(element: gemmi.Element, charge: int, label: str) -> str:
+def _species_name(element: gemmi.Element, charge: int, label: str) -> str:
     """An atom of no known element keeps its label, which `species` can then rename."""
     return str(Species(element.name, charge)) if element.atomic_number else label
 
@@ -304,7 +316,7 @@ def _with_guessed_elements(crystal: Crystal, labels: Sequence[str], kept: Sequen
     around = ((shifts + crystal.fractions) @ crystal.vectors).reshape(-1, 3)
     guessed = elements.of_bare_names(names, around, None, kept)
     changed = guessed != names
-    elements.report_guesses(crystal.source, names[changed], guessed[changed])
+    elements.note_guesses(crystal.source, names[changed], guessed[changed])
     species, real = np.where(changed, guessed, crystal.species), guessed != elements.VIRTUAL
     columns = crystal.fractions, species, crystal.occupancies, crystal.sites
     return Crystal(crystal.source, crystal.vectors, *(column[real] for column in columns))

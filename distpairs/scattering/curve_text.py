@@ -8,12 +8,11 @@ from itertools import groupby
 from pathlib import Path
 
 from distpairs.base.errors import InputError, warn
+from distpairs.io.cells import Dialect, find_dialect, is_row, is_value
 from distpairs.io.paths import open_text, reading, require_file, split_member
 from distpairs.io.tables import Table, open_table
+from distpairs.io.text import END_OF_FILE, SAMPLE_ROWS
 
-_NUMBER = re.compile(r"[-+−]?([.,]?\d.*|nan|inf(inity)?)", re.IGNORECASE)
-_COMMENT = re.compile(r'[\s",;|]*(#|%|!|//|$)')
-_UNDEFINED = re.compile(r"-?(1\.#(IND|QNAN)0*|nan\(ind\))")  # NaN, as Microsoft's C prints it
 LEAST_ROWS = 3  # fewer lines of numbers, below words, are settings
 MOST_SETTINGS = 10  # more such lines are a fault, for the table's reader to name
 
@@ -27,35 +26,37 @@ def open_curve(path: Path) -> Iterator[tuple[Table, str]]:
         with open_text(file) as stream:
             start = stream.read(4096)
             is_text = "\0" not in start and not start.startswith("SIMPLE  =")  # as FITS does
-            lines = (start + stream.read()).split("\n") if is_text else []
-    mended = _without_remarks(path, lines)
-    remarks = "\n".join(line for line in lines if not _cells(line))
-    with open_table(path, "\n".join(mended) if is_text else None) as table:
+            text = start + stream.read() if is_text else ""
+    lines = text.replace(END_OF_FILE, "").split("\n")
+    rows = {k: line for k, line in enumerate(lines) if is_row(line)}
+    dialect = find_dialect(list(rows.values())[:: len(rows) // SAMPLE_ROWS + 1])
+    numbers = {k: _numbers(dialect, line) for k, line in rows.items()}
+    remarks = "\n".join(line for k, line in enumerate(lines) if not numbers.get(k))
+    for k in _remarks_below_title(path, lines, numbers):
+        lines[k] = ""  # which keeps the numbers of the lines
+    with open_table(path, "\n".join(lines) if is_text else None) as table:
         yield table, remarks
 
 
-def _cells(line: str) -> list[str]:
+def _numbers(dialect: Dialect, line: str) -> list[float]:
     """Those of a line that may be a row: it starts with a number, and is not mostly words."""
-    line = line.partition(" #")[0].replace('"', "")
-    cells = re.split(r",?[\s;|]+,?", line.strip().strip(",;|"))
-    if len(cells) == 1 or any(cell.count(",") > 1 for cell in cells):
-        cells = re.split(r"[\s,]+", line.strip().strip(","))
-    words = sum(cell[:1].isalpha() and not _NUMBER.fullmatch(cell) for cell in cells)
-    return cells if _NUMBER.fullmatch(cells[0]) and 2 * words <= len(cells) else []
+    cells = [cell for cell in dialect.split(line) if cell] or [""]
+    words = sum(cell[:1].isalpha() and not is_value(cell) for cell in cells)
+    return (
+        list(map(dialect.number, cells)) if is_value(cells[0]) and 2 * words <= len(cells) else []
+    )
 
 
-def _without_remarks(path: Path, lines: list[str]) -> list[str]:
-    """Words between the rows, and all below them, become empty lines, which keeps the numbering."""
-    lines = [_UNDEFINED.sub("nan", line.replace("\x1a", "")) for line in lines]  # DOS's last byte
-    cells = {k: _cells(line) for k, line in enumerate(lines) if not _COMMENT.match(line)}
-    runs = [list(run) for is_row, run in groupby(cells, lambda k: bool(cells[k])) if is_row]
+def _remarks_below_title(path: Path, lines: list[str], cells: dict[int, list[float]]) -> list[int]:
+    """The lines of words between the rows, and all below them."""
+    runs = [list(run) for are_rows, run in groupby(cells, lambda k: bool(cells[k])) if are_rows]
     longest = max(runs, key=len, default=[])
     if len(longest) < 2:  # such as rows that start with a name
-        return lines
+        return []
     width = len(cells[longest[len(longest) // 2]])
 
     def rises(above: int, below: int) -> bool:
-        return _number(cells[below][0]) > _number(cells[above][0])
+        return cells[below][0] > cells[above][0]
 
     first, direction = longest, rises(longest[0], longest[-1])
     for run in (run for run in reversed(runs) if run < longest and len(cells[run[-1]]) == width):
@@ -91,22 +92,20 @@ def _without_remarks(path: Path, lines: list[str]) -> list[str]:
     if doubtful:
         k, more = doubtful[0], f" and {len(doubtful) - 1} more" * (len(doubtful) > 1)
         warn(f"{path}: line {k + 1}{more} left out, as no row: {lines[k].strip()!r:.60}")
-    for k in remarks:
-        lines[k] = ""
-    return lines
+    return remarks
 
 
-def _end_of(rows: list[int], cells: dict[int, list[str]], width: int) -> int:
+def _end_of(rows: list[int], cells: dict[int, list[float]], width: int) -> int:
     """Settings below a curve may start with a number, but do not go on as its first column does."""
 
     def numbers(k: int) -> int:
-        return sum(not math.isnan(_number(cell)) for cell in cells[k])
+        return sum(not math.isnan(cell) for cell in cells[k])
 
     def is_whole(k: int) -> bool:
         return len(cells[k]) == width and numbers(k) >= numbers(rows[len(rows) // 2])
 
     for place in range(max(len(rows) - MOST_SETTINGS, LEAST_ROWS), len(rows)):
-        first, last, own = (_number(cells[rows[k]][0]) for k in (0, place - 1, place))
+        first, last, own = (cells[rows[k]][0] for k in (0, place - 1, place))
         goes_on = abs(own - last) <= abs(last - first)
         steps = rows[place] - rows[place - 1], rows[place - 1] - rows[place - 2]
         is_set_apart = steps[0] > steps[1] and len(rows) - place < LEAST_ROWS
@@ -114,10 +113,3 @@ def _end_of(rows: list[int], cells: dict[int, list[str]], width: int) -> int:
         if ends_here and not goes_on and not math.isnan(first + last):
             return place
     return len(rows)
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return math.nan

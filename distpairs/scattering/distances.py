@@ -107,7 +107,7 @@ class Distances:
             r = (bins + 0.5) * self.width
             if self.offsets is not None:
                 r += self.offsets[row, bins] / counts[bins]
-            rows.append((bins, r))
+            rows.append((bins, r.clip(0)))  # rounding may take coincident atoms below 0
         return rows
 
     def mean_offsets(self, row: int) -> np.ndarray:

@@ -2,23 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from copy import copy
 from pathlib import Path
 
 import numpy as np
 
-from distpairs.base.errors import InputError, import_extra, warn
-from distpairs.io.paths import reading
-from distpairs.io.trajectories import chosen_frames
-from distpairs.io.xyz import cell_as_box, read_xyz
-from distpairs.pairs.box import periodic_box
+from distpairs.base.errors import InputError, warn
 from distpairs.scattering import factors, solvent
-from distpairs.scattering.atoms import Atoms, atomic_model, standard_name, with_elements
+from distpairs.scattering.atoms import Atoms, atomic_model, standard_name
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.options import ScatterOptions, assignments
 from distpairs.scattering.sampling import Filling
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.simulations import Simulation, is_simulation
+from distpairs.scattering.structures import frames_of
 
 
 def build_model(options: ScatterOptions) -> Scatterers:
@@ -52,65 +48,6 @@ def model_of(frames: Sequence[Atoms], options: ScatterOptions) -> Scatterers:
         return atomic_model(frames)
     renamed = {standard_name(old): new for old, new in assignments(options.species).items()}
     return solvent.solvated_model(frames, renamed)
-
-
-def frames_of(options: ScatterOptions, whole_crystals: bool = False) -> list[Atoms]:
-    """Those that `frames` chooses, or else all."""
-    if isinstance(options.model, Path):
-        frames = read_structure(options.model, options, whole_crystals)
-    else:
-        options.refuse_for("atoms given as arrays")
-        frames = list(options.model or ())
-    if options.box is not None or options.boundary == "free":
-        box = periodic_box(options.box)
-        frames = [copy(frame) for frame in frames]
-        for frame in frames:
-            frame.box = box
-    if options.boundary == "periodic" and frames[0].box is None:
-        raise InputError("the model has no periodic box: give --box")
-    return [frames[k] for k in chosen_frames(options.frames, len(frames))]
-
-
-def read_structure(
-    path: Path, options: ScatterOptions, whole_crystals: bool = False
-) -> list[Atoms]:
-    """Every frame of a file, whose suffix tells its format.
-
-    With `whole_crystals`, a crystal that the options do not cut is its periodic cell.
-    """
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    periodic = {"auto": None, "periodic": True, "free": False}[options.boundary]
-    periodic = periodic if options.box is None else False
-    with reading(path, RuntimeError, ValueError):
-        if suffix in (".xyz", ".extxyz"):
-            options.refuse_for("an XYZ file")
-            frames = [Atoms(*frame) for frame in read_xyz(path, periodic)]
-            if options.radiation != "none":
-                frames = with_elements(path, frames, options.renamed)
-        elif suffix.rstrip("0123456789") in (".pdb", ".ent", ".cif", ".mmcif"):
-            import_extra("gemmi", "scattering", "reading PDB and CIF files")
-            from distpairs.scattering.structures import read_with_gemmi
-
-            found = read_with_gemmi(path, suffix.endswith("cif"), periodic, options)
-            if isinstance(found, Sequence):
-                frames = list(found)
-            elif whole_crystals and not (options.shape or options.cells):
-                frames = [found.cell()]
-            elif options.boundary == "periodic" and not (options.shape or options.cells):
-                raise InputError(f"{path} is a crystal: make a box of it, as with --cells 10 10 10")
-            else:
-                frames = [found.cut(options.shape, options.cells)]
-                if periodic and options.cells:
-                    frames[0].box = cell_as_box(found.vectors * np.c_[options.cells], str(path))
-        else:
-            path.stat()
-            raise InputError(
-                f"cannot tell the format of {path}: a model is .pdb, .cif or .xyz, a trajectory, "
-                "or an earlier result in .h5. For a job file, use `distpairs run`"
-            )
-    if not frames:
-        raise InputError(f"{path} has no atoms")
-    return frames
 
 
 def chosen_factors(

@@ -9,7 +9,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.io.elements import VIRTUAL
-from distpairs.io.frame_files import format_of, is_trajectory
+from distpairs.io.frame_files import is_trajectory
 from distpairs.io.trajectories import open_trajectory
 from distpairs.jobs.trajectories import Selection, Snapshots
 from distpairs.pairs.box import heights
@@ -17,6 +17,7 @@ from distpairs.pairs.index import Index
 from distpairs.scattering.atoms import Atoms, NamedAtoms, atomic_model, standard_name
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.scatterers import Scatterers, diameter
+from distpairs.scattering.structures import box_of
 
 SHRINKAGE = 0.9  # that a box is trusted not to pass. If it does, the count says so
 LONGEST_BOND = 8.0  # Å, even between beads
@@ -24,7 +25,7 @@ LONGEST_BOND = 8.0  # Å, even between beads
 
 def is_simulation(options: ScatterOptions) -> bool:
     model: Any = options.model
-    if options.topology is not None or options.select is not None:
+    if options.topology is not None:
         return True
     return is_trajectory(model) if isinstance(model, Path) else not isinstance(model, tuple)
 
@@ -33,26 +34,12 @@ class Simulation:
     def __init__(self, options: ScatterOptions) -> None:
         options.refuse_for("a trajectory")
         model: Any = options.model
-        is_free = options.boundary == "free"
-        is_pdb = isinstance(model, Path) and format_of(model) in ("PDB", "ENT")
-        may_be_crystal = is_pdb and options.boundary == "auto" and options.box is None
         trajectory, topology = open_trajectory(
             [model] if isinstance(model, Path) else model,
-            *(options.topology, options.frames, options.box, is_free),
+            *(options.topology, options.frames, options.box, options.boundary == "free"),
         )
-        name, is_periodic = trajectory.parts[0].name, topology.box is not None and not is_free
-        if is_periodic and may_be_crystal:  # as it is with no selection
-            warn(f"{name} is taken as one particle; --boundary periodic makes its cell a box")
-            is_periodic = False
-        if options.boundary == "periodic" and topology.box is None:
-            raise InputError("the model has no periodic box: give --box")
-        if options.boundary == "auto" and is_periodic:
-            if len(set(trajectory.periodic)) > 1:
-                raise InputError(
-                    f"{name}: the cell is periodic along some axes only. Choose --boundary "
-                    "periodic or --boundary free"
-                )
-            is_periodic = all(trajectory.periodic)
+        name = trajectory.parts[0].name
+        is_periodic = box_of(options, name, topology.box, trajectory.periodic) is not None
         if topology.is_blank and options.radiation != "none" and not options.species:
             raise InputError(
                 f"{name}: nothing says what the atoms are. Give a topology, or use "
@@ -61,6 +48,7 @@ class Simulation:
                 * isinstance(model, np.ndarray)
             )
 
+        topology.kept = options.renamed
         rows = topology.select(options.select)
         given, kinds = np.unique(topology.labels("element", rows), return_inverse=True)
         if not len(rows := rows[given[kinds[rows]] != VIRTUAL]):

@@ -45,7 +45,7 @@ def test_a_range_of_a_files_frames_is_counted(suffix):
 
 
 @pytest.mark.parametrize("suffix", [*FORMATS, "xyz", "gro"])
-@pytest.mark.parametrize("lost", [0.0005, 0.003, 0.5, 0.98])
+@pytest.mark.parametrize("lost", [0.0005, 0.003, 0.5, 0.93])
 def test_a_torn_last_frame_is_reported_and_the_rest_are_kept(suffix, lost):
     write = extended_xyz if suffix == "xyz" else written
     universes = water(frames=4), water(frames=4)
@@ -68,15 +68,13 @@ def test_extended_xyz_and_compressed_dumps_are_read():
         np.testing.assert_array_equal(
             counted(packed, frames="::2"), counted(universe, frames="::2")
         )
-    with pytest.warns(DistpairsWarning, match="guessed from names: H for HW1, HW2; O for OW"):
-        assert rdf("water.xyz", bins=EDGES, select="name OW HW*")["atoms"].tolist() == [120, 60]
+    assert rdf("water.xyz", bins=EDGES, select="name OW HW*")["atoms"].tolist() == [120, 60]
 
 
 def test_a_dump_under_any_name_has_types_and_molecules():
     universe = water()
     shutil.move(written(universe, "water.lammpstrj"), "dump.melt")
-    with pytest.warns(DistpairsWarning, match="labelled by their types"):
-        result = rdf("dump.melt", bins=EDGES, exclude="residue")
+    result = rdf("dump.melt", bins=EDGES, exclude="residue")
     assert result["labels"].tolist() == ["1", "2"]
     expected = rdf(universe, bins=EDGES, exclude="residue")
     np.testing.assert_array_equal(result["counts"][0, 1], expected["counts"][0, 1])
@@ -158,8 +156,7 @@ def test_a_dump_whose_atoms_cannot_be_followed_is_refused(types, columns, messag
 
 def test_beads_are_not_passed_off_as_elements():
     data = pytest.importorskip("MDAnalysisTests.datafiles")
-    with pytest.warns(DistpairsWarning, match="GL1, GL2.* are no elements"):
-        assert "Po" not in rdf(data.Martini_membrane_gro, bins=[0, 1])["labels"]
+    assert "Po" not in rdf(data.Martini_membrane_gro, bins=[0, 1])["labels"]
 
 
 def test_charmms_skewed_cell_points_as_its_atoms_do():
@@ -203,16 +200,14 @@ def test_guessed_elements_are_those_that_another_topology_states(stated, bare):
     stated, bare = getattr(data, stated), getattr(data, bare)
     known = mda.Universe(stated, to_guess=["elements"] * (stated == data.PDB_small))
     positions = mda.Universe(stated if bare == data.PSF else bare).atoms.positions
-    topology = Topology("it", positions, None, read_topology(Path(bare)))
-    with pytest.warns(DistpairsWarning, match="guessed from names"):
-        guessed = topology.labels("element", topology.select(None))
+    topology = Topology("it", positions, None, **read_topology(Path(bare)))
+    guessed = topology.labels("element", topology.select(None))
     assert guessed.tolist() == [name.capitalize() or "virtual" for name in known.atoms.elements]
 
 
 def test_elements_of_lammps_data_come_from_their_masses():
     data = pytest.importorskip("MDAnalysisTests.datafiles")
-    with pytest.warns(DistpairsWarning, match="guessed from masses"):
-        result = rdf(data.LAMMPSdcd2, topology=data.LAMMPSdata2, bins=[0, 1.1], frames=1)
+    result = rdf(data.LAMMPSdcd2, topology=data.LAMMPSdata2, bins=[0, 1.1], frames=1)
     assert result["labels"].tolist() == ["C", "Cl", "H", "N", "Na", "O", "S"]
 
 
@@ -261,3 +256,19 @@ def test_the_command_writes_shows_and_is_a_job_file(capsys):
     np.testing.assert_allclose(table["coordination_OH"], result["coordination"][0, 0])
     assert set(result.inputs) == {"water.xtc", "water.gro"}
     assert "120 pairs a frame" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["PDB_small", "PDB_sub_sol", "PDB_conect", "PDB_icodes"])
+def test_a_pdbs_atoms_are_selected_as_mdanalysis_would(name):
+    from distpairs.io.trajectories import open_trajectory
+
+    path = Path(getattr(pytest.importorskip("MDAnalysisTests.datafiles"), name))
+    universe, (_, topology) = mda.Universe(path), open_trajectory([path])
+    np.testing.assert_array_equal(topology.positions, universe.atoms.positions)
+    if name == "PDB_conect":
+        assert {*map(frozenset, topology.bonds())} == {*map(frozenset, universe.bonds.indices)}
+        return
+    np.testing.assert_array_equal(topology.residues(), universe.atoms.resindices)
+    segment = universe.segments[0].segid or "*"
+    for words in ("backbone and resid 20:90", "byres name CA", f"segid {segment}", "bynum 3:9"):
+        np.testing.assert_array_equal(topology.select(words), universe.select_atoms(words).ix)

@@ -1,12 +1,12 @@
 """Reverse Monte Carlo against brute force, `scatter`, a simulated liquid and measured NiTi."""
 
+import ase.io
 import numpy as np
 import periodictable
 import pytest
 
 from distpairs import Atoms, DistpairsWarning, InputError, count_pairs, refine, scatter
 from distpairs.base.kernels import instruction_sets
-from distpairs.io.xyz import read_xyz
 from distpairs.scattering.refine.chain import Chain
 from distpairs.scattering.refine.options import RefineOptions
 from distpairs.scattering.refine.problem import Problem
@@ -182,9 +182,10 @@ def test_files_with_their_own_keys_and_the_configuration_as_xyz(tmp_path):
     np.testing.assert_allclose(result["gr1/sigma"], 0.1 + R)
     np.testing.assert_allclose([result["sq1/q"], result["sq1/measured"]], np.array(SQ)[:, 2:42])
 
-    (written,) = read_xyz(tmp_path / "out.refined.xyz", None)
-    for name in ("positions", "species", "box"):
-        np.testing.assert_array_equal(getattr(written, name), result[name])
+    (written,) = ase.io.read(tmp_path / "out.refined.xyz", ":")
+    found = written.positions, written.get_chemical_symbols(), written.cell.array
+    for name, values in zip(("positions", "species", "box"), found, strict=True):
+        np.testing.assert_array_equal(values, result[name])
     again = refine(
         tmp_path / "out.refined.xyz", gr=tmp_path / "a,b.gr", sq=words, closest=0, moves=0
     )
@@ -227,7 +228,7 @@ def test_a_molecule_without_hydrogens_is_offered_no_solvent(tmp_path):
         "ATOM      1  N   GLY A   1       0.000   0.000   0.000  1.00  0.00           N\n"
         "ATOM      2  CA  GLY A   1       1.450   0.000   0.000  1.00  0.00           C\n"
     )
-    with pytest.warns(DistpairsWarning, match="lacks their scattering$"):
+    with pytest.warns(DistpairsWarning, match="lacks them$"):
         refine(tmp_path / "a.pdb", box=16, gr=GR, closest=0, moves=0)
 
 

@@ -173,3 +173,9 @@ def test_a_strong_absorber_scatters_by_its_whole_length():
     sm, o = 0.80 - 1.65j, 5.803  # Sears, Neutron News 3, 26 (1992)
     expected = abs(sm) ** 2 + o**2 + 2 * sm.real * o * np.sinc(2.4 * q / np.pi)
     np.testing.assert_allclose(found, expected, rtol=0.012)
+
+
+@pytest.mark.parametrize("count", range(2, 16))
+def test_atoms_may_coincide(count):
+    result = scatter(Atoms(np.zeros((count, 3)), "C"), q=[0], radiation="none", bin_width=0.01)
+    assert result["intensity"][0] == pytest.approx(count**2)

@@ -160,9 +160,10 @@ def test_smearing_spares_only_the_row_whose_dq_is_zero():
         return ball(np.maximum(q, 1e-9), 40) ** 2
 
     for spread, exact in ((0, sphere(nodes)), (0.3, spread_spheres(nodes, 40, 0.3))):
-        sample = Sample(measured_curve([Q, Q, Q, dq], ""), plain_sums=True)
+        sample = Sample(measured_curve([Q, Q, Q, dq], ""))
         found = sample(sphere, 80, 40, {"spread": spread})
-        np.testing.assert_allclose(found, exact @ weights, rtol=2e-3)
+        far = 8 * dq < Q  # from the beam stop, which cuts the Gaussian short
+        np.testing.assert_allclose(found[far], (exact @ weights)[far], rtol=2e-3)
     result = fit((*measurement(sphere(nodes) @ weights), dq), **SPHERE)
     assert_recovered(result, {"sphere.radius": 40})
 

@@ -6,9 +6,9 @@ from scattering.answers import direct_sum
 from scipy.spatial.transform import Rotation
 
 from distpairs import Atoms, DistpairsWarning, InputError, scatter
-from distpairs.scattering.models import read_structure
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.solvent import LAYER, solvated_model
+from distpairs.scattering.structures import frames_of
 
 pytestmark = pytest.mark.filterwarnings("error::distpairs.DistpairsWarning")
 
@@ -76,7 +76,7 @@ def test_lysozyme_has_its_formula_and_its_measured_scattering(shared_data):
 
 def test_hydrogens_are_never_added_twice(shared_data):
     path = shared_data / "structures" / "1LCD.pdb"  # protein and DNA, with polar hydrogens
-    atoms = read_structure(path, ScatterOptions(waters="drop"))[0]
+    atoms = frames_of(ScatterOptions(model=path, waters="drop"))[0]
     with_some, with_none = (
         scatter(one, solvent="water", q=[0]).attributes["hydrogens"]
         for one in (atoms, atoms.rows(atoms.species != "H"))

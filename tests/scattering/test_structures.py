@@ -6,9 +6,9 @@ import pytest
 from periodictable.cromermann import fxrayatq
 from scattering.answers import direct_sum, gold_sphere
 
-from distpairs import DistpairsWarning, InputError, scatter
-from distpairs.scattering.models import read_structure
+from distpairs import DistpairsWarning, InputError, rdf, scatter
 from distpairs.scattering.options import ScatterOptions
+from distpairs.scattering.structures import frames_of
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(no hydrogens|taken as neutral|atomic numbers|guessed)"
@@ -259,9 +259,11 @@ def pdb_of(*atoms):
     ],
 )
 def test_elements_are_guessed_from_name_and_residue(tmp_path, atoms, expected):
-    with pytest.warns(DistpairsWarning, match="guessed from names|virtual sites"):
-        result = scatter(written(tmp_path, "a.pdb", pdb_of(*atoms)), q=[0])
-    assert composition(result) == expected
+    path = written(tmp_path, "a.pdb", pdb_of(*atoms))
+    assert composition(scatter(path, q=[0], solvent="none")) == expected
+    if len(atoms) == sum(expected.values()):
+        pairs = rdf(path, box=40, bins=[0, 1])
+        assert dict(zip(pairs["labels"], pairs["atoms"], strict=True)) == expected
 
 
 def test_a_simulations_waters_are_dropped_too(tmp_path):
@@ -275,15 +277,14 @@ def test_names_in_xyz_are_read_by_their_bonds(tmp_path):
     with pytest.warns(DistpairsWarning) as caught:
         found = composition(scatter(path, q=[0]))
     assert found == {"N": 1, "C": 2, "Ca": 2, "O": 1, "H": 1, "Cl": 1}
-    assert "1 virtual sites (MW)" in str(caught[0].message)
-    assert "C for CA, CB" in str(caught[1].message)
+    assert [str(one.message).rpartition(": ")[2] for one in caught] == ["C for CA"]
     with pytest.warns(DistpairsWarning):
         assert "Ow" in composition(scatter(path, q=[0], species="OW=S"))
 
 
 def test_a_force_fields_types_in_xyz_are_no_metals(tmp_path):
     path = written(tmp_path, "a.xyz", "3\n\nca 0 0 0\nos 1.4 0 0\nho 2.4 0 0\n")
-    with pytest.warns(DistpairsWarning, match="C for ca; H for ho; O for os"):
+    with pytest.warns(DistpairsWarning, match="C for ca, H for ho, O for os"):
         assert composition(scatter(path, q=[0])) == {"C": 1, "O": 1, "H": 1}
 
 
@@ -303,7 +304,7 @@ WATER = "ATOM      1  OH2 HOH A   1    -101.000   2.000   3.000  1.00  0.00     
     ],
 )
 def test_pdb_files_that_outgrow_their_columns(tmp_path, text):
-    (atoms,) = read_structure(written(tmp_path, "a.pdb", text), ScatterOptions())
+    (atoms,) = frames_of(ScatterOptions(model=written(tmp_path, "a.pdb", text)))
     assert atoms.species.tolist() == ["O"]
     assert atoms.positions.tolist() == [[-101 if "-101" in text else -1, 2, 3]]
 
@@ -417,3 +418,25 @@ def test_an_end_with_text_after_it_loses_no_frame(tmp_path):
     frames = "".join(pdb_line("AU  ", x, "HETATM", " AU") + "END   1ABC\n" for x in (0, 1))
     result = scatter(written(tmp_path, "a.pdb", frames), frames="all", q=[0])
     assert result.attributes["frames"] == 2
+
+
+def test_a_selection_is_a_mask_on_what_was_read(shared_data):
+    def forward(name, **options):
+        path = shared_data / "structures" / name
+        return electrons(scatter(path, q=[0], solvent="none", **options))
+
+    assert forward("1orc.pdb", select="all") == pytest.approx(3717)  # with its occupancies
+    assert forward("2epe.pdb", select="protein") == 7053 - 48 * 8
+    assert forward("6LYZ.cif", select="resid 5:9") == forward("6lyz.pdb", select="resid 5:9")
+    assert forward("5cvz_final.pdb", select="all", assembly="ncs") == 20 * 7016
+    assert forward("1507774.cif", cells=1, select="element Ag") == 2 * 47
+
+
+@pytest.mark.parametrize("last", ["END\n", ""])
+def test_chains_with_an_end_between_them_are_one_molecule(tmp_path, last):
+    first = pdb_line(" C  ", 0, residue="LIG") + pdb_line(" O  ", 1.2, residue="LIG")
+    text = f"{first}END\n{pdb_line(' N  ', 5, residue='LIG').replace(' A ', ' B ')}"
+    result = scatter(written(tmp_path, "a.pdb", text + last), q=[0])
+    assert (composition(result), result.attributes["frames"]) == ({"C": 1, "N": 1, "O": 1}, 1)
+    twice = written(tmp_path, "b.pdb", f"{text}END\n{text}{last}")
+    assert rdf(twice, box=20, bins=[0, 9], by="none")["counts"].sum() == 2 * 3

@@ -52,9 +52,9 @@ class Fitter:
         self._structures, self._particles = cache(self._read), cache(self._count_particles)
         self._pairs = cache(self._count_pairs)
 
-    def __call__(self, source: GivenCurve) -> Result:
+    def __call__(self, curve: GivenCurve) -> Result:
         with self._coordinator.record.phase("read"):
-            measured = _read(source, self._options)
+            measured = _read(curve, self._options)
         fit = (
             self._of_pdf(measured)
             if isinstance(measured, MeasuredPdf)
@@ -65,8 +65,8 @@ class Fitter:
         attributes = {"reduced_chi_squared": solution.chi_squared, "converged": solution.converged}
         return result_of("fit", fit.quantities | solution.quantities, attributes | fit.attributes)
 
-    def queries(self, source: GivenCurve) -> list[Query]:
-        options, measured = self._options, _read(source, self._options)
+    def queries(self, curve: GivenCurve) -> list[Query]:
+        options, measured = self._options, _read(curve, self._options)
         if isinstance(measured, MeasuredPdf):
             r_max = pdf.chosen_rows(measured, options)[0].r.max()
             return [pdf.pair_query(one, r_max) for one in self._structures(True, None)]
@@ -83,8 +83,7 @@ class Fitter:
         options = self._options
         options.refuse_for("a structure's I(q)" if options.model else "shapes")
         measured, data = _chosen_rows(measured, options)
-        # A given number of points pins the model's curve, from one version to the next.
-        sample = Sample(measured, options.distribution, plain_sums=bool(options.points))
+        sample = Sample(measured, options.distribution)
         if options.model:
             structures.parameters_of(options)  # for what it refuses, before anything is counted
             particles = self._particles(_rounded_up(sample.highest_q))
@@ -122,22 +121,22 @@ def _rounded_up(q: float) -> float:
     return 2 ** (math.ceil(3 * math.log2(1.001 * max(q, 1e-6))) / 3)
 
 
-def _read(source: GivenCurve, options: FitOptions) -> Measured | MeasuredPdf:
-    if not isinstance(source, Path):
-        columns = list(source)
+def _read(curve: GivenCurve, options: FitOptions) -> Measured | MeasuredPdf:
+    if not isinstance(curve, Path):
+        columns = list(curve)
         return (
             measured_pdf(columns)
             if options.r_range
             else measured_curve(columns, options.q_unit or "")
         )
     if options.r_range:
-        return read_pdf(source)
+        return read_pdf(curve)
     try:
-        return read_curve(source, options.q_unit, options.entry)
+        return read_curve(curve, options.q_unit, options.entry)
     except NotIntensityError as error:
         if not options.model:
             raise InputError(f"{error}. A G(r) is fitted by atoms: give a --model") from None
-        return read_pdf(source)
+        return read_pdf(curve)
 
 
 def _chosen_rows(data: Measured, options: FitOptions) -> tuple[Measured, Data]:

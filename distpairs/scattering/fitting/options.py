@@ -23,7 +23,7 @@ from distpairs.scattering.shapes import Length
 
 MAX_SPREAD, MAX_VOLUME_FRACTION = 0.6, 0.6
 Distribution = Literal["lognormal", "gaussian", "schulz"]
-GivenCurve = Path | tuple[np.ndarray, ...]  # of one curve
+GivenCurve = Path | tuple[np.ndarray, ...]  # a file, or its columns
 
 _OF_STRUCTURES = "species cells assembly waters frames box boundary topology select"
 _OF_SOLVENT = "solvent d2o concentration"

@@ -64,7 +64,6 @@ class Sample:
 
     data: Measured
     distribution: Distribution = "lognormal"
-    plain_sums: bool = False  # with the resolution's whole tails, and on an even grid throughout
 
     @property
     def highest_q(self) -> float:
@@ -80,7 +79,7 @@ class Sample:
             curves = self._over_sizes(curves, reach, spread)
             reach *= math.exp(spread * (1 + 6 * spread))
         if data.dq.any() or data.slit.any():
-            curves = _spline(curves, reach, self.highest_q, 0 if self.plain_sums else spread)
+            curves = _spline(curves, reach, self.highest_q, spread)
 
         def crowded(q: np.ndarray) -> np.ndarray:
             return curves(q) * hard_spheres(q, radius, fraction) if fraction else curves(q)
@@ -91,7 +90,7 @@ class Sample:
         reach = max(reach, 2 * radius * fraction / (0.65 - fraction) * 4)
         has_slit = data.slit > 0
         groups = [data.rows(rows) for rows in (~has_slit, has_slit) if rows.any()]
-        parts = [_smeared(crowded, reach, rows, self.plain_sums) for rows in groups]
+        parts = [_smeared(crowded, reach, rows) for rows in groups]
         return np.concatenate(parts, axis=-1)[..., np.argsort(np.argsort(has_slit, kind="stable"))]
 
     def _over_sizes(self, curves: Curves, reach: float, spread: float) -> Curves:
@@ -126,7 +125,7 @@ def _log_density(distribution: Distribution, size: np.ndarray, spread: float) ->
     return constant + k * (np.log(size) - (size - 1)) - np.log(size)
 
 
-def _smeared(curves: Curves, reach: float, data: Measured, whole_tails: bool) -> np.ndarray:
+def _smeared(curves: Curves, reach: float, data: Measured) -> np.ndarray:
     """The mean of I(√(q² + u²)) along a slit, and that over a Gaussian in q.
 
     A real resolution has ends. Near the beam, the Gaussian's far tail would bring in the forward
@@ -134,7 +133,7 @@ def _smeared(curves: Curves, reach: float, data: Measured, whole_tails: bool) ->
     """
     deviations = _nodes(*_RESOLUTION, reach * data.dq.max()) if data.dq.any() else np.zeros(1)
     q = data.q[:, None] + np.outer(data.dq, deviations)
-    is_seen = whole_tails | (deviations > _SHORT_TAIL) | (data.q > 8 * data.dq)[:, None]
+    is_seen = (deviations > _SHORT_TAIL) | (data.q > 8 * data.dq)[:, None]
     weights = is_seen * np.exp(-(deviations**2) / 2)
     weights /= weights.sum(axis=1, keepdims=True)
     if not data.slit.any():

@@ -160,11 +160,7 @@ def solve(model: Model, data: Data) -> Solution:
         start = _search(projected, start, others).values
         if rivals := [{**start, **changes} for changes in model.rivals(start)]:
             start = best_of([start, _search(projected, best_of(rivals), others).values])
-        start = completed(start)
-    else:
-        unknown = [name for name in _LINEAR if math.isnan(start[name])]
-        both = completed(start | dict.fromkeys(_LINEAR, math.nan))
-        start |= {name: both[name] for name in unknown}
+    start = completed(start)
     sizes = {"background": float(np.median(data.sigma)), "scale": start["scale"]}
     free = [replace(one, size=sizes.get(one.name, one.size)) for one in free]
     values, slopes, converged = _search(residuals, start, free)

@@ -26,10 +26,11 @@ from distpairs.scattering.fitting.solver import Data, Fit, Model, Solution, cova
 from distpairs.scattering.histograms import Binning
 from distpairs.scattering.job import Quantities, warn_if_inaccurate
 from distpairs.scattering.measured import Measured
-from distpairs.scattering.models import chosen_factors, frames_of, model_of
+from distpairs.scattering.models import chosen_factors, model_of
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.simulations import Simulation, is_simulation
 from distpairs.scattering.solvent import InWater
+from distpairs.scattering.structures import frames_of
 
 GUINIER_LIMIT = 1.3  # of q R_g
 # So many atoms in water are counted at bin centres, which is three times as fast. Their hundred

@@ -15,7 +15,6 @@ from distpairs.jobs.result import Result, read_result
 from distpairs.pairs.box import heights
 from distpairs.scattering.atoms import Atoms, standard_name
 from distpairs.scattering.factors import parse_species
-from distpairs.scattering.models import frames_of
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.refine.options import RefineOptions
 from distpairs.scattering.refine.targets import (
@@ -26,6 +25,7 @@ from distpairs.scattering.refine.targets import (
     target_of,
 )
 from distpairs.scattering.simulations import Simulation, is_simulation
+from distpairs.scattering.structures import frames_of
 
 SWAP_SHARE = 0.1
 
