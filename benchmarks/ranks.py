@@ -31,7 +31,7 @@ from distpairs.engine.pool import Pool
 from distpairs.engine.record import Record
 from distpairs.mpi.world import Comm, World
 from distpairs.tools.scaling import EDGES, ball
-from distpairs.tools.simulation import Simulation, measure_overheads
+from distpairs.tools.simulation import Simulation, Units, measure_overheads
 
 ROWS = ("equal", "unequal", "gpu", "simulated")
 OPEN_MPI = {
@@ -120,11 +120,11 @@ def simulated_row(comm: Comm) -> str | None:
     if comm.rank:
         return None
     rates = [1.4e12 if rank % 16 == 0 else 1.3e9 * 2 ** (rank % 4) for rank in range(1024)]
-    seconds = Simulation(rates, 60 * sum(rates), overheads).run()
+    seconds = Simulation(rates, Units.tiles(60 * sum(rates)), overheads).run()
     return (
         f"simulated: {60 / seconds:.1%} while counting, on 64 GPUs and 960 CPU ranks of 1 to 8 "
         f"threads (a request {overheads.request_seconds * 1e6:.0f} µs, "
-        f"a partial {overheads.partial_seconds * 1e6:.0f} µs more)"
+        f"sums added at {overheads.adding_rate / 1e9:.1f} GB/s)"
     )
 
 

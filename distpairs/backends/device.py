@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from distpairs.mpi.binding import DeviceInfo
-from distpairs.pairs.channels import Sums
+from distpairs.pairs.channels import SparseSums
 from distpairs.pairs.index import Shard
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.tiles import Tiling
@@ -139,8 +139,8 @@ class Driver(ABC):
         """Add these tiles to the sums, and return when that is done."""
 
     @abstractmethod
-    def take_sums(self) -> Sums:
-        """The sums so far. The device's own start again from zero."""
+    def take_sums(self) -> SparseSums:
+        """The sums so far, at the cost of the rows that were touched. They start again from 0."""
 
     def cancel(self) -> None:  # noqa: B027
         """Cut counting short, for good, if the device can. The sums are then worthless."""

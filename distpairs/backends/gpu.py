@@ -8,7 +8,7 @@ import numpy as np
 from distpairs.backends.device import Accelerator, DeviceArray, Driver
 from distpairs.base.errors import InputError
 from distpairs.base.kernels import Header
-from distpairs.pairs.channels import Sums
+from distpairs.pairs.channels import SparseSums
 from distpairs.pairs.index import Shard
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.tiles import Tiling
@@ -72,6 +72,7 @@ class GpuDriver(Driver):
             f"pairs/gpu/{family}.cu", f"count_{family}", defines | kernel.defines
         )
         self._sums: DeviceArray = None
+        self._touched: set[int] = set()
         self._tables = [self._upload(kernel.tables), self._upload(kernel.lookups)]
 
     def load(self, tiling: Tiling) -> None:
@@ -97,15 +98,28 @@ class GpuDriver(Driver):
             self._count_by_windows(tiles)
         else:
             self._count_by_groups(tiles)
+        self._touched.update(self._tiling.pages_of(tiles))
         self._device.wait()
 
-    def take_sums(self) -> Sums:
-        words, self._sums = self._sums, None
-        return Sums(
-            self._kernel.channels,
-            self._kernel.shape,
-            None if words is None else self._device.download(words),
-        )
+    def take_sums(self) -> SparseSums:
+        kernel, download, words = self._kernel, self._device.download, self._sums
+        touched, self._touched, self._sums = self._touched, set(), None
+        if words is None:
+            return SparseSums()
+        rows, cells, step = kernel.shape[0], math.prod(kernel.shape[1:]), kernel.rows_a_page
+        if rows <= step:
+            whole = download(words)
+            return SparseSums(
+                kernel.channels, {0: whole[1:].reshape(-1, rows, cells)}, int(whole[0])
+            )
+        sums = SparseSums(kernel.channels, outside=int(download(words[:1])[0]))
+        starts = range(1, words.size, rows * cells)
+        for first in touched:
+            page = np.empty((len(starts), min(step, rows - first), cells), np.int64)
+            for start, part in zip(starts, page, strict=True):
+                download(words[start + first * cells :][: part.size], part.reshape(-1))
+            sums.pages[first] = page
+        return sums
 
     def _count_by_groups(self, tiles: range) -> None:
         capacity = [np.int32(self._dense_capacity())] if self._kernel.family == "dense" else []

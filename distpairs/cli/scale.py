@@ -76,8 +76,8 @@ def scale(options: ScaleOptions, world: World) -> None:
             if overheads:
                 print(
                     f"\nThe {scaling.SIMULATED} rows were not run. In them, rank 0 takes "
-                    f"{overheads.request_seconds * 1e6:.0f} µs for a request and "
-                    f"{overheads.partial_seconds * 1e6:.0f} µs more for a partial\n"
+                    f"{overheads.request_seconds * 1e6:.0f} µs for a request, and a rank adds up "
+                    f"{overheads.adding_rate / 1e9:.1f} GB of sums a second\n"
                     f"({'measured now' if world.size > 1 else 'typical; mpiexec measures them'}), "
                     "besides the time that the real scheduler took."
                 )

@@ -1,4 +1,4 @@
-"""Rank 0's role: it has a query's points sorted, deals out the work, and enters the partials."""
+"""Rank 0's role: it plans each count, has its points sorted, and has it dealt out."""
 
 import math
 import os
@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 from distpairs.base.errors import (
     DeviceError,
@@ -15,17 +14,16 @@ from distpairs.base.errors import (
     InputError,
     Interrupted,
     Unsaved,
-    warn,
 )
 from distpairs.base.host import require_memory, thread_limit, usable_cores
 from distpairs.base.threads import Threads
 from distpairs.engine import distribution, messages
 from distpairs.engine.checkpoint import Checkpoint
+from distpairs.engine.dealing import Dealer
 from distpairs.engine.frames import Framed, Frames, FrameSums
-from distpairs.engine.ledger import Ledger, Partial, Plan, Saved
+from distpairs.engine.ledger import Ledger, Plan, Saved
 from distpairs.engine.record import Progress, Record
 from distpairs.engine.roster import Roster
-from distpairs.engine.scheduler import Scheduler
 from distpairs.engine.sharded import Distributor
 from distpairs.engine.tiled import Replicator, Tiled
 from distpairs.engine.units import UnitSet
@@ -38,7 +36,7 @@ from distpairs.pairs.query import Query
 from distpairs.pairs.sorting import Sorter
 from distpairs.pairs.tiles import Tiling
 
-TICK_SECONDS = 0.05
+PAGES_A_RANK = 32  # of sums, that it touches beyond its own share
 FEW_PAIRS = 1 << 22  # are counted before a thread and a scheduler would have begun
 
 
@@ -66,7 +64,7 @@ class Coordinator:
         self.record, self.roster = record, Roster(worker, record)
         self._progress, self._checkpoint = progress, checkpoint
         self._rates: dict[int, float] = {}  # as measured on earlier queries
-        self._unfinished: tuple[Ledger, Scheduler] | None = None  # that a checkpoint would save
+        self._unfinished: Dealer | None = None  # that a checkpoint would save
         self._node = [rank for rank in record.ranks if rank.host == record.ranks[0].host]
         # The node's other ranks are idle while rank 0 works alone, so it takes their threads too.
         cores, given = len(usable_cores()), sum(rank.threads for rank in self._node)
@@ -93,7 +91,7 @@ class Coordinator:
         ledger = Ledger(work, *(saved[:2] if saved else (work.empty_sums(), everything)))
         if ledger.missing:
             with self._counting():
-                self._prepare(work.kernel, ledger.sums.buffer.nbytes)
+                self.roster.tell_all(messages.Prepare(work.kernel))
                 self._complete(ledger, checkpoint)
         ledger.check()
         if checkpoint:
@@ -116,11 +114,12 @@ class Coordinator:
 
     def saved(self, error: Interrupted | DeviceError) -> DistpairsError:
         """Save what the job has counted. Returns the error that ends it, which says how far."""
-        checkpoint, (ledger, scheduler) = self._checkpoint, self._unfinished or (None, None)
+        checkpoint, dealer = self._checkpoint, self._unfinished
+        ledger = dealer.ledger if dealer else None
         self._unfinished = None
         if checkpoint is None:
             return error
-        if kept := checkpoint.save_now(ledger, scheduler.done if scheduler else 0.0):
+        if kept := checkpoint.save_now(ledger, dealer.done if dealer else 0.0):
             where = f"{checkpoint.path} keeps {kept}"
             return type(error)(f"{error}; {where}, and the same command resumes")
         if isinstance(error, Interrupted) and (ledger or "count" in self.record.phases):
@@ -173,7 +172,10 @@ class Coordinator:
             self.record.update_shares()
 
     def _require_memory(self, kernel: PairKernel, points_bytes: int, blocks: int = 1) -> None:
-        copies = blocks * (2 + 2 * len(self._node))  # the ledger, a partial, two for each device
+        # The ledger, a checkpoint's copy, and the devices' and the workers' sums. Ranks share out
+        # the pages, unless there are few.
+        pages = -(-kernel.shape[0] // kernel.rows_a_page) * blocks
+        copies = blocks * (2 + 2 * min(len(self._node), 1 + PAGES_A_RANK * len(self._node) / pages))
         threads = sum(rank.threads for rank in self._node if rank.kind == "cpu")
         cells, terms = math.prod(kernel.shape[1:]), len(kernel.channels) - 1
         private = cells * (4 + 4 * terms if kernel.family != "pruned" else 4 + 48 * terms)
@@ -182,22 +184,18 @@ class Coordinator:
             f"counting into {kernel.shape[0]:,} rows (by label) of {cells:,} bins",
         )
 
-    def _prepare(self, kernel: PairKernel, partial_bytes: int) -> None:
-        every = self._checkpoint.every_seconds if self._checkpoint else math.inf
-        self.roster.tell_all(messages.Prepare(kernel, partial_bytes, every))
-
     def _count_planned(
         self, query: Query, plan: Plan, checkpoint: Checkpoint | None, saved: Saved | None
     ) -> Sums:
         is_small = self.roster.size == 1 and not checkpoint and query.pair_count <= FEW_PAIRS
         if not is_small:  # devices compile while the points are sorted
-            self._prepare(plan.kernel, plan.kernel.sums_nbytes)
+            self.roster.tell_all(messages.Prepare(plan.kernel))
         ledger = plan.begin(saved)
         if is_small and isinstance(ledger.work, Tiled):
             self._count_here(ledger, ledger.work.tiling)
         else:
             if is_small:
-                self._prepare(plan.kernel, plan.kernel.sums_nbytes)
+                self.roster.tell_all(messages.Prepare(plan.kernel))
             self._complete(ledger, checkpoint)
         ledger.check()
         return ledger.sums
@@ -218,103 +216,10 @@ class Coordinator:
         self._progress(1.0)
 
     def _complete(self, ledger: Ledger, checkpoint: Checkpoint | None) -> None:
-        scheduler = Scheduler(
-            ledger.work.costs(), ledger.missing, self.roster.size, ledger.work.homes
-        )
-        self._unfinished = (ledger, scheduler) if checkpoint else None
-
-        def tick() -> None:
-            self._progress(scheduler.done)
-            if ledger.work.needs_every_rank:
-                self.roster.watch_owners()
-            if checkpoint and checkpoint.is_due():
-                checkpoint.save(ledger, scheduler.done)
-
-        if not self.roster.working:
-            raise DeviceError("every device has failed")
-        self.roster.tell_all(messages.Load(ledger.work.opener()))
-        with self.record.phase("compile"):
-            # All must take the work. Those that are behind join when they can.
-            while self.roster.working - self.roster.behind - scheduler.holdings.keys():
-                if ledger.work.needs_every_rank:
-                    self.roster.watch_owners()
-                self._handle(self.roster.listen(), scheduler, ledger)
-        self._deal(scheduler, ledger, tick)
+        dealer = Dealer(self.roster, ledger, self._rates, self._progress, checkpoint)
+        self._unfinished = dealer if checkpoint else None
+        dealer.complete()
         self._unfinished = None
-        self._progress(1.0)
-
-    def _deal(self, scheduler: Scheduler, ledger: Ledger, tick: Callable[[], None]) -> None:
-        """Until the ledger is complete, calling `tick` now and then."""
-        record, self._reducing = self.record, 0.0
-        start = next_tick = record.now()
-
-        def deal() -> None:
-            for rank, units in scheduler.deal(record.now()):
-                self.roster.tell(rank, units)
-
-        try:
-            while ledger.missing:
-                if record.now() >= next_tick:
-                    next_tick = record.now() + TICK_SECONDS
-                    tick()
-                if (message := self.roster.listen(wait=None)) is None:
-                    scheduler.review(record.now())
-                    deal()
-                    message = self.roster.listen(scheduler.wait)
-                self._handle(message, scheduler, ledger)
-                deal()
-        finally:
-            record.add_phase("count", record.now() - start - self._reducing)
-            record.add_phase("reduce", self._reducing)
-            holdings = scheduler.holdings.items()
-            self._rates |= {rank: held.rate for rank, held in holdings if not held.guessed}
-            self.roster.behind |= {rank for rank, held in holdings if held.queued}
-
-    def _handle(self, message: Any, scheduler: Scheduler, ledger: Ledger) -> None:
-        if not isinstance(message, messages.Answer) or message.serial != self.roster.worker.serial:
-            return
-        if (rank := message.rank) not in self.roster.working:
-            return
-        self.roster.behind.discard(rank)
-        if isinstance(message, messages.Loaded | messages.Counted) and message.usage:
-            self.record.add_usage(rank, message.usage)
-        match message:
-            case messages.Loaded(guessed_rate=rate):
-                scheduler.join(rank, self._rates.get(rank, rate), rank not in self._rates)
-            case messages.Counted(seconds=seconds, partial=partial, waited=waited):
-                scheduler.finish(rank, seconds, self.record.now())
-                self.record.add_range(rank, seconds, waited)
-                self.record.ranks[rank].fetched_bytes += message.fetched_bytes
-                if partial is not None:
-                    self._enter(rank, partial, scheduler, ledger)
-            case messages.Failed(reason=reason, refused=refused):
-                # A device that was asked for must work at least once.
-                if rank not in scheduler.holdings and (refused or rank not in self._rates):
-                    raise InputError(f"{self.roster.name(rank)} cannot take this job: {reason}")
-                if refused:
-                    raise InputError(reason)
-                self._retire(rank, reason, scheduler)
-
-    def _enter(self, rank: int, partial: Partial, scheduler: Scheduler, ledger: Ledger) -> None:
-        start = time.perf_counter()
-        try:
-            pairs = ledger.enter(partial) if scheduler.welcomes_partial(rank) else None
-        except DeviceError as error:
-            return self._retire(rank, str(error), scheduler)
-        scheduler.settle(rank, entered=pairs is not None)
-        self.record.add_pairs(rank, pairs or 0)
-        self._reducing += time.perf_counter() - start
-        return None
-
-    def _retire(self, rank: int, reason: str, scheduler: Scheduler) -> None:
-        if rank in scheduler.holdings:
-            scheduler.retire(rank)
-        self.roster.working.remove(rank)
-        if not self.roster.working:
-            raise DeviceError(
-                f"{self.roster.name(rank)} failed, and no other device is left: {reason}"
-            )
-        warn(f"{self.roster.name(rank)} failed, so its tiles go to the other ranks: {reason}")
 
 
 def _with_indexes(query: Query, change: Callable[[Index], Index]) -> Query:

@@ -25,7 +25,7 @@ from distpairs.engine.checkpoint import identity
 from distpairs.engine.units import Costs
 from distpairs.engine.work import Counter, Opener, Site, Work
 from distpairs.pairs.box import volume
-from distpairs.pairs.channels import Sums, Totals
+from distpairs.pairs.channels import SparseSums, Sums, Totals
 from distpairs.pairs.index import Index
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.points import PointSet
@@ -185,12 +185,13 @@ class Framed(Work):
         return self._pairs[units.stop] - self._pairs[units.start]
 
     def empty_sums(self) -> Sums:
-        return _empty_sums(self.kernel, self.frames.blocks)
+        blocks, kernel = self.frames.blocks, self.kernel
+        return Sums(kernel.channels, (blocks, *kernel.shape), tallies=_no_tallies(self.frames))
 
     def one_by_one(self, count: Callable[[Query], Totals]) -> FrameSums:
         """From the [row, bin] sums that `count` gives for each frame."""
         frames, blocks = self.frames, list[Totals]()
-        tallies = np.full((frames.blocks, 2), Fraction())
+        tallies = _no_tallies(frames)
         with frames.source.reader() as read:
             for block, part in frames.parts(range(len(frames.source))):
                 total: Totals = {}
@@ -213,9 +214,8 @@ class Framed(Work):
         return FrameSums(tables, np.diff(self.frames.bounds), *tallies.astype(float).T)
 
 
-def _empty_sums(kernel: PairKernel, blocks: int) -> Sums:
-    tallies = np.full((blocks, 2), Fraction())
-    return Sums(kernel.channels, (blocks, *kernel.shape), tallies=tallies)
+def _no_tallies(frames: Frames) -> np.ndarray:
+    return np.full((frames.blocks, 2), Fraction())
 
 
 class _Notes(NamedTuple):
@@ -230,11 +230,13 @@ class _Notes(NamedTuple):
         tallies = [sum((Fraction(v**power) for v in volumes), Fraction()) for power in (1, -1)]
         return cls(tallies, sum(map(frames.excluded.counts, queries)) if frames.excluded else 0)
 
-    def enter(self, sums: Sums, block: int) -> None:
-        sums.tallies[block] += self.tallies
-        if isinstance(self.excluded, np.ndarray):
-            sums.counts[block] -= self.excluded
-            sums.outside[0] += self.excluded.sum()
+    def as_sums(self, kernel: PairKernel) -> SparseSums:
+        """What takes the excluded pairs out of the bins."""
+        if not isinstance(self.excluded, np.ndarray):
+            return SparseSums()
+        sums = kernel.empty_sums()
+        sums.counts[:], sums.outside[0] = -self.excluded, self.excluded.sum()
+        return sums.take_pages()
 
 
 class _Batch(NamedTuple):
@@ -261,7 +263,7 @@ class _FrameCounter(Counter):
         self._expected: deque[tuple[int, range]] = deque()
         self._ahead: deque[Future[_Batch]] = deque()
         self._lock, self._cancelled = Lock(), False
-        self._sums = _empty_sums(site.kernel, frames.blocks)
+        self._sums, self._tallies = SparseSums(), _no_tallies(frames)
         self._block, self._unsummed = 0, False  # of the driver's own sums
 
         self._opened = ExitStack()
@@ -275,7 +277,8 @@ class _FrameCounter(Counter):
         self._expected.extend(self._frames.parts(units))
         self._begin_batches()
 
-    def count(self, units: range) -> None:
+    def count(self, units: range) -> int:
+        pairs = 0
         while units and not self._cancelled:
             batch = self._ahead[0].result()
             self._ahead.popleft()
@@ -283,17 +286,21 @@ class _FrameCounter(Counter):
             if batch.block != self._block:
                 self._collect()
                 self._block = batch.block
-            self._sums.outside[0] += batch.dismissed
-            batch.notes.enter(self._sums, batch.block)
+            pairs += batch.dismissed + batch.tiling.pair_count
+            self._sums.outside += batch.dismissed
+            self._tallies[batch.block] += batch.notes.tallies
+            self._add(batch.notes.as_sums(self._kernel))
             if batch.tiling.tile_count:
                 self.driver.load(batch.tiling)
                 self.driver.count(range(batch.tiling.tile_count))
                 self._unsummed = True
             units = units[len(batch.frames) :]
+        return pairs
 
-    def take_sums(self) -> Sums:
+    def take_sums(self) -> SparseSums:
         self._collect()
-        sums, self._sums = self._sums, _empty_sums(self._kernel, self._frames.blocks)
+        sums = replace(self._sums, tallies=self._tallies)
+        self._sums, self._tallies = SparseSums(), _no_tallies(self._frames)
         return sums
 
     def cancel(self) -> None:
@@ -310,9 +317,12 @@ class _FrameCounter(Counter):
         self._opened.callback(executor.shutdown)
         return executor
 
+    def _add(self, sums: SparseSums) -> None:
+        self._sums.add(sums, first_row=self._block * self._kernel.shape[0])
+
     def _collect(self) -> None:
         if self._unsummed:
-            self._sums.add(self.driver.take_sums(), self._block)
+            self._add(self.driver.take_sums())
         self._unsummed = False
 
     def _begin_batches(self) -> None:

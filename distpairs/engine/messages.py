@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ class Prepare:
     """A query begins: compile for it while rank 0 sorts."""
 
     kernel: PairKernel
-    partial_bytes: int
-    checkpoint_seconds: float  # a worker sends a partial at least this often
 
 
 @dataclass(frozen=True)
@@ -64,6 +62,38 @@ class Load:
 
 
 @dataclass(frozen=True)
+class Broadcast:
+    """Join in taking an order that is too large to send to each rank. These are its parts."""
+
+    sizes: list[int]
+
+
+class Branch(NamedTuple):
+    """A rank, and those whose sums pass through it."""
+
+    rank: int
+    children: tuple["Branch", ...] = ()
+
+
+@dataclass(frozen=True)
+class Collect:
+    """Add your branch's sums to your own. Then hand them to the parent, once one is named."""
+
+    serial: int
+    number: int  # of the query's collection
+    branch: Branch
+    at_once: int  # of the children, that may be handing in theirs
+    parent: int | None = None
+
+
+@dataclass(frozen=True)
+class Recall:
+    """Hand your sums to rank 0 at once. The ranges that are not in them go to others."""
+
+    serial: int
+
+
+@dataclass(frozen=True)
 class Drop:
     """The query is over: abandon its ranges, and every shard but these."""
 
@@ -104,10 +134,17 @@ class Counted(Answer):
     """The worker's oldest range is done, and it has room for another."""
 
     seconds: float
-    partial: Partial | None
+    taking: float = 0.0  # those of the seconds in which the sums were taken from the device
     waited: float | None = None  # how long the device stood idle since its last range
     fetched_bytes: int = 0  # for this range
-    usage: Usage | None = None  # with a partial
+
+
+@dataclass(frozen=True)
+class Handed(Answer):
+    """To the rank that asked for it."""
+
+    partial: Partial
+    recalled: bool
 
 
 @dataclass(frozen=True)
@@ -129,4 +166,5 @@ class Present:
     last: bool
 
 
-Order = Prepare | Allocate | Spread | Copy | Together | Load | Drop | range
+Placing = Allocate | Spread | Copy | Together | Broadcast
+Order = Prepare | Placing | Load | range | Collect | Recall | Drop

@@ -11,7 +11,8 @@ from distpairs.base.errors import Interrupted, warn
 from distpairs.engine import messages
 from distpairs.engine.record import Record
 from distpairs.engine.scheduler import LONGEST_WAIT
-from distpairs.engine.worker import Worker
+from distpairs.engine.worker import MOVING_WAIT, Worker
+from distpairs.mpi.messages import packed
 from distpairs.mpi.team import Team
 from distpairs.pairs.index import Index
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 SHORTEST_WAIT = 0.001
 PATIENCE_SECONDS = 5.0  # for a rank to answer a roll call, which it does even while it counts
 OWNER_PATIENCES = 4  # for one that is busy sending shards
+MOST_REPEATED_BYTES = 1 << 25  # of one order, to all ranks; a larger one is broadcast
 
 
 class Roster:
@@ -48,14 +50,35 @@ class Roster:
             self.worker.messenger.send(rank, order)
 
     def tell_all(self, order: messages.Order) -> None:
-        for rank in reversed(range(self.size)):  # rank 0 last, since it may wait for the others
-            self.tell(rank, order)
+        """Rank 0 obeys last, since it may wait for the others."""
+        if self.size > 1:
+            messenger, parts = self.worker.messenger, packed(order)
+            sizes = list(map(len, parts))
+            if is_large := sum(sizes) * self.size > MOST_REPEATED_BYTES:
+                self.call_roll(self.behind - {0})  # since a broadcast is collective
+            if is_large and not self.lost:
+                messenger.send_parts(range(1, self.size), packed(messages.Broadcast(sizes)))
+                self.worker.nodes.broadcast(sizes, parts)
+            else:
+                messenger.send_parts(sorted({*range(1, self.size)} - self.lost), parts)
+        self.worker.obey(order)
 
     def listen(self, wait: float | None = 0.0) -> Any | None:
         """The next message from any rank. Without one, it waits a little, unless `wait` is None."""
+        worker = self.worker
+        message = worker.answer(0) or worker.receive()
+        if message is None and wait is not None:
+            wait = MOVING_WAIT if worker.messenger.is_busy() else max(wait, SHORTEST_WAIT)
+            message = worker.answer(wait if self.size > 1 else LONGEST_WAIT)
+        if isinstance(message, messages.Signalled):
+            worker.stop.set()
+        if message is not None and message.rank:
+            self._silences[message.rank] = 0.0
+        return message
+
+    def require_no_signal(self) -> None:
         if self.worker.stop.is_set():
             raise Interrupted("stopped by a signal")
-        return self._receive(wait)
 
     def together(self, step: Callable[..., T], index: Index, *arguments: Any) -> T:
         """Rank 0's value of `step(worker, team, index, *arguments)`, which every rank calls on its
@@ -79,7 +102,7 @@ class Roster:
             worker.messenger.send(rank, messages.RollCall(last, self.lost))
         silent, deadline = ranks - self.lost, time.monotonic() + PATIENCE_SECONDS
         while silent or (last and worker.store.awaits_any(but=self.lost)):
-            message = self._receive(0.0)
+            message = self.listen()
             if isinstance(message, messages.Present) and message.last == last:
                 silent.discard(message.rank)
             if message is not None:
@@ -110,24 +133,13 @@ class Roster:
         if self._watched:  # ranks wait for the shards that they asked for, unless an owner is lost
             self.call_roll(others)
         self.call_roll(others, last=True)
-        for rank in others:
-            messenger.send(rank, messages.Release(error, self.lost, value if self.lost else None))
+        if others:
+            release = messages.Release(error, self.lost, value if self.lost else None)
+            messenger.send_parts(others, packed(release))
         messenger.flush(PATIENCE_SECONDS if self.lost else math.inf)
 
     def _without_owner(self, rank: int) -> Interrupted:
         return Interrupted(f"{self.name(rank)} has stopped answering, and no other has its points")
-
-    def _receive(self, wait: float | None) -> Any | None:
-        worker = self.worker
-        message = worker.answer(0) or worker.receive()
-        if message is None and wait is not None:
-            wait = SHORTEST_WAIT if worker.messenger.is_busy() else max(wait, SHORTEST_WAIT)
-            message = worker.answer(wait if self.size > 1 else LONGEST_WAIT)
-        if isinstance(message, messages.Signalled):
-            worker.stop.set()
-        if message is not None and message.rank:
-            self._silences[message.rank] = 0.0
-        return message
 
 
 def _without_index(step: Callable[..., T], worker: Worker, team: Team, _: Index, *more: Any) -> T:

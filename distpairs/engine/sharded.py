@@ -26,7 +26,7 @@ from distpairs.engine.roster import Roster
 from distpairs.engine.store import Address, Cache
 from distpairs.engine.units import Costs, UnitSet
 from distpairs.engine.work import Counter, Opener, Site, Work
-from distpairs.pairs.channels import Sums
+from distpairs.pairs.channels import SparseSums
 from distpairs.pairs.domains import PLANE, DomainPairs, shard_depth
 from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.kernel import PairKernel
@@ -170,18 +170,19 @@ class Sharded(Work):
         )
         self.homes = self.itinerary.homes(ranks)
 
+    @property
+    def kernel(self) -> PairKernel:
+        return self._kernel
+
     def opener(self) -> Opener:
         return partial(_ShardCounter, self.itinerary, self._memory)
 
     def costs(self) -> Costs:
-        costs = np.diff(self._before) * self._pairs.shares_in_reach(self._kernel)
+        costs = np.diff(self._before) * self._pairs.shares_in_reach(self.kernel)
         return Costs(np.arange(len(costs) + 1), costs + UNIT_COST)
 
     def pairs_in(self, units: range) -> int:
         return int(self._before[units.stop] - self._before[units.start])
-
-    def binned_pairs(self, counts: np.ndarray) -> int:
-        return self._pairs.query.binned_pairs(counts)
 
     def layout(self) -> dict[str, np.ndarray]:
         pairs, planes = self._pairs, self._planes
@@ -310,13 +311,12 @@ class _ShardCounter(Counter):
                 tiles = self._fetching.submit(self._tiles_of, stretch, counted)
                 self._steps.append(_Step(own, stretch, tiles, counted))
 
-    def count(self, units: range) -> None:
+    def count(self, units: range) -> int:
+        pairs = int(self._pairs[units.start : units.stop].pair_counts().sum())
+        self._dismissed += pairs
         while units and not self._cancelled:
             step = self._steps.popleft()
             ends = [step.units.start - step.stretch.start, step.units.stop - step.stretch.start]
-            self._dismissed += int(
-                self._pairs[step.units.start : step.units.stop].pair_counts().sum()
-            )
             for tiling, starts in step.tiles.result():
                 if tiles := range(*starts[ends]):
                     if tiling is not self._loaded:
@@ -326,10 +326,11 @@ class _ShardCounter(Counter):
                     self.driver.count(tiles)
             step.counted.set_result(None)
             units = units[len(step.units) :]
+        return pairs
 
-    def take_sums(self) -> Sums:
+    def take_sums(self) -> SparseSums:
         sums = self.driver.take_sums()
-        sums.outside[0] += self._dismissed
+        sums.outside += self._dismissed
         self._dismissed = 0
         return sums
 

@@ -99,17 +99,18 @@ class Tiled(Work):
     def __post_init__(self) -> None:
         self.pair_count = self.query.pair_count
 
+    @property
+    def kernel(self) -> PairKernel:
+        return self.tiling.kernel
+
     def opener(self) -> Opener:
-        return partial(_loaded, self.keys, self.tiling.strips)
+        return partial(_TileCounter, self.keys, self.tiling.strips)
 
     def costs(self) -> Costs:
         return Costs(self.tiling.strips["first_tile"], self.tiling.strip_costs(self.sorter))
 
     def pairs_in(self, units: range) -> int:
         return self.tiling.pairs_in(units)
-
-    def binned_pairs(self, counts: np.ndarray) -> int:
-        return self.query.binned_pairs(counts)
 
     def layout(self) -> dict[str, np.ndarray]:
         assert self.order is not None
@@ -132,6 +133,12 @@ def _from_layout(
     return cut.with_blocks(blocks), layout["order"], strips
 
 
-def _loaded(keys: tuple[int, int], strips: np.ndarray, site: Site) -> Counter:
-    site.driver.load(Tiling(site.kernel, site.shards[keys[0]], site.shards[keys[1]], strips))
-    return Counter(site.driver)
+class _TileCounter(Counter):
+    def __init__(self, keys: tuple[int, int], strips: np.ndarray, site: Site) -> None:
+        super().__init__(site.driver)
+        self._tiling = Tiling(site.kernel, site.shards[keys[0]], site.shards[keys[1]], strips)
+        self.driver.load(self._tiling)
+
+    def count(self, units: range) -> int:
+        self.driver.count(units)
+        return self._tiling.pairs_in(units)

@@ -25,10 +25,14 @@ class UnitSet:
     def remove(self, units: range) -> None:
         self._mark(units, inside=False)
 
-    def take(self, ranges: list[range]) -> bool:
-        """Remove all of these units or, if one is absent or is listed twice, none."""
+    def holds(self, ranges: list[range]) -> bool:
+        """All of these units, of which none is listed twice."""
         repeats = sum(map(len, ranges)) > sum(map(len, UnitSet(ranges)))
-        if repeats or any(self.within(units) != [units] for units in ranges):
+        return not repeats and all(self.within(units) == [units] for units in ranges)
+
+    def take(self, ranges: list[range]) -> bool:
+        """Remove all of these units or, unless it holds them, none."""
+        if not self.holds(ranges):
             return False
         for units in ranges:
             self.remove(units)

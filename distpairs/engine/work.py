@@ -12,7 +12,7 @@ import numpy as np
 from distpairs.backends.device import Device, Driver
 from distpairs.engine.store import Store
 from distpairs.engine.units import Costs
-from distpairs.pairs.channels import Sums
+from distpairs.pairs.channels import SparseSums
 from distpairs.pairs.index import Shard
 from distpairs.pairs.kernel import PairKernel
 
@@ -33,8 +33,8 @@ class Site:
         return self.device.kind == "cpu"
 
 
-class Counter:
-    """A worker's side of the work. As it stands, it counts the tiles that its driver has loaded.
+class Counter(ABC):
+    """A worker's side of the work.
 
     It is made, counts and closes on the counting thread, where it may take long and do I/O. An
     InputError in counting fails the job, and any other error only this device.
@@ -48,13 +48,14 @@ class Counter:
         """From other ranks, so far."""
         return 0
 
-    def expect(self, units: range) -> None:
+    def expect(self, units: range) -> None:  # noqa: B027
         """From the main thread, at once: `count` will be given these, after those before."""
 
-    def count(self, units: range) -> None:
-        self.driver.count(units)
+    @abstractmethod
+    def count(self, units: range) -> int:
+        """Returns the number of pairs that they have, to check the sums by."""
 
-    def take_sums(self) -> Sums:
+    def take_sums(self) -> SparseSums:
         """The sums so far. They start again from zero."""
         return self.driver.take_sums()
 
@@ -62,7 +63,7 @@ class Counter:
         """From the main thread, at once: cut counting short, for good."""
         self.driver.cancel()
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Give back what garbage collection would not."""
 
 
@@ -76,6 +77,10 @@ class Work(ABC):
     homes: Sequence[int] = ()  # the unit at which each rank does best to start
     needs_every_rank = False  # to answer, even with a failed device
 
+    @property
+    @abstractmethod
+    def kernel(self) -> PairKernel: ...
+
     @abstractmethod
     def opener(self) -> Opener:
         """It is pickled, and each worker calls it."""
@@ -85,9 +90,6 @@ class Work(ABC):
 
     @abstractmethod
     def pairs_in(self, units: range) -> int: ...
-
-    def binned_pairs(self, counts: np.ndarray) -> int:
-        return int(counts.sum())
 
     def layout(self) -> dict[str, np.ndarray]:
         """What a checkpoint must keep, for the units' numbers to mean the same after a resume."""

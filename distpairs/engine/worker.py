@@ -6,10 +6,11 @@ A thread counts, which leaves the main thread free for messages and signals.
 import atexit
 import time
 from collections.abc import Callable, Sequence
+from concurrent import futures
 from contextlib import closing, suppress
 from dataclasses import replace
 from queue import Empty, Queue
-from threading import Event, Thread
+from threading import Event
 from typing import Any, TypeVar
 
 from distpairs.backends.cpu import device as cpu
@@ -18,19 +19,22 @@ from distpairs.backends.device import Device, Driver
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import DistpairsError, InputError
 from distpairs.base.host import peak_bytes
+from distpairs.base.threads import in_background
 from distpairs.engine import messages
-from distpairs.engine.ledger import Partial, require_pairs
+from distpairs.engine.ledger import require_pairs
 from distpairs.engine.record import Record, Usage
-from distpairs.engine.scheduler import partial_seconds, wait_seconds
+from distpairs.engine.reduction import Keeper
+from distpairs.engine.scheduler import wait_seconds
 from distpairs.engine.store import Store
 from distpairs.engine.work import Counter, Site
-from distpairs.mpi.messages import Messenger
+from distpairs.mpi.messages import Messenger, unpacked
 from distpairs.mpi.sharing import Nodes
 from distpairs.mpi.team import Team
 from distpairs.mpi.world import World
-from distpairs.pairs.channels import Sums, Totals
+from distpairs.pairs.channels import SparseSums, Totals
 from distpairs.pairs.grid import as_counted
 from distpairs.pairs.index import Index, Shard
+from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import Query
 from distpairs.pairs.sorting import Sorter
@@ -40,6 +44,7 @@ T = TypeVar("T")
 
 # A worker with nothing to count looks for messages less often the longer that it has waited.
 SHORTEST_WAIT, LONGEST_IDLE_WAIT = 0.0001, 0.005
+MOVING_WAIT = 0.0001  # while a large message is on its way
 # How long a device may take over an abandoned range: as the pool closes, and as Python exits.
 CLOSING_SECONDS, EXITING_SECONDS = 0.2, 10.0
 _SORTER = Sorter()
@@ -61,23 +66,25 @@ class Worker:
         self.given: Any = None  # by this rank's caller, for the steps that all ranks take
         self.shares: Sequence[PointSet] = ()  # its own rows of the sets that all ranks share out
         self.lost: frozenset[int] = frozenset()  # ranks, without which nothing collective can end
-        self.messenger, self._nodes = Messenger(world), Nodes(world)
+        self.messenger, self.nodes = Messenger(world), Nodes(world)
         self.shards: dict[int, Shard] = {}
         self.serial = 0  # of the query in progress
         # Not a SimpleQueue: in Python 3.11, its `get` can miss a short timeout and wait for ever.
         self.answers: Queue[Any] = Queue()
         self.store = Store(world, self.messenger, self.answers.put)
+        self.keeper = self._new_keeper()
         self._thread: _CountingThread | None = None
 
-    def obey(self, order: messages.Order) -> None:
+    def obey(self, order: messages.Order | messages.Handed) -> None:
         match order:
-            case messages.Prepare():
+            case messages.Prepare(kernel):
                 self.serial += 1
-                self._thread = _CountingThread(self, order, after=self._thread)
+                self.keeper = self._new_keeper()
+                self._thread = _CountingThread(self, kernel, after=self._thread)
             case messages.Allocate(key, sizes):
-                self.shards[key] = Shard(sizes, self._nodes.allocate(sizes.nbytes))
+                self.shards[key] = Shard(sizes, self.nodes.allocate(sizes.nbytes))
             case messages.Spread(key):
-                self._nodes.spread(self.shards[key].buffer)
+                self.nodes.spread(self.shards[key].buffer)
             case messages.Copy(key, sizes, buffer):
                 self.shards[key] = Shard(sizes, buffer)
             case messages.Together(step, index, places, arguments):
@@ -87,8 +94,12 @@ class Worker:
                     self.join_in(step, replace(index, sets=sets), arguments)
             case messages.Load(opener) if self._thread:
                 self._thread.inbox.put((opener, self.shards))
+            case messages.Broadcast(sizes):
+                self.obey(unpacked(self.nodes.broadcast(sizes)))
             case range() if self._thread:
                 self._thread.give(order)
+            case messages.Collect() | messages.Recall() | messages.Handed():
+                self.keeper.attend(order)
             case messages.Drop(kept):
                 if self._thread:
                     self._thread.drop()
@@ -104,7 +115,7 @@ class Worker:
         world = self.world
         return Usage(peak_bytes(less_shared=world.rank > min(world.node)), world.network_bytes)
 
-    def count_here(self, tiling: Tiling) -> Sums:
+    def count_here(self, tiling: Tiling) -> SparseSums:
         """All the tiles, on the calling thread: for a query that a thread would slow."""
         if self._thread:
             self._thread.join()
@@ -136,15 +147,17 @@ class Worker:
             if order is not None:
                 with suppress(MemoryError):  # which rank 0 has too, and releases us with
                     self.obey(order)
-                ranges, waited = ranges + 1 if isinstance(order, range) else 0, 0.0
+                ranges += isinstance(order, range)
+                ranges, waited = 0 if isinstance(order, messages.Drop) else ranges, 0.0
                 continue
             if self.stop.is_set() and not signalled:
                 signalled = True
                 self.messenger.send(0, messages.Signalled(self.world.rank))
-            busy_wait = wait_seconds(max(range_seconds, waited)) if ranges else 0.0
+            is_busy = ranges and not self.keeper.is_gathering
+            busy_wait = wait_seconds(max(range_seconds, waited)) if is_busy else 0.0
             wait = max(busy_wait, min(waited / 4, LONGEST_IDLE_WAIT), SHORTEST_WAIT)
             try:
-                answer = self.answer(SHORTEST_WAIT if self.messenger.is_busy() else wait)
+                answer = self.answer(MOVING_WAIT if self.messenger.is_busy() else wait)
             except KeyboardInterrupt:
                 self.stop.set()
                 continue
@@ -160,13 +173,20 @@ class Worker:
             self.messenger.abandon()
         else:
             self.messenger.close()
-            self._nodes.close()
-        if self._thread:
-            self._thread.join(CLOSING_SECONDS)
-        if self._thread and self._thread.is_alive():
+            self.nodes.close()
+        if self._thread and not self._thread.join(CLOSING_SECONDS):
             atexit.register(self._thread.join, EXITING_SECONDS)
         else:
             self.device.close()
+
+    def _new_keeper(self) -> Keeper:
+        return Keeper(self.world.rank, self.serial, self._send, self.usage)
+
+    def _send(self, rank: int, message: Any) -> None:
+        if rank == self.world.rank:
+            self.answers.put(message)
+        else:
+            self.messenger.send(rank, message)
 
     def _await_release(self, lost: frozenset[int]) -> messages.Release:
         """It answers once no shard is on its way here, or that shard's owner could not close."""
@@ -176,7 +196,7 @@ class Worker:
                 self.messenger.send(0, messages.Present(self.world.rank, True))
                 answered = True
             wait = min((time.perf_counter() - start) / 4, LONGEST_IDLE_WAIT)
-            time.sleep(SHORTEST_WAIT if self.messenger.is_busy() else wait)
+            time.sleep(MOVING_WAIT if self.messenger.is_busy() else wait)
         self.lost = order.lost
         return order
 
@@ -185,12 +205,13 @@ def count_alone(query: Query) -> dict[str, Totals]:
     """On this thread of the CPU: for a query that takes less time than a pool does to open."""
     query, (processor,) = as_counted(query), cpu.find()
     tiling = tiling_of(query, _SORTER)
-    sums = _count_all(CpuDriver(cpu.Cpu(processor, 1)), tiling)
-    require_pairs(query.binned_pairs(sums.counts) + int(sums.outside[0]), tiling.pair_count)
+    sums = tiling.kernel.empty_sums()
+    sums.add(counted := _count_all(CpuDriver(cpu.Cpu(processor, 1)), tiling))
+    require_pairs(counted.pair_count(tiling.kernel.distinct_rows), tiling.pair_count)
     return query.tables(sums.values())
 
 
-def _count_all(driver: Driver, tiling: Tiling) -> Sums:
+def _count_all(driver: Driver, tiling: Tiling) -> SparseSums:
     driver.check(tiling.kernel)
     driver.load(tiling)
     driver.count(range(tiling.tile_count))
@@ -201,33 +222,36 @@ def reason_of(error: Exception) -> str:
     return str(error) if isinstance(error, DistpairsError) else f"{type(error).__name__}: {error}"
 
 
-class _CountingThread(Thread):
+class _CountingThread:
     """Does one count, once the device is free of the last. It is given work, and then ranges."""
 
-    def __init__(self, worker: Worker, order: messages.Prepare, after: Thread | None) -> None:
-        # A daemon, so that a device that hangs cannot keep a finished job alive.
-        super().__init__(name="distpairs-worker", daemon=True)
+    def __init__(self, worker: Worker, kernel: PairKernel, after: "_CountingThread | None") -> None:
         self.inbox: Queue[Any] = Queue()
-        self._device, self._ranks, self._order = worker.device, worker.world.size, order
+        self._device, self._kernel, self._keeper = worker.device, kernel, worker.keeper
         self._sender, self._send = (worker.world.rank, worker.serial), worker.answers.put
         self._after, self._dropped = after, False
         self._store, self._threads, self._usage = worker.store, worker.threads, worker.usage
         self._counter: Counter | None = None
-        self.start()
+        self._ended = in_background(self._run)
+
+    def join(self, timeout: float | None = None) -> bool:
+        """Returns whether it has ended."""
+        return bool(futures.wait([self._ended], timeout).done)
 
     def give(self, units: range) -> None:
         if counter := self._counter:
             counter.expect(units)
-        self.inbox.put(units)
+        self.inbox.put((units, self._keeper.recalls))
 
     def drop(self) -> None:
         """Abandon the query, without waiting for the device."""
         self._dropped = True
+        self._keeper.drop()
         self.inbox.put(None)
         if counter := self._counter:
             counter.cancel()
 
-    def run(self) -> None:
+    def _run(self) -> None:
         try:
             if self._after:
                 self._after.join()
@@ -242,38 +266,31 @@ class _CountingThread(Thread):
 
     def _open(self) -> None:
         driver = driver_for(self._device)
-        driver.check(self._order.kernel)
+        driver.check(self._kernel)
         if (loaded := self.inbox.get()) is None:
             return
         opener, shards = loaded
         lent = self._store, self._device, self._threads
-        self._counter = opener(Site(driver, self._order.kernel, shards, *lent))
+        self._counter = opener(Site(driver, self._kernel, shards, *lent))
         with closing(self._counter):
             self._send(messages.Loaded(*self._sender, driver.guessed_rate, self._usage()))
             self._count(self._counter)
 
     def _count(self, counter: Counter) -> None:
-        unsent: list[range] = []
         ended: float | None = None
         fetched = 0
-        partial_due = self._next_partial(began := time.perf_counter())
-        while isinstance(units := self.inbox.get(), range) and not self._dropped:
-            start = time.perf_counter()
-            counter.count(units)
+        while (given := self.inbox.get()) and not self._dropped:
+            start, (units, recalls) = time.perf_counter(), given
+            pairs = counter.count(units)
             if self._dropped:
                 return
-            unsent.append(units)
-            partial = None
-            if self.inbox.empty() or time.perf_counter() >= partial_due:
-                partial, unsent = Partial(unsent, counter.take_sums()), []
-                partial_due = self._next_partial(began)
+            # The sums leave the device at once, so that they can be had even if it hangs later.
+            counted, sums = time.perf_counter(), counter.take_sums()
+            require_pairs(sums.pair_count(self._kernel.distinct_rows), pairs)
+            self._keeper.keep(units, sums, recalls)
             waited, ended = ended and start - ended, time.perf_counter()
             more = counter.fetched_bytes - fetched
             fetched += more
-            usage = self._usage() if partial else None
-            self._send(messages.Counted(*self._sender, ended - start, partial, waited, more, usage))
-
-    def _next_partial(self, began: float) -> float:
-        order, now = self._order, time.perf_counter()
-        seconds = partial_seconds(self._ranks, order.partial_bytes, now - began)
-        return now + min(seconds, order.checkpoint_seconds)
+            self._send(
+                messages.Counted(*self._sender, ended - start, ended - counted, waited, more)
+            )

@@ -6,6 +6,7 @@ A waiting MPI call would spin a whole core, and would wait for ever for a rank t
 import pickle
 import time
 from collections import deque
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,28 @@ from distpairs.mpi.world import World
 
 SIZES, PARTS = 0, 1  # tags: a message is the sizes of its parts, and then its pickle and its arrays
 
+# Each array that travels apart takes a request, of which MPI has only so many.
+SMALLEST_APART, MOST_APART = 1 << 14, 2048
+
 # MPI may yet read or write the buffers of messages that were given up.
 _abandoned: list["Messenger"] = []
+
+
+def packed(message: object) -> list[memoryview]:
+    """Its pickle, and then its large arrays, which are not copied."""
+    arrays: list[memoryview] = []
+
+    def stays_inside(array: pickle.PickleBuffer) -> bool:
+        if array.raw().nbytes < SMALLEST_APART or len(arrays) == MOST_APART:
+            return True
+        arrays.append(array.raw())
+        return False
+
+    return [memoryview(pickle.dumps(message, 5, buffer_callback=stays_inside)), *arrays]
+
+
+def unpacked(parts: Sequence[np.ndarray]) -> Any:
+    return pickle.loads(parts[0].data, buffers=parts[1:])
 
 
 class Messenger:
@@ -29,12 +50,15 @@ class Messenger:
         self._comm = world.comm.Dup() if world.size > 1 else None  # apart from the caller's own
 
     def send(self, rank: int, message: object) -> None:
+        self.send_parts([rank], packed(message))
+
+    def send_parts(self, ranks: Iterable[int], parts: list[memoryview]) -> None:
+        """Of one `packed` message."""
         assert self._comm is not None
-        arrays: list[pickle.PickleBuffer] = []
-        pickled = pickle.dumps(message, 5, buffer_callback=arrays.append)
-        parts = [memoryview(pickled), *(array.raw() for array in arrays)]
-        self._sending.append(self._comm.isend(list(map(len, parts)), rank, SIZES))
-        self._sending += [self._comm.Isend(piece, rank, PARTS) for piece in pieces(*parts)]
+        sizes = list(map(len, parts))
+        for rank in ranks:
+            self._sending.append(self._comm.isend(sizes, rank, SIZES))
+            self._sending += [self._comm.Isend(piece, rank, PARTS) for piece in pieces(*parts)]
 
     def receive(self) -> Any | None:
         """The next message from any rank, if one has come whole."""
@@ -53,11 +77,15 @@ class Messenger:
             self._arriving.setdefault(status.source, deque()).append((requests, parts))
         for rank, messages in self._arriving.items():
             if MPI.Request.Testall(messages[0][0]):
-                pickled, *arrays = messages.popleft()[1]
+                parts = messages.popleft()[1]
                 if not messages:
                     del self._arriving[rank]
-                return pickle.loads(pickled.data, buffers=arrays)
+                return unpacked(parts)
         return None
+
+    @property
+    def is_receiving(self) -> bool:
+        return bool(self._arriving)
 
     def is_busy(self) -> bool:
         """Large messages move only while both ends keep asking."""

@@ -3,6 +3,7 @@
 import mmap
 import os
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from distpairs.mpi.world import Comm, World
 
 PIECE = 1 << 30  # before MPI 4, a count must fit 31 bits
 WORTH_SHARING = 1 << 20
+ALIGNMENT = 64
 
 
 class Nodes:
@@ -50,6 +52,16 @@ class Nodes:
             _broadcast(self._leaders.comm, buffer)
         self._world.note_received(0, buffer.nbytes * (self._node.rank == 0))
         self._node.idle_barrier()
+
+    def broadcast(self, sizes: list[int], parts: Sequence[memoryview] = ()) -> list[np.ndarray]:
+        """Rank 0's parts, of these sizes."""
+        starts = np.cumsum([0, *(-(-size // ALIGNMENT) * ALIGNMENT for size in sizes)]).tolist()
+        buffer = self.allocate(starts[-1])
+        places = [buffer[start : start + size] for start, size in zip(starts, sizes, strict=False)]
+        for place, part in zip(places, parts, strict=False):
+            place[:] = part
+        self.spread(buffer)
+        return places
 
     def close(self) -> None:
         if self._world.size > 1:

@@ -1,8 +1,8 @@
 """Channels: the sums that are kept for each bin. The engine carries them without knowing them."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +57,57 @@ class Channel:
 COUNT = Channel("count")
 _NO_TALLIES = np.empty(0, object)
 
+# Sums travel by pages of whole rows. Each costs some microseconds, however small it is.
+PAGE_BYTES, MOST_PAGES = 1 << 16, 1024
+
+
+def rows_a_page(channels: tuple[Channel, ...], shape: tuple[int, ...]) -> int:
+    """Of sums that are [row, bin, …]."""
+    row_bytes = 8 * math.prod(shape[1:]) * sum(channel.words for channel in channels)
+    return max(PAGE_BYTES // row_bytes, -(-shape[0] // MOST_PAGES), 1)
+
+
+@dataclass
+class SparseSums:
+    """Only the pages that some tiles have touched: each is [word, row, cell], by its first row."""
+
+    channels: tuple[Channel, ...] = ()
+    pages: dict[int, np.ndarray] = field(default_factory=dict)
+    outside: int = 0
+    tallies: np.ndarray | int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(page.nbytes for page in self.pages.values())
+
+    def add(self, other: "SparseSums", first_row: int = 0) -> None:
+        """It takes over the pages that it lacks, so `other` is used up."""
+        self.channels = self.channels or other.channels
+        self.outside += other.outside
+        self.tallies = self.tallies + other.tallies
+        for row, page in other.pages.items():
+            if (own := self.pages.setdefault(first_row + row, page)) is not page:
+                _add_page(self.channels, own, page)
+
+    def pair_count(self, distinct: np.ndarray) -> int:
+        pages = self.pages.items()
+        return self.outside + sum(_binned_pairs(page[0], row, distinct) for row, page in pages)
+
+
+def _add_page(channels: tuple[Channel, ...], total: np.ndarray, page: np.ndarray) -> None:
+    """`total` may be some rows of a larger array."""
+    stride, first = total.strides[0] // 8, 0
+    for channel in channels:
+        call("add_words", total[first], stride, page[first], channel.words, page[0].size)
+        first += channel.words
+
+
+def _binned_pairs(counts: np.ndarray, first_row: int, distinct: np.ndarray) -> int:
+    """`distinct` marks, over and over, the rows whose pairs are not those of another row again."""
+    if len(distinct) == 1:
+        return int(counts.sum())
+    return int(counts.sum(axis=1) @ distinct[(first_row + np.arange(len(counts))) % len(distinct)])
+
 
 class Sums:
     """The pairs in no bin, and then each channel's words as [word, row, bin, …], in one buffer.
@@ -96,16 +147,30 @@ class Sums:
     def copy(self) -> "Sums":
         return Sums(self.channels, self.shape, self.buffer.copy(), self.tallies.copy())
 
-    def add(self, other: "Sums", block: int | None = None) -> None:
-        """With `block`, these have one more axis in front, and `other` goes to that place on it."""
-        self.buffer[0] += other.buffer[0]
-        if other.tallies.size:
+    def add(self, other: SparseSums) -> None:
+        self.buffer[0] += other.outside
+        if self.tallies.size:
             self.tallies += other.tallies
-        for (channel, words), (_, part) in zip(self, other, strict=True):
-            total = words if block is None else words[:, block].copy()
-            call("add_words", total, part, channel.words, math.prod(other.shape))
-            if block is not None:
-                words[:, block] = total
+        for first, page in other.pages.items():
+            total = self._by_row(page.shape[2])[:, first : first + page.shape[1]]
+            _add_page(self.channels, total, page)
+
+    def take_pages(self, first_rows: Iterable[int] | None = None) -> SparseSums:
+        """Those that start at these rows, or all, and the pairs outside. Zeros stay behind."""
+        rows, step = self._by_row(math.prod(self.shape[1:])), rows_a_page(self.channels, self.shape)
+        taken = SparseSums(self.channels)
+        for first in range(0, self.shape[0], step) if first_rows is None else first_rows:
+            if (page := rows[:, first : first + step])[0].any():
+                taken.pages[first], page[:] = page.copy(), 0
+        taken.outside, self.buffer[0] = int(self.buffer[0]), 0
+        return taken
+
+    def pair_count(self, distinct: np.ndarray, cells: int) -> int:
+        """Of rows that have so many cells."""
+        return int(self.buffer[0]) + _binned_pairs(self.counts.reshape(-1, cells), 0, distinct)
+
+    def _by_row(self, cells: int) -> np.ndarray:
+        return self.buffer[1:].reshape(-1, math.prod(self.shape) // cells, cells)
 
     def values(self) -> Totals:
         return {channel.name: channel.values(words) for channel, words in self}

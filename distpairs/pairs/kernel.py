@@ -10,7 +10,7 @@ from distpairs.base.errors import InputError
 from distpairs.pairs.axes import describe
 from distpairs.pairs.bins import LineOfSight
 from distpairs.pairs.box import heights
-from distpairs.pairs.channels import COUNT, PRODUCT_BITS, TERMS, Channel, Sums
+from distpairs.pairs.channels import COUNT, PRODUCT_BITS, TERMS, Channel, Sums, rows_a_page
 from distpairs.pairs.index import WEIGHT_BITS
 from distpairs.pairs.points import SHARED
 from distpairs.pairs.query import Query
@@ -38,6 +38,7 @@ class PairKernel:
     lookups: np.ndarray
     channels: tuple[Channel, ...]
     shape: tuple[int, ...]  # of a channel: [row, bin] or [row, bin, second bin]
+    distinct_rows: np.ndarray  # as the query has them
 
     @classmethod
     def of(cls, query: Query, first: range, second: range, in_frames: int = 0) -> "PairKernel":
@@ -59,7 +60,7 @@ class PairKernel:
         spread, pairs = len(first) + len(second) - 2, in_frames or query.pair_count
         channels = _set_channels(settings, query, family, spread, pairs)
         joined = np.concatenate(tables) if len(tables) > 1 else tables[0]
-        return cls(family, bytes(settings), joined, lookups, channels, shape)
+        return cls(family, bytes(settings), joined, lookups, channels, shape, query.distinct_rows)
 
     @property
     def settings(self) -> Any:
@@ -86,6 +87,10 @@ class PairKernel:
     @property
     def sums_nbytes(self) -> int:
         return 8 * Sums.size(self.channels, self.shape)
+
+    @property
+    def rows_a_page(self) -> int:
+        return rows_a_page(self.channels, self.shape)
 
     def within(self, window: range) -> Any:
         """The settings, with no reach beyond these bins of the first axis."""

@@ -160,13 +160,16 @@ class Query:
             for a, b in [[points.size for points in self.sets_of(p)]]
         )
 
-    def binned_pairs(self, counts: np.ndarray) -> int:
-        """The number of pairs in [row, bin] counts, where a pair of two regions is in two rows."""
+    @property
+    def distinct_rows(self) -> np.ndarray:
+        """Those that hold each pair once, since a pair of two regions is in two rows. One mark may
+        stand for all."""
         if self.rows is not RowRule.BY_REGION:
-            return int(counts.sum())
-        totals = counts.sum(axis=tuple(range(1, counts.ndim)))
-        tables = self.tables({"count": totals}).values()
-        return sum(int(table["count"][..., :2, :].sum()) for table in tables)
+            return np.ones(1, bool)
+        marks = np.ones(self.row_count, bool)
+        for name, shape in self.table_shapes.items():
+            marks[self.table_rows[name]].reshape(shape)[..., 2, :] = False
+        return marks
 
     def tables(self, rows: Totals) -> dict[str, Totals]:
         """Cut from a device's [row, bin] arrays."""

@@ -52,6 +52,15 @@ class Tiling:
     def pairs_in(self, tiles: range) -> int:
         return self._pairs_before(tiles.stop) - self._pairs_before(tiles.start)
 
+    def pages_of(self, tiles: range) -> list[int]:
+        """The first row of each page of sums that they can add to."""
+        rows, step = self.kernel.shape[0], self.kernel.rows_a_page
+        if rows <= step:
+            return [0]
+        marks = np.zeros(-(-rows // step), bool)
+        call("mark_pages", self._as_struct, tiles.start, tiles.stop, step, marks)
+        return (np.flatnonzero(marks) * step).tolist()
+
     def strip_costs(self, sorter: Sorter) -> np.ndarray:
         """The estimated work in each strip, in pairs of the dense kernel."""
         costs, coarse = np.empty(len(self.strips) - 1), self.kernel.family == "coarse"
@@ -59,6 +68,8 @@ class Tiling:
         parts = sorter.parts(range(len(costs)), 256)
         sorter.run([partial(estimate, part.start, part.stop) for part in parts])
         return costs
+
+    _as_struct = cached_property(as_struct)
 
     @cached_property
     def _columns(self) -> tuple[Any, ...]:

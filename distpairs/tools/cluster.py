@@ -38,9 +38,8 @@ from distpairs.pairs.domains import (
 from distpairs.pairs.index import Index
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.query import Query
-from distpairs.tools.simulation import Overheads, Simulation
+from distpairs.tools.simulation import LINK, Overheads, Simulation, Units
 
-LINK = 12.5e9  # bytes a second, of 100 Gbit/s
 HOST_BYTES, DRIVER_BYTES = 80e6, 600e6  # a rank's libraries, without a GPU's driver and with it
 READ_BY_ALL = ("count", "wtheta", "xi")  # kinds of job, if their tables are large
 LONGEST_SIMULATED = 60.0  # seconds; a longer job is simulated on faster devices
@@ -85,7 +84,7 @@ class Spread:
         overheads: Overheads | None = None,
     ) -> None:
         self._cluster, self._kernel, index = cluster, kernel, grown(query.index, growth)
-        self._overheads = overheads or Overheads().with_partials_of(kernel.sums_nbytes)
+        self._overheads = overheads or Overheads()
         self.readers = cluster.nodes if read_by_all and index.size > MANY_POINTS else 1
         room = min(DEVICE_SHARE * cluster.device_room, cluster.memory)
         is_apart = cluster.nodes > 1 or (read_by_all and cluster.ranks > 1)
@@ -153,12 +152,13 @@ class Spread:
         if len(rates) == 1 or not cost:
             return 1 / sum(rates), [[] for _ in rates]
         haste = max(1 / sum(rates) / LONGEST_SIMULATED, 1)
-        units = (self._costs, work.homes) if work else None
+        units = Units(self._costs, work.homes) if work else Units.tiles(cost)
+        units = units._replace(page_bytes=self._kernel.sums_nbytes)
         rates = [rate * cost * haste for rate in rates]
-        simulation = Simulation(rates, cost, self._overheads, units=units)
+        hosts = list(map(self._cluster.node_of, range(len(rates))))
+        simulation = Simulation(rates, units, self._overheads, hosts, self._cluster.link)
         seconds = haste * simulation.run()
-        partials = haste * simulation.partials * (1 - 1 / self._cluster.nodes)
-        self.network_bytes += partials * self._kernel.sums_nbytes
+        self.network_bytes += simulation.network_bytes
         return seconds, simulation.dealt
 
 

@@ -2,15 +2,14 @@
 
 import pytest
 
-from distpairs.engine.scheduler import LONGEST_UNSENT_SECONDS, LONGEST_WAIT, Scheduler
-from distpairs.engine.units import UnitSet
-from distpairs.tools.simulation import Overheads, Simulation
+from distpairs.engine.scheduler import LONGEST_WAIT, Scheduler
+from distpairs.tools.simulation import Overheads, Simulation, Units
 
 CORE, GPU = 1.3e9, 1.4e12
 
 
 def simulated_seconds(rates, pairs, duration=None):
-    return Simulation(rates, pairs, Overheads(), duration, clock=lambda: 0.0).run()
+    return Simulation(rates, Units.tiles(pairs), Overheads(), duration=duration, clock=float).run()
 
 
 def slowing(rates, since, factor):
@@ -40,13 +39,33 @@ def test_ranks_finish_together(rates, seconds, least):
 
 
 def test_rank_0_is_seldom_called_from_its_own_counting(monkeypatch):
-    looks, partials, review, take = [], [], Scheduler.review, UnitSet.take
+    looks, review = [], Scheduler.review
     monkeypatch.setattr(Scheduler, "review", lambda *given: looks.append(review(*given)))
-    monkeypatch.setattr(UnitSet, "take", lambda *given: partials.append(1) or take(*given))
     seconds = simulated_seconds([CORE] * 16, 20 * 16 * CORE)
-    # It must look at least once in its longest wait, and each rank must send what it has counted.
+    # It must look at least once in its longest wait.
     assert seconds / LONGEST_WAIT / 2 < len(looks) < 60 * seconds
-    assert 16 * seconds / LONGEST_UNSENT_SECONDS < len(partials) < 15 * seconds
+
+
+@pytest.mark.parametrize("ranks", [16, 1024])
+def test_a_large_table_reaches_rank_0_about_once(ranks):
+    """Each of 128 regions has three rows of 1 MB, and its tiles come together."""
+    units = Units.tiles(30 * ranks * CORE)
+
+    def pages_of(tiles):
+        first, last = (tile * 128 // units.costs.unit_count for tile in (tiles[0], tiles[-1]))
+        return range(3 * first, 3 * last + 3)
+
+    units = units._replace(pages_of=pages_of, page_bytes=10**6, pages=384)
+    hosts = [rank // 16 for rank in range(ranks)]
+    simulation = Simulation([CORE] * ranks, units, Overheads(), hosts, clock=float)
+    assert simulation.run() < 32
+    assert simulation.bytes_to_rank_0 < 2 * 384e6
+    assert sum(len(tiles) for own in simulation.dealt for tiles in own) == units.costs.unit_count
+
+
+def test_a_table_of_one_huge_row_is_not_taken_from_the_device_after_every_few_tiles():
+    units = Units.tiles(4 * 30 * CORE)._replace(page_bytes=5 * 10**8)
+    assert Simulation([CORE] * 4, units, Overheads(), clock=float).run() < 45
 
 
 def test_cores_add_to_a_gpu():

@@ -3,6 +3,7 @@
 DISTPAIRS_TEST_MPIEXEC names another launcher, and DISTPAIRS_TEST_KILLS how many jobs to kill.
 """
 
+import json
 import os
 import random
 import shlex
@@ -145,6 +146,13 @@ def test_three_labels_on_eight_ranks():
     result = read_result("out.h5")
     assert result["by_label"][..., 0].tolist() == [[0, 1, 1], [0, 0, 1], [0, 0, 1]]
     assert len(result.ranks) == 8
+
+
+def test_a_large_table_reaches_rank_0_about_once_and_tiles_are_counted_once():
+    cost = json.loads(finish(start(8, module="ranks.traffic")).splitlines()[-1])
+    assert cost["least"] > 0
+    assert 0.3 < cost["tables"] < 2
+    assert cost["again"] < 0.1
 
 
 def test_a_launcher_of_another_mpi_is_caught():

@@ -20,7 +20,7 @@ from distpairs.base.errors import DeviceError, DistpairsWarning, InputError, Int
 from distpairs.engine import roster
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.worker import Worker
-from distpairs.mpi import sharing
+from distpairs.mpi import messages, sharing
 from distpairs.mpi.messages import PARTS, SIZES, Messenger
 from distpairs.mpi.world import World
 from distpairs.tools.scaling import Study
@@ -237,6 +237,35 @@ def test_frames_are_shared_out_and_give_the_bits_of_one_process(comm):
     )
     np.testing.assert_equal(shares[0], on_pool(lambda pool: pool.count_frames(frames), "cpu"))
     assert min(shares[1]) > 0
+
+
+def test_an_order_too_large_to_send_to_each_rank_is_broadcast(comm, monkeypatch):
+    frames = changing_frames(30, weighted=True)
+    monkeypatch.setattr(roster, "MOST_REPEATED_BYTES", 1000)
+    monkeypatch.setattr(messages, "SMALLEST_APART", 100)
+    together, alone = (
+        on_pool(lambda c: c.count_frames(frames), "cpu", comm=on) for on in (comm, None)
+    )
+    np.testing.assert_equal(together, alone)
+
+
+def test_a_message_of_very_many_arrays_takes_few_requests(comm):
+    messenger, arrays = Messenger(World(comm)), [np.full(2048, k) for k in range(5000)]
+    if comm.rank == 0:
+        messenger.send(1, arrays)
+        assert len(messenger._sending) < 2100
+    while comm.rank == 1 and (received := messenger.receive()) is None:
+        pass
+    messenger.close()
+    assert comm.rank != 1 or np.array_equal(received, arrays)
+
+
+def test_what_a_device_counted_before_it_failed_is_kept(comm, job, monkeypatch):
+    if comm.rank == 1:
+        faults.inject(monkeypatch.setattr, faults.fail, after=1)
+    counts, pairs, _ = count_on_cpus(job[0], comm)
+    assert np.array_equal(counts, job[1])
+    assert pairs[1] > 0
 
 
 def test_the_job_fails_when_every_device_has(comm, job, monkeypatch):

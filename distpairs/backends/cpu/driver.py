@@ -5,7 +5,7 @@ import numpy as np
 from distpairs.backends.cpu.device import Cpu
 from distpairs.backends.device import Driver
 from distpairs.base.kernels import address, aligned_zeros, call
-from distpairs.pairs.channels import Sums
+from distpairs.pairs.channels import SparseSums
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.points import SHARED
 from distpairs.pairs.tiles import Tiling
@@ -23,11 +23,12 @@ class CpuDriver(Driver):
         self.guessed_rate = 1e9 * device.threads
 
     def check(self, kernel: PairKernel) -> None:
-        self._kernel, self._family = kernel, kernel.family  # a CPU takes every query
-        self._sums: Sums | None = None
+        self._family = kernel.family  # a CPU takes every query
+        self._sums, self._touched = kernel.empty_sums(), set[int]()
 
     def load(self, tiling: Tiling) -> None:
-        self._query = tiling.as_struct()
+        self._tiling, self._query = tiling, tiling.as_struct()
+        self._query.sums = address(self._sums.buffer)
         shape = (call(f"{self._family}_workspace_bytes", self._query),)
         threads = min(self._device.threads, 1 + tiling.pair_count // PAIRS_A_THREAD)
         self._workspaces += [
@@ -37,20 +38,19 @@ class CpuDriver(Driver):
 
     def count(self, tiles: range) -> None:
         self._range.next, self._range.stop = tiles.start, tiles.stop
+        self._touched.update(self._tiling.pages_of(tiles))
         self._on_every_thread(f"count_{self._family}", self._range)
 
-    def take_sums(self) -> Sums:
-        if self._family != "coarse" and self._sums:
+    def take_sums(self) -> SparseSums:
+        if self._family != "coarse" and self._touched:
             self._on_every_thread(f"flush_{self._family}")
-        sums, self._sums = self._sums, None
-        return sums or self._kernel.empty_sums()
+        touched, self._touched = sorted(self._touched), set()
+        return self._sums.take_pages(touched)
 
     def cancel(self) -> None:
         self._range.cancelled = 1
 
     def _on_every_thread(self, name: str, *arguments: object) -> None:
-        self._sums = self._sums or self._kernel.empty_sums()
-        self._query.sums = address(self._sums.buffer)
         self._device.on_every_thread(
             lambda thread: call(name, self._query, self._workspaces[thread], *arguments),
             len(self._workspaces),

@@ -13,7 +13,7 @@ from distpairs.backends.fpga.device import Buffer, Event, Fpga, Pipeline
 from distpairs.backends.fpga.pair_designs import PairDesign, designs_for
 from distpairs.backends.fpga.tasks import TASK, in_bits, list_tasks
 from distpairs.base.errors import InputError
-from distpairs.pairs.channels import Sums
+from distpairs.pairs.channels import SparseSums
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.tiles import Tiling
 
@@ -88,7 +88,7 @@ class FpgaDriver(Driver):
             for tray in trays:
                 tray.wait()
 
-    def take_sums(self) -> Sums:
+    def take_sums(self) -> SparseSums:
         sums = self._kernel.empty_sums()
         values: dict[str, np.ndarray] = {}
         for name, each in self._passes.items():
@@ -105,7 +105,7 @@ class FpgaDriver(Driver):
         for channel, words in sums:
             channel.store(values[channel.name], words)
         sums.outside[0], self._dismissed = outside[0] + self._dismissed, 0
-        return sums
+        return sums.take_pages()
 
     def cancel(self) -> None:
         self._cancelled = True

@@ -18,6 +18,8 @@ typedef struct {
     i64 *words;  // [cell]; with squares [cell][2]; with any terms, as `spilled`
   };
   Wide *spilled;  // [cell][the count, and each term that is summed]
+  u32 *touched;   // the cell of each pair since the last flush, while there is room
+  i64 added, room;
   int size, width, adder;
   Target target;
   i64 pairs;  // the most that can have been added since the last flush
@@ -36,8 +38,16 @@ static i64 place_cells(const Query *query, Cells *cells, char *memory) {
   cells->size = size, cells->width = 1 + count_bits(query->settings.form.terms);
   cells->adder = adder_of(query->settings.form);
   const i64 quick = (i64[]){4, 8, 16, 8 * cells->width}[cells->adder] * (size + 15) / 64 * 64;
+  const i64 both = quick + (cells->adder != COUNTS) * (i64)sizeof(Wide) * cells->width * size;
   if (memory) cells->words = (i64 *)memory, cells->spilled = (Wide *)(memory + quick);
-  return quick + (cells->adder != COUNTS) * (i64)sizeof(Wide) * cells->width * size;
+  if (memory) cells->touched = (u32 *)(memory + both), cells->room = size / 4;
+  return both + size / 4 * sizeof(u32);
+}
+
+// So that a flush after few pairs need not look at every cell. Each lies `shift` bits up.
+INLINE void note_touched(Cells *cells, const u32 *packed, int count, int shift) {
+  if (__builtin_expect((cells->added += count) <= cells->room, 0))
+    for (int k = 0; k < count; k++) cells->touched[cells->added - count + k] = packed[k] >> shift;
 }
 
 INLINE void add_terms(Cells *cells, Form form, u32 cell, Terms terms) {
@@ -71,7 +81,10 @@ INLINE void spill(Cells *cells, u32 cell, int words) {
 
 static void flush_cells(const Query *query, Cells *cells) {
   const Form form = query->settings.form;
-  for (int cell = 0; cells->pairs && cell < cells->size; cell++) {
+  const bool is_listed = cells->added <= cells->room;
+  const int places = is_listed ? (int)cells->added : cells->size;
+  for (int place = 0; place < places; place++) {
+    const int cell = is_listed ? (int)cells->touched[place] : place;
     Tally tally = no_pairs();
     if (cells->adder == COUNTS) {
       if (!(tally.count = cells->counts[cell])) continue;
@@ -90,5 +103,5 @@ static void flush_cells(const Query *query, Cells *cells) {
     }
     deposit(query, cells->target, cell, tally);
   }
-  cells->pairs = 0;
+  cells->pairs = cells->added = 0;
 }

@@ -48,6 +48,7 @@ static void recheck_pairs(Meeting *meeting, i64 start, const u32 *listed, int co
                                j, &terms, &meeting->deposited);
       if (cell < 0) continue;
       meeting->inside++;
+      note_touched(meeting->cells, &(u32){cell}, 1, 0);
       if (!meeting->cells->size) deposit(query, meeting->tile.target, cell, one_pair(terms));
       else if (!form.terms) meeting->cells->counts[cell]++;
       else add_terms(meeting->cells, form, cell, terms);
@@ -208,6 +209,7 @@ INLINE void meet(Meeting *meeting, Form form, int adder, const Lanes *lanes, con
       pack(packed + pairs, guessed[k] << PLACE_BITS | ((vuint)lane_numbers() + k * LANES), own);
       pairs += count_bits(own), insides[k] ^= own;
     }
+    if (pairs) note_touched(cells, packed, pairs, PLACE_BITS);
     if (pairs) add_aligned(meeting, lanes->start, near, packed, pairs), pairs = 0;
 
     vuint places = (vuint)lane_numbers();
@@ -220,6 +222,7 @@ INLINE void meet(Meeting *meeting, Form form, int adder, const Lanes *lanes, con
         unsure[rechecks++] = (near_edges[k] & present) << 16 | (near[k] & 0xffff);
     }
 
+    note_touched(cells, packed, pairs, adder == COUNTS ? 0 : PLACE_BITS);
     if (adder == COUNTS) {
       u32 *counts = cells->counts;
 #pragma GCC unroll 8

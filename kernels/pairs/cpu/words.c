@@ -1,14 +1,22 @@
 // Arithmetic on a channel's sums, [word][cell]: signed whole numbers, with the lowest word first.
 #include "dialect/dialect.h"
 
-void add_words(u64 *total, const u64 *part, i64 words, i64 cells) {
+INLINE void add_cells(u64 *restrict total, i64 stride, const u64 *restrict part, i64 words,
+                      i64 cells) {
   for (i64 cell = 0; cell < cells; cell++) {
-    unsigned __int128 carried = 0;
-    for (i64 place = cell; place < words * cells; place += cells) {
-      carried = (carried >> 64) + total[place] + part[place];
-      total[place] = (u64)carried;
+    u64 carry = 0;
+    for (i64 k = 0; k < words; k++) {
+      const u64 amount = part[k * cells + cell] + carry, sum = total[k * stride + cell] + amount;
+      carry = (amount < carry) | (sum < amount), total[k * stride + cell] = sum;
     }
   }
+}
+
+// The words of `total` lie `stride` apart. With their number a constant, the loop is vectorised.
+void add_words(u64 *total, i64 stride, const u64 *part, i64 words, i64 cells) {
+  if (words == 1) add_cells(total, stride, part, 1, cells);
+  else if (words == 2) add_cells(total, stride, part, 2, cells);
+  else add_cells(total, stride, part, words, cells);
 }
 
 // Each sum times 2^exponent, correctly rounded, and so the same however many words hold it.

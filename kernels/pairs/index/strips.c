@@ -117,6 +117,16 @@ void estimate_costs(const Query *query, i64 coarse, double *costs, i64 first, i6
   }
 }
 
+// Marks the pages of sums, of so many rows each, that some tiles can add to.
+void mark_pages(const Query *query, i64 first, i64 stop, i64 rows_a_page, bool *marks) {
+  for (i64 number = first, strip = strip_of(query, first); number < stop; number++) {
+    while (query->strips[strip + 1].first_tile <= number) strip++;
+    const Target target = tile_in(query, strip, number).target;
+    for (int k = 0; k < 4; k++)
+      if (target.rows[k / 2][k % 2] >= 0) marks[target.rows[k / 2][k % 2] / rows_a_page] = true;
+  }
+}
+
 // Turns each strip's numbers of tiles and of pairs into those before it.
 void number_strips(Strip *strips, i64 count) {
   for (i64 k = 0, tiles = 0, pairs = 0; k < count; k++) {
