@@ -18,14 +18,16 @@ import numpy as np
 
 from distpairs.base.errors import InputError, import_extra
 from distpairs.io import pdb, text_frames, xyz
+from distpairs.io.frames import PERIODIC, without_rounding
 from distpairs.io.paths import open_text, reading, require_file
 
 SUFFIXES = "xtc trr tng gro dcd nc ncdf netcdf trj mdcrd crd h5md gsd data lammpstrj lammpsdump"
 _FORMATS = {"netcdf": "NCDF", "lammpstrj": "LAMMPSDUMP", "lmp": "DATA", "ent": "PDB"}
+_FORMATS |= {"extxyz": "XYZ"}
 LAST_DCD_OF_ANGLES = 25  # CHARMM's version. Other programs claim to be 24
 HASHED_PIECES, PIECE_BYTES = 256, 1 << 20
 
-ReadFrame = Callable[[int], tuple[np.ndarray, np.ndarray | None]]  # its positions and cell
+ReadAtoms = Callable[[int], tuple[np.ndarray, np.ndarray | None]]  # its positions and cell
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,9 @@ class Part:
     name: str
     frames: int
     atoms: int
-    reader: Callable[[], AbstractContextManager[ReadFrame]]
+    reader: Callable[[], AbstractContextManager[ReadAtoms]]
     digest: Callable[[], bytes]
-    periodic: tuple[bool, ...] = (True,) * 3  # along each vector of its cell
+    periodic: tuple[bool, ...] = PERIODIC  # along each vector of its cell
     is_in_memory: bool = False  # and then it is the only part, and any threads may read it
 
 
@@ -63,28 +65,16 @@ def format_of(path: Path) -> str:
     with suppress(OSError, EOFError), open_text(path) as stream:
         if path.is_file() and stream.read(5) == "ITEM:":
             return "LAMMPSDUMP"
-    if path.name.lower().startswith("data.") and suffix_of(path) not in f"{SUFFIXES} pdb".split():
+    if (
+        path.name.lower().startswith("data.")
+        and suffix_of(path) not in f"{SUFFIXES} pdb xyz extxyz".split()
+    ):
         return "DATA"
     return _FORMATS.get(suffix_of(path), suffix_of(path).upper())
 
 
-def is_xyz(path: Path) -> bool:
-    return suffix_of(path) in ("xyz", "extxyz")
-
-
 def is_trajectory(path: Path) -> bool:
     return suffix_of(path) in SUFFIXES.split() or format_of(path) == "LAMMPSDUMP"
-
-
-def xyz_part(path: Path) -> tuple[Part, np.ndarray]:
-    """Also returns the atoms' names."""
-    with reading(path):
-        require_file(path)
-        if not (places := xyz.places_in(path)):
-            raise InputError(f"{path} has no atoms")
-        names = (first := next(xyz.read_xyz(path))).columns["names"]
-    reader, digest = partial(_xyz_reader, path, np.array(places), names), partial(_digest, [path])
-    return Part(str(path), len(places), len(names), reader, digest, first.periodic), names
 
 
 def as_file(frame: text_frames.TextFrame) -> Any:
@@ -155,7 +145,7 @@ def _part(name: str, reader: Any, open_reader: Callable[[], Any], is_torn: bool 
     if frames < 1:
         raise InputError(f"{name} has no whole frame")
     if is_torn:
-        xyz.warn_of_torn_frame(name, frames)
+        text_frames.warn_of_torn_frame(name, frames)
     paths = [Path(str(file)) for file in getattr(reader, "filenames", [reader.filename])]
     moves = " ".join(type(one).__name__ for one in reader.transformations)
     return Part(
@@ -238,7 +228,7 @@ def _netcdf_reader(path: Path, frames: int) -> Any:
 
 
 @contextmanager
-def _mdanalysis_reader(open_reader: Callable[[], Any]) -> Iterator[ReadFrame]:
+def _mdanalysis_reader(open_reader: Callable[[], Any]) -> Iterator[ReadAtoms]:
     latest = -2
 
     def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
@@ -271,7 +261,7 @@ def _charmm_cell(reader: Any, frame: int) -> np.ndarray | None:
     with mdanalysis().lib.formats.libdcd.DCDFile(str(reader.filename)) as file:
         file.seek(frame)
         symmetric = file.read().unitcell[[[0, 1, 3], [1, 2, 4], [3, 4, 5]]]
-    return xyz.without_rounding(symmetric) if symmetric.any() else None
+    return without_rounding(symmetric) if symmetric.any() else None
 
 
 def _h5md_cell(reader: Any, frame: int) -> np.ndarray | None:
@@ -312,48 +302,42 @@ def _text_part(path: Path, form: str, types: _Types | None) -> Part:
     with reading(path):
         require_file(path)
         first = text_frames.first_frame(path, form)
+        periodic = next(text_frames.read_xyz(path)).periodic if form == "XYZ" else first.periodic
         starts = np.array([start for start, _ in text_frames.frames_in(path, form)])
     reader = partial(_text_reader, path.absolute(), form, starts, types)
-    digest = partial(_digest, [path])
-    return Part(str(path), len(starts), len(first.rows), reader, digest, first.periodic)
+    return Part(str(path), len(starts), len(first.rows), reader, partial(_digest, [path]), periodic)
 
 
 @contextmanager
 def _text_reader(
     path: Path, form: str, starts: np.ndarray, types: _Types | None
-) -> Iterator[ReadFrame]:
+) -> Iterator[ReadAtoms]:
     def read(number: int) -> tuple[np.ndarray, np.ndarray | None]:
         if stream.tell() != starts[number]:  # or gzip would start again
             stream.seek(int(starts[number]))
-        if (frame := text_frames.frame_at(stream, form, first if number else None)) is None:
+        if (frame := text_frames.FORMATS[form](stream, first if number else None)) is None:
             raise EOFError("the file has been cut short")
         if (atoms := len(frame.rows)) != len(first.rows):
             raise InputError(f"it has {atoms:,} atoms, and the first has {len(first.rows):,}")
+        if form == "XYZ":
+            found = xyz.parse(frame.above[1], frame.rows)
+            if not np.array_equal(found.columns["names"], names):
+                raise InputError("its atoms are not those of the first frame, in the same order")
+            if np.any(found.columns.get("occupancies", 1) != 1):
+                raise InputError("it has occupancies, which a trajectory cannot take")
+            return found.positions, found.cell
         if form == "PDB":  # in single precision, as a Universe of the file has them
             stated = pdb.dimensions_of(frame.above)
             cell = None if stated is None else cell_of(stated.astype(np.float32))
             return pdb.positions_of(frame.rows).astype(np.float32), cell
+        kind = mdanalysis().coordinates.core.get_reader_for("", form)
         with kind(as_file(frame), n_atoms=atoms, dt=1) as reader:
             positions, cell = reader.ts.positions, cell_of(reader.ts.dimensions)
         positions = types.kept(frame, positions) if types else positions
         return positions * frame.angstroms, None if cell is None else cell * frame.angstroms
 
-    kind = mdanalysis().coordinates.core.get_reader_for("", form)
-    with open_text(path) as stream:
-        first = text_frames.first_frame(path, form)
-        yield read
-
-
-@contextmanager
-def _xyz_reader(path: Path, places: np.ndarray, names: np.ndarray) -> Iterator[ReadFrame]:
-    def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
-        found = xyz.frame_at(path, stream, xyz.Place(*places[frame].tolist()))
-        if not np.array_equal(found.columns["names"], names):
-            raise InputError("its atoms are not those of the first frame, in the same order")
-        if np.any(found.columns.get("occupancies", 1) != 1):
-            raise InputError("it has occupancies, which a trajectory cannot take")
-        return found.positions, found.cell
-
+    first = text_frames.first_frame(path, form)
+    names = xyz.parse(first.above[1], first.rows).columns["names"] if form == "XYZ" else ()
     with open_text(path) as stream:
         yield read
 

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 
-from distpairs.base.errors import InputError
 from distpairs.io import elements
-
-Columns = dict[str, np.ndarray]  # a value for each atom, under the names that MDAnalysis has
+from distpairs.io.frames import Columns, LineError
 
 _FIELDS = {"record_types": (0, 6), "ids": (6, 11), "names": (12, 16), "alignments": (12, 14)}
 _FIELDS |= {"altLocs": (16, 17), "resnames": (17, 21), "subchains": (20, 22), "chainIDs": (21, 22)}
@@ -17,7 +16,7 @@ _FIELDS |= {"resids": (22, 26), "icodes": (26, 27), "occupancies": (54, 60)}
 _FIELDS |= {"tempfactors": (60, 66), "segids": (72, 76), "elements": (76, 78), "charges": (78, 80)}
 _DISPLACED_ATOM = re.compile(
     r"(?i)(?!REMARK|TITLE|HEADER|COMPND|SOURCE|KEYWDS|AUTHOR|JRNL|USER|#)"
-    r"(.+?)(?:ATOM|HETATM) *\d(.*\d\.\d{3}){3}"
+    r".+?(?:ATOM|HETATM) *\d(.*\d\.\d{3}){3}"
 )
 # An atom whose three decimal points are in their columns, and that ends in no line number.
 _REGULAR = re.compile(r"(?!.{72}[\w ]{5}[ \d]{2}\d *$).{31}[ \d-]{3}(?:\.\d{3}[ \d-]{4}){2}\.\d")
@@ -27,8 +26,8 @@ _SHIFTED = re.compile(r".{29}(.{0,3}?) ((?:[ \d-]{4}\.\d{3}){3}.*)\n?")
 def is_atom(line: str) -> bool:
     if line[:6].upper().startswith(("ATOM", "HETATM")):
         return True
-    if found := _DISPLACED_ATOM.match(line):
-        raise InputError(f"ATOM or HETATM must start its line, but follows {found[1]!r:.40}")
+    if _DISPLACED_ATOM.match(line):
+        raise LineError("ATOM or HETATM must start its line", line)
     return False
 
 
@@ -36,7 +35,7 @@ def mended(line: str) -> str:
     """An atom's line, with each field in its columns."""
     if _REGULAR.match(line):
         return line
-    given = line[30:54]
+    given = line
     if (shifted := _SHIFTED.fullmatch(line)) and (excess := len(shifted[1])):
         # A serial number or a residue's number has outgrown its columns.
         serial = min(len(line[11:]) - len(line[11:].lstrip("0123456789")), excess)
@@ -46,7 +45,7 @@ def mended(line: str) -> str:
         if np.isfinite(positions_of([line])).all() and line[29] not in "-0123456789":
             is_numbered = re.fullmatch(r"(\w{5}|[\w ]{4}[ \d])[ \d]{2}\d\s*", line[72:])
             return line[:72] if is_numbered else line
-    raise InputError(f"columns 31 to 54 must hold x, y and z, eight columns each, not {given!r}")
+    raise LineError("columns 31 to 54 must hold x, y and z, eight columns each", given)
 
 
 def is_more_of(rows: Sequence[str], following: Sequence[str]) -> bool:
@@ -62,12 +61,9 @@ def positions_of(rows: Sequence[str]) -> np.ndarray:
 def dimensions_of(above: Sequence[str]) -> np.ndarray | None:
     """The lengths and angles of CRYST1. A cell of 1 Å stands for none."""
     with suppress(ValueError, IndexError):
-        found = np.array([above[0][a:b] for a, b in _CELL_FIELDS], float)
+        found = np.array([above[0][a:b] for a, b in pairwise([6, 15, 24, 33, 40, 47, 54])], float)
         return found if found[:3].min() > 1 else None
     return None
-
-
-_CELL_FIELDS = (6, 15), (15, 24), (24, 33), (33, 40), (40, 47), (47, 54)
 
 
 def columns_of(rows: Sequence[str]) -> Columns:

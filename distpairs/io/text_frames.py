@@ -1,21 +1,23 @@
-"""Cuts GRO files, PDB files and LAMMPS dumps into frames.
+"""Cuts XYZ, GRO and PDB files and LAMMPS dumps into frames.
 
 Alone, MDAnalysis reads only the first frame of a GRO file, and no dump that states its units.
 """
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from distpairs.base.errors import InputError
+from distpairs.base.errors import InputError, warn
 from distpairs.base.units import ANGSTROMS
-from distpairs.io import pdb
+from distpairs.io import pdb, xyz
+from distpairs.io.cells import is_row
+from distpairs.io.frames import Frame, LineError
 from distpairs.io.paths import open_text, require_text
-from distpairs.io.xyz import warn_of_torn_frame
 
 # Of each of LAMMPS's styles of units. The others are in Å, or reduced.
 _LENGTHS = {"electron": "bohr", "nano": "nm", "micro": "μm", "cgs": "cm", "si": "m"}
@@ -33,11 +35,6 @@ class TextFrame(NamedTuple):
         return "".join([*self.above, *self.rows, *self.below])
 
 
-def frame_at(stream: TextIO, form: str, first: TextFrame | None = None) -> TextFrame | None:
-    """The next frame, with what only the `first` states. A torn one raises EOFError."""
-    return FORMATS[form](stream, first)
-
-
 def frames_in(path: Path, form: str) -> Iterator[tuple[int, TextFrame]]:
     """The whole frames, and where each starts."""
     first = None
@@ -45,18 +42,39 @@ def frames_in(path: Path, form: str) -> Iterator[tuple[int, TextFrame]]:
         require_text(path, stream.read(100))
         stream.seek(0)
         for number in count():
-            start = stream.tell()
             try:
-                frame = frame_at(stream, form, first)
-            except InputError as error:
-                raise InputError(f"{path}, frame {number + 1}: {error}") from None
+                with _naming(path, start := stream.tell(), number):
+                    if (frame := FORMATS[form](stream, first)) is None:
+                        return None
             except EOFError:
                 return warn_of_torn_frame(path, number) if number else None
-            if frame is None:
-                return None
             first = first or frame
             yield start, frame
     return None
+
+
+def read_xyz(path: Path) -> Iterator[Frame]:
+    for number, (start, frame) in enumerate(frames_in(path, "XYZ")):
+        with _naming(path, start, number):
+            parsed = xyz.parse(frame.above[1], frame.rows)
+        yield parsed
+
+
+def warn_of_torn_frame(path: object, whole: int) -> None:
+    warn(f"{path} ends in the middle of frame {whole + 1:,}, which is left out")
+
+
+@contextmanager
+def _naming(path: Path, start: int, frame: int) -> Iterator[None]:
+    try:
+        yield
+    except LineError as error:
+        with open_text(path) as stream:
+            lines = enumerate(iter(stream.readline, ""), 1)
+            number = next(k for k, line in lines if line == error.args[1] and stream.tell() > start)
+        raise InputError(f"{path}, line {number}: {error}") from None
+    except InputError as error:
+        raise InputError(f"{path}, frame {frame + 1}: {error}") from None
 
 
 def first_frame(path: Path, form: str) -> TextFrame:
@@ -95,9 +113,32 @@ def _take(lines: Iterator[str], size: int) -> list[str]:
 def _count(line: str) -> int:
     if not line.endswith("\n"):
         raise EOFError
-    if not line.strip().isdecimal():
-        raise InputError(f"expected the number of atoms, not {line.strip()!r:.60}")
-    return int(line)
+    if not (stated := re.fullmatch(r'[\s"]*(\d+)[\s",;|]*(#.*\n)?', line)):
+        raise LineError("a frame must start with its number of atoms, and have no more", line)
+    return int(stated[1])
+
+
+def _xyz(stream: TextIO, first: TextFrame | None) -> TextFrame | None:
+    lines = iter(stream.readline, "")
+    atoms = (line for line in lines if line.lstrip()[:1].isalnum() or is_row(line))  # for speed
+    if (head := next(atoms, None)) is None:
+        return None
+    size, comment = _count(head), next(lines, "")
+    rows = list(islice(atoms, size))
+    if first and (len(rows) < size or (rows and _is_torn(rows))):
+        raise EOFError
+    if len(rows) < size or not size:
+        raise InputError(f"it should have {size} atoms after its comment line, and has {len(rows)}")
+    return TextFrame([head, comment], rows, [])
+
+
+def _is_torn(rows: list[str]) -> bool:
+    """Short of a cell or, where the others have equally many, of a digit."""
+    if rows[-1].endswith("\n"):
+        return False
+    decimals = [len(row.rstrip().rpartition(".")[2]) for row in rows]
+    is_cut = len(rows) > 3 and len(set(decimals[:-1])) == 1 and decimals[-1] != decimals[0]
+    return is_cut or len(rows[-1].split()) < len(rows[0].split())
 
 
 def _gro(stream: TextIO, first: TextFrame | None) -> TextFrame | None:
@@ -130,17 +171,11 @@ def _pdb(stream: TextIO, first: TextFrame | None) -> TextFrame | None:
 def _pdb_part(stream: TextIO, first: TextFrame | None) -> TextFrame:
     cell, rows = first.above if first else [], list[str]()
     for line in iter(stream.readline, ""):
-        try:
-            if pdb.is_atom(line):
-                if first and len(line) < 54 and not line.endswith("\n"):
-                    return TextFrame(cell, rows or [line], [])
-                rows.append(pdb.mended(line))
-                continue
-        except InputError as error:
-            stream.seek(0)
-            number = next(k for k, own in enumerate(stream, 1) if own == line)
-            raise InputError(f"line {number}: {error}") from None
-        if (record := line[:6].upper()) == "CRYST1":
+        if pdb.is_atom(line):
+            if first and len(line) < 54 and not line.endswith("\n"):
+                return TextFrame(cell, rows or [line], [])
+            rows.append(pdb.mended(line))
+        elif (record := line[:6].upper()) == "CRYST1":
             cell = [line]
         elif record.startswith("MODEL") and rows:
             raise InputError("it has no ENDMDL before the next MODEL")
@@ -171,6 +206,7 @@ def _dump(stream: TextIO, first: TextFrame | None) -> TextFrame | None:
 
 
 FORMATS: dict[str, Callable[[TextIO, TextFrame | None], TextFrame | None]] = {
+    "XYZ": _xyz,
     "GRO": _gro,
     "PDB": _pdb,
     "LAMMPSDUMP": _dump,

@@ -13,6 +13,7 @@ import numpy as np
 from distpairs.base.errors import InputError, warn
 from distpairs.io import elements, pdb, text_frames
 from distpairs.io.frame_files import as_file, format_of, mdanalysis, opening
+from distpairs.io.frames import Columns
 from distpairs.io.paths import open_text
 from distpairs.pairs.box import vectors_of
 
@@ -24,7 +25,11 @@ _BY_PLACE = re.compile(r"\b(around|(sph|cy|iso)(layer|zone)|point|prop\b[^()]*?\
 
 
 def read_topology(path: Path) -> dict[str, Any]:
-    """Fields of a Topology: the columns of a PDB file, or else a Universe with no frames."""
+    """Fields of a Topology: an XYZ or PDB file's columns, or else a Universe with no frames."""
+    if format_of(path) == "XYZ":
+        with opening(path, ""):
+            text_frames.first_frame(path, "XYZ")
+            return {"columns": {"names": next(text_frames.read_xyz(path)).columns["names"]}}
     if format_of(path) == "PDB":
         with opening(path, " as a topology"), open_text(path) as lines:
             columns = pdb.columns_of(text_frames.first_frame(path, "PDB").rows)
@@ -55,7 +60,7 @@ class Topology:
     name: str
     positions: np.ndarray  # in the first frame
     box: np.ndarray | None
-    columns: pdb.Columns = field(default_factory=dict)
+    columns: Columns = field(default_factory=dict)
     listed_bonds: np.ndarray | None = None  # among the columns' atoms
     universe: Any = None
     group: np.ndarray | None = None  # the atoms that were given, if not all

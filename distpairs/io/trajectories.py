@@ -16,12 +16,12 @@ import numpy as np
 from distpairs.base.errors import InputError
 from distpairs.base.units import in_unit
 from distpairs.io import frame_files
-from distpairs.io.frame_files import Part, ReadFrame, cell_of
+from distpairs.io.frame_files import Part, ReadAtoms, cell_of, format_of
 from distpairs.io.topologies import Topology, atoms_of, read_topology
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import real_array, require_finite
 
-_NO_TOPOLOGY = "xtc trr tng dcd nc ncdf netcdf trj mdcrd h5md xyz extxyz"
+_NO_TOPOLOGY = "xtc trr tng dcd nc ncdf netcdf trj mdcrd h5md"
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Trajectory:
         return digest.hexdigest()
 
     @contextmanager
-    def reader(self) -> Iterator[ReadFrame]:
+    def reader(self) -> Iterator[ReadAtoms]:
         """It gives checked boxes, and positions that the next frame may overwrite."""
-        opened, lock = dict[int, ReadFrame](), Lock()
+        opened, lock = dict[int, ReadAtoms](), Lock()
 
         def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
             part, own = self._place(frame)
@@ -168,15 +168,11 @@ def _of_files(paths: list[Path], about: dict[str, Any]) -> tuple[list[Part], dic
     own: dict[str, Any] = {"name": str(first := paths[0])}
     if not (about or frame_files.suffix_of(first) in _NO_TOPOLOGY.split()):
         own |= read_topology(first)
-    parts, known = [], about or own
-    for path in paths:
-        if frame_files.is_xyz(path):
-            part, names = frame_files.xyz_part(path)
-            if not np.array_equal(own.setdefault("columns", {"names": names})["names"], names):
-                raise InputError(f"the atoms of {path} are not those of {first}")
-        else:
-            part = frame_files.file_part(path, _atom_count(known), known.get("universe"))
-        parts.append(part)
+    known = about or own
+    parts = [frame_files.file_part(p, _atom_count(known), known.get("universe")) for p in paths]
+    names = [read_topology(p)["columns"]["names"] for p in paths if format_of(p) == "XYZ"]
+    if not all(np.array_equal(own, names[0]) for own in names):
+        raise InputError(f"the atoms of the files after {first} are not its own, in the same order")
     return parts, own
 
 

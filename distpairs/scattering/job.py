@@ -3,20 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.engine.coordinator import Coordinator
-from distpairs.jobs.result import Result, read_result
+from distpairs.jobs.result import Result
 from distpairs.pairs.query import Query
 from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.curve import Curve, RealSpace, radius_from_slope
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.histograms import Binning
-from distpairs.scattering.models import build_model, chosen_factors
+from distpairs.scattering.models import build_model, chosen_factors, earlier_result
 from distpairs.scattering.options import R_STEP, ScatterOptions
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.shapes import Shape, Sphere, layers_of
@@ -37,7 +36,7 @@ _STORED = (
 
 
 def compute(options: ScatterOptions, coordinator: Coordinator) -> Result:
-    if (earlier := _earlier_result(options)) is not None:
+    if earlier := earlier_result(options.model, "scatter"):
         return _from_result(earlier, options)
     binning = _binning(options, coordinator)
     curve = binning.accurate_curve()
@@ -48,18 +47,11 @@ def compute(options: ScatterOptions, coordinator: Coordinator) -> Result:
 
 def queries(options: ScatterOptions, coordinator: Coordinator) -> list[Query]:
     """At the first width. Only their counts tell whether a finer one must follow."""
-    if _earlier_result(options) is not None:
+    if earlier_result(options.model, "scatter"):
         return []
     binning = _binning(options, coordinator)
     streamed = binning.model.snapshots
     return binning.queries(binning.first_width()) * (len(streamed) if streamed else 1)
-
-
-def _earlier_result(options: ScatterOptions) -> Result | None:
-    model: Any = options.model
-    if isinstance(model, Path) and model.suffix.lower() in (".h5", ".hdf5"):
-        return read_result(model)
-    return model if isinstance(model, Result) else None
 
 
 def _binning(options: ScatterOptions, coordinator: Coordinator) -> Binning:
@@ -210,8 +202,6 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
 
 
 def _stored_distances(result: Result) -> Distances:
-    if result.kind != "scatter":
-        raise InputError(f"the model is a result of `{result.kind}`, not of `scatter`")
     stored: dict[str, Any] = {}
     for name in _STORED.split():
         if (values := result.datasets.get(f"distances/{name}")) is not None:

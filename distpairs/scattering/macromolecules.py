@@ -10,8 +10,8 @@ import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.io import elements, pdb, text_frames
+from distpairs.io.frames import Frame
 from distpairs.io.paths import open_text
-from distpairs.io.xyz import Frame
 from distpairs.scattering.options import ScatterOptions
 
 

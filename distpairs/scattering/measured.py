@@ -1,7 +1,7 @@
 """Measured I(q), S(q) and G(r): which column of a file is which, on the evidence that it gives."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,14 +62,6 @@ class MeasuredPdf(NamedTuple):
     radiation: str | None = None
 
 
-class MeasuredStructureFactor(NamedTuple):
-    """S(q), which tends to 1, with q in 1/Å. A missing S or σ is NaN."""
-
-    q: np.ndarray
-    values: np.ndarray
-    sigma: np.ndarray
-
-
 class NotIntensityError(InputError):
     """The file holds a function of r."""
 
@@ -87,13 +79,7 @@ def read_curve(path: Path, q_unit: str | None = None, entry: int | None = None) 
 
 def measured_curve(columns: list[np.ndarray], unit: str) -> Measured:
     """Of q, I, and perhaps σ and dq. As in NIST's files, a dq below 0 is the length of a slit."""
-    if not 2 <= len(columns) <= 4 or any(
-        c.ndim != 1 or c.shape != columns[0].shape for c in columns
-    ):
-        shapes = ", ".join(str(column.shape) for column in columns)
-        raise InputError(f"a curve is q, I, and perhaps σ and dq, all of one length, not {shapes}")
-    q, intensity, sigma, dq = columns + [np.full(len(columns[0]), np.nan)] * (4 - len(columns))
-    _require_abscissa("q", q)
+    q, intensity, sigma, dq = padded(columns, "q", "I", "σ", "dq")
     dq = np.nan_to_num(dq)
     if dq.any() and (len(set(dq[dq < 0])) > 1 or np.median(dq - q) > 0 or (dq % 1 == 0).all()):
         warn("the curve's fourth column cannot be a resolution dq, and is not used")
@@ -102,15 +88,36 @@ def measured_curve(columns: list[np.ndarray], unit: str) -> Measured:
     return Measured(q / length, intensity, sigma, dq.clip(0) / length, (-dq).clip(0) / length)
 
 
-def measured_pdf(columns: list[np.ndarray]) -> MeasuredPdf:
-    if len(columns) not in (2, 3) or any(
-        c.ndim != 1 or c.shape != columns[0].shape for c in columns
-    ):
-        shapes = ", ".join(str(column.shape) for column in columns)
-        raise InputError(f"a G(r) is r, G, and perhaps σ, all of one length, not {shapes}")
-    r, values, sigma, *_ = *columns, np.full(len(columns[0]), np.nan)
-    _require_abscissa("r", r)
-    return MeasuredPdf(r, values, sigma)
+def padded(columns: Sequence[np.ndarray], *names: str) -> list[np.ndarray]:
+    """The checked columns of a curve, with NaN for those that it lacks."""
+    shapes = [column.shape for column in columns]
+    if not 2 <= len(columns) <= len(names) or len(set(shapes)) > 1 or len(shapes[0]) != 1:
+        raise InputError(
+            f"a curve is {names[0]}, {names[1]}, and perhaps {' and '.join(names[2:])}, all of one "
+            f"length, not {', '.join(map(str, shapes))}"
+        )
+    _require_abscissa(names[0], columns[0])
+    return [*columns, *np.full((len(names) - len(columns), len(columns[0])), np.nan)]
+
+
+def usable_rows(
+    columns: Sequence[np.ndarray], ends: Sequence[float], of: str, source: str = "the curve"
+) -> tuple[np.ndarray, bool]:
+    """Of x, values and σ: those within the `ends` that can be fitted, and whether they have a σ."""
+    (x, values, sigma), (low, high) = columns, ends
+    if not (wanted := (low <= x) & (x <= high)).any():
+        raise InputError(f"the range holds no rows of {source}: {of} is {x.min():g} to {x.max():g}")
+    usable = wanted & np.isfinite(values)
+    if has_sigma := bool(np.nan_to_num(sigma[usable]).any()):
+        usable &= np.isfinite(sigma) & (sigma > 0)
+    if not usable.any():
+        raise InputError(f"{source} has no row with a value and a σ above 0")
+    if len(lost := x[wanted & ~usable & (x > 0)]):
+        warn(
+            f"left out {len(lost):,} rows of {source} with no value, or no σ above 0, such as at "
+            f"{of} = {lost[0]:g}"
+        )
+    return usable, has_sigma
 
 
 def read_pdf(path: Path) -> MeasuredPdf:
@@ -146,8 +153,8 @@ def require_reduced_pdf(r: np.ndarray, values: np.ndarray, source: str) -> None:
 
 def read_structure_factor(
     path: Path, q_unit: str | None = None, form: StructureForm | None = None
-) -> MeasuredStructureFactor:
-    """Columns q, S and perhaps σ. Headers confuse the three forms, so the values decide."""
+) -> tuple[np.ndarray, ...]:
+    """q in 1/Å, S and σ. Headers confuse the three forms, so the values decide."""
     with _naming(path), open_curve(path) as (table, remarks):
         curve = _curve_of(path, table, remarks, q_unit, ("s", "s(q)", "sq", "f", "f(q)", "fq"))
     q, values, sigma = curve.q, curve.intensity, curve.sigma
@@ -155,7 +162,7 @@ def read_structure_factor(
         is_stated = _settings(remarks).get("outputtype") == "fq"
         form = "F" if is_stated else _structure_form(path, q, values)
     divisor = np.where(q > 0, q, np.nan) if form == "F" else 1
-    return MeasuredStructureFactor(q, values / divisor + (form != "S"), sigma / divisor)
+    return q, values / divisor + (form != "S"), sigma / divisor
 
 
 def _structure_form(path: Path, q: np.ndarray, values: np.ndarray) -> StructureForm:

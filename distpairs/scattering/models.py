@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
+from distpairs.jobs.result import Result, read_result
 from distpairs.scattering import factors, solvent
 from distpairs.scattering.atoms import Atoms, atomic_model, standard_name
 from distpairs.scattering.distances import Distances
@@ -15,6 +16,15 @@ from distpairs.scattering.sampling import Filling
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.simulations import Simulation, is_simulation
 from distpairs.scattering.structures import frames_of
+
+
+def earlier_result(model: object, kind: str) -> Result | None:
+    """The result that stands in a model's place, if one does."""
+    if isinstance(model, Path) and model.suffix.lower() in (".h5", ".hdf5"):
+        model = read_result(model)
+    if isinstance(model, Result) and model.kind != kind:
+        raise InputError(f"the model is a result of `{model.kind}`, not of `{kind}`")
+    return model if isinstance(model, Result) else None
 
 
 def build_model(options: ScatterOptions) -> Scatterers:
@@ -41,6 +51,15 @@ def build_model(options: ScatterOptions) -> Scatterers:
             )
         frames = frames[:1]
     return model_of(frames, options)
+
+
+def atoms_of(options: ScatterOptions, whole_crystals: bool = False) -> list[Atoms]:
+    """The chosen frames of any model, all in memory."""
+    return (
+        Simulation(options).frames()
+        if is_simulation(options)
+        else frames_of(options, whole_crystals)
+    )
 
 
 def model_of(frames: Sequence[Atoms], options: ScatterOptions) -> Scatterers:

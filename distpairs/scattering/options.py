@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -27,6 +26,7 @@ from distpairs.jobs.options import (
     QValues,
     Selected,
     TopologyPath,
+    spelled_or_typed,
 )
 from distpairs.jobs.result import Result
 from distpairs.scattering.atoms import Atoms, standard_name
@@ -89,10 +89,6 @@ def _model(value: Any, as_path: Any) -> Any:
 def astropy_q_unit(values: Mapping[str, Any]) -> str:
     """For the `q_unit` among options that are not yet checked."""
     return {"1/nm": "1/nm", "2theta": "deg"}.get(str(values.get("q_unit")).lower(), "1/Angstrom")
-
-
-def spelled_path(value: Any) -> str | None:
-    return value if value is None else str(value) if isinstance(value, Path) else "<in memory>"
 
 
 _WORDS = "str | Sequence[str] | Mapping[str, Any]"
@@ -190,7 +186,7 @@ class ScatterOptions(ShapeJobOptions):
     model: Annotated[
         InputPath | None,
         WrapValidator(_model),
-        PlainSerializer(spelled_path),
+        PlainSerializer(spelled_or_typed),
         Flag(positional=True),
         Accepts("str | Path | Atoms | Sequence[Atoms] | Result | Any"),
     ] = Field(

@@ -10,11 +10,12 @@ import numpy as np
 
 from distpairs.base.errors import InputError, import_extra, warn
 from distpairs.io import elements
-from distpairs.io.frame_files import is_xyz, suffix_of
+from distpairs.io.frame_files import suffix_of
+from distpairs.io.frames import PERIODIC, Frame, without_rounding
 from distpairs.io.paths import reading, require_file
+from distpairs.io.text_frames import read_xyz
 from distpairs.io.topologies import Topology
 from distpairs.io.trajectories import chosen_frames
-from distpairs.io.xyz import PERIODIC, Frame, read_xyz, without_rounding
 from distpairs.pairs.box import periodic_box
 from distpairs.scattering.atoms import Atoms, NamedAtoms
 from distpairs.scattering.factors import Species
@@ -58,10 +59,10 @@ def box_of(
 
 def _read(path: Path, options: ScatterOptions, whole_crystals: bool) -> Iterable[Atoms]:
     require_file(path)
-    if is_xyz(path):
+    if (suffix := suffix_of(path)) in ("xyz", "extxyz"):
         options.refuse_for("an XYZ file")
         return _masked(path, read_xyz(path), options)
-    if not re.fullmatch(r"(pdb|ent|cif|mmcif)\d*", suffix := suffix_of(path)):
+    if not re.fullmatch(r"(pdb|ent|cif|mmcif)\d*", suffix):
         raise InputError(
             f"cannot tell the format of {path}: a model is .pdb, .cif or .xyz, a trajectory, "
             "or an earlier result in .h5. For a job file, use `distpairs run`"

@@ -261,7 +261,7 @@ def test_the_cells_of_a_crystal_make_the_box(tmp_path):
         ({"gr": (R, 1 + GR[1] / 3)}, "tends to 1"),
         ({"r_max": 9}, "above half"),
         ({"scale": "2:1"}, "the lower first"),
-        ({"gr": {"data": GR, "range": (50, 60)}}, "in its range"),
+        ({"gr": {"data": GR, "range": (50, 60)}}, "range holds no rows"),
         ({"gr": {"data": GR, "form": "F"}}, "only to a file of S"),
         ({"gr": "a.gr,sigmas=1"}, "did you mean sigma"),
         ({"gr": (R + 9, GR[1])}, "starts beyond"),
@@ -280,7 +280,7 @@ def test_bad_input_is_named(given, message):
         ({"closest": None}, "only the data keep the atoms apart"),
         ({"sq": (Q, SQ[1] - 1)}, "tends to 0"),
         ({"gr": (2 * R, GR[1])}, "only to half the box"),
-        ({"gr": (R, np.where(R < 0.11, np.nan, GR[1]))}, "5 rows have no value"),
+        ({"gr": (R, np.where(R < 0.11, np.nan, GR[1]))}, "5 rows of gr1 with no value"),
     ],
 )
 def test_what_is_left_out_is_said(given, message):

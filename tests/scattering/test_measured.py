@@ -165,7 +165,7 @@ def test_a_structure_factor_is_read_in_each_form(tmp_path):
     for values in (s, s - 1, q * (s - 1)):
         with nullcontext() if values is s else pytest.warns(DistpairsWarning, match="tends to 0"):
             found = read_structure_factor(written(tmp_path, text(np.column_stack([q, values]))))
-        np.testing.assert_allclose(found.values, s, atol=1e-4)
+        np.testing.assert_allclose(found[1], s, atol=1e-4)
 
 
 def test_public_functions_of_r_and_q(shared_data):
@@ -173,7 +173,7 @@ def test_public_functions_of_r_and_q(shared_data):
     assert len(read_pdf(shared_data / "rmc" / "experimental.gr").r) == 1999
     with pytest.warns(DistpairsWarning, match=r"taken as S\(q\) − 1"):
         found = read_structure_factor(shared_data / "rmc" / "experimental.fq")
-    assert found.values[0] == pytest.approx(1 - 0.94746)
+    assert found[1][0] == pytest.approx(1 - 0.94746)
 
 
 def test_a_unit_in_the_title_is_pointed_out(tmp_path):

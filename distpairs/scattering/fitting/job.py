@@ -23,9 +23,10 @@ from distpairs.scattering.measured import (
     MeasuredPdf,
     NotIntensityError,
     measured_curve,
-    measured_pdf,
+    padded,
     read_curve,
     read_pdf,
+    usable_rows,
 )
 
 
@@ -123,12 +124,10 @@ def _rounded_up(q: float) -> float:
 
 def _read(curve: GivenCurve, options: FitOptions) -> Measured | MeasuredPdf:
     if not isinstance(curve, Path):
-        columns = list(curve)
-        return (
-            measured_pdf(columns)
-            if options.r_range
-            else measured_curve(columns, options.q_unit or "")
-        )
+        if options.r_range:
+            r, values, sigma = padded(curve, "r", "G", "σ")
+            return MeasuredPdf(r, values, sigma)
+        return measured_curve(list(curve), options.q_unit or "")
     if options.r_range:
         return read_pdf(curve)
     try:
@@ -140,17 +139,8 @@ def _read(curve: GivenCurve, options: FitOptions) -> Measured | MeasuredPdf:
 
 
 def _chosen_rows(data: Measured, options: FitOptions) -> tuple[Measured, Data]:
-    low, high = options.q_range or (0, np.inf)
-    if not (inside := (low <= data.q) & (data.q <= high)).any():
-        raise InputError(f"q_range holds no rows: q is {data.q.min():g} to {data.q.max():g} 1/Å")
-    data = data.rows(inside)
-    has_sigma = bool(np.nan_to_num(data.sigma).any())
-    usable = np.isfinite(data.intensity) & ((data.sigma > 0) | (not has_sigma))
-    if not usable.any():
-        raise InputError("the curve has no row with an I and a σ above 0")
-    if not usable.all():
-        at = ", ".join(f"{q:g}" for q in data.q[~usable][:5])
-        warn(f"left out {(~usable).sum()} rows with no I, or no σ above 0, such as at q = {at}")
+    ends = options.q_range or (0, np.inf)
+    usable, has_sigma = usable_rows((data.q, data.intensity, data.sigma), ends, "q")
     data = data.rows(usable)
     if not has_sigma:
         warn("the curve has no σ: it is taken as 1% of I, and the misfit scales the uncertainties")

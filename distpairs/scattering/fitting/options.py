@@ -10,14 +10,13 @@ from pydantic import Field, PlainSerializer, WrapValidator, model_validator
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Several
 from distpairs.base.units import in_unit, in_units, unit_of
-from distpairs.jobs.options import FrameRange, InputPath
+from distpairs.jobs.options import FrameRange, InputPath, spelled_or_typed
 from distpairs.pairs.points import real_array
 from distpairs.scattering.options import (
     Assignments,
     ScatterOptions,
     ShapeJobOptions,
     astropy_q_unit,
-    spelled_path,
 )
 from distpairs.scattering.shapes import Length
 
@@ -77,7 +76,7 @@ def _structures(value: Any, as_paths: Any) -> list[Any]:
 
 
 def _spelled(values: list[Any]) -> Any:
-    return spelled_path(values[0]) if len(values) == 1 else list(map(spelled_path, values))
+    return spelled_or_typed(values[0]) if len(values) == 1 else list(map(spelled_or_typed, values))
 
 
 class FitOptions(ShapeJobOptions):

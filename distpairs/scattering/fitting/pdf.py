@@ -27,7 +27,7 @@ from distpairs.scattering.fitting.options import FitOptions
 from distpairs.scattering.fitting.parameters import Parameter, Values, chosen, linear
 from distpairs.scattering.fitting.solver import Data, Fit, Model, Solution, solve
 from distpairs.scattering.fitting.structures import Structure, ranking
-from distpairs.scattering.measured import MeasuredPdf
+from distpairs.scattering.measured import MeasuredPdf, usable_rows
 from distpairs.scattering.models import chosen_factors
 
 WIDTH = 0.01  # Å, of the bins. At their mean distances they add under 1e-5 Å² to a peak's σ²
@@ -194,19 +194,13 @@ def _parameters(pairs: Pairs, options: FitOptions) -> Iterator[Parameter]:
 
 
 def chosen_rows(data: MeasuredPdf, options: FitOptions) -> tuple[MeasuredPdf, Data]:
-    low, high = options.r_range or (1, np.inf)
-    if not (inside := (low <= data.r) & (data.r <= high)).any():
-        raise InputError(f"r_range holds no rows: r is {data.r.min():g} to {data.r.max():g} Å")
-    if (last := data.r[inside].max()) <= SHORTEST_BOND:
+    usable, has_sigma = usable_rows(data[:3], options.r_range or (1, np.inf), "r")
+    r, values, sigma = (column[usable] for column in data[:3])
+    if r.max() <= SHORTEST_BOND:
         raise InputError(
-            f"the G(r) ends at r = {last:g} Å, short of any bond: r must be in Å, and an I(q) "
+            f"the G(r) ends at r = {r.max():g} Å, short of any bond: r must be in Å, and an I(q) "
             "takes --q-range, not --r-range"
         )
-    if (absent := inside & ~np.isfinite(data.values)).any():
-        warn(f"left out {absent.sum()} rows with no G, such as at r = {data.r[absent][0]:g}")
-    r, values, sigma = (column[inside & ~absent] for column in data[:3])
-    if not (has_sigma := bool((sigma > 0).all())) and (sigma > 0).any():
-        warn("some rows of the G(r) have no σ above 0, so all are weighed alike")
     q_range = (options.q_range[0], options.q_range[1]) if options.q_range else data.q_range
     # G(r) has one independent value in each π/q_max.
     independent = np.ptp(r) * (q_range[1] if q_range else 25) / np.pi + 1

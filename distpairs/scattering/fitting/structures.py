@@ -26,11 +26,9 @@ from distpairs.scattering.fitting.solver import Data, Fit, Model, Solution, cova
 from distpairs.scattering.histograms import Binning
 from distpairs.scattering.job import Quantities, warn_if_inaccurate
 from distpairs.scattering.measured import Measured
-from distpairs.scattering.models import chosen_factors, model_of
+from distpairs.scattering.models import atoms_of, chosen_factors, model_of
 from distpairs.scattering.options import ScatterOptions
-from distpairs.scattering.simulations import Simulation, is_simulation
 from distpairs.scattering.solvent import InWater
-from distpairs.scattering.structures import frames_of
 
 GUINIER_LIMIT = 1.3  # of q R_g
 # So many atoms in water are counted at bin centres, which is three times as fast. Their hundred
@@ -55,7 +53,7 @@ def structures_of(
         own = options.to_scatter(model, **others)
         if isinstance(own.model, Result):
             raise InputError("a model to fit is a structure, and not a result")
-        frames = Simulation(own).frames() if is_simulation(own) else frames_of(own, whole_crystals)
+        frames = atoms_of(own, whole_crystals)
         name = model if isinstance(model, Path) else number
         for k, frame in zip(chosen_frames(own.frames, sys.maxsize), frames, strict=False):
             found.append(Structure(f"{name}:{k + 1}" if len(frames) > 1 else str(name), frame, own))

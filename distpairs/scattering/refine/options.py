@@ -20,7 +20,7 @@ from pydantic import (
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Options, Several
-from distpairs.jobs.options import Box, InputPath, OutputPath, ResumableOptions
+from distpairs.jobs.options import Box, InputPath, OutputPath, ResumableOptions, spelled_or_typed
 from distpairs.jobs.result import Result
 from distpairs.pairs.points import real_array
 from distpairs.scattering.atoms import Atoms
@@ -45,10 +45,7 @@ def _curve(value: Any, as_path: Any) -> Any:
     if isinstance(value, str | PathLike):
         return as_path(value)
     columns = real_array(value, "a curve")
-    columns = columns.T if columns.ndim == 2 and len(columns) > 3 else columns
-    if columns.ndim != 2 or len(columns) not in (2, 3):
-        raise InputError(f"a curve is r or q, its values, and perhaps σ, not shape {columns.shape}")
-    return columns
+    return np.atleast_2d(columns.T if columns.ndim == 2 and len(columns) > 3 else columns)
 
 
 def _start(value: Any, as_path: Any) -> Any:
@@ -61,7 +58,7 @@ def _start(value: Any, as_path: Any) -> Any:
     return value
 
 
-_spelled = PlainSerializer(lambda value: str(value) if isinstance(value, Path) else "<in memory>")
+_spelled = PlainSerializer(spelled_or_typed)
 Interval = Annotated[Any, BeforeValidator(_interval), Accepts("float | str | Sequence[float]")]
 
 

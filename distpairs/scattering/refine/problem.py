@@ -5,16 +5,15 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
-from distpairs.jobs.result import Result, read_result
 from distpairs.pairs.box import heights
 from distpairs.scattering.atoms import Atoms, standard_name
 from distpairs.scattering.factors import parse_species
+from distpairs.scattering.models import atoms_of, earlier_result
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.refine.options import RefineOptions
 from distpairs.scattering.refine.targets import (
@@ -24,8 +23,6 @@ from distpairs.scattering.refine.targets import (
     read_rows,
     target_of,
 )
-from distpairs.scattering.simulations import Simulation, is_simulation
-from distpairs.scattering.structures import frames_of
 
 SWAP_SHARE = 0.1
 
@@ -98,15 +95,11 @@ def _start(options: RefineOptions) -> Atoms:
     start: Any = options.start
     if start is None:
         raise InputError("start must be given; with comm, on rank 0 at least")
-    if isinstance(start, Path) and start.suffix.lower() in (".h5", ".hdf5"):
-        start = read_result(start)
-    if isinstance(start, Result):
-        if start.kind != "refine":
-            raise InputError(f"the start is a result of `{start.kind}`, not of `refine`")
-        start = Atoms(start["positions"], start["species"], box=start["box"])
+    if earlier_run := earlier_result(start, "refine"):
+        start = Atoms(earlier_run["positions"], earlier_run["species"], box=earlier_run["box"])
     given = options.model_dump(include={"radiation", "species", "box", "cells"}, exclude_none=True)
     reading = ScatterOptions.parse(given | {"model": start, "boundary": "periodic"})
-    *earlier, start = Simulation(reading).frames() if is_simulation(reading) else frames_of(reading)
+    *earlier, start = atoms_of(reading)
     if earlier:
         warn(f"{options.start} has {len(earlier) + 1:,} frames, and the last is the start")
     if len(start) < 2:

@@ -12,7 +12,13 @@ from distpairs.base.host import require_memory
 from distpairs.pairs.box import volume
 from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.atoms import Atoms, atomic_model
-from distpairs.scattering.measured import read_pdf, read_structure_factor, require_reduced_pdf
+from distpairs.scattering.measured import (
+    padded,
+    read_pdf,
+    read_structure_factor,
+    require_reduced_pdf,
+    usable_rows,
+)
 from distpairs.scattering.models import chosen_factors
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.refine.options import Comparison, Measurement
@@ -50,29 +56,18 @@ def read_rows(name: str, given: Measurement, defaults: Comparison) -> DataPoints
     settings = {key: getattr(defaults, key) for key in unset}
     settings["species"] = defaults.species + given.species
     given, data, stated = given.model_copy(update=settings), given.data, None
+    source, of = str(data) if isinstance(data, Path) else name, "r" if "gr" in name else "q"
     if not isinstance(data, Path):
-        x, values, sigma = (*data, np.full(data.shape[1], np.nan))[:3]
-    elif name.startswith("gr"):
+        x, values, sigma = padded(data, of, "its values", "σ")
+    elif of == "r":
         x, values, sigma, _, stated = read_pdf(data)
     else:
         x, values, sigma = read_structure_factor(data, given.q_unit, given.form)
-    source = str(data) if isinstance(data, Path) else name
-    if not (np.isfinite(x) & (x >= 0)).all():
-        raise InputError(f"{source}: each r or q must be finite, and not negative")
     radiation = given.radiation or ("neutron" if stated == "neutron" else "xray")
-    values = values - name.startswith("sq")
-
-    low, high = given.range or (0, math.inf)
-    wanted = (low <= x) & (x <= high)
-    usable = wanted & np.isfinite(values)
-    if has_sigma := not given.sigma and (sigma[usable] > 0).any():
-        usable &= np.isfinite(sigma) & (sigma > 0)
+    values, sigma = values - (of == "q"), sigma * (not given.sigma)
+    usable, has_sigma = usable_rows((x, values, sigma), given.range or (0, math.inf), of, source)
     if len(np.unique(x[usable])) < 2 or not values[usable].any():
-        raise InputError(
-            f"{source} has next to nothing to fit" + " in its range" * (high < math.inf)
-        )
-    if lost := (wanted & ~usable & (x > 0)).sum():
-        warn(f"{source}: {lost:,} rows have no value, or no σ above 0, and are left out")
+        raise InputError(f"{source} has next to nothing to fit")
     order = np.flatnonzero(usable)[np.argsort(x[usable], kind="stable")]
     if not isinstance(data, Path):  # a file's reader has seen to that
         _check_form(name, x[order], values[order])
