@@ -11,7 +11,7 @@ import warnings
 import numpy as np
 
 import distpairs
-from distpairs.clustering.sources import clustered_sky, even_sky
+from distpairs.catalogues.origins import clustered_sky, even_sky
 
 BINS = {"wide": "log:0.01:10000:30", "survey": "log:2.5:250:20"}  # arcmin
 VARIANTS = {

@@ -18,7 +18,7 @@ import h5py
 import numpy as np
 
 from distpairs.base.host import peak_bytes
-from distpairs.clustering.sources import clustered_sky, clustered_w, even_sky
+from distpairs.catalogues.origins import clustered_sky, clustered_w, even_sky
 from distpairs.jobs.result import read_result
 
 CHUNK = 5_000_000

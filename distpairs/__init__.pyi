@@ -10,9 +10,9 @@ from distpairs.count.api import count_pairs as count_pairs
 from distpairs.count.api import PairCounter as PairCounter
 from distpairs.count.api import PairCounts as PairCounts
 from distpairs.count.live import LiveCounts as LiveCounts
-from distpairs.clustering.values import rebin as rebin
-from distpairs.clustering.values import combine as combine
-from distpairs.clustering.values import average as average
+from distpairs.clustering.combining import rebin as rebin
+from distpairs.clustering.combining import combine as combine
+from distpairs.clustering.combining import average as average
 from distpairs.clustering.exports import export as export
 from distpairs.clustering.exports import pycorr_counter as pycorr_counter
 from distpairs.scattering.atoms import Atoms as Atoms
@@ -43,8 +43,9 @@ def wtheta(
     jackknife: int | None = None, regions: str | int | None = None,
     regions_from: str | Path | None = None,
     scheme: Literal['match', 'simple', 'mean', 'first-point'] | None = None,
-    slices: str | None = None, cross_slices: bool = False, reuse_rr: str | Path | None = None,
-    mean_separation: bool | Literal['weighted'] = False, seed: int = 0, scattered: bool = False,
+    slices: str | None = None, other_slices: str | int | None = None, cross_slices: bool = False,
+    reuse_rr: str | Path | None = None, mean_separation: bool | Literal['weighted'] = False,
+    trust_catalogues: bool = False, seed: int = 0, scattered: bool = False,
     units: Literal['deg', 'arcmin', 'arcsec', 'mas', 'rad'] = 'deg', ra: str | int | None = None,
     dec: str | int | None = None, coordinate_units: Literal['deg', 'rad', 'hour'] | None = None,
     output: str | Path | None = None, devices: str | Sequence[str] | None = None,
@@ -86,9 +87,11 @@ def wtheta(
         regions_from: (RESULT.h5) take the regions that an earlier run made
         scheme: how a sample treats pairs across regions (default: match)
         slices: (COL:A,B,...) correlate each slice of a column, with a joint covariance
+        other_slices: (COL) the second catalogue's column, or none to leave it whole
         cross_slices: correlate every two slices too
         reuse_rr: (RESULT.h5) take RR from an earlier result
         mean_separation: add each bin's mean over the data pairs
+        trust_catalogues: go on, with a note, where their points look wrong for the job
         seed: (N) for regions and random sets
         scattered: with comm: every rank passes its own rows, or None
         units: of the bins
@@ -122,8 +125,9 @@ def xi(
     jackknife: int | None = None, regions: str | int | None = None,
     regions_from: str | Path | None = None,
     scheme: Literal['match', 'simple', 'mean', 'first-point'] | None = None,
-    slices: str | None = None, cross_slices: bool = False, reuse_rr: str | Path | None = None,
-    mean_separation: bool | Literal['weighted'] = False, seed: int = 0, scattered: bool = False,
+    slices: str | None = None, other_slices: str | int | None = None, cross_slices: bool = False,
+    reuse_rr: str | Path | None = None, mean_separation: bool | Literal['weighted'] = False,
+    trust_catalogues: bool = False, seed: int = 0, scattered: bool = False,
     mu_bins: int | str | Path | ArrayLike | None = None,
     pi_bins: str | Path | ArrayLike | None = None,
     line_of_sight: Literal['x', 'y', 'z', 'midpoint', 'first', 'second'] | None = None,
@@ -178,9 +182,11 @@ def xi(
         regions_from: (RESULT.h5) take the regions that an earlier run made
         scheme: how a sample treats pairs across regions (default: match)
         slices: (COL:A,B,...) correlate each slice of a column, with a joint covariance
+        other_slices: (COL) the second catalogue's column, or none to leave it whole
         cross_slices: correlate every two slices too
         reuse_rr: (RESULT.h5) take RR from an earlier result
         mean_separation: add each bin's mean over the data pairs
+        trust_catalogues: go on, with a note, where their points look wrong for the job
         seed: (N) for regions and random sets
         scattered: with comm: every rank passes its own rows, or None
         mu_bins: (BINS) bins of μ beside those of s: N from 0 to 1, or such as lin:-1:1:200

@@ -13,13 +13,15 @@ class AverageOptions(Binning):
 
 
 def average(options: AverageOptions) -> None:
-    from distpairs.clustering import values
+    from distpairs.clustering import combining
 
     rebins = options.model_fields_set & Binning.model_fields.keys()
-    rebinned = (values.rebinned(values.measurement(path), options) for path in options.results)
+    rebinned = (
+        combining.rebinned(combining.measurement(path), options) for path in options.results
+    )
     inputs = [*options.results, *options.input_paths()]
     write_derived(
-        lambda: values.average(rebinned if rebins else options.results), inputs, options.output
+        lambda: combining.average(rebinned if rebins else options.results), inputs, options.output
     )
 
 

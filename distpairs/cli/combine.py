@@ -13,9 +13,9 @@ class CombineOptions(Options):
 
 
 def combine(options: CombineOptions) -> None:
-    from distpairs.clustering import values
+    from distpairs.clustering import combining
 
-    write_derived(lambda: values.combine(options.results), options.results, options.output)
+    write_derived(lambda: combining.combine(options.results), options.results, options.output)
 
 
 COMMAND = Command(CombineOptions, combine, example="distpairs combine north.h5 south.h5 -o both.h5")

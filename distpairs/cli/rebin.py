@@ -34,7 +34,7 @@ def write_derived(make: Callable[[], Result], inputs: list[Path], output: Path) 
 
 
 def rebin(options: RebinOptions) -> None:
-    from distpairs.clustering.values import measurement, rebinned
+    from distpairs.clustering.combining import measurement, rebinned
 
     inputs = [options.result, *options.input_paths()]
     write_derived(lambda: rebinned(measurement(options.result), options), inputs, options.output)

@@ -1,21 +1,24 @@
-"""Refusals and warnings about what would ruin a correlation function."""
+"""What would ruin a correlation function. Small seeded samples stand in for the catalogues.
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+A doubt that a sample raises is a refusal or, with `trust_catalogues`, a note.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.base.host import require_memory
-from distpairs.clustering.catalogues import Catalogue
+from distpairs.catalogues.catalogue import Catalogue, Columns, overlaps, sample_of
+from distpairs.catalogues.coordinates import NEEDS_COSMOLOGY
+from distpairs.catalogues.regions import nearest_centres
 from distpairs.clustering.estimates import require_estimator, statistic_of
-from distpairs.clustering.options import NEEDS_COSMOLOGY, CorrelationOptions
-from distpairs.clustering.pair_weights import set_bits
-from distpairs.clustering.regions import nearest_centres, subsample
-from distpairs.clustering.samples import Tracer
-from distpairs.clustering.separations import Distances
+from distpairs.clustering.measurement import Measurement
+from distpairs.clustering.options import CorrelationOptions
+from distpairs.clustering.separations import Distances, set_bits
 from distpairs.clustering.sums import has_two_axes, total
-from distpairs.count.api import SAME_POINTS
+from distpairs.clustering.terms import Tracer
 from distpairs.jobs.result import Result
 from distpairs.mpi.team import Team
 from distpairs.pairs.box import inverse_of, vectors_of
@@ -23,14 +26,16 @@ from distpairs.pairs.box import inverse_of, vectors_of
 COVARIANCE_COPIES = 15  # five matrices, their image as a file, and its growth
 SUMS_COPIES = 4  # counts and weighted sums, and their image as a file
 
-PROBES = 1000
-LANDMARKS = 8000
+SAMPLE, PROBES = 9000, 1000
 TOO_FEW = 20  # points that say nothing of a footprint
-DATA_PER_CELL = 25  # so many that clustering alone seldom empties a cell
-SET_PROBES, SET_CELLS = 4000, 32
+SET_SAMPLE, SET_CELLS = 4000, 32
+CAP_SAMPLE, CAP_CELLS = 100_000, 100
+DIRECTIONS = np.array([*np.eye(3), (1, 1, 1), (1, 1, -1), (1, -1, 1), (-1, 1, 1)])
+
+ByRole = Mapping[str, Sequence[Catalogue]]
 
 
-def check_catalogue_options(options: CorrelationOptions, kind: str, box: np.ndarray | None) -> None:
+def check_options(options: CorrelationOptions, kind: str, box: np.ndarray | None) -> None:
     """Not a validator of the options, since only rank 0 is given the catalogues."""
     if not options.randoms and box is None:
         otherwise = ", or the --box of a periodic simulation" if kind == "xi" else ""
@@ -51,6 +56,9 @@ def check_catalogue_options(options: CorrelationOptions, kind: str, box: np.ndar
             raise InputError(f"{min(names & given)} {what}")
     if {"other_randoms", "shifted_randoms"} <= given and "other_shifted_randoms" not in given:
         raise InputError("a second catalogue with its own randoms needs other_shifted_randoms too")
+    if not options.randoms and options.scheme not in (None, "mean"):
+        # Only that scheme's expected counts do not depend on the regions' shapes.
+        raise InputError(f"the scheme {options.scheme} needs randoms; without them there is mean")
     require_estimator(options.estimator, "shifted_randoms" in given)
 
 
@@ -58,138 +66,120 @@ def check_covariance_fits(values: int) -> None:
     require_memory(8 * COVARIANCE_COPIES * values**2, f"the covariance of {values:,} bins")
 
 
-def check_sums_fit(normalisations: Mapping[str, np.ndarray], separations: Distances) -> None:
-    rows = sum(normalisation[..., 0, 0].size for normalisation in normalisations.values())
-    cells = len(separations.bins) * (len(separations.axis) if separations.axis else 1)
-    what = f"the sums of {cells:,} bins for each of {rows // 3:,} terms and regions"
-    require_memory(8 * SUMS_COPIES * rows * cells, what)
+def check_box(
+    catalogue: Catalogue, box: np.ndarray, options: CorrelationOptions, team: Team
+) -> None:
+    """Finds a box of another size than the points', which wrapping them would hide."""
+    if catalogue.size < TOO_FEW:
+        return
+    sample = sample_of([catalogue], SAMPLE, team)["positions"]
+    places = np.sort(inverse_of(box).T @ sample.T)  # [axis, point]
+    spans = places[:, -1] - places[:, 0]
+    # Points that have strayed from a box of the right size fill its faces no more than the rest.
+    doubled = 2 * (places > places[:, :1] + 1).mean(axis=1) / np.maximum(spans - 1, 0.01)
+    wrapped = np.sort(places % 1)
+    gaps = np.sort(np.diff(wrapped, append=wrapped[:, :1] + 1))
+    strayed = (spans - 1).min() * places.shape[1]
+    if spans.max() > 1.5 or (spans.min() > 1.01 and strayed > 50 and doubled.mean() > 1.4):
+        effect = "they would be wrapped into it"
+    elif not options.randoms and (gaps[:, -1] > np.maximum(0.005, 6 * gaps[:, -2])).any():
+        effect = "the empty part would show as clustering"
+    else:
+        return
+    lengths = np.linalg.norm(vectors_of(box), axis=1)
+    span, sides = (" × ".join(f"{x:.4g}" for x in row) for row in (spans * lengths, lengths))
+    doubt = f"the points span about {span}, but the box is {sides}, so {effect}: check --box"
+    _settle(f"{catalogue.name}: {doubt}", options)
+
+
+def check_catalogues(
+    catalogues: ByRole, frame: str, separations: Distances, options: CorrelationOptions, team: Team
+) -> None:
+    for doubt in filter(None, _doubts(catalogues, frame, separations, options, team)):
+        _settle(doubt, options)
+    for other in catalogues["other"]:
+        (data,), randoms = catalogues["data"], catalogues["randoms"]
+        if other.bit_count not in (0, data.bit_count):
+            raise InputError(
+                f"{other.name} has {other.bit_count} bits in a row, and the data {data.bit_count}"
+            )
+        if data.bit_count and not other.bit_count:
+            warn(f"{other.name}: no bitwise weights, so a point of the data weighs by its own bits")
+        is_sliced = [bool(own) and "slices" in own[0].columns for own in ([other], randoms)]
+        if frame != "sky" and is_sliced == [False, True] and not catalogues["other_randoms"]:
+            raise InputError(
+                f"{other.name} is left whole, but the randoms are sliced: give --other-randoms"
+            )
 
 
 def check_bits(catalogues: Sequence[Catalogue], realizations: int, offset: int, team: Team) -> None:
-    for catalogue in catalogues:
-        if (bits := catalogue.bits) is not None:
-            most = max(team.over_all_ranks(lambda words: set_bits(words).max(), bits))
-            if most + offset > realizations:
-                warn(
-                    f"{catalogue.name}: a point has {most} bits set, which with an offset of "
-                    f"{offset} is more than the {realizations} realizations: check "
-                    "--realizations and --bitwise-offset"
-                )
+    for catalogue in (own for own in catalogues if own.bit_count):
+        most = max(team.over_all_ranks(lambda words: set_bits(words).max(), catalogue["bits"]))
+        if most + offset > realizations:
+            raise InputError(
+                f"{catalogue.name}: a point has {most} bits set, which with an offset of {offset} "
+                f"is more than the {realizations} realizations: check --realizations and "
+                "--bitwise-offset"
+            )
 
 
-def check_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool, team: Team) -> None:
-    """Finds a box in other units than the points, which wrapping them would hide."""
-    sample = subsample([catalogue.positions], PROBES, np.random.default_rng(0), team)
-    fractions = np.ptp(sample @ inverse_of(box), axis=0)
-    lengths = np.linalg.norm(vectors_of(box), axis=1)
-    if (fractions > 1.5).any():
-        effect = "they are wrapped into it"
-    elif must_fill and len(sample) >= 100 and (fractions < 0.8).any():
-        effect = "the empty part will show as clustering"
-    else:
-        return
-    span, sides = (
-        " × ".join(f"{length:.4g}" for length in row) for row in (fractions * lengths, lengths)
-    )
-    warn(f"{catalogue.name}: the points span about {span}, but the box is {sides}; {effect}")
-
-
-def check_is_cartesian(catalogue: Catalogue, team: Team) -> None:
-    """Finds RA, Dec and redshift in columns with no names: a thin sheet, within their ranges."""
-    sample = subsample([catalogue.positions], PROBES, np.random.default_rng(0), team)
-    in_range = (sample >= [-180, -90, 0]) & (sample <= [360, 90, 10])
-    *across, depth = np.ptp(sample, axis=0)
-    if len(sample) >= TOO_FEW and in_range.all() and 0 < 5 * depth < min(across):
-        warn(
-            f"the coordinates of {catalogue.name} look like RA, Dec and redshift, but are taken "
-            f"as x, y and z. A survey {NEEDS_COSMOLOGY}"
+def check_regions(
+    catalogues: ByRole, regions: int, options: CorrelationOptions, team: Team
+) -> None:
+    """Finds a catalogue that lies in a few regions, or numbers them otherwise than the randoms."""
+    samples = {role: sample_of(own, SAMPLE, team) for role, own in catalogues.items() if own}
+    for role, sample in samples.items():
+        name, shares = (
+            catalogues[role][0].name,
+            np.bincount(sample["labels"]) / len(sample["labels"]),
         )
-
-
-def check_catalogues(catalogues: Sequence[Catalogue], team: Team) -> None:
-    by_role: dict[str, list[Catalogue]] = defaultdict(list)
-    for catalogue in catalogues:
-        by_role[catalogue.role].append(catalogue)
-    randoms, other_randoms = by_role["randoms"], by_role["other_randoms"]
-    for other in by_role["other"]:
-        fewer, more = sorted([catalogues[0], other], key=lambda catalogue: catalogue.size)
-        common = 1 if fewer.digest == more.digest else _share_in(fewer, more, team)
-        if common == 1 and fewer.size == more.size:
-            warn(SAME_POINTS.format(f"{fewer.name} and {more.name}"))
-        elif common > 0.01:
-            warn(
-                f"about {common:.0%} of the points of {fewer.name} are in {more.name} too, and "
-                "each of those pairs with itself"
+        filled, most = 1 / np.square(shares).sum(), min(regions, len(sample["labels"]))
+        found = f"{name}: one of the {regions} regions holds {shares.max():.0%} of the catalogue"
+        if filled < min(2 * most / (most + 1), 1.5) - 0.1:
+            _settle(
+                f"{found}, so the errors of a jackknife over those regions mean nothing", options
             )
-    for sets in by_role.values():
-        if len(sets) > 1 and (unlike := _unlike_sets([c.positions for c in sets], team)):
-            a, b = (sets[k].name for k in unlike)
-            warn(
-                f"{a} and {b} have different footprints, but each random set must cover the whole "
-                f"survey, or the result is wrong. Join the parts of one set with a plus, as in "
-                f"north.fits+south.fits, or in Python as a list within the list"
+        elif filled < most / 10:
+            warn(f"{found}, and with so few regions in use the jackknife's errors are poor")
+        elif options.regions and _regions_differ(
+            sample, samples.get("randoms", samples["data"]), team
+        ):
+            _settle(
+                f"{name} numbers its regions otherwise than the randoms around its points. Mend "
+                f"the column {options.regions}, or make regions with --jackknife",
+                options,
             )
-    for catalogue in catalogues:
-        own = {"data": randoms, "other": other_randoms or randoms}.get(catalogue.role)
-        positions = [random.positions for random in own or ()]
-        if own and (found := _footprint_mismatch(catalogue.positions, positions, team)):
-            warn(f"{catalogue.name}: {found}; the difference will show as clustering")
-
-    # A wildcard for the randoms may catch the data too.
-    first = {c.digest: c for c in catalogues if c.role in ("data", "other") and len(randoms) > 1}
-    for catalogue in [*randoms, *other_randoms]:
-        if (twin := first.setdefault(catalogue.digest, catalogue)) is not catalogue:
-            warn(f"{twin.name} and {catalogue.name} are the same points")
-            break
 
 
-def check_pairs_exist(
+def check_terms(
     normalisations: Mapping[str, np.ndarray],
-    samples: Sequence[tuple[Tracer, Tracer]],
-    options: CorrelationOptions,
+    tracers: Sequence[tuple[Tracer, Tracer]],
+    measurement: Measurement,
+    regions: np.ndarray | None,
 ) -> None:
     for term, normalisation in normalisations.items():
         for index in np.flatnonzero((total(normalisation) == 0).any(axis=(1, 2))).tolist():
-            sample, where = samples[index][0], ""
-            randoms = sum(points.size for points in sample.randoms)
-            if options.slices is not None:
-                lower, upper = options.slices.edges[options.slice_pairs()[index][0] :][:2]
-                where = f" where {lower:g} ≤ {options.slices.column} < {upper:g}"
+            tracer, where = tracers[index][0], measurement.slice_names[index]
             raise InputError(
-                f"there are no {term.upper()} pairs{where}: too few points ({sample.data.size:,} "
-                f"data, {randoms:,} randoms in {len(sample.randoms)} sets), "
-                "or weights that sum to 0"
+                f"there are no {term.upper()} pairs{where and f' where {where}'}: too few points "
+                f"({tracer.data.size:,} data, {sum(s.size for s in tracer.randoms):,} randoms in "
+                f"{len(tracer.randoms)} sets), or weights that sum to 0"
             )
-
-
-def check_spread(catalogues: Sequence[Catalogue], regions: int, team: Team) -> None:
-    """Finds a catalogue that lies in a few regions, whose samples are then nearly all alike."""
-    for role in dict.fromkeys(catalogue.role for catalogue in catalogues):
-        own = [c for c in catalogues if c.role == role and regions > 1]
-        if not (labels := [(c.regions, c.size) for c in own if c.regions is not None]):
-            continue
-        step = max(1, sum(c.size for c in own) // (PROBES * regions)) | 1
-        sampled = [team.rows_at(part, np.arange(0, size, step)) for part, size in labels]
-        sizes = np.bincount(np.concatenate(sampled), minlength=regions)
-        shares, most = sizes / np.sum(sizes), min(regions, int(np.sum(sizes)))
-        # 1 / Σ share² is the number of regions, if they are equal.
-        if 1 / np.square(shares).sum() < max(most / 10, 2 * most / (most + 1)):
+    rows = sum(normalisation[..., 0, 0].size for normalisation in normalisations.values())
+    cells = measurement.shape[2] * (len(measurement.axis) if measurement.axis else 1)
+    what = f"the sums of {cells:,} bins for each of {rows // 3:,} terms and regions"
+    require_memory(8 * SUMS_COPIES * rows * cells, what)
+    if regions is not None:
+        term = "rr" if "rr" in normalisations else "dd"
+        sizes = np.abs(normalisations[term]).sum(axis=(0, 1, 3, 4))
+        # Such as those of a misspelt label, or of a -1 that stands for none.
+        if len(small := regions[sizes <= np.median(sizes) / 5]):
             warn(
-                f"{own[0].name}: one of the {regions} regions holds {shares.max():.0%} of the "
-                "points. They lie in too few regions for the jackknife's errors to mean anything"
+                f"{len(small)} of the {len(regions)} regions hold few or no "
+                f"{'randoms' if term == 'rr' else 'points'} (the first is {small[0]}), "
+                "but a jackknife takes its regions to be of about equal size"
             )
-
-
-def check_regions(names: np.ndarray, normalisations: Mapping[str, np.ndarray]) -> None:
-    term = "rr" if "rr" in normalisations else "dd"
-    sizes = np.abs(normalisations[term]).sum(axis=(0, 1, 3, 4))
-    # Such as those of a misspelt label, or of a -1 that stands for none.
-    if len(small := names[sizes <= np.median(sizes) / 5]):
-        warn(
-            f"{len(small)} of the {len(names)} regions hold few or no "
-            f"{'randoms' if term == 'rr' else 'points'} (the first is {small[0]}), "
-            "but a jackknife takes its regions to be of about equal size"
-        )
+        check_invertible(math.prod(measurement.shape), len(regions))
 
 
 def check_invertible(values: int, samples: int, what: str = "regions") -> None:
@@ -224,56 +214,202 @@ def _bins(result: Result, chosen: np.ndarray) -> str:
     return f"the bin from {span}" if chosen.sum() == 1 else f"{chosen.sum()} bins (first: {span})"
 
 
-def _share_in(one: Catalogue, other: Catalogue, team: Team) -> float:
-    """Of the points of one that the other has too, judged from a sample."""
-    sample = np.unique(subsample([one.positions], PROBES, np.random.default_rng(0), team), axis=0)
-    x, firsts = np.unique(sample[:, 0], return_index=True)
-
-    def found_in(positions: np.ndarray) -> np.ndarray:
-        rows = firsts[x[:-1].searchsorted(positions[:, 0])]
-        return rows[(sample[rows] == positions).all(axis=1)]
-
-    return len(np.unique(np.concatenate(team.over_all_ranks(found_in, other.positions)))) / len(x)
+def _settle(doubt: str, options: CorrelationOptions) -> None:
+    if not options.trust_catalogues:
+        raise InputError(f"{doubt}. If this is meant, give --trust-catalogues")
+    warn(doubt)
 
 
-def _unlike_sets(sets: Sequence[np.ndarray], team: Team) -> tuple[int, int] | None:
+def _doubts(
+    catalogues: ByRole, frame: str, separations: Distances, options: CorrelationOptions, team: Team
+) -> Iterator[str | None]:
+    samples = {role: sample_of(own, SAMPLE, team) for role, own in catalogues.items() if own}
+    if frame == "space" and separations.box is None:
+        yield _like_a_survey(catalogues["data"][0].name, samples["data"]["positions"])
+    pairs_at_zero = separations.edges[0] == 0 and not getattr(options, "theta_cut", 0)
+    yield from _repeated_points(catalogues, pairs_at_zero, team)
+    for role, sets in catalogues.items():
+        yield from (_flag_among_weights(own, team) for own in sets if "weights" in own.columns)
+        yield _unlike_sets(sets, samples[role], team) if sets[1:] else None
+    for role in "data", "other":
+        theirs = "other_randoms" if role == "other" and catalogues["other_randoms"] else "randoms"
+        # That estimator is for a second catalogue whose footprint is not known.
+        is_free = (role, theirs, options.estimator) == ("other", "randoms", "davis-peebles")
+        if catalogues[role] and catalogues[theirs] and not is_free:
+            name = catalogues[role][0].name
+            for points, randoms in _by_slice(samples[role], samples[theirs], options.slice_count):
+                yield _unlike_footprints(name, points, randoms, frame == "survey", team)
+            yield _unlike_caps(catalogues[role][0], catalogues[theirs], team)
+
+
+def _like_a_survey(name: str, positions: np.ndarray) -> str | None:
+    """RA, Dec and redshift in columns with no names are a thin sheet, within their ranges."""
+    in_range = (positions >= [-180, -90, 0]) & (positions <= [360, 90, 10])
+    *across, depth = np.ptp(positions, axis=0)
+    if len(positions) < TOO_FEW or not in_range.all() or not 0 < 5 * depth < min(across):
+        return None
+    return (
+        f"the coordinates of {name} look like RA, Dec and redshift, but are taken as x, y and z. "
+        f"A survey {NEEDS_COSMOLOGY}"
+    )
+
+
+def _repeated_points(catalogues: ByRole, pairs_at_zero: bool, team: Team) -> Iterator[str]:
+    """As when a wildcard catches a file twice, or the data among the randoms."""
+    parts = [
+        (role, k, part)
+        for role, sets in catalogues.items()
+        for k, own in enumerate(sets)
+        for part in own.parts()
+    ]
+    for (a, b), share in overlaps([part for *_, part in parts], team).items():
+        (role, k, one), (other_role, other_k, other) = parts[a], parts[b]
+        found = f"about {share:.0%} of the points of {one.name} are the same as in {other.name}"
+        if one.size < TOO_FEW:
+            continue
+        if (role, k) == (other_role, other_k) and share > 0.5:
+            yield f"{found}, so that joining them counts those twice"
+        elif share > 0.9 and "randoms" in role and other_role in (role, "data", "other"):
+            yield f"{found}, but each set of randoms needs points of its own"
+        elif pairs_at_zero and {role, other_role} in (
+            {"data", "other"},
+            {"randoms", "other_randoms"},
+        ):
+            yield f"{found}, and each of those would pair with itself: start the bins above 0"
+
+
+def _flag_among_weights(catalogue: Catalogue, team: Team) -> str | None:
+    """A few negative weights that are one whole number, or far larger than the rest."""
+    weights = catalogue["weights"]
+    own = team.each_chunk(lambda rows: weights[rows].min(), len(weights))
+    if (least := min(team.world.meet(min(own, default=0)))) >= 0:
+        return None
+    tallies = team.world.meet([(weights < 0).sum(), (weights == least).sum()])
+    (negative, equal), sample = (
+        np.sum(tallies, axis=0),
+        sample_of([catalogue], SAMPLE, team)["weights"],
+    )
+    is_one_number = equal == negative < catalogue.size / 4 and least % 1 == 0
+    if not (is_one_number or 0 < 5 * np.percentile(sample, 99) < -least):
+        return None
+    return (
+        f"{catalogue.name} has {negative:,} negative weights, down to {least:g}, which look like "
+        "flags for a missing value. --where can leave such rows out"
+    )
+
+
+def _unlike_sets(sets: Sequence[Catalogue], sample: Columns, team: Team) -> str | None:
     """Two that fill the same cells with other shares of their points than chance would."""
-    rng = np.random.default_rng(0)
-    cells, shares = subsample(sets, SET_CELLS, rng, team), []
-    for positions in sets:
-        sample = subsample([positions], SET_PROBES, rng, team)
-        shares.append(np.bincount(nearest_centres(sample, cells, team), None, len(cells)))
-    sizes = np.sum(shares, axis=1)
-    fractions = shares / sizes[:, None]
+    cells = sample["positions"][:SET_CELLS]
+    samples = (sample_of([own], SET_SAMPLE, team, seed=1)["positions"] for own in sets)
+    shares = np.array(
+        [np.bincount(nearest_centres(s, cells, team), None, len(cells)) for s in samples]
+    )
+    sizes = shares.sum(axis=1)
+    fractions, usual = shares / sizes[:, None], sizes.argmax()
     # Chance gives 0.4 of that root, and scatters by 0.05 of it.
-    usual = sizes.argmax()
     chance = np.sqrt(len(cells) * (1 / sizes + 1 / sizes[usual]))
     beyond = np.abs(fractions - fractions[usual]).sum(axis=1) / 2 - 0.7 * chance
-    return (int(usual), int(beyond.argmax())) if beyond.max() > 0.02 else None
-
-
-def _footprint_mismatch(data: np.ndarray, randoms: Sequence[np.ndarray], team: Team) -> str | None:
-    """How data and randoms fail to cover the same ground, in words, judged from small samples."""
-    rng = np.random.default_rng(0)
-    data, sample = (
-        subsample([data], PROBES, rng, team),
-        subsample(randoms, PROBES + LANDMARKS, rng, team),
-    )
-    if len(sample) < TOO_FEW:
+    if beyond.max() <= 0.02:
         return None
-    probes, landmarks = np.split(sample, [min(PROBES, len(sample) // 2)])
+    return (
+        f"{sets[usual].name} and {sets[beyond.argmax()].name} have different footprints, but each "
+        "random set must cover the whole survey. Join the parts of one set with a plus, as in "
+        "north.fits+south.fits, or in Python as a list within the list"
+    )
+
+
+def _by_slice(data: Columns, randoms: Columns, slices: int) -> Iterator[list[np.ndarray]]:
+    """The positions of each that count, wherever they are enough to judge by."""
+    for k in range(slices if "slices" in data else 1):
+        whole = [own["positions"] for own in (data, randoms)]
+        kept = [
+            (own.get("slices", k) == k) & (own.get("weights", 1) != 0) for own in (data, randoms)
+        ]
+        both = [own[np.broadcast_to(rows, len(own))] for own, rows in zip(whole, kept, strict=True)]
+        if min(map(len, both)) >= TOO_FEW:
+            yield both
+
+
+def _unlike_footprints(
+    name: str, data: np.ndarray, randoms: np.ndarray, has_depth: bool, team: Team
+) -> str | None:
+    probes, landmarks = np.split(randoms, [min(PROBES, len(randoms) // 2)])
 
     def gaps(points: np.ndarray) -> np.ndarray:
         nearest = landmarks[nearest_centres(points, landmarks, team)]
         return np.linalg.norm(points - nearest, axis=1)
 
-    uncovered = np.mean(gaps(data) > 1.5 * gaps(probes).max())
-    if uncovered > 0.01:
-        return f"about {uncovered:.0%} of the points lie outside the footprint of the randoms"
-    if len(data) >= 4 * DATA_PER_CELL:
-        cells = landmarks[: len(data) // DATA_PER_CELL]
-        occupied = np.unique(nearest_centres(data, cells, team))
-        unused = 1 - np.isin(nearest_centres(probes, cells, team), occupied).mean()
-        if unused > 0.2:
-            return f"about {unused:.0%} of the randoms lie outside the footprint of the points"
-    return None
+    uncovered = np.mean(gaps(data[:PROBES]) > 1.5 * gaps(probes).max())
+    unused = [_missed_share(data @ way, randoms @ way) for way in DIRECTIONS]
+    # Data that leave most of the field empty may be a cluster or two, but not so in depth.
+    missed = max((share for share in unused if share < 0.7), default=0)
+    if has_depth:
+        depths = [np.linalg.norm(points, axis=1) for points in (data, randoms)]
+        missed = max(missed, _missed_share(*depths))
+        uncovered = max(uncovered, _missed_share(*depths[::-1]))
+    if uncovered > 0.01 + 5 / len(probes):
+        found = f"{uncovered:.0%} of the points lie outside the footprint of the randoms"
+    elif max(unused) > 0.9 and not has_depth:
+        warn(f"{name}: the points fill under a tenth of the footprint of the randoms")
+        return None
+    elif missed:
+        found = f"{missed:.0%} of the randoms lie outside the footprint of the points"
+    else:
+        return None
+    return (
+        f"{name}: about {found}, which would show as clustering. Cut both alike, with --where and "
+        "--random-where"
+    )
+
+
+def _missed_share(values: np.ndarray, others: np.ndarray) -> float:
+    """Of the others, in the two fullest gaps of the values, unless clumps could explain those."""
+    values, others = np.sort(values), np.sort(others)
+    below, above = (others.searchsorted(values, side) for side in ("left", "right"))
+    third, second, most = np.sort(np.append(below, len(others)) - np.append(0, above))[-3:] / len(
+        others
+    )
+    return most + second if most > max(0.03, 10 * third, 15 / len(values), 15 / len(others)) else 0
+
+
+def _unlike_caps(data: Catalogue, randoms: Sequence[Catalogue], team: Team) -> str | None:
+    """Joined parts whose ratios of data to randoms differ by more than their cells' scatter."""
+    if not (joined := next((own for own in (*randoms, data) if own.joined), None)):
+        return None
+    caps, *samples = (sample_of(own, CAP_SAMPLE, team) for own in (joined.parts(), [data], randoms))
+    cells, part = caps["positions"][:CAP_CELLS], caps["catalogue"][:CAP_CELLS]
+    nearest = part[nearest_centres(caps["positions"], cells, team)]
+    if data.size < 10 * CAP_CELLS or (nearest == caps["catalogue"]).mean() < 0.8:  # no caps
+        return None
+    sums = [
+        np.bincount(nearest_centres(own["positions"], cells, team), own.get("weights"), len(cells))
+        for own in samples
+    ]
+    found, expected = (own / own.sum() for own in sums)
+    sizes = np.bincount(part, expected)
+    ratios = np.bincount(part, found) / np.where(sizes > 0.05, sizes, np.nan)
+    if np.isfinite(ratios).sum() < 2:
+        return None
+    scatter = np.nansum(np.square(found - ratios[part] * expected)) / np.square(expected).sum()
+    ends = [np.nanargmin(ratios), np.nanargmax(ratios)]
+    sigma = np.sqrt(scatter * (np.bincount(part, expected**2)[ends] / sizes[ends] ** 2).sum())
+    if np.ptp(ratios[ends]) < max(0.03, min(4 * sigma, max(0.15, 2.5 * sigma))):
+        return None
+    thin, dense = (f"{ratios[k]:.2f} over {joined.joined[k][0]}" for k in ends)
+    return (
+        f"the ratio of data to randoms, against its mean, is {thin} but {dense}, which would show "
+        "as clustering. Count each part by itself, and combine the results"
+    )
+
+
+def _regions_differ(own: Columns, randoms: Columns, team: Team) -> bool:
+    """Whether points are less often in the region of the nearest random one than randoms are."""
+    if (count := min(PROBES, len(randoms["labels"]) // 2, len(own["labels"]))) < TOO_FEW:
+        return False
+
+    def agreement(sample: Columns) -> float:
+        nearest = nearest_centres(sample["positions"][:count], randoms["positions"][count:], team)
+        return (randoms["labels"][count:][nearest] == sample["labels"][:count]).mean()
+
+    return agreement(own) < 0.85 * agreement(randoms) - 2 / math.sqrt(count)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from distpairs.clustering.estimates import slice_pairs_of, statistic_of
+from distpairs.clustering.measurement import Measurement
 from distpairs.clustering.options import VALUES
-from distpairs.clustering.results import is_on_sky
 from distpairs.clustering.sums import TERMS, as_cells, as_stored, pairs_of_means, ratio
 from distpairs.count.display import (
     SYMBOLS,
@@ -198,7 +198,7 @@ def _plot_regions(result: Result, axes: "Axes") -> None:
 
     x, y, z = result["jackknife/map/positions"].T.astype(float)
     regions = result["jackknife/map/regions"]
-    if is_on_sky(result):
+    if Measurement.of(result).on_sky:
         x, y = _unbroken(np.degrees(np.arctan2(y, x))), np.degrees(np.arctan2(z, np.hypot(x, y)))
         axes.set(xlabel="RA (deg)", ylabel="Dec (deg)")
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 1.5, 2, 3, 6, 9, 10]))  # divide 360

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.base.errors import InputError, import_extra
+from distpairs.base.errors import InputError, import_extra, warn
 from distpairs.base.units import HALF_TURN
-from distpairs.clustering.display import places_of
-from distpairs.clustering.estimates import slice_pairs_of, statistic_of
-from distpairs.clustering.pycorr_file import PycorrFile
-from distpairs.clustering.values import Given, measurement
+from distpairs.clustering.combining import Given, measurement, sums_of
+from distpairs.clustering.display import places_of, slice_names
+from distpairs.clustering.estimates import slice_pairs_of, statistic_of, with_themselves
+from distpairs.clustering.options import PYCORR_SIGHTS
+from distpairs.clustering.sums import PairSums, as_cells
+from distpairs.count.display import second_axis_of
 from distpairs.io.paths import expand_home, replacing, require_outputs
 from distpairs.jobs.result import Result
 
@@ -21,6 +23,15 @@ SACC_TYPES = {
     "xi": ("galaxy_density_xi3d", "r"),
     "multipoles": ("galaxy_density_xi3d_multipole", "s"),
     "wp": ("galaxy_density_wp", "rp"),
+}
+PYCORR_TERMS = {
+    "dd": "D1D2",
+    "dr": "D1R2",
+    "rd": "R1D2",
+    "rr": "R1R2",
+    "ds": "D1S2",
+    "sd": "S1D2",
+    "ss": "S1S2",
 }
 
 
@@ -84,3 +95,96 @@ def _sacc(result: Result) -> Any:
     data.metadata |= {key: result.attributes[key] for key in ("estimator", "errors")}
     data.metadata |= {"units": unit} if unit else {}
     return data
+
+
+class PycorrFile:
+    """Its pickled state. It counts one set's pairs in both orders, and has only signed bins."""
+
+    def __init__(self, result: Result, index: int | None) -> None:
+        names = slice_names(result)
+        if index not in range(len(names)) and (index is not None or names[1:]):
+            known = "; ".join(f"{k} for {name or 'the whole'}" for k, name in enumerate(names))
+            raise InputError(f"a file of pycorr's holds one slice, so give slice: {known}")
+        self._result, self._index, self._axis = result, index or 0, second_axis_of(result)
+        self._alone = bool(with_themselves(result)[self._index])
+        self._scale = 180 / HALF_TURN[result.units["edges"]] if result.kind == "wtheta" else 1
+        self._edges = [result["edges"] * self._scale]
+        if axis := self._axis:
+            if axis.edges[0] > 0:
+                raise InputError(f"pycorr's bins of {axis.measure} are signed, so must reach 0")
+            self._edges.append(axis.edges if axis.signed else np.r_[-axis.edges[:0:-1], axis.edges])
+        centres = [(edges[:-1] + edges[1:]) / 2 for edges in self._edges]
+        self._centres = np.meshgrid(*centres, indexing="ij")
+
+    def state(self) -> dict[str, Any]:
+        sums, attributes = sums_of(self._result), self._result.attributes
+        estimator = attributes["estimator"] if {"dr", "ds"} & sums.keys() else "natural"
+        if estimator == "hamilton":
+            raise InputError("pycorr has no estimator hamilton: choose another with rebin")
+        scheme = attributes.get("scheme")
+        if scheme and sums["rr"].counts is None:
+            warn("pycorr has no jackknife for a box without randoms, so it is left out")
+            scheme = None
+        elif scheme not in (None, "match"):
+            warn(f"pycorr's jackknife is by the scheme match, and not {scheme}")
+        sums = {term[::-1]: sums[term] for term in ("dr", "ds") if term in sums} | sums
+        counters = {
+            PYCORR_TERMS[t]: self._counter(t, pairs, bool(scheme)) for t, pairs in sums.items()
+        }
+        return {"name": "jackknife-" * bool(scheme) + estimator.replace("-", ""), **counters}
+
+    def _counter(self, term: str, pairs: PairSums, with_regions: bool) -> dict[str, Any]:
+        within = self._alone and term[0] == term[1]
+        arrays = {"wcounts": pairs.weighted, "ncounts": pairs.counts, "wnorm": pairs.normalisation}
+        rows = {name: sums[self._index] for name, sums in arrays.items() if sums is not None}
+        if within and not self._result.attributes.get("ordered"):
+            rows = {k: np.array([2 * r[0], r[1] + r[2], r[1] + r[2]]) for k, r in rows.items()}
+        elif term in ("rd", "sd"):  # there the random point is the first
+            rows = {name: own[[0, 2, 1]] for name, own in rows.items()}
+
+        whole = self._plain({k: own[:2].sum(axis=(0, 1)) for k, own in rows.items()}, within)
+        if term == "dd" and "mean_separation" in self._result and not with_regions:
+            means = as_cells(self._result, "mean_separation")[self._index]
+            whole["seps"][0], whole["compute_sepsavg"][0] = self._cells(means) * self._scale, True
+        if not with_regions:
+            return whole
+        for row, name in enumerate(("auto", "cross12", "cross21")):
+            whole[name] = {
+                k: self._plain({key: own[row, k] for key, own in rows.items()}, within and row == 0)
+                for k in range(pairs.weighted.shape[2])
+            }
+        return whole | {"name": "jackknife"}
+
+    def _plain(self, sums: dict[str, np.ndarray], within: bool) -> dict[str, Any]:
+        axis, normalisation = self._axis, sums.pop("wnorm")
+        sight = axis.line_of_sight if axis else "midpoint"
+        halves = bool(axis and not axis.signed)
+        state: dict[str, Any] = {
+            k: self._cells(own / 2 if halves else own) for k, own in sums.items()
+        }
+        by_bin = self._cells(np.broadcast_to(normalisation, sums["wcounts"].shape))
+        mode = {"mu": "smu", "pi": "rppi"}[axis.measure] if axis else "s"
+        return state | {
+            "name": "base",
+            "wnorm": by_bin.copy() if normalisation.size > 1 else normalisation.item(),
+            "mode": "theta" if self._result.kind == "wtheta" else mode,
+            "edges": [*self._edges],
+            "seps": [*self._centres],
+            "compute_sepsavg": [False] * len(self._edges),
+            "los_type": PYCORR_SIGHTS.get(sight, sight),
+            "autocorr": within,
+            "is_reversible": within or sight not in PYCORR_SIGHTS,
+            "size1": 0,  # as after its own sum of counters
+            "size2": 0,
+            "bin_type": "custom",
+            "boxsize": None,
+            "dtype": np.dtype(float),
+            "weight_attrs": {},
+            "selection_attrs": {},
+            "attrs": {},
+        }
+
+    def _cells(self, values: np.ndarray) -> np.ndarray:
+        if self._axis is None:
+            return values[:, 0]
+        return values if self._axis.signed else np.hstack([values[:, ::-1], values])

@@ -1,16 +1,12 @@
 """The options of `wtheta` and `xi`."""
 
-from abc import abstractmethod
 from collections import ChainMap
-from dataclasses import dataclass
-from itertools import chain, combinations, pairwise, permutations
-from numbers import Integral
+from itertools import chain, combinations, permutations
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -22,15 +18,25 @@ from pydantic import (
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Options, Several, converted_to
 from distpairs.base.units import in_units, short_unit, unit_of
-from distpairs.clustering.formulas import Formula
-from distpairs.clustering.sources import (
+from distpairs.catalogues.coordinates import NEEDS_COSMOLOGY, Coordinates
+from distpairs.catalogues.origins import (
+    Catalogues,
     InMemory,
+    OneCatalogue,
     Origin,
     Parts,
-    Source,
-    Sources,
     is_blank,
     origin_of,
+)
+from distpairs.catalogues.recipes import (
+    Arrays,
+    Bits,
+    Cut,
+    Recipe,
+    Setting,
+    Slices,
+    Weights,
+    recorded,
 )
 from distpairs.jobs.options import (
     BinEdges,
@@ -50,66 +56,21 @@ Scheme = Literal["match", "simple", "mean", "first-point"]
 AngleUnit = Literal["deg", "arcmin", "arcsec", "mas", "rad"]
 CoordinateUnit = Literal["deg", "rad", "hour"]
 
-MAX_REGIONS = 100_000
+MAX_REGIONS, MAX_SLICE_PAIRS = 100_000, 5_000
 VALUES = {"wtheta": "w", "xi": "xi"}  # the main dataset of each kind of job
-NEEDS_COSMOLOGY = "needs a cosmology: give --omega-m or --cosmology, or a column of --distance"
+PYCORR_SIGHTS = {"first": "firstpoint", "second": "endpoint"}  # its names of lines of sight
 LENGTHS = ("bins", "pi_bins", "box", "join_randoms_below")  # in the unit of the data
-# The options that hold catalogues, and those that may hold a value for each of their rows.
-CATALOGUES = (
-    "data",
-    "other",
-    "randoms",
-    "other_randoms",
-    "shifted_randoms",
-    "other_shifted_randoms",
-)
+# The options that hold catalogues. Each has the owners of the options that it takes, as "random" is
+# of random_weights: its own first, and the data's where none of those is given.
+ROLES = {
+    "data": (),
+    "other": ("other",),
+    "randoms": ("random",),
+    "other_randoms": ("random",),
+    "shifted_randoms": ("shifted", "random"),
+    "other_shifted_randoms": ("shifted", "random"),
+}
 BY_ROW = ("weights", "other_weights", "random_weights", "shifted_weights", "bitwise_weights")
-
-
-class Slices(NamedTuple):
-    column: str
-    edges: tuple[float, ...]
-
-    @classmethod
-    def parse(cls, given: Any) -> "Slices":
-        column, _, numbers = str(given).rpartition(":")
-        try:
-            edges = tuple(map(float, numbers.split(",")))
-        except ValueError:
-            edges = ()
-        if not column or len(edges) < 2 or not all(a < b for a, b in pairwise(edges)):
-            raise InputError(
-                f"expected a column and two or more rising edges, as in Z:0.2,0.4, not {given!r}"
-            )
-        return cls(column.strip(), edges)
-
-    def __str__(self) -> str:
-        return f"{self.column}:{','.join(map(str, self.edges))}"
-
-
-@dataclass(frozen=True, eq=False)
-class Arrays:
-    """What a caller gives in place of a column's name: a value for each row of each table."""
-
-    arrays: list[Any]
-
-    def __str__(self) -> str:
-        return "<ndarray>"
-
-
-def _weights(value: Any) -> str | Arrays:
-    items = [*value] if isinstance(value, list | tuple) else [value]
-    if isinstance(value, Integral) or all(isinstance(item, str) for item in items):
-        # A sum must be multiplied as a whole. A lone word may be the very name of a column.
-        return "*".join(f"({k})" if items[1:] and {*"+-"} & {*k} else str(k) for k in items)
-    if not isinstance(value, list | tuple) and np.ndim(value) == 0:
-        raise ValueError(f"should be a column, a formula or an array, not {value!r:.80}")
-    return Arrays(items if items[0] is None or np.ndim(items[0]) else [value])
-
-
-def _bits(value: Any) -> list[str] | Arrays:
-    items = [*value] if isinstance(value, list | tuple) else [value]
-    return Arrays(items) if any(map(np.ndim, items)) else [*map(str, items)]
 
 
 def _emptied(value: Any) -> Any:
@@ -126,33 +87,13 @@ def _has_rows(value: Parts | list[Parts] | None) -> bool:
     return not all(map(is_blank, chain(*sets)))
 
 
-def _cut(text: str) -> str:
-    if text.lower() != "none":
-        Formula.of_cut(text)
-    return text
-
-
 def _cosmology(value: Any, info: ValidationInfo) -> str | Origin:
     is_name = isinstance(value, str) and value.isalnum() and not Path(value).is_file()
     return value if is_name else origin_of(value, info)
 
 
-_recorded = PlainSerializer(lambda value: value if isinstance(value, list) else str(value))
-_Weights = Annotated[
-    Annotated[str | Arrays, PlainValidator(_weights), _recorded] | None,
-    Flag("COL", once='for their product, write "A*B"'),
-    Accepts("str | int | ArrayLike | None"),
-]
-_Bits = Annotated[
-    Annotated[list[str] | Arrays, PlainValidator(_bits), _recorded] | None,
-    Flag("COL"),
-    Accepts("str | int | ArrayLike | None"),
-]
-_Cut = Annotated[
-    Annotated[str, AfterValidator(_cut)] | None, Flag("CUT", once='write "A and B" for both')
-]
-_Curve = Annotated[Origin, PlainValidator(origin_of), _recorded, Accepts("str | Path | ArrayLike")]
-_Cosmology = Annotated[str | Origin, PlainValidator(_cosmology), _recorded, Accepts("Any")]
+_Curve = Annotated[Origin, PlainValidator(origin_of), recorded, Accepts("str | Path | ArrayLike")]
+_Cosmology = Annotated[str | Origin, PlainValidator(_cosmology), recorded, Accepts("Any")]
 _CoordinateUnits = Annotated[
     CoordinateUnit | None,
     BeforeValidator(short_unit),
@@ -197,17 +138,17 @@ class Binning(Options):
 class CorrelationOptions(PairJobOptions):
     positional = ("data", "randoms")
 
-    data: Annotated[Source, Flag(positional=True), Field(description="the catalogue")]
-    other: Annotated[Source | None, Flag(positional=True)] = Field(
+    data: Annotated[OneCatalogue, Flag(positional=True), Field(description="the catalogue")]
+    other: Annotated[OneCatalogue | None, Flag(positional=True)] = Field(
         None, description="a second catalogue, to correlate with the first"
     )
     bins: Annotated[BinEdges, Flag("KIND:FIRST:LAST:N")] = Field(
         description="N lin or log bins, or a file of edges"
     )
-    randoms: Annotated[Sources, Flag("FILE")] = Field(
+    randoms: Annotated[Catalogues, Flag("FILE")] = Field(
         [], description="random catalogues; pairs between two of them are not counted"
     )
-    other_randoms: Annotated[Sources, Flag("FILE")] = Field(
+    other_randoms: Annotated[Catalogues, Flag("FILE")] = Field(
         [], description="the second catalogue's randoms (default: it shares the first's)"
     )
     split_randoms: Annotated[int, Flag("N")] = Field(
@@ -216,17 +157,17 @@ class CorrelationOptions(PairJobOptions):
     join_randoms_below: Annotated[float | None, Flag("S")] = Field(
         None, gt=0, description="in the bins below S, count RR between the random sets too"
     )
-    where: _Cut = Field(None, description='keep the rows where, say, "0.4 < Z < 0.6 and GOOD"')
-    random_where: _Cut = Field(None, description="the randoms' cut, or none (default: the data's)")
-    other_where: _Cut = Field(None, description="that of the second catalogue, likewise")
-    weights: _Weights = Field(None, description='a column of weights, or a formula such as "A*B"')
-    random_weights: _Weights = Field(
+    where: Cut = Field(None, description='keep the rows where, say, "0.4 < Z < 0.6 and GOOD"')
+    random_where: Cut = Field(None, description="the randoms' cut, or none (default: the data's)")
+    other_where: Cut = Field(None, description="that of the second catalogue, likewise")
+    weights: Weights = Field(None, description='a column of weights, or a formula such as "A*B"')
+    random_weights: Weights = Field(
         None, description="the randoms' weights, or none (default: as the data's)"
     )
-    other_weights: _Weights = Field(
+    other_weights: Weights = Field(
         None, description="the second catalogue's, or none (default: as the data's)"
     )
-    bitwise_weights: _Bits = Field(
+    bitwise_weights: Bits = Field(
         None, description="columns of whole numbers, with a bit for each run of fibre assignment"
     )
     realizations: Annotated[int | None, Flag("N")] = Field(
@@ -252,10 +193,16 @@ class CorrelationOptions(PairJobOptions):
     slices: Annotated[_Slices | None, Flag("COL:A,B,...")] = Field(
         None, description="correlate each slice of a column, with a joint covariance"
     )
+    other_slices: _Column = Field(
+        None, description="the second catalogue's column, or none to leave it whole"
+    )
     cross_slices: bool = Field(False, description="correlate every two slices too")
     reuse_rr: _Result = Field(None, description="take RR from an earlier result")
     mean_separation: MeanSeparation = Field(
         False, description="add each bin's mean over the data pairs"
+    )
+    trust_catalogues: bool = Field(
+        False, description="go on, with a note, where their points look wrong for the job"
     )
     seed: Annotated[int, Flag("N")] = Field(0, ge=0, description="for regions and random sets")
     scattered: Annotated[bool, Flag(job_file_only=True)] = Field(
@@ -272,26 +219,84 @@ class CorrelationOptions(PairJobOptions):
         across = permutations(slices, 2) if self.other else combinations(slices, 2)
         return [(k, k) for k in slices] + ([*across] if self.cross_slices else [])
 
-    def chosen_scheme(self) -> Scheme:
-        # Only this scheme's expected counts do not depend on the regions' shapes.
-        if not self.randoms and self.scheme not in (None, "mean"):
-            raise InputError(f"the scheme {self.scheme} needs randoms; without them there is mean")
-        return self.scheme or ("match" if self.randoms else "mean")
+    def catalogues(self, role: str) -> list[Parts]:
+        given = getattr(self, role, None) or []
+        return [given] if isinstance(given, Parts) else given
 
-    def with_blank_shares(self, world: World) -> Self:
-        """A rank without data also takes the weights and lengths that depend on them."""
-        given = {name: value for name, value in self if name in (*CATALOGUES, *BY_ROW, *LENGTHS)}
+    def tables(self) -> list[Any]:
+        arrays = [value for _, value in self if isinstance(value, Arrays)]
+        return [
+            *arrays,
+            *(part for role in ROLES for parts in self.catalogues(role) for part in parts),
+        ]
+
+    def recipes(self, coordinates: Coordinates) -> list[tuple[str, Recipe]]:
+        """Of every catalogue, after its role."""
+        found: list[tuple[str, Recipe]] = []
+        for role in ROLES:
+            for index, parts in enumerate(sets := self.catalogues(role)):
+                weights, where, slices, bits = self._settings(role)
+                recipe = Recipe(
+                    role + f"[{index}]" * (len(sets) > 1),
+                    parts,
+                    coordinates,
+                    {"weights": self._own_arrays(weights, role, index)},
+                    where,
+                    Setting(self.regions),
+                    slices,
+                    self.slices.edges if self.slices else (),
+                    self._own_arrays(bits, role, index),
+                    with_digest=role in ("randoms", "other_randoms"),
+                )
+                found.append((role, recipe))
+        return found
+
+    def _settings(self, role: str) -> tuple[Setting, Setting, Setting, Setting]:
+        """Of its weights, cut, slices and bits. It may lack the columns of the last two."""
+        weights = Setting.of(self, *(f"{owner}_weights" for owner in ROLES[role]), "weights")
+        where = Setting.of(self, *(f"{owner}_where" for owner in ROLES[role][-1:]), "where")
+        if isinstance(self.weights, Arrays) and weights.inherited and weights.value is self.weights:
+            raise InputError(
+                f'the data\'s weights are arrays: give {weights.option} too, or "none"'
+            )
+        slices = Setting(self.slices and self.slices.column, "slices", role != "data", True)
+        if role.startswith("other") and self.other_slices:
+            slices = Setting(Setting.of(self, "other_slices").value, "", role != "other", True)
+        bits = Setting(self.bitwise_weights, "bitwise_weights", role != "data", True)
+        return weights, where, slices, bits if role in ("data", "other") else Setting()
+
+    def _own_arrays(self, setting: Setting, role: str, index: int) -> Setting:
+        """An option has an array for each table of the catalogues that it is for, in turn."""
+        if not isinstance(setting.value, Arrays):
+            return setting
+        arrays, roles = setting.value.arrays, [own for own in ROLES if ROLES[own] == ROLES[role]]
+        if setting.option == "bitwise_weights":
+            if role == "data" and len(self.data) == 1 and not self.other:
+                arrays = [np.column_stack(arrays) if arrays[1:] else arrays[0]]
+            roles = ["data", "other"][: 1 + (len(arrays) > len(self.data))]
+        tables = [
+            (own, k) for own in roles for k, parts in enumerate(self.catalogues(own)) for _ in parts
+        ]
+        if len(arrays) != len(tables):
+            raise InputError(
+                f"{setting.option} has {len(arrays)} arrays, but needs one for each of "
+                f"{len(tables)} tables. Weights of one table are multiplied into one array"
+            )
+        own = [array for array, table in zip(arrays, tables, strict=True) if table == (role, index)]
+        return setting._replace(value=Arrays(own) if own else None)
+
+    def with_own_rows(self, world: World) -> Self:
+        """A rank without data takes the weights and lengths that depend on them from another."""
+        given = {name: value for name, value in self if name in (*ROLES, *BY_ROW, *LENGTHS)}
         known = {
             name: _emptied(value)
             for name, value in given.items()
-            if _has_rows(value if name in CATALOGUES else self.data)
+            if _has_rows(value if name in ROLES else self.data)
         }
-        kept = {*known, *filter(given.get, BY_ROW)}
-        theirs = ChainMap(*world.allgather(known))
-        return self.model_copy(update={name: theirs[name] for name in theirs.keys() - kept})
-
-    @abstractmethod
-    def coordinate_columns(self) -> list[str | None]: ...
+        kept, theirs = {*known, *filter(given.get, BY_ROW)}, ChainMap(*world.allgather(known))
+        own = self.model_copy(update={name: theirs[name] for name in theirs.keys() - kept})
+        rows = {name: value for name, value in own if name in (*ROLES, *BY_ROW)}
+        return world.bcast(own.model_copy(update=dict.fromkeys(rows))).model_copy(update=rows)
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
@@ -302,6 +307,10 @@ class CorrelationOptions(PairJobOptions):
             raise InputError("a scheme needs regions: give jackknife, regions or regions_from")
         if self.cross_slices and self.slice_count < 2:
             raise InputError("cross_slices needs two or more slices")
+        if self.other_slices and not self.slices:
+            raise InputError("other_slices needs slices")
+        if (n := self.slice_count ** (1 + self.cross_slices)) > MAX_SLICE_PAIRS:
+            raise InputError(f"there may be {MAX_SLICE_PAIRS:,} slices or pairs of them, not {n:,}")
         lacks_bits = _has_rows(self.data) and not self.bitwise_weights
         if lacks_bits and (self.realizations or self.bitwise_offset != 1):
             raise InputError("realizations and bitwise_offset need bitwise_weights")
@@ -331,9 +340,6 @@ class WthetaOptions(CorrelationOptions):
     ra: _Column = Field(None, description="the column of RA (default: found by its usual names)")
     dec: _Column = Field(None, description="the column of Dec")
     coordinate_units: _CoordinateUnits = None
-
-    def coordinate_columns(self) -> list[str | None]:
-        return [self.ra, self.dec]
 
     @model_validator(mode="before")
     @classmethod
@@ -384,13 +390,13 @@ class XiOptions(CorrelationOptions):
     redshift: _Column = Field(None, description="the column of redshift (default: REDSHIFT or Z)")
     distance: _Column = Field(None, description="a column of comoving distance, in its place")
     coordinate_units: _CoordinateUnits = None
-    shifted_randoms: Annotated[Sources, Flag("FILE")] = Field(
+    shifted_randoms: Annotated[Catalogues, Flag("FILE")] = Field(
         [], description="after reconstruction: ξ = (DD − DS − SD + SS) / RR"
     )
-    other_shifted_randoms: Annotated[Sources, Flag("FILE")] = Field(
+    other_shifted_randoms: Annotated[Catalogues, Flag("FILE")] = Field(
         [], description="the second catalogue's (default: it shares the first's)"
     )
-    shifted_weights: _Weights = Field(
+    shifted_weights: Weights = Field(
         None, description="the shifted randoms' weights, or none (default: as the randoms')"
     )
     theta_cut: Annotated[float | None, Flag("DEG"), converted_to("deg")] = Field(
@@ -404,10 +410,6 @@ class XiOptions(CorrelationOptions):
     @property
     def on_sky(self) -> bool:
         return bool(self.omega_m or self.cosmology or self.distance)
-
-    def coordinate_columns(self) -> list[str | None]:
-        on_sky = [self.ra, self.dec, self.redshift or self.distance] * self.on_sky
-        return [*(self.columns or on_sky)]
 
     @model_validator(mode="after")
     def _one_kind_of_position(self) -> Self:
@@ -423,6 +425,8 @@ class XiOptions(CorrelationOptions):
                 raise InputError(f"{' and '.join(names)} each give the distances: choose one")
         if not self.on_sky and (sky := named + given("coordinate_units")):
             raise InputError(f"{sky[0]} {NEEDS_COSMOLOGY}")
+        if self.columns and len({*self.columns}) != 3:
+            raise InputError("--columns must name three different columns")
         if self.columns and named:
             raise InputError(f"columns and {named[0]} each name a coordinate: choose one")
         if self.box and (sky := given(*depths, "angular_weights", "theta_cut")):

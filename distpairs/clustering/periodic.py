@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.clustering.regions import nearest_centres
+from distpairs.catalogues.regions import nearest_centres
 from distpairs.clustering.sums import PairSums, ratio, total
 from distpairs.mpi.team import CHUNK_ROWS, Team
 from distpairs.pairs.bins import SecondAxis

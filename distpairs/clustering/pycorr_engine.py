@@ -8,10 +8,10 @@ import numpy as np
 from pycorr.twopoint_counter import BaseTwoPointCounter
 
 from distpairs.base.errors import InputError, warn
-from distpairs.clustering.pair_weights import bit_factors, packed_bits
-from distpairs.clustering.positions import unit_vectors
-from distpairs.clustering.pycorr_file import PYCORR_SIGHTS
-from distpairs.clustering.separations import Angles, Distances
+from distpairs.catalogues.coordinates import unit_vectors
+from distpairs.catalogues.loading import packed_bits
+from distpairs.clustering.options import PYCORR_SIGHTS
+from distpairs.clustering.separations import Angles, Distances, bit_factors
 from distpairs.count.api import offset_channels
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool

@@ -1,18 +1,26 @@
-"""Bins as the user gives them, and as the engine counts them: an angle is a chord."""
+"""How a pair is binned and weighed. An angle is a chord, and a fibre-fed survey corrects pairs."""
+
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from distpairs.base.errors import InputError
-from distpairs.base.units import HALF_TURN
+from distpairs.base.units import HALF_TURN, short_unit
+from distpairs.catalogues.coordinates import SinCos, sin_cos
+from distpairs.catalogues.origins import Origin, read_curve
 from distpairs.clustering.options import AngleUnit
-from distpairs.clustering.sines import SinCos, sin_cos
 from distpairs.clustering.sums import ratio
+from distpairs.io.columns import plain_name
+from distpairs.mpi.team import Team
 from distpairs.pairs.bins import Bins, SecondAxis
 from distpairs.pairs.channels import Totals
 from distpairs.pairs.index import Index
-from distpairs.pairs.query import Query
+from distpairs.pairs.points import PointSet
+from distpairs.pairs.query import PairWeights, Query
 
+ANGLES = ("theta", "θ", "angle", "sep", "separation")  # the usual names of their column
 # Over this many radians a mean chord gives the mean angle to 1 part in 1e5.
 NEARLY_STRAIGHT = np.radians(1.5)
 
@@ -80,3 +88,55 @@ class Angles(Distances):
 
     def _separations(self, distances: np.ndarray) -> np.ndarray:
         return 2 * np.arcsin(np.minimum(distances / 2, 1)) / np.pi * self._half_turn
+
+
+def set_bits(words: np.ndarray) -> np.ndarray:
+    return np.bitwise_count(words).sum(axis=1, dtype=np.intp)
+
+
+def bit_factors(words: int, realizations: int, offset: int, otherwise: float = 0) -> np.ndarray:
+    """The weight for each number of set bits."""
+    divisors = offset + np.arange(64 * words + 1.0)
+    return np.divide(
+        realizations, divisors, np.full(len(divisors), otherwise, float), where=divisors > 0
+    )
+
+
+def read_upweights(origin: Origin) -> dict[str, np.ndarray]:
+    """The tables of DD and of DR, which are one unless the file has a column for each."""
+    what = "θ in degrees and the weight (or three, named theta, dd and dr)"
+    (degrees, *factors), names, units = read_curve(
+        origin, "the angular weights", what, ANGLES, ("dd", "dr")
+    )
+    if short_unit(units[0] or "deg") != "deg" or not 0 <= degrees[0] < degrees[-1] <= 180:
+        raise InputError(f"{origin} must have two or more angles, in degrees from 0 to 180")
+    terms = [*map(plain_name, names[1:])] if factors[1:] else ["dd", "dr"]
+    cosines, rows = np.unique(sin_cos(np.radians(degrees))[1], return_index=True)
+    return {t: np.array([cosines, factors[k % len(factors)][rows]]) for k, t in enumerate(terms)}
+
+
+@dataclass(frozen=True, eq=False)
+class Corrections:
+    by_bits: np.ndarray | None  # from `bit_factors`
+    by_angle: dict[str, np.ndarray]  # from `read_upweights`
+    theta_cut: float | None  # degrees
+
+    def of_term(self, term: str, both_have_bits: bool) -> PairWeights | None:
+        by_bits = self.by_bits if both_have_bits else None
+        by_angle = self.by_angle.get(["rr", "dr", "dd"][term.count("d")])
+        if by_bits is None and by_angle is None and not self.theta_cut:
+            return None
+        cut = float(sin_cos(math.radians(self.theta_cut))[1]) if self.theta_cut else math.inf
+        return PairWeights(by_bits, by_angle, cut)
+
+    def singly_weighted(self, points: PointSet, team: Team) -> PointSet:
+        """As a set without bits meets it: each point's own bits are a factor of its weight."""
+        if (bits := points.bits) is None or (factors := self.by_bits) is None:
+            return points
+        weights = np.ones(len(points)) if points.weights is None else points.weights.copy()
+
+        def weigh(rows: slice) -> None:
+            weights[rows] *= factors[set_bits(bits[rows])]
+
+        team.each_chunk(weigh, len(points))
+        return replace(points, weights=weights, bits=None)

@@ -1,24 +1,23 @@
 """The options of the `count` job."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Flag, Several
+from distpairs.catalogues.origins import OneCatalogue
+from distpairs.catalogues.recipes import Cut, Weights
 from distpairs.jobs.options import (
     BinEdges,
     Box,
     Column,
-    InputPath,
     MeanSeparation,
     MuBins,
     PairJobOptions,
     PiBins,
     Sight,
 )
-
-_Weights = Annotated[Column | None, Flag("COL", once="there is one column of weights")]
 
 
 class CountOptions(PairJobOptions):
@@ -27,10 +26,11 @@ class CountOptions(PairJobOptions):
         "distpairs count a.npy b.h5:/xyz --bins log:0.1:50:20 --box 100 -o cross.h5"
     )
 
-    points: Annotated[InputPath, Flag("A", positional=True)] = Field(
-        description="a table of points: text, .npy, HDF5 (file.h5:/path), FITS or Parquet"
+    points: Annotated[OneCatalogue, Flag("A", positional=True)] = Field(
+        description="a table of points: text, .npy, HDF5 (file.h5:/path), FITS or Parquet. "
+        "A plus joins several"
     )
-    other: Annotated[InputPath | None, Flag("B", positional=True)] = Field(
+    other: Annotated[OneCatalogue | None, Flag("B", positional=True)] = Field(
         None, description="a second table, to count the pairs between the two"
     )
     bins: Annotated[BinEdges, Flag("KIND:FIRST:LAST:N")] = Field(
@@ -46,13 +46,16 @@ class CountOptions(PairJobOptions):
         max_length=3,
         description="the columns of the coordinates, by name or number from 1 (default: x y z)",
     )
-    weights: _Weights = Field(
-        None, description="a column of weights, whose products are summed too"
+    where: Cut = Field(None, description='keep the rows where, say, "mass > 1e12 and z < 50"')
+    weights: Weights = Field(
+        None,
+        description='a column, a formula such as "A*B", or none: their products are summed too',
     )
     labels: Annotated[Column | None, Flag("COL")] = Field(
         None, description="a column of labels, to count each pair of labels apart"
     )
-    other_weights: _Weights = Field(
+    other_where: Cut = Field(None, description="the cut of B, or none (default: as for A)")
+    other_weights: Weights = Field(
         None, description="the weights of B, or none (default: as for A)"
     )
     other_labels: Annotated[Column | None, Flag("COL")] = Field(
@@ -66,8 +69,12 @@ class CountOptions(PairJobOptions):
         None, description="the unit of the coordinates and bins, to record in the result"
     )
 
+    def tables(self) -> list[Any]:
+        return [*self.points, *(self.other or ())]
+
     @model_validator(mode="after")
     def _second_set_exists(self) -> Self:
-        if self.other is None and (self.other_weights or self.other_labels):
-            raise InputError("other_weights and other_labels need a second table of points")
+        given = [name for name, value in self if value and name.startswith("other_")]
+        if given and self.other is None:
+            raise InputError(f"{given[0]} needs a second table of points")
         return self

@@ -15,7 +15,6 @@ from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.record import Progress, RankRecord, Record
 from distpairs.engine.worker import Worker
-from distpairs.mpi.team import Team
 from distpairs.mpi.world import Comm, World, portable
 from distpairs.pairs.points import PointSet
 
@@ -62,9 +61,15 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def team(self) -> Team:
-        """Of all ranks, for work on their own rows while none counts."""
-        return Team(self._worker.team_threads, self.world)
+    @property
+    def threads_together(self) -> int:
+        """This rank's, for work on its own rows while none counts."""
+        return self._worker.team_threads
+
+    @property
+    def threads_alone(self) -> int:
+        """Rank 0's, while the other ranks wait for it."""
+        return 1 if self.world.rank else self._coordinator.threads
 
     def close(self) -> None:
         if os.getpid() == self._process:
@@ -75,17 +80,15 @@ class Pool:
         work: Callable[[Coordinator], T],
         share: bool = True,
         shares: Sequence[PointSet] = (),
-        given: Any = None,
     ) -> T:
         """Call `work` on rank 0 while the other ranks serve it. Every rank raises its error.
 
         Every rank returns its value too or, without `share`, the others return None. `shares`
         are this rank's rows of the sets that are scattered, in the same order on every rank.
-        Or a step that all ranks take makes them, from what each was `given`.
         """
         if os.getpid() != self._process:
             raise InputError(f"this counter was opened before the process was forked, {USE_SPAWN}")
-        self._worker.shares, self._worker.given = shares, given
+        self._worker.shares = shares
         value: Any = None
         if self.world.rank == 0:
             try:

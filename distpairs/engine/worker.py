@@ -63,7 +63,6 @@ class Worker:
         """`threads` help while it counts, and `team_threads` while no rank does."""
         self.world, self.device, self.stop, self.threads = world, device, stop, threads
         self.record, self.team_threads = record, team_threads
-        self.given: Any = None  # by this rank's caller, for the steps that all ranks take
         self.shares: Sequence[PointSet] = ()  # its own rows of the sets that all ranks share out
         self.lost: frozenset[int] = frozenset()  # ranks, without which nothing collective can end
         self.messenger, self.nodes = Messenger(world), Nodes(world)

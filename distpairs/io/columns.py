@@ -6,12 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.host import require_memory
+from distpairs.base.threads import Threads
 
 Block = Sequence[np.ndarray]  # some rows of each column
 
@@ -21,6 +23,8 @@ _UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
 
 class Table(ABC):
     """Columns are indices from 0 here, and numbers from 1 in whatever a user types or reads."""
+
+    is_text = False  # whose rows and columns cannot be reached without parsing them all
 
     def __init__(
         self, source: str, names: Sequence[str], numeric: Sequence[int], units: Sequence[str] = ()
@@ -32,6 +36,8 @@ class Table(ABC):
         self._units = list(units) or [""] * len(names)
         self._rows = range(sys.maxsize)
         self._kept: np.ndarray | None = None  # for each of `_rows`
+        self._parsed: dict[int, list[np.ndarray]] = {}  # some columns' numbers, block by block
+        self._threads = Threads()
 
     def part(self, start: int, stop: int) -> Self:
         """Rows `start` to `stop` alone, which `where` still names by their place in the file.
@@ -39,9 +45,18 @@ class Table(ABC):
         Of a binary table, the other rows are not loaded.
         """
         part = copy(self)
-        part._rows = self._rows[start:stop]
+        part._rows, part._parsed = self._rows[start:stop], {}
         part._kept = None if self._kept is None else self._kept[start:stop]
         return part
+
+    def prepared(self, columns: Sequence[int], threads: Threads) -> Self:
+        """To give the numbers of these columns on threads, and from one pass over any text."""
+        table, columns = copy(self), [k for k in columns if k in self.numeric]
+        table._threads = threads
+        if columns and self.is_text:
+            blocks = [[*map(np.array, block)] for block in self._blocks(columns, text=False)]
+            table._parsed = {k: [block[n] for block in blocks] for n, k in enumerate(columns)}
+        return table
 
     def only(self, kept: np.ndarray) -> Self:
         """The rows that a mask keeps. `part` and `rows` still go by all of them."""
@@ -70,11 +85,17 @@ class Table(ABC):
 
     def column(self, choice: str) -> int:
         """The column that a user asked for, by its name or by its number from 1."""
-        if (found := self.find(choice)) is not None:
-            return found
-        if choice.isdecimal() and 1 <= int(choice) <= len(self.names):
-            return int(choice) - 1
-        raise InputError(f"{self.source} has no column {choice!r}. {self.describe()}")
+        if (found := self.find(choice)) is None and (found := self.numbered(choice)) is None:
+            raise InputError(f"{self.source} has no column {choice!r:.80}. {self.describe()}")
+        return found
+
+    def numbered(self, choice: str) -> int | None:
+        is_number = choice.isdecimal() and 1 <= float(choice) <= len(self.names)
+        return int(float(choice)) - 1 if is_number else None
+
+    def require_equal_rows(self, *columns: np.ndarray) -> None:
+        if len(lengths := set(map(len, columns))) > 1:
+            raise InputError(f"{self.source}: the columns differ in length: {sorted(lengths)}")
 
     def unit(self, column: int) -> str:
         """The unit that the file states, as in "RA [deg]", or ""."""
@@ -102,21 +123,25 @@ class Table(ABC):
         require_memory(8 * len(columns) * expected, f"reading {self.source}")
         masks = [self._mask(column) for column in columns]
         values, stop = np.empty((expected, len(columns))), 0
-        for block in self._kept_blocks(columns, text=False):
-            start, stop = stop, stop + len(block[0])
-            if stop > len(values):
-                values.resize((stop, len(columns)), refcheck=False)  # no copy
+
+        def fill(block: Block, kept: Any, rows: slice) -> None:
+            own = values[rows]
             for k, (cells, mask) in enumerate(zip(block, masks, strict=True)):
-                values[start:stop, k] = cells
-                for hidden in (np.ma.getmask(cells), mask[start:stop]):
+                own[:, k] = cells = cells[kept]
+                for hidden in (np.ma.getmask(cells), mask[rows]):
                     if hidden.any():
-                        values[start:stop, k][hidden] = np.nan
-            bad = np.isinf(values[start:stop]) if missing else ~np.isfinite(values[start:stop])
-            if bad.any():
-                row, k = np.argwhere(bad)[0] + (start, 0)
-                fault = "empty or NaN" if np.isnan(values[row, k]) else "infinite"
-                place = self.where(row, columns[k])
+                        own[hidden, k] = np.nan
+            if (bad := np.isinf(own) if missing else ~np.isfinite(own)).any():
+                row, k = np.argwhere(bad)[0]
+                fault = "empty or NaN" if np.isnan(own[row, k]) else "infinite"
+                place = self.where(rows.start + row, columns[k])
                 raise InputError(f"{place}: the value is {fault}, and must be a finite number")
+
+        blocks = self._placed_blocks(columns, text=False)
+        while wave := [*islice(blocks, 4 * self._threads.count)]:
+            if (stop := wave[-1][2].stop) > len(values):
+                values.resize((stop, len(columns)), refcheck=False)  # no copy
+            self._threads.each(lambda placed: fill(*placed), wave)
         values.resize((stop, len(columns)), refcheck=False)
         return values
 
@@ -170,15 +195,24 @@ class Table(ABC):
     def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
         """The columns' cells within `_rows`, some rows at a time; numbers unless `text`."""
 
+    def _placed_blocks(
+        self, columns: Sequence[int], text: bool
+    ) -> Iterator[tuple[Block, Any, slice]]:
+        """Each block, what picks the rows of it that are kept, and their place among all those."""
+        blocks: Iterable[Block] = self._blocks(columns, text)
+        if not text and columns and {*columns} <= self._parsed.keys():
+            blocks = zip(*(self._parsed[k] for k in columns), strict=True)
+        read = stop = 0
+        for block in blocks:
+            size = len(block[0])
+            kept: Any = slice(None)
+            if self._kept is not None:
+                self.require_equal_rows(block[0], kept := self._kept[read : (read := read + size)])
+                size = int(np.count_nonzero(kept))
+            yield block, kept, slice(stop, stop := stop + size)
+
     def _kept_blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
-        start = 0
-        for block in self._blocks(columns, text):
-            if self._kept is None:
-                yield block
-                continue
-            kept = self._kept[start : (start := start + len(block[0]))]
-            if len(kept) < len(block[0]):
-                raise InputError(f"{self.source}: the columns differ in length")
+        for block, kept, _ in self._placed_blocks(columns, text):
             yield [cells[kept] for cells in block]
 
     def _place(self, row: int) -> str:

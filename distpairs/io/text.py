@@ -59,6 +59,8 @@ class Text:
 
 
 class TextTable(Table):
+    is_text = True
+
     def __init__(self, text: Text, layout: Layout | None = None) -> None:
         self._text = text
         self._layout = layout = layout or find_layout(text.sample, text.count_rows)

@@ -14,13 +14,16 @@ from distpairs.mpi.world import Comm, World
 if TYPE_CHECKING:  # the command line needs the signals before it can wait for NumPy
     from distpairs.backends.device import Device
     from distpairs.engine.checkpoint import Checkpoint
-    from distpairs.engine.record import Progress
+    from distpairs.engine.record import Progress, Record
+    from distpairs.mpi.team import Team
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)  # a batch system's, and Ctrl-C
 
 
 class Context:
     device: "Device"  # in a job that runs on every rank
+    team: "Team"  # while a job loads: the ranks that read, with their threads
+    record: "Record"  # of its pool
     checkpoint: "Checkpoint | None" = None  # in a resumable job with an output
 
     def __init__(self, comm: Comm | None = None, show: "Progress" = lambda done: None) -> None:

@@ -59,7 +59,7 @@ def job_function(name: str) -> Callable[..., Result]:
             if isinstance(options, PairJobOptions) and is_scattered(
                 context.world, given.get("scattered", False), *(given.get(key) for key in inputs)
             ):
-                options = options.with_blank_shares(context.world)
+                options = options.with_own_rows(context.world)
             return run_job(kind.load("job"), options, context)
 
     entries = "\n".join(f"    {one}\n        {_described(fields[one.name])}" for one in parameters)

@@ -193,8 +193,12 @@ class PairJobOptions(ResumableOptions):
         """Whether the job deals out tasks of its own, and so has no pool of all the ranks."""
         return False
 
-    def with_blank_shares(self, world: World) -> Self:
-        """Collective, if ranks pass their own rows: spells out the inputs that this one lacks."""
+    def tables(self) -> list[Any]:
+        """What its `load` reads rows from. If all are files, the ranks may share that work."""
+        return []
+
+    def with_own_rows(self, world: World) -> Self:
+        """Collective, if ranks pass their own rows: those, and rank 0's other options."""
         return self
 
 

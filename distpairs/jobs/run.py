@@ -6,7 +6,8 @@ A job is a model of options and a module. If it counts pairs on a pool of all th
     compute(loaded, coordinator) -> Result   on rank 0
     queries(loaded, coordinator)             those that `compute` would count, for `predict`
 
-Any other has `run(options, context)`, for every rank with its `context.device`. It returns the
+Where ranks have read their own rows, `loaded.sets` has them, in the same order on every rank.
+Any other job has `run(options, context)`, for every rank with its `context.device`. It returns the
 result on rank 0.
 """
 
@@ -27,7 +28,7 @@ from distpairs.io.provenance import InputHashes, library_versions
 from distpairs.jobs.context import Context
 from distpairs.jobs.options import JobOptions, PairJobOptions, ResumableOptions
 from distpairs.jobs.result import Result
-from distpairs.jobs.shares import input_hashes
+from distpairs.jobs.shares import input_hashes, loaded_by
 
 # Results store these names.
 RANK_COLUMNS = (
@@ -105,8 +106,7 @@ def _on_pool(
     """The result is written before rank 0 waits for any other, since one may have frozen."""
 
     def work(coordinator: Coordinator) -> Result:
-        hashes = input_hashes(options.input_paths(), coordinator.roster)
-        result, record = job.compute(options, coordinator), coordinator.record
+        result, record = job.compute(loaded, coordinator), coordinator.record
         record.add_usage(0, coordinator.roster.worker.usage())
         result.timings |= {"pairs": int(record.pairs), "phases": dict(record.phases)}
         result.ranks = [{key: getattr(rank, key) for key in RANK_COLUMNS} for rank in record.ranks]
@@ -117,7 +117,9 @@ def _on_pool(
 
     devices = options.devices, options.threads, options.bind, context.world.comm
     with Pool(*devices, context.progress, context.checkpoint, context.stop, options.memory) as pool:
-        return pool.run(work, share, given=options)
+        hashes = input_hashes(options.input_paths(), context.world, pool.threads_together)
+        loaded = loaded_by(job, options, context, pool)
+        return pool.run(work, share, getattr(loaded, "sets", ()))
 
 
 def _on_every_rank(run: Callable[..., Any], options: JobOptions, context: Context) -> Result:

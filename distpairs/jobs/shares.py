@@ -1,4 +1,4 @@
-"""Tells whether ranks read or pass their own shares of the points, and notices it if unasked."""
+"""Which ranks read a job's rows, or pass their own."""
 
 import hashlib
 import os
@@ -9,46 +9,68 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.base.errors import InputError, warn
-from distpairs.engine.roster import Roster
-from distpairs.engine.worker import Worker
-from distpairs.io.portions import file_bytes
-from distpairs.io.provenance import InputHashes, Piece, digest_of, pieces_of
+from distpairs.base.errors import InputError
+from distpairs.engine.pool import Pool
+from distpairs.io.paths import split_member
+from distpairs.io.provenance import InputHashes, digest_of, pieces_of
+from distpairs.jobs.context import Context
+from distpairs.jobs.options import PairJobOptions
 from distpairs.mpi.team import Team
 from distpairs.mpi.world import World
 
 SAMPLED_ROWS = 64
-MANY_BYTES = 200_000_000  # of a job's tables, beyond which every rank reads its share
+# Of a job's tables. Beyond the first, every rank reads its share. So it does beyond the second if
+# a launcher keeps rank 0 from the cores that the node's other ranks would leave idle.
+MANY_BYTES, SOME_BYTES = 200_000_000, 16_000_000
 MANY_HASHED_BYTES = 1 << 32
 
 
-def all_ranks_read(tables: Sequence[object], roster: Roster) -> bool:
-    """On rank 0. They do if all the tables are files that each of them sees, and are large."""
-    sizes = list(map(file_bytes, tables))
-    if roster.size == 1 or not all(sizes) or sum(sizes) <= MANY_BYTES:
-        return False
-    return roster.all_take(_sees_alike, tables)
+def loaded_by(job: Any, options: PairJobOptions, context: Context, pool: Pool) -> Any:
+    """Collective: what the job's `load` gives. A rank that has no part in the reading gets None."""
+    if not hasattr(job, "load"):
+        return options
+    world, context.record = context.world, pool.record
+    is_shared = getattr(options, "scattered", False)
+    if world.size > 1 and not is_shared:
+        is_confined = pool.threads_alone < pool.threads_together * len(world.node) / 2
+        least = SOME_BYTES if is_confined else MANY_BYTES
+        if is_shared := _all_read(options.tables(), least, world):
+            options = world.bcast(options)
+    threads, readers = (
+        (pool.threads_together, world) if is_shared else (pool.threads_alone, World())
+    )
+    with world.together():
+        if is_shared or world.rank == 0:
+            with Team(threads, readers) as context.team, readers.warning_once():
+                return job.load(options, context)
+    return None
 
 
-def input_hashes(paths: Sequence[Path], roster: Roster) -> InputHashes:
-    """On rank 0. All ranks share in the work first, if it could outlast the job."""
-    pieces = pieces_of(paths)
-    if sum(len(span) for _, span in pieces) > MANY_HASHED_BYTES and all_ranks_read(paths, roster):
-        return InputHashes(paths, roster.all_take(_hash_own, pieces))
-    return InputHashes(paths)
+def input_hashes(paths: Sequence[Path], world: World, threads: int) -> InputHashes:
+    """Collective, and rank 0's. All ranks share in the work first, if it could outlast the job."""
+    done = {}
+    if world.size > 1 and _all_read(paths, MANY_HASHED_BYTES, world):
+        own = world.bcast(pieces_of(paths))[world.rank :: world.size]
+        with Team(threads) as team:
+            done = dict(chain(*world.meet([*zip(own, team.map(digest_of, own), strict=True)])))
+    return InputHashes([] if world.rank else paths, done)
 
 
-def _hash_own(worker: Worker, team: Team, pieces: list[Piece]) -> dict[Piece, bytes]:
-    own = pieces[team.world.rank :: team.world.size]
-    return dict(chain(*team.world.meet([*zip(own, team.map(digest_of, own), strict=True)])))
+def file_bytes(origin: object) -> int:
+    """0 for what is no file that this rank can see."""
+    file = split_member(origin)[0] if isinstance(origin, Path) else None
+    return file.stat().st_size if file and file.is_file() else 0
 
 
-def _sees_alike(worker: Worker, team: Team, files: Sequence[object]) -> bool:
-    return len({*team.world.meet(tuple(map(file_bytes, files)))}) == 1
+def _all_read(tables: Sequence[Any], least_bytes: int, world: World) -> bool:
+    """They do if rank 0's tables are large, and are all files that each of them sees."""
+    sizes = [] if world.rank else [*map(file_bytes, tables)]
+    files = world.bcast(tables if all(sizes) and sum(sizes) > least_bytes else None)
+    return bool(files) and len({*world.meet(tuple(map(file_bytes, files)))}) == 1
 
 
 def is_scattered(world: World, asked: bool, *inputs: Any) -> bool:
-    """Collective. Every rank warns, so that all of them raise where warnings are errors."""
+    """Collective."""
     if world.size == 1:
         return False
     own = [] if asked else [_mark(given) for given in inputs]
@@ -63,9 +85,9 @@ def is_scattered(world: World, asked: bool, *inputs: Any) -> bool:
         if any(mark and mark != first for mark, first in zip(own, marks[0], strict=True))
     ]
     if ranks:
-        warn(
-            f"only rank 0's points are used, and the different ones of {len(ranks)} other ranks "
-            f"(the first is rank {ranks[0]}) are ignored: to count them all, pass scattered=True"
+        raise InputError(
+            f"rank {ranks[0]} passes other points than rank 0. To count those of all ranks, give "
+            "scattered=True; to count rank 0's alone, pass None on the others"
         )
     return any(answers)
 

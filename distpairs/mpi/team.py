@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import TypeVar
 
@@ -43,13 +44,26 @@ class Team(Threads):
         first = sum(counts[: self.world.rank])
         return range(first, first + count), sum(counts)
 
+    def concatenate(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        whole = np.empty((sum(map(len, columns)), *columns[0].shape[1:]), columns[0].dtype)
+        places = np.split(whole, np.cumsum([*map(len, columns[:-1])], dtype=int))
+        for place, column in zip(places, columns, strict=True):
+            self.each_chunk(partial(_copy_rows, place, column), len(column))
+        return whole
+
     def rows_at(self, column: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """`column[rows]`, for the column of all ranks."""
-        own, _ = self.own_rows(len(column))
+        return self.rows_of([column], rows)[0]
+
+    def rows_of(self, columns: Sequence[np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
+        own, _ = self.own_rows(len(columns[0]))
         places = np.flatnonzero((rows >= own.start) & (rows < own.stop))
-        found = np.empty((len(rows), *column.shape[1:]), column.dtype)
-        for theirs, values in self.world.meet((places, column[rows[places] - own.start])):
-            found[theirs] = values
+        found = [np.empty((len(rows), *column.shape[1:]), column.dtype) for column in columns]
+        for theirs, *sent in self.world.meet(
+            [places, *(c[rows[places] - own.start] for c in columns)]
+        ):
+            for column, values in zip(found, sent, strict=True):
+                column[theirs] = values
         return found
 
     def joined(self, columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -60,12 +74,34 @@ class Team(Threads):
         for column, own, first in zip(columns, ranges, accumulate(sizes, initial=0), strict=False):
             counts = np.diff((bounds - first).clip(own.start, own.stop))
             parts.append(self.world.exchange(column, counts.tolist()))
-        return np.concatenate(parts)
+        return self.concatenate(parts)
+
+    def total(self, work: Callable[..., np.ndarray], *columns: np.ndarray, size: int) -> np.ndarray:
+        """The sum of `work(*columns)`, [quantity, place], over the chunks of the rows of all ranks.
+
+        They are added as whole numbers, to 96 bits below the greatest, and so in any order.
+        """
+        none = work(*(column[:0] for column in columns))
+        left, total = np.array([none, *self._own_chunks(work, columns, size)]), np.zeros(none.shape)
+        greatest = np.max(self.world.meet(np.abs(left).max(axis=(0, 2))), axis=0)
+        for bits in 32, 64, 96:
+            exponents = np.frexp(greatest)[1][:, None] - bits
+            digits = np.rint(np.ldexp(left, -exponents))
+            left -= np.ldexp(digits, exponents)
+            total += np.ldexp(self.world.sum(digits.sum(axis=0)), exponents)
+        return total
 
     def over_all_ranks(
         self, work: Callable[..., T], *columns: np.ndarray, size: int = CHUNK_ROWS
     ) -> list[T]:
         """`work(*columns)` for each chunk of the rows of all ranks, on the rank where it starts."""
+        return [
+            one for own in self.world.meet(self._own_chunks(work, columns, size)) for one in own
+        ]
+
+    def _own_chunks(
+        self, work: Callable[..., T], columns: Sequence[np.ndarray], size: int
+    ) -> list[T]:
         world = self.world
         starts = np.cumsum([0, *world.meet(len(columns[0]))])
         head = min(-int(starts[world.rank]) % size, len(columns[0]))
@@ -81,7 +117,7 @@ class Team(Threads):
                 chunk = list(map(np.concatenate, zip(chunk, *tails, strict=True)))
             return work(*chunk)
 
-        return [one for own in world.meet(self.each_chunk(whole, rest, size)) for one in own]
+        return self.each_chunk(whole, rest, size)
 
     def digest(self, *columns: np.ndarray, dtype: str = "<f8") -> str:
         """A hash of the values on all ranks, whatever type and byte order hold them."""
@@ -93,3 +129,7 @@ class Team(Threads):
             return state.digest()
 
         return hashlib.sha256(b"".join(self.over_all_ranks(digest_chunk, *columns))).hexdigest()
+
+
+def _copy_rows(place: np.ndarray, column: np.ndarray, rows: slice) -> None:
+    place[rows] = column[rows]

@@ -3,10 +3,10 @@
 import math
 import os
 import time
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Callable, Collection, Container, Iterator
 from contextlib import contextmanager
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from distpairs.base.errors import INHERITED, DistpairsError, InputError, inherit, noting, warn
 from distpairs.mpi import launchers
@@ -14,6 +14,7 @@ from distpairs.mpi import launchers
 if TYPE_CHECKING:
     import numpy as np
 
+T = TypeVar("T")
 Comm = Any  # mpi4py's Intracomm, which is imported only where there is one
 
 
@@ -111,6 +112,10 @@ class World:
                 self._agreed = (value if rank == self.rank else failure).error
                 raise self._agreed
         return values
+
+    def of_rank_0(self, make: Callable[[], T]) -> T:
+        """What rank 0 alone makes, within a `together` block."""
+        return self.meet(None if self.rank else make())[0]
 
     @contextmanager
     def together(self) -> Iterator[None]:

@@ -18,10 +18,11 @@ from distpairs.engine.pool import Pool
 from distpairs.engine.sharded import Distributor
 from distpairs.engine.units import Costs
 from distpairs.io.provenance import LONGEST_WHOLE, PIECE_BYTES
+from distpairs.jobs.context import Context
 from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.options import PairJobOptions
 from distpairs.jobs.progress import duration, in_bytes
-from distpairs.jobs.shares import MANY_HASHED_BYTES
+from distpairs.jobs.shares import MANY_HASHED_BYTES, loaded_by
 from distpairs.pairs.grid import as_counted
 from distpairs.pairs.index import Index
 from distpairs.pairs.query import Query
@@ -65,10 +66,11 @@ class Workload:
 
 def workloads_of(kind: str, options: PairJobOptions) -> tuple[list[Workload], float]:
     """The largest first, and the seconds that reading takes here."""
-    stated = KINDS[kind].load("job").queries
+    job = KINDS[kind].load("job")
     with Pool(options.devices, options.threads, options.bind) as pool:
         started = time.perf_counter()
-        queries, threads = pool.run(lambda opened: (stated(options, opened), opened.threads))
+        loaded, threads = loaded_by(job, options, Context(), pool), pool.threads_alone
+        queries = pool.run(lambda coordinator: job.queries(loaded, coordinator))
     alike, workloads, seconds = defaultdict(list), [], time.perf_counter() - started
     for query in queries:
         if query.pair_count:

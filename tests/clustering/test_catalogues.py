@@ -179,8 +179,10 @@ def test_openngc(shared_data):
 
 def test_a_column_number_of_the_data_is_not_read_as_a_coordinate_of_the_randoms():
     data, randoms = np.column_stack([DATA["w"], RA, DEC]), (RANDOMS["ra"], RANDOMS["dec"])
-    with pytest.warns(DistpairsWarning, match="each point weighs 1"):
-        result = wtheta(data, randoms, bins=EDGES, weights=1, ra=2, dec=3)
+    options = {"bins": EDGES, "weights": 1, "ra": 2, "dec": 3}
+    with pytest.raises(InputError, match=r"randoms has no column '1': .* --random-weights"):
+        wtheta(data, randoms, **options)
+    result = wtheta(data, randoms, **options, random_weights="none")
     assert_array_equal(result["weighted/rr"], pair_sums(RANDOMS)[0])
 
 

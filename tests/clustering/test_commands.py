@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import wtheta, xi
 from distpairs.base.kernels import shipped
+from distpairs.catalogues.origins import clustered_w
 from distpairs.cli import main
 from distpairs.clustering.display import plot
-from distpairs.clustering.sources import clustered_w
 from distpairs.jobs.result import read_result
 
 pytestmark = pytest.mark.filterwarnings("ignore:the covariance of")
@@ -42,7 +42,7 @@ def parboil(request, shared_data, tmp_path_factory):
     return folder
 
 
-@pytest.mark.filterwarnings("ignore:.*outside the footprint")
+@pytest.mark.filterwarnings("ignore:.*under a tenth of the footprint")
 @pytest.mark.parametrize(("parboil", "ranks"), [("small", 3), ("medium", 1)], indirect=["parboil"])
 def test_parboil(hardware, parboil, ranks, tmp_path):
     files = [parboil / "Datapnts.1", "--randoms", *parboil.glob("Randompnts.*")]

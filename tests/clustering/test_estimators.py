@@ -14,7 +14,7 @@ from clustering.catalogues import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 
-from distpairs import DistpairsWarning, wtheta
+from distpairs import DistpairsWarning, InputError, wtheta
 
 DATA, OTHER, RANDOMS = field(150, 1), field(120, 2), [field(260, 3), field(190, 4)]
 STRIPES = [0, 10, 20, 30, 40]
@@ -107,8 +107,8 @@ def test_the_randoms_have_their_own_weights_or_none():
     options = {"bins": EDGES, "weights": "w"}
     close(wtheta(DATA, RANDOMS[0], random_weights="z", **options)["w"], weighted)
     close(wtheta(DATA, RANDOMS[0], random_weights="none", **options)["w"], plain)
-    with pytest.warns(DistpairsWarning, match="no column 'w', so each point weighs 1"):
-        close(wtheta(DATA, bare, **options)["w"], plain)
+    with pytest.raises(InputError, match="no column 'w': give it its own --random-weights"):
+        wtheta(DATA, bare, **options)
 
 
 @pytest.mark.filterwarnings("ignore:the covariance")

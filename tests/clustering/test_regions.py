@@ -9,9 +9,9 @@ from clustering.surveys import joined
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 
-from distpairs import InputError, read_result, wtheta, xi
+from distpairs import DistpairsWarning, InputError, read_result, wtheta, xi
 from distpairs.base.kernels import instruction_sets
-from distpairs.clustering.regions import even_parts, nearest_centres
+from distpairs.catalogues.regions import even_parts, nearest_centres
 from distpairs.mpi.team import Team
 
 DATA, NEW_DATA, RANDOMS = field(300, 1), field(250, 2), field(900, 3)
@@ -107,7 +107,7 @@ def test_no_region_is_lost_in_the_gap_between_two_caps(count):
 
 
 def test_reused_rr_brings_the_regions_that_another_k_means_made(earlier, monkeypatch):
-    monkeypatch.setattr("distpairs.clustering.regions.ROUNDS", 0)
+    monkeypatch.setattr("distpairs.catalogues.regions.ROUNDS", 0)
     reused = wtheta(NEW_DATA, RANDOMS, reuse_rr=earlier, **OPTIONS)
     assert_array_equal(reused["jackknife/centres"], read_result(earlier)["jackknife/centres"])
 
@@ -167,5 +167,6 @@ def test_a_stored_result_of_format_1_still_lends_its_regions_and_rr():
     steps = np.arange(200)
     randoms = (10 + steps % 20 * 0.5, 10 + steps // 20 * 1.0)
     options = {"bins": [0.7, 2.2], "regions_from": stored}
-    reused = wtheta(randoms, randoms, reuse_rr=stored, **options)
+    with pytest.warns(DistpairsWarning, match="are the same as in data"):
+        reused = wtheta(randoms, randoms, reuse_rr=stored, trust_catalogues=True, **options)
     assert_array_equal(reused["by_region/rr/counts"], reused["by_region/dd/counts"])

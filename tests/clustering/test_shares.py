@@ -16,9 +16,7 @@ from ranks.test_sharded import comm, either_way, own_rows  # noqa: F401, fixture
 
 import distpairs
 from distpairs.base.errors import DistpairsWarning, InputError
-from distpairs.clustering import samples
-from distpairs.clustering.rows import Reader
-from distpairs.count.inputs import Labelled
+from distpairs.catalogues import loading, subsets
 from distpairs.io import provenance
 from distpairs.jobs import shares
 from distpairs.jobs.functions import job_function
@@ -60,6 +58,19 @@ def share(together, table):
     return rows(table, own_rows(together["comm"], len(table["ra"])))
 
 
+def rows_read(monkeypatch):
+    """A list that gains the number of rows that this rank reads of each table."""
+    read, share_of = [], loading._share
+
+    def counted(*arguments):
+        own = share_of(*arguments)
+        read.append(own.rows_kept + own.catalogue.rows_cut)
+        return own
+
+    monkeypatch.setattr(loading, "_share", counted)
+    return read
+
+
 def assert_same(result, alone):
     np.testing.assert_equal(result.datasets, alone.datasets)
     np.testing.assert_equal(result.attributes, alone.attributes)
@@ -68,19 +79,13 @@ def assert_same(result, alone):
 @pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("suffix", [".h5", ".npy", ".fits", ".parquet", ".csv"])
 def test_each_rank_reads_its_own_rows(together, folder, suffix, monkeypatch):
-    monkeypatch.setattr(samples, "CHUNK_ROWS", 500)
+    monkeypatch.setattr(subsets, "CHUNK_ROWS", 500)
     data, *parts = (
         written(together, folder / f"{k}{suffix}", field(size, k))
         for k, size in enumerate([1000, 2000, 2100, 2200, 3000])
     )
     job = SURVEY | {"randoms": ["+".join(parts[:3]), parts[3]], "where": "z > 0.1", "jackknife": 9}
-    alone, read, fill = distpairs.wtheta(data, **job), [], Reader._fill
-
-    def counted(reader, own, *arguments):
-        fill(reader, own, *arguments)
-        read.append(own.rows_read)
-
-    monkeypatch.setattr(Reader, "_fill", counted)
+    alone, read = distpairs.wtheta(data, **job), rows_read(monkeypatch)
     assert_same(distpairs.wtheta(data, **job, **together), alone)
     each = together["comm"].allgather(sum(read))
     assert sum(each) == 10_300
@@ -109,13 +114,7 @@ def test_each_rank_passes_its_own_rows(together, more):
 def test_count_reads_shares_too(together, folder, monkeypatch):
     files = [written(together, folder / name, field(900, len(name))) for name in ("a.h5", "b.csv")]
     job = {"bins": EDGES, "columns": ["ra", "dec", "z"], "weights": "w", "labels": "stripe"}
-    alone, scatter, sizes = job_function("count")(*files, **job), Labelled.scattered, []
-
-    def noted(world, points, *more):
-        sizes.append(len(points))
-        return scatter(world, points, *more)
-
-    monkeypatch.setattr(Labelled, "scattered", noted)
+    alone, sizes = job_function("count")(*files, **job), rows_read(monkeypatch)
     assert_same(job_function("count")(*files, **job, **together), alone)
     assert sizes == [900 // together["comm"].size, 900 * (together["comm"].rank == 1)]
 
@@ -180,11 +179,10 @@ def test_a_share_may_have_fewer_rows_than_columns(together):
 def test_rows_that_every_rank_passes_are_noticed(together):
     rank, randoms = together["comm"].rank, field(900, 1)
     given = field(500, 0) if rank == 1 else None, (randoms["ra"], randoms["dec"])
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        distpairs.wtheta(*given, **SURVEY, **together, scattered=True)
-    said = " ".join(str(one.message) for one in caught)
-    for expected in "ranks 0 and 1 hold the same rows of randoms", "no column 'w'":
-        assert said.count(expected) == (rank == 0)
+    with pytest.raises(InputError, match="ranks 0 and 1 hold the same rows of randoms"):
+        distpairs.wtheta(*given, **SURVEY, random_weights="none", **together, scattered=True)
+    with pytest.raises(InputError, match=r"rank 1 passes other points .* scattered=True"):
+        distpairs.wtheta(field(500, 5 + rank), randoms, **SURVEY, **together)
 
 
 def test_own_data_may_meet_randoms_in_a_file(together, folder):
@@ -229,12 +227,12 @@ def test_a_longer_column_is_noticed(together, folder):
 
 def test_one_warning_tells_of_the_rows_of_all_ranks(together, folder):
     data = field(1000, 0)
-    data["w"][[5, 999]] = -1
+    data["ra"][[5, 999]] = data["dec"][[5, 999]] = np.nan
     files = [written(together, folder / f"{k}.h5", t) for k, t in enumerate([data, field(3000, 1)])]
     with warnings.catch_warnings(record=True, action="always") as caught:
         distpairs.wtheta(*files, **SURVEY, **together)
     said = [str(one.message) for one in caught if one.category is DistpairsWarning]
-    expected = f"2 weights are negative, and count as such; the first is -1 in {files[0]}, row 5 "
+    expected = f"left out 2 rows with no position; the first is {files[0]}, row 5 "
     assert [text[: len(expected)] for text in said] == [expected] * (together["comm"].rank == 0)
 
 

@@ -5,7 +5,7 @@ from math import factorial
 import numpy as np
 
 from distpairs.base.kernels import instruction_sets
-from distpairs.clustering.sines import sin_cos
+from distpairs.catalogues.coordinates import sin_cos
 
 
 def test_they_are_right_to_the_last_bit_or_two():

@@ -8,7 +8,7 @@ from clustering.catalogues import EDGES, field, rows
 from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import DistpairsWarning, InputError, wtheta
-from distpairs.clustering.sources import clustered_w
+from distpairs.catalogues.origins import clustered_w
 from distpairs.engine.coordinator import Coordinator
 
 DATA, RANDOMS = field(400, 1), field(1200, 2)
@@ -114,14 +114,6 @@ def in_radians(table):
     [
         (DATA, RANDOMS, {"jackknife": 3}, "3 bins from 3 regions is singular"),
         (DATA, RANDOMS, {"jackknife": 5, "slices": "z:0,0.5,1"}, "6 bins from 5 regions"),
-        (DATA, field(1200, 6, ra=(100, 110)), {}, "100% of the points lie outside the footprint"),
-        (DATA, field(1200, 6, dec=(23, 30)), {}, "of the points lie outside the footprint"),
-        (DATA, field(1200, 6, ra=(-5, 25)), {}, "of the randoms lie outside the footprint"),
-        (in_radians(DATA), in_radians(RANDOMS), {}, "look like radians"),
-        (DATA, [RANDOMS, RANDOMS], {}, "are the same points"),
-        (DATA, [RANDOMS, DATA], {}, r"data and randoms\[1\] are the same points"),
-        (DATA | {"w": np.r_[-99, DATA["w"][1:]]}, RANDOMS, {"weights": "w"}, "-99 in data, row 0"),
-        (DATA | {"stripe": DATA["stripe"] + 1}, RANDOMS, {"regions": "stripe"}, "no randoms"),
         (
             DATA,
             RANDOMS | {"stripe": np.r_[-1, RANDOMS["stripe"][1:]]},
@@ -134,6 +126,40 @@ def test_warnings_come_before_counting(monkeypatch, data, randoms, options, warn
     monkeypatch.delattr(Coordinator, "count")
     with pytest.raises(DistpairsWarning, match=warning):
         wtheta(data, randoms, bins=EDGES, **options)
+
+
+@pytest.mark.parametrize(
+    ("data", "randoms", "options", "cause"),
+    [
+        (DATA, field(1200, 6, ra=(100, 110)), {}, "100% of the points lie outside the footprint"),
+        (DATA, field(1200, 6, dec=(23, 30)), {}, "of the points lie outside the footprint"),
+        (DATA, field(1200, 6, ra=(-5, 25)), {}, "of the randoms lie outside the footprint"),
+        (DATA, [RANDOMS, RANDOMS], {}, "are the same as in randoms"),
+        (DATA, [RANDOMS, DATA], {}, r"randoms\[1\] are the same as in data"),
+        (DATA, [[RANDOMS, rows(DATA, slice(None, None, -1))]], {}, "are the same as in data"),
+        ([DATA, rows(DATA, slice(99))], RANDOMS, {}, "joining them counts those twice"),
+        (DATA | {"w": np.r_[-99, DATA["w"][1:]]}, RANDOMS, {"weights": "w"}, "down to -99"),
+        (DATA | {"w": np.r_[-1, -1, DATA["w"][2:]]}, RANDOMS, {"weights": "w"}, "down to -1"),
+        (DATA | {"w": np.r_[-99, DATA["w"][1:]]}, RANDOMS, {"weights": "w/z"}, "like flags"),
+        (DATA | {"stripe": DATA["stripe"] + 10}, RANDOMS, {"regions": "stripe"}, "otherwise"),
+    ],
+)
+def test_what_samples_show_to_be_wrong_is_refused_unless_trusted(
+    monkeypatch, data, randoms, options, cause
+):
+    monkeypatch.delattr(Coordinator, "count")
+    with pytest.raises(InputError, match=f"{cause}.* --trust-catalogues"):
+        wtheta(data, randoms, bins=EDGES, **options)
+    with pytest.raises(DistpairsWarning, match=cause):
+        wtheta(data, randoms, bins=EDGES, **options, trust_catalogues=True)
+
+
+def test_what_may_be_radians_needs_its_unit():
+    data, randoms = in_radians(DATA), in_radians(RANDOMS)
+    with pytest.raises(InputError, match="look like radians"):
+        wtheta(data, randoms, bins=EDGES)
+    stated = wtheta(data, randoms, bins=EDGES, coordinate_units="rad")
+    assert_array_equal(stated["dr"], wtheta(DATA, RANDOMS, bins=EDGES)["dr"])
 
 
 @pytest.mark.parametrize(("short", "long"), [("deg", "Degrees"), ("arcmin", "arcminutes")])

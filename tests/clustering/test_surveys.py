@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import quad
 
 from distpairs import DistpairsWarning, InputError, count_pairs, wtheta, xi
+from distpairs.catalogues.cosmology import Cosmology
+from distpairs.catalogues.origins import InMemory
 from distpairs.cli import main
-from distpairs.clustering.cosmology import Cosmology
-from distpairs.clustering.sources import InMemory
 from distpairs.jobs.result import read_result
 
 
@@ -125,13 +125,12 @@ def test_a_cut_is_the_rows_left_out(cut, tmp_path):
     assert found.attributes["data_rows_cut"] == 200 - len(data["z"]) > 0
 
 
-def test_randoms_take_the_conditions_that_they_have_columns_for():
+def test_randoms_that_lack_a_column_of_the_cut_need_their_own():
     randoms = {name: RANDOMS[name] for name in ("ra", "dec", "z")}
-    with pytest.warns(DistpairsWarning, match="randoms: no column 'w', .*--random-where"):
-        found = xi(DATA, randoms, where="z > 0.11 and w > 1", **SKY)
+    with pytest.raises(InputError, match=r"randoms has no column 'w': .*--random-where"):
+        xi(DATA, randoms, where="z > 0.11 and w > 1", **SKY)
     stated = xi(DATA, randoms, where="z > 0.11 and w > 1", random_where="z > 0.11", **SKY)
-    assert found.attributes["randoms_rows"] == (RANDOMS["z"] > 0.11).sum()
-    assert_array_equal(found["xi"], stated["xi"])
+    assert stated.attributes["randoms_rows"] == (RANDOMS["z"] > 0.11).sum()
 
 
 @pytest.mark.parametrize(
@@ -166,7 +165,7 @@ def test_weights_are_formulas_or_arrays():
     product = xi(DATA, RANDOMS, weights="w*fkp", **options)["xi"]
     for spelled in ("3*6", ["w", "fkp"]):
         assert_array_equal(xi(DATA, RANDOMS, weights=spelled, **options)["xi"], product)
-    with pytest.warns(DistpairsWarning, match="randoms: no weights of its own"):
+    with pytest.raises(InputError, match="give random_weights too"):
         xi(DATA, RANDOMS, weights=products[0], **SKY)
 
 
@@ -184,20 +183,18 @@ def test_angles_are_not_taken_as_lengths_in_silence():
     data, randoms = ({"ra": t["ra"] % 5, "dec": t["dec"], "z_obs": t["z"]} for t in (DATA, RANDOMS))
     with pytest.raises(InputError, match="needs a cosmology"):
         xi(data, randoms, bins=[1, 2])
-    with pytest.warns(DistpairsWarning, match="look like RA, Dec and redshift"):
+    with pytest.raises(InputError, match="look like RA, Dec and redshift"):
         xi(tuple(data.values()), tuple(randoms.values()), bins=[1, 2])
     data, randoms = (t | {"z_obs": 50 * t["z_obs"]} for t in (data, randoms))
-    with pytest.warns(DistpairsWarning, match="RA and Dec are taken as lengths"):
+    with pytest.raises(InputError, match="ra and dec are angles"):
         xi(data, randoms, bins=[1, 2], columns=[*data])
 
 
-@pytest.mark.parametrize(
-    ("chosen", "said"),
-    [(slice(None, None, -1), "are the same points"), (slice(150), "about 100% of the points of")],
-)
-def test_the_data_given_again_in_part_or_in_another_order(chosen, said):
-    with pytest.warns(DistpairsWarning, match=said):
-        xi(DATA, RANDOMS, other=rows(DATA, chosen), **SKY)
+@pytest.mark.parametrize("chosen", [slice(None, None, -1), slice(50)])
+def test_points_of_both_catalogues_may_not_pair_with_themselves(chosen):
+    with pytest.raises(InputError, match="pair with itself: start the bins above 0"):
+        xi(DATA, RANDOMS, other=rows(DATA, chosen), bins=[0, 20], omega_m=0.3)
+    assert np.isfinite(xi(DATA, RANDOMS, other=rows(DATA, chosen), **SKY)["xi"]).all()
 
 
 def test_a_column_of_truth_values_is_one_bit():
@@ -214,7 +211,7 @@ def test_a_last_column_is_not_lost():
         wtheta(data, randoms, bins=EDGES)
     with pytest.raises(InputError, match=r"randoms has 4 columns.*random_weights=4"):
         xi(xyz(cube(9, 0)), (*xyz(cube(9, 1)).T, np.ones(9)), bins=EDGES)
-    with pytest.warns(DistpairsWarning, match="give weights=3"):
+    with pytest.raises(InputError, match="give weights=3"):
         wtheta(np.transpose(data), randoms, bins=EDGES)
     plain, weighted = (
         wtheta(data, randoms, bins=EDGES, weights=w, random_weights="none") for w in ("none", 3)
@@ -231,7 +228,7 @@ def test_caps_are_joined_or_noticed(tmp_path, monkeypatch, capsys):
     options = {"bins": EDGES, "weights": "w", "regions": "stripe"}
     expected = wtheta(joined(data), joined(randoms), **options)["jackknife/samples"]
     assert_array_equal(wtheta(data, [randoms], **options)["jackknife/samples"], expected)
-    with pytest.warns(DistpairsWarning, match=r"different footprints.*north.fits\+south.fits"):
+    with pytest.raises(InputError, match=r"different footprints.*north.fits\+south.fits"):
         wtheta(data, randoms, **options)
 
     names = ["J12+34.csv", "s.csv", "rn.csv", "rs.csv"]
@@ -252,8 +249,6 @@ def test_sets_of_one_footprint_raise_no_alarm():
 
 
 def test_the_data_given_again():
-    with pytest.warns(DistpairsWarning, match="data and other are the same points, so each"):
-        xi(DATA, RANDOMS, other=dict(DATA), **SKY)
     with pytest.warns(DistpairsWarning, match="pairs with itself"):
         count_pairs(np.eye(3), np.eye(3), edges=[0, 1])
 
@@ -273,8 +268,8 @@ def test_bits_in_text_keep_every_digit(width, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"omega_m": None}, "ra, dec, z: angles and a redshift, not Cartesian.*--omega-m"),
-        ({"omega_m": None, "columns": ["ra", "dec", "z"]}, "angles and a redshift"),
+        ({"omega_m": None}, "ra and dec are angles, not Cartesian.*--omega-m"),
+        ({"omega_m": None, "columns": ["ra", "dec", "z"]}, "are angles"),
         ({"omega_m": None, "redshift": "z"}, "redshift needs a cosmology"),
         ({"cosmology": "Planck18"}, "choose one"),
         ({"omega_m": None, "cosmology": ([0, 0.1, 0.15], [0, 290, 430])}, "within 0 to 0.15"),
@@ -290,8 +285,8 @@ def test_bits_in_text_keep_every_digit(width, tmp_path):
             {"weights": "w*extra", "data": DATA | {"extra": DATA["w"]}},
             "randoms has no column 'extra'",
         ),
-        ({"weights": np.ones(5)}, "differ in length"),
-        ({"weights": [DATA["w"], DATA["fkp"]]}, "has 2 arrays"),
+        ({"weights": np.ones(5), "random_weights": "w"}, "differ in length"),
+        ({"weights": [DATA["w"], DATA["fkp"]], "random_weights": "w"}, "has 2 arrays"),
     ],
 )
 def test_bad_input_names_its_cause(options, cause):

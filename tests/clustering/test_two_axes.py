@@ -23,7 +23,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import DistpairsWarning, InputError, xi
 from distpairs.base.errors import Interrupted
-from distpairs.clustering import counts
+from distpairs.clustering import terms
 from distpairs.engine.coordinator import Coordinator
 
 pytestmark = pytest.mark.filterwarnings("ignore:the covariance of")
@@ -166,7 +166,7 @@ def test_a_second_catalogue_with_bits_or_without():
         found,
         cell_sums(data, other, mu_bins=MU, factor=9 / (1 + np.bitwise_count(words[:90, None])))[0],
     )
-    with pytest.warns(DistpairsWarning, match="more than the 4 realizations"):
+    with pytest.raises(InputError, match="more than the 4 realizations"):
         xi(data, RANDOMS, realizations=4, **options)
 
 
@@ -225,7 +225,7 @@ def test_means_come_with_dd_and_slow_nothing_else(hardware, weighted, monkeypatc
 def test_large_tables_are_counted_apart_to_the_same_result(monkeypatch):
     options = JACKKNIFE | {"pi_bins": PI, "join_randoms_below": 6}
     together = xi(DATA, RANDOMS, **options)
-    monkeypatch.setattr(counts, "MOST_SHARED_CELLS", 0)
+    monkeypatch.setattr(terms, "MOST_SHARED_CELLS", 0)
     np.testing.assert_equal(xi(DATA, RANDOMS, **options).datasets, together.datasets)
 
 

@@ -3,7 +3,7 @@ import pytest
 from clustering.catalogues import fraction, fractions, landy_szalay, pair_sums, rows
 from numpy.testing import assert_allclose
 
-from distpairs import DistpairsWarning, InputError, average, xi
+from distpairs import InputError, average, xi
 
 EDGES = np.array([0.5, 1.5, 3.0, 4.0])
 BOX = np.array([10.0, 8.0, 12.0])
@@ -116,10 +116,18 @@ def test_the_jackknife_of_a_box_gives_the_scatter_of_100_mocks(mock, regions):
     assert_allclose(np.sqrt(np.diag(mean["mocks/jackknife_covariance"])), mean["sigma"], rtol=0.3)
 
 
-@pytest.mark.parametrize(("scale", "effect"), [(1000, "wrapped into it"), (0.7, "the empty part")])
+@pytest.mark.parametrize(
+    ("scale", "effect"),
+    [
+        (1000, "wrapped into it"),
+        (1.3, "wrapped into it"),
+        (0.7, "empty part"),
+        (0.88, "empty part"),
+    ],
+)
 def test_a_box_in_other_units_than_the_points(scale, effect):
     points = np.random.default_rng(0).random((300, 3)) * BOX * scale
-    with pytest.warns(DistpairsWarning, match=f"the box is 10 × 8 × 12; .*{effect}"):
+    with pytest.raises(InputError, match=f"the box is 10 × 8 × 12, .*{effect}"):
         xi(points, bins=EDGES, box=BOX)
 
 

@@ -5,10 +5,10 @@ import tracemalloc
 import h5py
 import numpy as np
 import pytest
+from files.points import read_points
 
 from distpairs.base.errors import InputError
 from distpairs.io import binary
-from distpairs.io.points import read_points
 from distpairs.io.tables import open_table
 
 XYZ = np.random.default_rng(1).normal(size=(50, 3)).astype("f4")

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from files.points import read_points
 
 from distpairs import DistpairsWarning, InputError, wtheta, xi
 from distpairs.base.units import DEGREES
-from distpairs.io.points import read_points
 from distpairs.io.sky import find_sky_columns, read_angles
 from distpairs.io.tables import open_table
 
@@ -133,5 +133,5 @@ def test_a_catalogue_in_one_region_has_no_jackknife(elsewhere):
         catalogue["region"] = catalogue["ra"].astype(int)
     assert np.isfinite(wtheta(data, randoms, bins=[0.2, 1], regions="region")["sigma"]).all()
     data["region"][elsewhere:] = 10
-    with pytest.raises(DistpairsWarning, match="data: one of the 4 regions holds"):
+    with pytest.raises(InputError, match="data: one of the 4 regions holds"):
         wtheta(data, randoms, bins=[0.2, 1], regions="region")

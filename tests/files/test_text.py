@@ -3,12 +3,12 @@ import warnings
 
 import numpy as np
 import pytest
+from files.points import read_points
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from distpairs.base.errors import DistpairsWarning, InputError
 from distpairs.io import text
-from distpairs.io.points import read_points
 from distpairs.io.tables import open_table
 
 POINTS = [[1.5, -2.25, 3.0], [4.0, 0.5, 6.125], [-7.5, 8.0, 900.0]]

@@ -318,7 +318,7 @@ def test_a_scaling_study_holds_the_pairs_or_the_load(comm):
 
 
 @pytest.mark.parametrize("form", [np.asarray, lambda a: dict(zip("xyz", a.T, strict=True))])
-def test_ranks_that_pass_their_own_rows_are_warned(comm, form):
+def test_ranks_that_pass_their_own_rows_must_say_so(comm, form):
     shares = np.random.default_rng(0).random((comm.size, 200, 3))
     on_all = {"comm": comm, "devices": "cpu"}
     calls = [
@@ -328,7 +328,7 @@ def test_ranks_that_pass_their_own_rows_are_warned(comm, form):
     ]
     for call in calls:
         with warnings.catch_warnings(action="error", category=distpairs.DistpairsWarning):
-            with pytest.raises(distpairs.DistpairsWarning, match="only rank 0's points are used"):
+            with pytest.raises(distpairs.InputError, match="rank 1 passes other points"):
                 call(shares[comm.rank])
             call(shares[0])
             call(shares[0][: 0 if comm.rank else None])

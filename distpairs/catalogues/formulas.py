@@ -7,6 +7,7 @@ import ast
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ Column = tuple[str, bool]  # its name or number, and whether it is read as text
 Step = Callable[[Mapping[Column, np.ndarray]], Any]
 
 _WORD = re.compile(
-    r"""(?P<plain>'[^']*'|"[^"]*"|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|abs(?=\s*\())
+    r"""(?P<text>'[^']*'|"[^"]*")|(?P<number>(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)|abs(?=\s*\()
     |`(?P<quoted>[^`]+)`|\$(?P<numbered>\d+)|(?P<name>(?!(?:and|or|not)\b)[^\W\d][\w.]*)
     |and|or|not|[<>=!]=|&&|\|\||\S""",
     re.VERBOSE | re.IGNORECASE,
@@ -57,7 +58,7 @@ class Formula:
             raise InputError(f"{text!r} names no column; write a column's number as $4")
 
     @classmethod
-    def of_weights(cls, text: str, table: Table) -> "Formula":
+    def of_number(cls, text: str, table: Table) -> "Formula":
         """A column whose name looks like a formula is that column, and 4*5 is two columns."""
         names = [text] if table.matches(text) else [part.strip() for part in text.split("*")]
         plain = re.fullmatch(r"[\w .]+", text) or all(map(str.isdecimal, names))
@@ -67,47 +68,38 @@ class Formula:
         return cls(text, *_parse(text), is_cut=False)
 
     @classmethod
-    def of_cut(cls, text: str) -> list["Formula"]:
-        """The conditions that `and` joins, since a catalogue may have the columns of only some."""
-        tree, names = _parse(text)
-
-        def parts(node: ast.expr) -> list[ast.expr]:
-            if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
-                return [part for value in node.values for part in parts(value)]
-            return [node]
-
-        return [cls(text, part, names, is_cut=True) for part in parts(tree)]
+    def of_cut(cls, text: str) -> "Formula":
+        return cls(text, *_parse(text), is_cut=True)
 
     @property
     def names(self) -> list[str]:
         return [name for name, _ in self._columns]
 
-    def of_rows(self, columns: Mapping[Column, np.ndarray]) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return self._step(columns)
+    def numeric(self, places: Sequence[int]) -> list[int]:
+        """Of the columns of its `names`, those that it reads as numbers."""
+        return [k for (_, is_text), k in zip(self._columns, places, strict=True) if not is_text]
 
     def values(self, table: Table, places: Sequence[int], team: Team) -> np.ndarray:
         """`places` has the column of each of `names`. An empty cell is NaN."""
-        found = dict(zip(self._columns, places, strict=True))
-        numeric = {column: place for column, place in found.items() if not column[1]}
-        numbers = table.numbers([*numeric.values()], missing=True) if numeric else np.empty(0)
-        columns = {column: numbers[:, k] for k, column in enumerate(numeric)}
-        columns |= {column: table.text(found[column]) for column in found.keys() - numeric.keys()}
-        if len(lengths := set(map(len, columns.values()))) > 1:
-            raise InputError(f"{table.source}: the columns differ in length: {sorted(lengths)}")
-        in_place = len(numeric) == 1 and self._type is float
-        values = numbers[:, 0] if in_place else np.empty(lengths.pop(), self._type)
+        columns = {
+            column: table.text(k) if column[1] else table.numbers([k], missing=True)[:, 0]
+            for column, k in zip(self._columns, places, strict=True)
+        }
+        table.require_equal_rows(*columns.values())
+        values = next(iter(columns.values()))  # which is ours to overwrite
+        values = values if self._type is float else np.empty(len(values), bool)
 
         def fill(rows: slice) -> None:
-            values[rows] = self.of_rows({column: cells[rows] for column, cells in columns.items()})
+            with np.errstate(all="ignore"):
+                values[rows] = self._step({name: cells[rows] for name, cells in columns.items()})
 
         team.each_chunk(fill, len(values))
         return values
 
     def _number(self, node: ast.expr) -> Step:
         match node:
-            case ast.Constant(float(value) | int(value)):
-                return lambda _: float(value)
+            case ast.Constant(float(value)):
+                return lambda _: value
             case ast.Name():
                 return self._column(node, as_text=False)
             case ast.BinOp(left, operator, right) if type(operator) in _ARITHMETIC:
@@ -151,12 +143,16 @@ def _parse(text: str) -> tuple[ast.expr, list[str]]:
     """In the tree, `_k` stands for the k-th of the names, which need not be Python's."""
     names: list[str] = []
     words = []
-    for word in _WORD.finditer(text):
+    for word in islice(_WORD.finditer(text), MOST_WORDS + 1):
         if name := word["quoted"] or word["numbered"] or word["name"]:
             words.append(f"_{len(names)}")
             names.append(name)
-        elif word[0][0] in "'\"" and word["plain"]:
+        elif word["text"]:
             words.append(repr(word[0][1:-1]))
+        elif word["number"]:
+            if np.isinf(number := float(word[0])):
+                raise InputError(f"a number in a formula may be 1e308 at most, not {word[0]:.20}…")
+            words.append(repr(number))
         elif word[0] in "#\\":
             raise _misread(text)
         else:

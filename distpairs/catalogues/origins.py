@@ -15,10 +15,10 @@ import numpy as np
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
 from distpairs.base.errors import InputError, warn
+from distpairs.base.host import require_memory
 from distpairs.base.options import Accepts
 from distpairs.io.binary import ArrayTable, columns_of
 from distpairs.io.columns import plain_name
-from distpairs.io.points import require_room
 from distpairs.io.tables import Table, open_table
 from distpairs.jobs.options import InputPath
 from distpairs.pairs.points import MAX_POINTS
@@ -26,6 +26,7 @@ from distpairs.pairs.points import MAX_POINTS
 CLUSTER_SIZES = [math.radians(0.1 * 3.0**k / 60) for k in range(8)]  # Gaussian σ, from 0.1′ to 3.6°
 AMPLITUDES = [(size / math.radians(1 / 60)) ** -0.8 for size in CLUSTER_SIZES]  # parts of w(0)
 OCTANT = math.pi / 2  # steradians
+BYTES_PER_POINT = 52  # the least that a job holds: its position, a sorted copy, and the order
 _FILE = re.compile(r"\.(?![ed]\d*$)[a-z]\w{0,7}(:[^+]*)?$|^mock:", re.IGNORECASE)  # not 1.e5
 
 
@@ -158,14 +159,21 @@ def _is_flat(item: Any) -> bool:
 
 
 _GIVEN = "str | Path | Mapping[str, Any] | ArrayLike"
-Source = Annotated[
+OneCatalogue = Annotated[
     Parts, PlainValidator(_parts), PlainSerializer(str), Accepts(f"{_GIVEN} | list[Any] | None")
 ]
-Sources = Annotated[list[Source], BeforeValidator(_catalogues), Accepts(f"{_GIVEN} | list[Any]")]
+Catalogues = Annotated[
+    list[OneCatalogue], BeforeValidator(_catalogues), Accepts(f"{_GIVEN} | list[Any]")
+]
+
+
+def require_room(points: int, source: str) -> None:
+    """Refuses, before they are loaded, points that could not be counted."""
+    require_memory(BYTES_PER_POINT * points, f"{source}: a job of {points:,} points")
 
 
 @contextmanager
-def open_source(origin: Origin, name: str, is_share: bool = False) -> Iterator[Table]:
+def open_origin(origin: Origin, name: str, is_share: bool = False) -> Iterator[Table]:
     """`name` stands for arrays in messages."""
     if isinstance(origin, Path):
         with open_table(origin) as table:
@@ -185,7 +193,7 @@ def read_curve(
     `keys` are the usual names of the first. In place of the second there may be several, named as
     in `optional`.
     """
-    with open_source(origin, name) as table:
+    with open_origin(origin, name) as table:
         key = table.find(*keys)
         columns = sorted(table.numeric, key=lambda k: k != key)
         named = sorted(plain_name(table.names[k]) for k in columns[1:])

@@ -1,17 +1,18 @@
-"""Gathers the terms of all slices into as few queries as will do, and takes their sums apart."""
+"""The terms DD, DR and RR of all slices: which sets pair in each, in as few queries as will do."""
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from distpairs.base.kernels import call
-from distpairs.clustering.options import CorrelationOptions
-from distpairs.clustering.pair_weights import Corrections
-from distpairs.clustering.samples import Pairing, Tracer, joined, pairings
-from distpairs.clustering.separations import Distances
+from distpairs.catalogues.catalogue import Catalogue
+from distpairs.catalogues.subsets import joined, subsets
+from distpairs.clustering.options import ROLES, CorrelationOptions
+from distpairs.clustering.separations import Corrections, Distances
 from distpairs.clustering.sums import PairSums, total
 from distpairs.count.api import offset_channels
 from distpairs.engine.coordinator import Coordinator
@@ -25,10 +26,59 @@ from distpairs.pairs.query import PairWeights, Product, Query, RowRule
 # The engine keeps several copies of a query's sums, so beyond this each table is counted alone.
 MOST_SHARED_CELLS = 4_000_000
 
+Pairing = tuple[PointSet, PointSet]  # a set with itself stands for the pairs within it
+
+
+@dataclass(frozen=True)
+class Tracer:
+    """One catalogue in one slice, with its sets of randoms."""
+
+    data: PointSet
+    randoms: Sequence[PointSet]
+    shifted: Sequence[PointSet]
+
+
+def pairings(first: Tracer, second: Tracer, with_rd: bool) -> Iterator[tuple[str, list[Pairing]]]:
+    """The pairs of sets that add up in each term. A data set always comes first."""
+    yield "dd", [(first.data, second.data)]
+    random_sets = {"s": (first.shifted, second.shifted), "r": (first.randoms, second.randoms)}
+    for k, letter in enumerate(letter for letter, sets in random_sets.items() if sets[0]):
+        own, others = random_sets[letter]
+        if k == 0:
+            yield f"d{letter}", [(first.data, randoms) for randoms in others]
+        if k == 0 and with_rd:
+            yield f"{letter}d", [(second.data, randoms) for randoms in own]
+        yield 2 * letter, [*islice(zip(cycle(own), cycle(others)), max(len(own), len(others)))]
+
+
+def tracer_pairs(
+    catalogues: dict[str, list[Catalogue]], options: CorrelationOptions, team: Team
+) -> list[tuple[Tracer, Tracer]]:
+    """For each of the options' `slice_pairs`. A second catalogue may share the first's randoms.
+
+    Empties `catalogues`, so that each is freed as soon as its parts are made.
+    """
+    slices = [{role: list[PointSet]() for role in ROLES} for _ in range(options.slice_count)]
+    for role, own in catalogues.items():
+        sets = options.split_randoms if role.endswith("randoms") else 1
+        while own:
+            parts = subsets(own.pop(0), len(slices), sets, options.seed, team)
+            for by_role, part in zip(slices, parts, strict=True):
+                by_role[role] += part
+    firsts = [Tracer(s["data"][0], s["randoms"], s["shifted_randoms"]) for s in slices]
+    seconds = [
+        Tracer(
+            (s["other"] or s["data"])[0],
+            s["other_randoms"] or s["randoms"],
+            s["other_shifted_randoms"] or s["shifted_randoms"],
+        )
+        for s in slices
+    ]
+    return [(firsts[a], seconds[b]) for a, b in options.slice_pairs()]
+
 
 def region_weights(points: PointSet, team: Team) -> np.ndarray:
     """Σw and Σw² of each region, [2, region]."""
-    regions = points.label_count
     given = {name: column for name, column in points.columns.items() if column.ndim == 1}
 
     def add_chunk(positions: np.ndarray, *columns: np.ndarray) -> np.ndarray:
@@ -37,13 +87,12 @@ def region_weights(points: PointSet, team: Team) -> np.ndarray:
         if "labels" not in own:
             sums = (size, size) if weights is None else (weights.sum(), np.square(weights).sum())
             return np.array(sums, float)[:, None]
-        by_region = np.zeros((regions, 2))
+        by_region = np.zeros((points.label_count, 2))
         call("add_weights", own["labels"], weights, size, by_region)
         return by_region.T
 
-    size = max(8 * CHUNK_ROWS, 16 * regions)
-    chunks = team.over_all_ranks(add_chunk, points.positions, *given.values(), size=size)
-    return sum(chunks, np.zeros((2, regions)))
+    size = max(8 * CHUNK_ROWS, 16 * points.label_count)
+    return team.total(add_chunk, points.positions, *given.values(), size=size)
 
 
 def all_pairs(first: np.ndarray, second: np.ndarray | None, ordered: bool) -> np.ndarray:
@@ -60,7 +109,7 @@ def all_pairs(first: np.ndarray, second: np.ndarray | None, ordered: bool) -> np
     return np.array(rows)[:, :, None, None]
 
 
-class _Way(NamedTuple):
+class _Binning(NamedTuple):
     """How a table is counted. Tables that agree in it can share a query."""
 
     bins: Bins
@@ -72,10 +121,11 @@ class _Way(NamedTuple):
 class _Tally:
     """One table: a term of one or more slices, in all bins or in those on one side of a join."""
 
+    number: int  # in the order of the slices
     name: str
     term: str
     pairings: list[Pairing]  # each in the order in which it is counted
-    way: _Way
+    binning: _Binning
     normalisation: np.ndarray
     both_orders: bool = False
     reverse_of: "_Tally | None" = None  # which counts this one too
@@ -86,23 +136,23 @@ class Terms:
 
     def __init__(
         self,
-        samples: Sequence[tuple[Tracer, Tracer]],
+        tracers: Sequence[tuple[Tracer, Tracer]],
         separations: Distances,
         corrections: Corrections,
         options: CorrelationOptions,
         team: Team,
     ) -> None:
-        self._separations, self._options = separations, options
+        self.separations, self._options = separations, options
         self._corrections, self._team = corrections, team
         self._ordered = bool(separations.axis and separations.axis.ordered)
-        self._regions = samples[0][0].data.label_count
+        self._regions = tracers[0][0].data.label_count
         self._singles: dict[int, tuple[PointSet, PointSet, np.ndarray]] = {}
         self._joins: dict[tuple[int, ...], PointSet] = {}
         self._factors: dict[int, PairWeights | None] = {}
         self._tallies: dict[tuple[object, ...], _Tally] = {}
         self._parts: dict[str, list[list[_Tally]]] = {}  # by term: [slice][run of bins]
-        with_rd = self._ordered or any(a.data is not b.data for a, b in samples)
-        for index, (first, second) in enumerate(samples):
+        with_rd = self._ordered or any(a.data is not b.data for a, b in tracers)
+        for index, (first, second) in enumerate(tracers):
             for term, pairs in pairings(first, second, with_rd):
                 parts = self._runs(term, pairs)
                 tallies = [self._tally(f"{term}{index}", term, *part) for part in parts]
@@ -118,12 +168,12 @@ class Terms:
         return [*{id(points): points for pairing in pairings for points in pairing}.values()]
 
     def queries(self, without: Container[str] = ()) -> list[Query]:
-        tallies = [t for t in self._wanted(without) if t.reverse_of is None]
+        tallies = self._counted(without)
         cells = math.prod(self._query(tallies[:1]).cell_shape) * 3 * self._regions
         groups: dict[object, list[_Tally]] = {}
         for tally in tallies:
             shares = cells * len(tallies) <= MOST_SHARED_CELLS
-            groups.setdefault(tally.way if shares else tally, []).append(tally)
+            groups.setdefault(tally.binning if shares else tally, []).append(tally)
         return [self._query(group) for group in groups.values()]
 
     def count(
@@ -131,26 +181,20 @@ class Terms:
     ) -> tuple[dict[str, PairSums], np.ndarray | None]:
         """The sums of each term, and the data pairs' mean separations if they are wanted."""
         steps = [(query, True) for query in self.queries(without)]
-        if len(steps) > 1:
-            # The first release counted all terms as one query, and the means apart.
-            wanted = self._wanted(without)
-            whole = self._query(wanted, _Way(self._separations.bins))
-            plain = all(t.way.with_means or t.way == _Way(whole.bins) for t in wanted)
-            if plain and not (whole.second_axis or wanted[0].way.pair_weights):
-                with_means = [(q, False) for q, _ in steps if set(q.also) - {"square"}]
-                steps = [(whole, True), *with_means] if coordinator.would_resume(whole) else steps
+        if steps[1:] and coordinator.resumes_version_1:
+            whole = self._query(self._counted(without), _Binning(self.separations.bins))
+            with_means = [(q, False) for q, _ in steps if set(q.also) - {"square"}]
+            steps = [(whole, True), *with_means]
         counted: dict[str, Totals] = {}
         for query, resumable in steps:
             for name, table in coordinator.count(query, resumable).items():
-                counted[name] = table | {
-                    "count": table["count"].copy()
-                }  # and frees the other words
+                counted[name] = table | {"count": table["count"].copy()}  # to free the other words
         sums = {term: self._sums(term, counted) for term in self._parts if term not in without}
         if not self._options.mean_separation:
             return sums, None
         tables = [self._table(parts[0], counted) for parts in self._parts["dd"]]
         totals = [{name: total(rows[None])[0] for name, rows in t.items()} for t in tables]
-        return sums, np.array([*map(self._separations.means, totals)])
+        return sums, np.array([*map(self.separations.means, totals)])
 
     def singly_weighted(self, points: PointSet) -> PointSet:
         return self._single(points)[1]
@@ -164,7 +208,7 @@ class Terms:
 
     def _runs(self, term: str, pairs: list[Pairing]) -> list[tuple[list[Pairing], range]]:
         """The sets that pair in each run of bins: joined ones in the first, if any are."""
-        bins, join = range(len(self._separations.bins)), self._separations.joined_bins
+        bins, join = range(len(self.separations.bins)), self.separations.joined_bins
         if "d" in term or not join or len(pairs) == 1:
             return [(pairs, bins)]
         first, second = (self._joined(side) for side in zip(*pairs, strict=True))
@@ -188,30 +232,30 @@ class Terms:
             pairs = [(b, a) for a, b in pairs]
         if (kind := term.count("d")) not in self._factors:
             self._factors[kind] = self._corrections.of_term(term, with_bits)
-        way = _Way(self._separations.bins_in(run), self._factors[kind])
+        binning = _Binning(self.separations.bins_in(run), self._factors[kind])
         if term == "dd" and self._options.mean_separation:
-            way = way._replace(bins=self._separations.pieces, with_means=True)
-        name += " joined" * (run.stop < len(self._separations.bins))
-        tally = _Tally(name, term, pairs, way, np.asarray(normalisation))
-        return self._tallies.setdefault(_key(pairs, way), tally)
+            binning = binning._replace(bins=self.separations.pieces, with_means=True)
+        name += " joined" * (run.stop < len(self.separations.bins))
+        tally = _Tally(len(self._tallies), name, term, pairs, binning, np.asarray(normalisation))
+        return self._tallies.setdefault(_key(pairs, binning), tally)
 
     def _is_reversed(self, term: str) -> bool:
         return self._ordered and term in ("rd", "sd")
 
     def _pair_reverses(self) -> None:
         for tally in self._tallies.values():
-            reverse = self._tallies.get(_key([(b, a) for a, b in tally.pairings], tally.way))
+            reverse = self._tallies.get(_key([(b, a) for a, b in tally.pairings], tally.binning))
             if reverse and self._is_reversed(tally.term):
                 tally.both_orders, reverse.reverse_of = True, tally
 
-    def _wanted(self, without: Container[str]) -> list[_Tally]:
+    def _counted(self, without: Container[str]) -> list[_Tally]:
         terms = (slices for term, slices in self._parts.items() if term not in without)
-        return [*dict.fromkeys(tally for slices in terms for parts in slices for tally in parts)]
+        wanted = dict.fromkeys(tally for slices in terms for parts in slices for tally in parts)
+        return [tally for tally in wanted if tally.reverse_of is None]
 
-    def _query(self, tallies: Sequence[_Tally], way: _Way | None = None) -> Query:
-        way, separations = way or tallies[0].way, self._separations
-        # In the order of the slices, as a checkpoint of the first release has them.
-        in_order = (tally for tally in self._tallies.values() if tally in tallies)
+    def _query(self, tallies: Sequence[_Tally], binning: _Binning | None = None) -> Query:
+        binning, separations = binning or tallies[0].binning, self.separations
+        in_order = sorted(tallies, key=lambda tally: tally.number)
         sets = {id(s): s for tally in in_order for pairing in tally.pairings for s in pairing}
         places = {key: place for place, key in enumerate(sets)}
         products = [
@@ -222,13 +266,15 @@ class Terms:
         query = Query(
             Index([*sets.values()], separations.box),
             products,
-            way.bins,
+            binning.bins,
             RowRule.BY_REGION,
             self._options.precision,
             second_axis=separations.axis,
-            pair_weights=way.pair_weights,
+            pair_weights=binning.pair_weights,
         )
-        means = offset_channels(way.with_means and self._options.mean_separation, query.weighted)
+        means = offset_channels(
+            binning.with_means and self._options.mean_separation, query.weighted
+        )
         return replace(query, also=("square",) * (self._regions == 1) + means)
 
     def _table(self, tally: _Tally, counted: Mapping[str, Totals]) -> Totals:
@@ -237,7 +283,7 @@ class Terms:
         for name, rows in counted[(tally.reverse_of or tally).name].items():
             if tally.both_orders or tally.reverse_of:
                 rows = rows[0 if tally.both_orders else 1]
-            table[name] = rows if self._separations.axis else rows[..., None]
+            table[name] = rows if self.separations.axis else rows[..., None]
         return table
 
     def _sums(self, term: str, counted: Mapping[str, Totals]) -> PairSums:
@@ -248,7 +294,7 @@ class Terms:
             runs = [[table.get(name, table["count"]) for table in parts] for parts in slices]
             rows = _stacked([p[0] if len(p) == 1 else np.concatenate(p, axis=2) for p in runs])
             if term == "dd" and self._options.mean_separation:
-                rows = self._separations.from_pieces(rows)
+                rows = self.separations.from_pieces(rows)
             return rows[:, [0, 2, 1]] if self._is_reversed(term) else rows
 
         has_squares = any("square" in table for parts in slices for table in parts)
@@ -260,12 +306,12 @@ class Terms:
         slices = self._parts[term]
         if all(len(parts) == 1 for parts in slices):
             return np.array([parts[0].normalisation for parts in slices])
-        runs = [[t.normalisation.repeat(len(t.way.bins), axis=2) for t in p] for p in slices]
+        runs = [[t.normalisation.repeat(len(t.binning.bins), axis=2) for t in p] for p in slices]
         return np.array([np.concatenate(parts, axis=2) for parts in runs])
 
 
-def _key(pairs: Sequence[Pairing], way: _Way) -> tuple[object, ...]:
-    return way, *((id(a), id(b)) for a, b in pairs)
+def _key(pairs: Sequence[Pairing], binning: _Binning) -> tuple[object, ...]:
+    return binning, *((id(a), id(b)) for a, b in pairs)
 
 
 def _stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:

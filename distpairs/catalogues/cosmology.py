@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from distpairs.base.errors import InputError, import_extra
-from distpairs.clustering.sources import InMemory, Origin, read_curve
+from distpairs.catalogues.origins import InMemory, Origin, read_curve
 
 REDSHIFTS = ("redshift", "z", "zspec", "zred")  # the usual names of their column
 HUBBLE_DISTANCE = 2997.92458  # c / H₀, in Mpc/h

@@ -1,19 +1,15 @@
-"""What a result of `wtheta` or `xi` says of its catalogues, and what a later run takes from it.
-
-docs/clustering.md lists its datasets.
-"""
+"""What a run takes from an earlier result: its regions, or an RR of the very same making."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.clustering.catalogues import Catalogue
+from distpairs.catalogues.catalogue import Catalogue
+from distpairs.clustering.measurement import Measurement
 from distpairs.clustering.options import CorrelationOptions
-from distpairs.clustering.regions import Regions
 from distpairs.clustering.separations import Distances
 from distpairs.clustering.sums import PairSums, stored_sums
 from distpairs.jobs.result import Result, read_result
@@ -34,26 +30,6 @@ CAUSES = {
 }
 
 
-def rows_read(catalogues: Sequence[Catalogue]) -> dict[str, int]:
-    rows: Counter[str] = Counter()
-    for catalogue in catalogues:
-        rows[f"{catalogue.role}_rows"] += catalogue.size
-        rows[f"{catalogue.role}_rows_cut"] += catalogue.rows_cut
-    return dict(+rows)
-
-
-def add_regions(result: Result, regions: Regions) -> None:
-    result.datasets["jackknife/labels"] = regions.names
-    result.datasets["jackknife/map/positions"] = regions.map_positions
-    result.datasets["jackknife/map/regions"] = regions.map_regions
-    if regions.centres is not None:
-        result.datasets["jackknife/centres"] = regions.centres
-
-
-def is_on_sky(result: Result) -> bool:
-    return result.kind == "wtheta" or result.attributes.get("on_sky", False)
-
-
 def earlier_result(path: Path, kind: str) -> Result:
     result = read_result(path)
     if result.kind != kind:
@@ -61,47 +37,54 @@ def earlier_result(path: Path, kind: str) -> Result:
     return result
 
 
-def earlier_centres(path: Path, now: Result) -> np.ndarray:
+def earlier_centres(
+    options: CorrelationOptions, now: Measurement, lender: Result | None
+) -> np.ndarray | None:
+    """`lender` has an RR to reuse, whose centres the k-means of another version may not find."""
+    if not (path := options.regions_from):
+        alike = lender and all(
+            lender.job.get(k) == getattr(options, k) for k in ("jackknife", "seed")
+        )
+        return (
+            lender.datasets.get("jackknife/centres")
+            if lender and alike and options.jackknife
+            else None
+        )
     result = earlier_result(path, now.kind)
     if "jackknife/centres" not in result:
         why = "took its regions from a column" if "jackknife/labels" in result else "has no regions"
         raise InputError(
             f"{path} {why}; --regions-from needs a run that made them with --jackknife"
         )
-    if is_on_sky(result) != is_on_sky(now):
+    if Measurement.of(result).on_sky != now.on_sky:
         raise InputError(f"of {path} and this run, one has regions on the sky, and one in space")
     return result["jackknife/centres"]
 
 
-def centres_made_alike(earlier: Result, options: CorrelationOptions) -> np.ndarray | None:
-    """Those of an RR to reuse, which the k-means of another version may not find again."""
-    alike = all(earlier.job.get(name) == getattr(options, name) for name in ("jackknife", "seed"))
-    return earlier.datasets.get("jackknife/centres") if alike else None
-
-
 def rr_hashes(
-    result: Result,
-    catalogues: Sequence[Catalogue],
+    catalogues: Mapping[str, Sequence[Catalogue]],
+    measurement: Measurement,
     separations: Distances,
-    region_count: int,
     options: CorrelationOptions,
     team: Team,
 ) -> dict[str, str]:
-    """What the first release did not have adds nothing to a hash unless it is used."""
-    randoms = [c for c in catalogues if c.role in ("randoms", "other_randoms")]
+    """Results store them, so a new cause must add nothing to a hash unless it is used."""
+    randoms = [(role, own) for role in ("randoms", "other_randoms") for own in catalogues[role]]
 
-    def digests(column: str, dtype: str) -> list[str]:
-        columns = [getattr(catalogue, column) for catalogue in randoms]
-        return ["" if c is None else team.digest(c, dtype=dtype) for c in columns]
+    def digests(name: str, dtype: str) -> list[str]:
+        return [team.digest(c[name], dtype=dtype) if name in c.columns else "" for _, c in randoms]
 
-    cut, axis = any(catalogue.slices is not None for catalogue in randoms), separations.axis
-    crossed = options.slice_pairs()[options.slice_count :]
+    cut, axis = any("slices" in own.columns for _, own in randoms), separations.axis
+    crossed, regions = (
+        options.slice_pairs()[options.slice_count :],
+        catalogues["data"][0].label_names,
+    )
     split = [options.split_randoms, options.seed] if options.split_randoms > 1 else []
     parts: dict[str, Sequence[object]] = {
-        "randoms": [f"{catalogue.role} {catalogue.digest}" for catalogue in randoms],
+        "randoms": [f"{role} {own.digest}" for role, own in randoms],
         "bins": [Team(1).digest(separations.identity())],
         "weights": digests("weights", "<f8"),
-        "regions": [region_count, *digests("regions", "<i4")],
+        "regions": [1 if regions is None else len(regions), *digests("labels", "<i4")],
         "slices": [options.slice_count, *digests("slices", "<i4"), *crossed] if cut else [],
         "sets": split + [separations.joined_bins] * bool(separations.joined_bins),
         "precision": [options.precision],
@@ -109,8 +92,8 @@ def rr_hashes(
         if axis
         else [],
     }
-    parts |= {name: [result.attributes.get(name, "")] for name in ("cosmology", "theta_cut")}
-    return {name: _hash(values) for name, values in parts.items()}
+    parts |= {name: [measurement.settings.get(name, "")] for name in ("cosmology", "theta_cut")}
+    return {f"hash_{name}": _hash(values) for name, values in parts.items()}
 
 
 def _hash(values: Sequence[object]) -> str:
@@ -124,7 +107,8 @@ def earlier_rr(
         raise InputError(f"{path} was rebinned, combined or averaged: take RR from a count")
     if "by_region/rr/counts" not in result:
         raise InputError(f"{path} has no RR: it was made without randoms")
-    differing = [n for n in CAUSES if result.attributes.get(f"hash_{n}", _hash([])) != hashes[n]]
+    stored = {name: result.attributes.get(f"hash_{name}", _hash([])) for name in CAUSES}
+    differing = [name for name in CAUSES if stored[name] != hashes[f"hash_{name}"]]
     if "randoms" in differing:  # so, of course, do their weights, regions and slices
         differing = [name for name in differing if name not in ("weights", "regions", "slices")]
     if differing:

@@ -1,0 +1,122 @@
+"""A catalogue: named columns, of which each rank holds some rows.
+
+The whole is the ranks' rows in rank order, so nothing that is made from it depends on the ranks.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+
+import numpy as np
+
+from distpairs.mpi.team import Team
+from distpairs.pairs.points import PointSet
+
+Columns = dict[str, np.ndarray]
+
+COMPARED_POINTS = 1000
+_SIEVE_BITS = 20
+
+
+@dataclass
+class Catalogue:
+    """Its columns are `positions` and, where its recipe asks for them:
+
+    weights   float64
+    labels    int32, each a place among the `label_names`
+    slices    each row's slice, or the number of slices if it is in none
+    bits      uint64 [row, word], of bitwise weights
+    """
+
+    name: str
+    columns: Columns
+    size: int  # on all ranks
+    label_names: np.ndarray | None = None
+    bit_count: int = 0  # in a row
+    rows_cut: int = 0
+    digest: str = ""  # of the coordinates as they were read, if the recipe asks for it
+    joined: list[tuple[str, int, int]] = field(default_factory=list)  # name, size, own rows
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.columns[name]
+
+    def parts(self) -> list["Catalogue"]:
+        """Of the tables that were joined."""
+        stops = accumulate(rows for _, _, rows in self.joined)
+        return [
+            Catalogue(name, {k: c[stop - rows : stop] for k, c in self.columns.items()}, size)
+            for (name, size, rows), stop in zip(self.joined, stops, strict=True)
+        ] or [self]
+
+    def points(self, team: Team) -> PointSet:
+        weights, labels, bits = map(self.columns.get, ("weights", "labels", "bits"))
+        count = 1 if self.label_names is None else len(self.label_names)
+        points = PointSet(self["positions"], weights, labels, count, bits)
+        return replace(points, total=self.size) if team.world.size > 1 else points
+
+
+def share_label_names(catalogues: Sequence[Catalogue], team: Team) -> np.ndarray:
+    """Renumbers the labels of each by the names that any has on any rank, and returns those."""
+    own = [np.asarray(catalogue.label_names) for catalogue in catalogues]
+    names = np.unique(np.concatenate([n for some in team.world.meet(own) for n in some]))
+    for catalogue, its_names in zip(catalogues, own, strict=True):
+        if not np.array_equal(its_names, names):
+            numbers = names.searchsorted(its_names.astype(names.dtype)).astype(np.int32)
+            catalogue.columns["labels"] = team.take(numbers, catalogue["labels"])
+        catalogue.label_names = names
+    return names
+
+
+def sample_of(catalogues: Sequence[Catalogue], size: int, team: Team, seed: int = 0) -> Columns:
+    """Up to `size` rows, drawn evenly from them all, in random order, and the same on every rank.
+
+    It has the columns that all of them have, and `catalogue`, the place of each row's among them.
+    """
+    starts = np.cumsum([0, *(catalogue.size for catalogue in catalogues)])
+    rows = np.random.default_rng(seed).choice(starts[-1], min(size, starts[-1]), replace=False)
+    places = starts.searchsorted(rows, side="right") - 1
+    order = places.argsort(kind="stable")
+    wanted = np.split(
+        (rows - starts[places])[order], places[order].searchsorted(range(1, len(starts)))
+    )
+    found = [
+        dict(zip(own.columns, team.rows_of([*own.columns.values()], at), strict=True))
+        for own, at in zip(catalogues, wanted, strict=False)
+    ]
+    names, drawn = [name for name in found[0] if all(name in own for own in found)], order.argsort()
+    sample = {name: np.concatenate([own[name] for own in found])[drawn] for name in names}
+    return sample | {"catalogue": places}
+
+
+def overlaps(catalogues: Sequence[Catalogue], team: Team) -> dict[tuple[int, int], float]:
+    """For (a, b), about what share of a's points b has too. Those that share none are left out."""
+
+    def keys(positions: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(positions).view("V24")[:, 0]
+
+    def meshes(positions: np.ndarray) -> np.ndarray:
+        return (positions[:, 0].view(np.uint64) * 0x9E3779B97F4A7C15) >> (64 - _SIEVE_BITS)
+
+    if len(catalogues) < 2:
+        return {}
+    samples = [sample_of([own], COMPARED_POINTS, team)["positions"] for own in catalogues]
+    owners = np.arange(len(samples)).repeat([*map(len, samples)])
+    distinct, places = np.unique(keys(np.concatenate(samples)), return_inverse=True)
+    sieve = np.zeros(1 << _SIEVE_BITS, bool)  # which spares most rows a search
+    sieve[meshes(np.concatenate(samples)).view(int)] = True
+
+    def found_in(positions: np.ndarray) -> set[int]:
+        def search(rows: slice) -> np.ndarray:
+            near = keys(positions[rows][sieve[meshes(positions[rows]).view(int)]])
+            at = distinct[:-1].searchsorted(near)
+            return at[distinct[at] == near]
+
+        return {k for some in team.each_chunk(search, len(positions)) for k in some.tolist()}
+
+    every = team.world.meet([found_in(own["positions"]) for own in catalogues])
+    shares: dict[tuple[int, int], float] = {}
+    for b, found in enumerate(zip(*every, strict=True)):
+        hits = Counter(owners[np.isin(places, [*set().union(*found)])].tolist())
+        shares |= {(a, b): count / len(samples[a]) for a, count in hits.items() if a != b}
+    return shares
