@@ -11,5 +11,5 @@ def test_arguments_are_held_to_the_definition():
     for wrong in radians.astype("f4"), radians.astype("i8"), radians[::2]:
         with pytest.raises(TypeError, match="contiguous array of float64"):
             call("sines_and_cosines", wrong, 2, *out)
-    with pytest.raises(ValueError, match="longer"):
+    with pytest.raises(IndexError):
         call("sines_and_cosines", radians, 4, out[0])

@@ -91,7 +91,7 @@ class Accelerator(Device, ABC):
         """The host needs only the blocks and the boxes."""
         kept = Shard(shard.sizes)
         kept["blocks"][:], kept["boxes"][:] = shard["blocks"], shard["boxes"]
-        self.resident[kept] = list(map(self.upload_aside, shard.pieces().values()))
+        self.resident[kept] = list(map(self.upload_aside, shard.pieces.values()))
         return kept
 
     def upload_aside(self, array: np.ndarray) -> DeviceArray:

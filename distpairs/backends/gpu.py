@@ -82,7 +82,7 @@ class GpuDriver(Driver):
         if needed > 1 << 26 and needed > (free := device.free_bytes):
             raise InputError(f"the job needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} are free")
         for shard in absent:
-            device.resident[shard] = list(map(self._upload, shard.pieces().values()))
+            device.resident[shard] = list(map(self._upload, shard.pieces.values()))
         self._tiling = tiling
         self._query = [
             *self._points(tiling.a),

@@ -24,7 +24,9 @@ def suits(device: Device, cut: BlockPlan) -> TypeGuard[Accelerator]:
     if not sizes or sum(sizes) < FEWEST_POINTS * len(sizes):
         return False
     needed = (
-        cut.sizes.nbytes + 4 * sum(sizes) + (SORTING_BYTES + 8 * cut.sizes.bit_words) * max(sizes)
+        cut.sizes.nbytes
+        + 4 * sum(sizes)
+        + (SORTING_BYTES + 8 * cut.sizes.attribute_words) * max(sizes)
     )
     bits = max(sizes).bit_length() + cut.sizes.leaves.bit_length() + LEAST_PLACE_BITS
     return bits <= 64 and needed < device.free_bytes
@@ -37,7 +39,7 @@ def fill(device: Accelerator, shard: Shard, cut: BlockPlan) -> DeviceArray:
         name: device.upload(piece)
         if name in ("blocks", "boxes")
         else device.zeros(piece.shape, piece.dtype)
-        for name, piece in shard.pieces().items()
+        for name, piece in shard.pieces.items()
     }
     order = device.zeros((shard.sizes.points - LEAF,), np.dtype(np.uint32))
     firsts = cut.blocks["set"].searchsorted(range(len(cut.groups) + 1)).tolist()
@@ -55,7 +57,7 @@ def fill(device: Accelerator, shard: Shard, cut: BlockPlan) -> DeviceArray:
                 in_shard,
                 order,
             )
-    shard.pieces()["blocks"][:] = device.download(arrays["blocks"])
+    shard.pieces["blocks"][:] = device.download(arrays["blocks"])
     device.resident[shard] = list(arrays.values())
     return order
 
@@ -73,13 +75,13 @@ def _fill_set(
         kernel = device.kernel("pairs/gpu/index.cu", name, {"GROUP_SIZE": GROUP_SIZE})
         kernel(count, GROUP_SIZE, *source, keys, *arguments)
 
-    columns = points.positions, points.weights, points.labels, points.bits, groups.classes
-    types = float, float, np.int32, np.uint64, np.int32
+    columns = points.positions, points.weights, points.labels, points.attributes, groups.classes
+    types = float, float, np.int32, None, np.int32
     source = [
-        device.upload(np.asarray([] if c is None else c, t))
+        device.upload(np.ascontiguousarray([] if c is None else c, t).reshape(-1).view(np.uint8))
         for c, t in zip(columns, types, strict=True)
     ]
-    given = (points.weights is not None) + 2 * (points.labels is not None)
+    given = sum((column is not None) << k for k, column in enumerate(columns[1:4]))
     row_bits = len(points).bit_length()
     source += [
         np.int64(len(points)),

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cache
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ _DEFINITION = re.compile(r"^(\w+) (\w+)\(([^{};]*)\)(?: {|;)", re.MULTILINE)  # 
 # Asked at every call, where os.environ would take a tenth of a small count's time.
 _getenv = ctypes.PyDLL(None).getenv
 _getenv.restype = ctypes.c_char_p
+_start_of = (ctypes.c_char * 0).from_buffer
 
 
 @cache
@@ -35,27 +35,42 @@ def library(name: str, instruction_set: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(path))
 
 
-def call(function: str, *arguments: Any) -> Any:
+def call(name: str, *arguments: Any) -> Any:
     """A C function under kernels/, with the types of its definition there.
 
     For a pointer it takes an array, a struct, an address or None. The interpreter's lock is
     released meanwhile.
     """
-    compiled, pointees = _function(function, _getenv(b"DISTPAIRS_SIMD"))
-    return compiled(*starmap(_argument, zip(arguments, pointees, strict=True)))
+    compiled, pointers = _function(name, _getenv(b"DISTPAIRS_SIMD"))
+    given = list(arguments)
+    for place, dtypes in pointers:
+        if isinstance(value := given[place], np.ndarray):
+            if dtypes and not (value.dtype in dtypes and value.flags.c_contiguous):
+                raise TypeError(f"{name} takes a contiguous array of {dtypes[0]} there")
+            given[place] = address(value)
+        elif isinstance(value, ctypes.Structure):
+            given[place] = ctypes.addressof(value)
+    return compiled(*given)
+
+
+def function(name: str) -> Any:
+    """What `call` calls. It takes addresses for pointers."""
+    return _function(name, _getenv(b"DISTPAIRS_SIMD"))[0]
 
 
 @cache
-def _function(name: str, setting: bytes | None) -> tuple[Any, list[np.dtype | None]]:
-    """With the type of number that each parameter points to, if it does."""
+def _function(name: str, setting: bytes | None) -> tuple[Any, list[tuple[int, list[np.dtype]]]]:
+    """With the places of its pointers, and the types of any numbers that they point to."""
     folder, returned, parameters = _definitions()[name]
-    compiled = library(folder, chosen_instruction_set())[name]
-    types: list[tuple[Any, bool]] = [
-        (_C_TYPES.get(p.replace("const ", "").split()[0]), "*" in p) for p in parameters
-    ]
-    compiled.restype = _C_TYPES.get(returned)
-    compiled.argtypes = [ctypes.c_void_p if is_pointer else of for of, is_pointer in types]
-    return compiled, [np.dtype(of) if of and is_pointer else None for of, is_pointer in types]
+    compiled, types, pointers = library(folder, chosen_instruction_set())[name], [], []
+    for place, parameter in enumerate(parameters):
+        of: Any = _C_TYPES.get(parameter.replace("const ", "").split()[0])
+        types.append(ctypes.c_void_p if "*" in parameter else of)
+        if "*" in parameter:
+            kinds = "" if of is None else "iu" if (own := np.dtype(of).kind) in "iu" else own
+            pointers.append((place, [np.dtype(f"{kind}{ctypes.sizeof(of)}") for kind in kinds]))
+    compiled.argtypes, compiled.restype = types, _C_TYPES.get(returned)
+    return compiled, pointers
 
 
 @cache
@@ -69,21 +84,9 @@ def _definitions() -> dict[str, tuple[str, str, list[str]]]:
     return found
 
 
-def _argument(value: Any, pointee: np.dtype | None) -> Any:
-    if not isinstance(value, np.ndarray):
-        return ctypes.byref(value) if isinstance(value, ctypes.Structure) else value
-    if pointee is not None and not (
-        value.flags.c_contiguous
-        and value.itemsize == pointee.itemsize
-        and (value.dtype.kind == "f") == (pointee.kind == "f")
-    ):
-        raise TypeError(f"C takes a contiguous array of {pointee} here, and got {value.dtype}")
-    return address(value)
-
-
 def address(array: Any) -> int:
     try:  # a third of the time that NumPy's own takes, for an array that is plain
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(_start_of(array))
     except (TypeError, ValueError, BufferError):
         return array.ctypes.data
 
@@ -159,8 +162,14 @@ class Header:
         """A whole number, from a #define or an enum."""
         if defined := re.search(rf"#define {name} +(\w+)\s*\n", self._code):
             return int(defined[1], 0)
-        enums = (re.findall(r"\w+", body) for body in re.findall(r"enum {(.*?)}", self._code, re.S))
-        return next(names.index(name) for names in enums if name in names)
+        return len(self.names_before(name))
+
+    def names_before(self, name: str) -> list[str]:
+        """In its enum, and in lower case."""
+        for body in re.findall(r"enum {(.*?)}", self._code, re.S):
+            if name in (names := re.findall(r"\w+", body)):
+                return [earlier.lower() for earlier in names[: names.index(name)]]
+        raise KeyError(f"no enum of the kernels has {name}")
 
     def struct(self, name: str) -> Any:
         """As a ctypes class, of which NumPy can make a dtype if it holds no pointer."""

@@ -52,7 +52,7 @@ class Catalogue:
     def points(self, team: Team) -> PointSet:
         weights, labels, bits = map(self.columns.get, ("weights", "labels", "bits"))
         count = 1 if self.label_names is None else len(self.label_names)
-        points = PointSet(self["positions"], weights, labels, count, bits)
+        points = PointSet(self["positions"], weights, labels, count).with_attributes(bits=bits)
         return replace(points, total=self.size) if team.world.size > 1 else points
 
 

@@ -91,7 +91,9 @@ class Counter(BaseTwoPointCounter):
             xyz = unit_vectors(ra, dec, np.empty((len(xyz), 3)))
         octets, plain = weights[: self.n_bitwise_weights], weights[self.n_bitwise_weights :]
         points = point_set(xyz, plain[0] if plain else None)
-        return replace(points, bits=packed_bits(octets, "the weights")[0]) if octets else points
+        return (
+            points.with_attributes(bits=packed_bits(octets, "the weights")[0]) if octets else points
+        )
 
     def _separations(self, sets: list[PointSet]) -> Distances:
         if self.mode == "theta":
@@ -115,13 +117,13 @@ class Counter(BaseTwoPointCounter):
 
     def _pair_weights(self, points: PointSet) -> PairWeights | None:
         attributes, by_bits, by_angle = self.weight_attrs, None, None
-        if points.bits is not None:
+        if (bits := points.attribute("bits")) is not None:
             if attributes["correction"] is not None:
                 raise InputError(
                     'bitwise weights take no correction, nor the normalization "counter"'
                 )
             numbers = (attributes[name] for name in ("nrealizations", "noffset", "default_value"))
-            by_bits = bit_factors(points.bits.shape[1], *numbers)
+            by_bits = bit_factors(bits.shape[1], *numbers)
         if self.cos_twopoint_weights is not None:
             cosines, rows = np.unique(self.cos_twopoint_weights.sep, return_index=True)
             by_angle = np.array([cosines, self.cos_twopoint_weights.weight[rows]], float)

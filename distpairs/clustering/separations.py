@@ -131,7 +131,7 @@ class Corrections:
 
     def singly_weighted(self, points: PointSet, team: Team) -> PointSet:
         """As a set without bits meets it: each point's own bits are a factor of its weight."""
-        if (bits := points.bits) is None or (factors := self.by_bits) is None:
+        if (bits := points.attribute("bits")) is None or (factors := self.by_bits) is None:
             return points
         weights = np.ones(len(points)) if points.weights is None else points.weights.copy()
 
@@ -139,4 +139,4 @@ class Corrections:
             weights[rows] *= factors[set_bits(bits[rows])]
 
         team.each_chunk(weigh, len(points))
-        return replace(points, weights=weights, bits=None)
+        return replace(points.with_attributes(bits=None), weights=weights)

@@ -79,7 +79,9 @@ def tracer_pairs(
 
 def region_weights(points: PointSet, team: Team) -> np.ndarray:
     """Σw and Σw² of each region, [2, region]."""
-    given = {name: column for name, column in points.columns.items() if column.ndim == 1}
+    given = {
+        name: column for name, column in points.columns.items() if name in ("weights", "labels")
+    }
 
     def add_chunk(positions: np.ndarray, *columns: np.ndarray) -> np.ndarray:
         own = dict(zip(given, map(np.ascontiguousarray, columns), strict=True))
@@ -225,7 +227,7 @@ class Terms:
             all_pairs(self._single(a)[2], None if a is b else self._single(b)[2], self._ordered)
             for a, b in pairs
         )
-        with_bits = all(points.bits is not None for points in pairs[0])
+        with_bits = all(points.attribute("bits") is not None for points in pairs[0])
         if not with_bits:
             pairs = [(self.singly_weighted(a), self.singly_weighted(b)) for a, b in pairs]
         if self._is_reversed(term):

@@ -1,6 +1,7 @@
 """`LiveCounts`: counts that follow points as they move. kernels/count/live.h has the method."""
 
 import math
+from ctypes import addressof
 from functools import partial
 from typing import Any
 
@@ -8,12 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from distpairs.base.errors import DistpairsError, InputError
-from distpairs.base.kernels import (
-    Header,
-    address,
-    aligned_zeros,
-    call,
-)
+from distpairs.base.kernels import Header, address, aligned_zeros, call, function
 from distpairs.count.api import Labelled, Request
 from distpairs.engine.pool import Pool
 from distpairs.jobs.progress import ProgressDisplay
@@ -131,6 +127,8 @@ class LiveCounts:
         self.edges: np.ndarray = self._index.edges.copy()
         self.labels: np.ndarray | None = given.labels  # sorted, along the axes of `by_label`
         self._last: tuple[np.ndarray, np.ndarray] | None = None  # rows, and where they were
+        # Found once, since to find it and check its arrays takes as long as a move.
+        self._move_points = partial(function("move_points"), addressof(self._index.struct))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle counts afresh, since the index is full of addresses."""
@@ -186,4 +184,4 @@ class LiveCounts:
         self._moves(rows[::-1].copy(), positions[::-1].copy())  # a row may have moved twice
 
     def _moves(self, rows: np.ndarray, positions: np.ndarray) -> bool:
-        return call("move_points", self._index.struct, rows, positions, len(rows))
+        return self._move_points(address(rows), address(positions), len(rows))

@@ -253,7 +253,8 @@ def _in_words(finished: int, done: float | None) -> str:
 
 def digest_of(points: PointSet, team: Team) -> str:
     columns = points.columns.items()
-    return " ".join(f"{name} {team.digest(c, dtype=c.dtype.str)}" for name, c in columns)
+    named = (("+".join(c.dtype.names or [name]), c) for name, c in columns)
+    return " ".join(f"{name} {team.digest(c, dtype=c.dtype)}" for name, c in named)
 
 
 def identity(query: Query, digests: Sequence[str] = ()) -> str:

@@ -184,7 +184,7 @@ class _Route:
             labels=np.empty(len(rows), np.int32),
             label_count=self._each * points.label_count,
         )
-        words = 0 if points.bits is None else points.bits.shape[1]
+        words = points.attribute_words
         given = self._source, self._domains, self._each, points.label_count, words, rows
         self._sorter.run(
             [
@@ -215,7 +215,7 @@ def _mapped(shard: Shard, sorter: Sorter) -> Shard:
 def _fill(shard: Shard, cut: BlockPlan, sorter: Sorter, device: Device) -> None:
     if gpu_index.suits(device, cut):
         gpu_index.fill(device, shard, cut)
-        for piece, made in zip(shard.pieces().values(), device.resident.pop(shard), strict=True):
+        for piece, made in zip(shard.pieces.values(), device.resident.pop(shard), strict=True):
             device.download(made, piece)
     else:
         sorter.fill(shard, cut)

@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from distpairs.base.threads import Threads
 from distpairs.mpi.world import World
@@ -119,7 +120,7 @@ class Team(Threads):
 
         return self.each_chunk(whole, rest, size)
 
-    def digest(self, *columns: np.ndarray, dtype: str = "<f8") -> str:
+    def digest(self, *columns: np.ndarray, dtype: DTypeLike = "<f8") -> str:
         """A hash of the values on all ranks, whatever type and byte order hold them."""
 
         def digest_chunk(*chunks: np.ndarray) -> bytes:

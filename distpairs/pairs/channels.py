@@ -19,6 +19,7 @@ class Term(NamedTuple):
 
     power: int  # of wᵢwⱼ, in it
     bits: int  # of the whole number that stands for 1, or for the greatest such power
+    attribute: str | None = None  # of the points, that it reads
 
 
 # In the order of their enum in kernels/pairs/shared.h.

@@ -47,15 +47,16 @@ class Index:
     @property
     def point_bytes(self) -> int:
         """In a shard, about."""
-        return 25 + 8 * (self.weighted + self.bit_words)
+        return 25 + 8 * (self.weighted + self.attribute_words)
 
     @cached_property
     def weighted(self) -> bool:
         return any(points.weights is not None for points in self.sets)
 
     @property
-    def bit_words(self) -> int:
-        return max((0 if s.bits is None else s.bits.shape[1] for s in self.sets), default=0)
+    def attribute_words(self) -> int:
+        """A set with no attributes is given zeros."""
+        return max((points.attribute_words for points in self.sets), default=0)
 
     @property
     def block_size(self) -> int:
@@ -72,7 +73,7 @@ class Sizes(NamedTuple):
     blocks: int
     sets: int
     weighted: bool
-    bit_words: int
+    attribute_words: int
 
     @property
     def nbytes(self) -> int:
@@ -87,7 +88,7 @@ def _places(sizes: Sizes) -> dict[str, tuple[slice, tuple[int, ...], np.dtype]]:
     for name, shape, dtype in (
         ("xyz", (3, sizes.points), np.dtype(float)),
         ("weights", (sizes.points * sizes.weighted,), np.dtype(float)),
-        ("bits", (sizes.points, sizes.bit_words), np.dtype(np.uint64)),
+        ("attributes", (sizes.points, sizes.attribute_words), np.dtype(np.uint64)),
         ("leaves", (8, sizes.leaves), np.dtype(float)),
         ("blocks", (sizes.blocks,), BLOCK),
         ("boxes", (sizes.sets,), np.dtype(BOX)),
@@ -133,20 +134,17 @@ class Shard:
         for name, places in {
             "xyz": starts,
             "weights": starts,
-            "bits": starts,
+            "attributes": starts,
             "leaves": leaves,
         }.items():
             whole, own, end = self[name], part[name], 0
-            whole, own = (whole.T, own.T) if name == "bits" else (whole, own)
+            whole, own = (whole.T, own.T) if name == "attributes" else (whole, own)
             for start, stop in places[runs].tolist():
                 own[..., end : end + stop - start] = whole[..., start:stop]
                 end += stop - start
         return part
 
+    @cached_property
     def pieces(self) -> dict[str, np.ndarray]:
         """The bytes of each array."""
-        return self._pieces
-
-    @cached_property
-    def _pieces(self) -> dict[str, np.ndarray]:
         return {name: self.buffer[span] for name, (span, _, _) in self._places.items()}

@@ -12,7 +12,7 @@ from distpairs.pairs.bins import LineOfSight
 from distpairs.pairs.box import heights
 from distpairs.pairs.channels import COUNT, PRODUCT_BITS, TERMS, Channel, Sums, rows_a_page
 from distpairs.pairs.index import WEIGHT_BITS
-from distpairs.pairs.points import SHARED
+from distpairs.pairs.points import ATTRIBUTES, SHARED
 from distpairs.pairs.query import Query
 
 Family = Literal["coarse", "dense", "pruned"]
@@ -49,6 +49,8 @@ class PairKernel:
         settings = SETTINGS(rows=query.rows, along=math.inf)
         settings.u16, settings.form.single = query.precision == "u16", query.precision == "single"
         settings.form.periodic = bool(query.index.boxes)
+        for name, words in query.attributes.items():
+            settings.attribute_starts[ATTRIBUTES.index(name)] = words.start
         tables = [query.bins.squared_edges]
         _set_pair_weights(settings, query, tables)
         lookups = _set_axes(settings, query, tables)
@@ -114,7 +116,7 @@ def _set_pair_weights(settings: Any, query: Query, tables: list[np.ndarray]) -> 
             f"{2**FACTOR_BITS:,} at most"
         )
     if factors.by_shared_bits is not None:
-        settings.form.bit_words = query.index.bit_words
+        settings.form.bit_words = len(query.attributes["bits"])
         settings.bit_factors = _add_table(tables, factors.by_shared_bits)
     if factors.by_angle is not None:
         cosines, weights = factors.by_angle
@@ -203,7 +205,7 @@ def _set_channels(
     settings.square_scale = 2.0 ** -(PRODUCT_BITS + excess)
     channels, start = [COUNT], 1 + settings.cells
     for name in query.terms:
-        power, bits = TERMS[name]
+        power, bits, _ = TERMS[name]
         bits = 2 * WEIGHT_BITS if family == "coarse" else bits - excess * (name == "square")
         needed = bits + power * (spread + factor_bits) + pairs.bit_length() + 1
         exponent = power * (settings.lowest_exponent + 2 * WEIGHT_BITS) - bits

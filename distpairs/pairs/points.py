@@ -1,4 +1,4 @@
-"""A checked set of points, with its weights and labels."""
+"""A checked set of points, with its weights, labels and attributes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from distpairs.base.units import in_unit, unit_of
 
 SHARED = Header("pairs/shared.h")
 SOURCE = SHARED.struct("Source")
+ATTRIBUTES = SHARED.names_before("ATTRIBUTES")
 MAX_POINTS = 2**31 - 1
 MANY_VALUES = 1 << 22
 
@@ -27,7 +28,7 @@ class PointSet:
     weights: np.ndarray | None = None  # float64 (N,)
     labels: np.ndarray | None = None  # int32 (N,), each in range(label_count)
     label_count: int = 1
-    bits: np.ndarray | None = None  # uint64 (N, words), contiguous: of bitwise weights
+    attributes: np.ndarray | None = None  # (N,) records of 64-bit words: see `with_attributes`
     total: int | None = None  # of a set that ranks share out, and of which these are some rows
 
     def __len__(self) -> int:
@@ -40,8 +41,37 @@ class PointSet:
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
-        names = "positions", "weights", "labels", "bits"
+        names = "positions", "weights", "labels", "attributes"
         return {name: column for name in names if (column := getattr(self, name)) is not None}
+
+    @property
+    def attribute_words(self) -> int:
+        return 0 if self.attributes is None else self.attributes.itemsize // 8
+
+    def attribute(self, name: str) -> np.ndarray | None:
+        """As (N, words), if the set has it."""
+        if self.attributes is None or name not in (self.attributes.dtype.names or ()):
+            return None
+        return self.attributes[name]
+
+    def with_attributes(self, **given: np.ndarray | None) -> Self:
+        """These replace those of their names, and None removes one. Each is (N,) or (N, numbers).
+
+        `bits` are uint64. Any other lies within ±1, so that its terms fit their bits.
+        """
+        if unknown := given.keys() - ATTRIBUTES:
+            raise ValueError(f"no attribute is called {min(unknown)!r}")
+        columns = {}
+        for name in ATTRIBUTES:
+            if (values := given[name] if name in given else self.attribute(name)) is not None:
+                values = np.asarray(values, np.uint64 if name == "bits" else float)
+                if name != "bits" and not (np.abs(values) <= 1).all():
+                    raise ValueError(f"the attribute {name} must be scaled to lie within ±1")
+                columns[name] = values[:, None] if values.ndim == 1 else values
+        records = np.empty(len(self), [(k, c.dtype, c.shape[1:]) for k, c in columns.items()])
+        for name, values in columns.items():
+            records[name] = values
+        return replace(self, attributes=records if columns else None)
 
     def mapped(self, change: Callable[[np.ndarray], np.ndarray], total: int | None = None) -> Self:
         """With each column changed."""
@@ -55,7 +85,7 @@ class PointSet:
         source.arrays = [self]
         if self.weights is not None:
             source.weights, source.weight_stride = address(self.weights), self.weights.strides[0]
-        for name, dtype in (("labels", np.int32), ("bits", np.uint64)):
+        for name, dtype in (("labels", np.int32), ("attributes", None)):
             if (values := getattr(self, name)) is not None:
                 source.arrays.append(np.ascontiguousarray(values, dtype))
                 setattr(source, name, address(source.arrays[-1]))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from distpairs.pairs.bins import Bins, SecondAxis, require_bin_count
 from distpairs.pairs.box import heights
 from distpairs.pairs.channels import TERMS, Totals
 from distpairs.pairs.index import Index
-from distpairs.pairs.points import PointSet
+from distpairs.pairs.points import SHARED, PointSet
 
 Precision = Literal["exact", "single", "u16"]  # docs/conventions.md defines them
 _PRECISIONS = get_args(Precision)
@@ -23,9 +23,10 @@ _PRECISIONS = get_args(Precision)
 class RowRule(IntEnum):
     """How a pair's two labels choose its rows. kernels/pairs/tiles.h applies the rule."""
 
-    TOTAL = 0  # a table is [bin]
-    BY_LABEL = 1  # [a, b, bin]; within one set, a <= b only
-    BY_REGION = 2  # [3, region, bin]: both inside, only the first inside, only the second inside
+    TOTAL = SHARED.constant("ROWS_TOTAL")  # a table is [bin]
+    BY_LABEL = SHARED.constant("ROWS_BY_LABEL")  # [a, b, bin]; within one set, a <= b only
+    # [3, region, bin]: both inside, only the first inside, only the second inside
+    BY_REGION = SHARED.constant("ROWS_BY_REGION")
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,9 @@ class Query:
             raise InputError(f"precision must be one of {choices}, not {self.precision!r}")
         if unknown := set(self.also) - TERMS.keys():
             raise ValueError(f"no channel is called {min(unknown)!r}")
+        for term in self.also:
+            if (name := TERMS[term].attribute) and name not in self.attributes:
+                raise ValueError(f"no set has the attribute {name!r}")
         if self.second_axis:
             require_bin_count(len(self.bins) * len(self.second_axis))
         for box in self.index.boxes:
@@ -104,7 +108,19 @@ class Query:
     def terms(self) -> list[str]:
         """The channels beside the count."""
         wanted = {"weight", *self.also}
-        return [n for n, term in TERMS.items() if n in wanted and (not term.power or self.weighted)]
+        if not self.weighted:  # these would be the same as other channels
+            wanted -= {"weight", "square", "weighted_offset"}
+        return [name for name in TERMS if name in wanted]
+
+    @cached_property
+    def attributes(self) -> dict[str, range]:
+        """The words of each, which must be the same in all the sets that have any."""
+        sets = (points for index in self.indexes for points in index.sets)
+        layouts = {points.attributes.dtype for points in sets if points.attributes is not None}
+        if len(layouts) > 1:
+            raise ValueError("the sets differ in their attributes")
+        fields: Any = layouts.pop().fields if layouts else {}
+        return {k: range(at // 8, (at + of.itemsize) // 8) for k, (of, at, *_) in fields.items()}
 
     @property
     def ordered(self) -> bool:

@@ -72,7 +72,7 @@ def _completed(points: PointSet, box: np.ndarray | None) -> PointSet:
         xyz = np.where(outside[:, None], xyz - _times(np.floor(fractions), box), xyz)
     weights = np.ones(len(xyz)) if points.weights is None else points.weights
     labels = np.zeros(len(xyz), int) if points.labels is None else points.labels.astype(int)
-    return PointSet(xyz, weights, labels, bits=points.bits)
+    return PointSet(xyz, weights, labels, attributes=points.attributes)
 
 
 def _squares(
@@ -105,8 +105,17 @@ def _terms(
     (cosines, bins, squares), factors = pairs, query.pair_weights
     assert a.weights is not None and b.weights is not None
     weight = np.longdouble(a.weights[i]) * b.weights[j]
-    if factors and factors.by_shared_bits is not None and a.bits is not None and b.bits is not None:
-        weight *= factors.by_shared_bits[np.bitwise_count(a.bits[i] & b.bits[j]).sum(axis=1)]
+
+    def ends(name: str) -> list[np.ndarray]:
+        """An attribute of each pair's first point and of its second, as [pair, number]."""
+        columns = (a.attribute(name), np.full(len(j), i)), (b.attribute(name), j)
+        zeros = np.zeros((len(j), len(query.attributes[name])))
+        return [zeros if column is None else column[rows] for column, rows in columns]
+
+    if factors and factors.by_shared_bits is not None:
+        weight *= factors.by_shared_bits[
+            np.bitwise_count(np.bitwise_and(*ends("bits"))).sum(axis=1)
+        ]
     if factors and factors.by_angle is not None:
         knots, values = factors.by_angle
         weight *= np.interp(np.nan_to_num(cosines, nan=2), knots, values, left=1, right=1)

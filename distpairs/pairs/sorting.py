@@ -24,6 +24,7 @@ TWIG, CLASS_BITS, EXPONENTS, EXPONENT_BIAS = map(
 NEXT_BLOCK = SHARED.struct("Block")
 FEW_POINTS = 1 << 14  # to sort without threads
 FEW_LEAVES = 2  # to gain nothing by sorting
+_CALLER = Threads(1)  # which starts none
 UNWEIGHTED = np.array([1 - WEIGHT_BITS], np.int32)
 
 
@@ -100,7 +101,7 @@ def classes_of(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def fill_tables(shard: Shard, cut: BlockPlan) -> list[Any]:
     """Writes the blocks, less what their points decide, and the boxes, which it returns."""
-    index, pieces = cut.index, shard.pieces()
+    index, pieces = cut.index, shard.pieces
     boxes = list(map(box_struct, index.own_boxes)) or [box_struct(index.box)] * len(index.sets)
     pieces["boxes"].data[:] = b"".join(map(bytes, boxes))
     pieces["blocks"].data[:] = cut.blocks.tobytes()
@@ -117,7 +118,7 @@ class Sorter:
     def __init__(
         self, threads: Threads | None = None, for_cpu: bool = True, stop: Event | None = None
     ) -> None:
-        self._threads, self._finest = threads or Threads(), TWIG if for_cpu else LEAF
+        self._threads, self._finest = threads or _CALLER, TWIG if for_cpu else LEAF
         self._stop = stop or Event()
 
     def cut(self, index: Index, classes: Sequence[Any] = ()) -> BlockPlan:
@@ -135,12 +136,12 @@ class Sorter:
             count += call("cut_blocks", *arguments, blocks[count:])
         sizes = points + LEAF, following.first_leaf, count, len(groups)
         return BlockPlan(
-            index, groups, blocks[:count], Sizes(*sizes, index.weighted, index.bit_words)
+            index, groups, blocks[:count], Sizes(*sizes, index.weighted, index.attribute_words)
         )
 
     def fill(self, shard: Shard, cut: BlockPlan, order: np.ndarray | None = None) -> np.ndarray:
         """Returns each sorted point's row in its set. Given such an order, it follows that."""
-        index, pieces, boxes = cut.index, shard.pieces(), fill_tables(shard, cut)
+        index, pieces, boxes = cut.index, shard.pieces, fill_tables(shard, cut)
         if order is None and cut.sizes.blocks == 1 and cut.sizes.leaves <= FEW_LEAVES:
             order = np.arange(cut.sizes.points - LEAF, dtype=np.uint32)
         elif order is None:

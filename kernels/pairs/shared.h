@@ -18,6 +18,8 @@
 
 // The sums beside the count. pairs/policies/payload.h says what a pair adds to each.
 enum { WEIGHT, SQUARE, OFFSET, WEIGHTED_OFFSET, TERMS };
+// What a point may carry beside its place and weight, in the order in which it does.
+enum { BITS, ATTRIBUTES };
 enum { ROWS_TOTAL, ROWS_BY_LABEL, ROWS_BY_REGION };
 // Whether a tile's block `a` has the first point of its pairs, the second, or each in turn; or
 // whether the block with the lower label has.
@@ -44,7 +46,7 @@ typedef struct {
 
 typedef struct {
   i64 points, leaves, blocks, sets;  // `points` includes a leaf of padding
-  i32 weighted, bit_words;
+  i32 weighted, attribute_words;
 } Sizes;
 
 // A shard of an index.
@@ -52,18 +54,18 @@ typedef struct {
   Sizes sizes;
   GLOBAL const double *xyz;  // [axis][point]
   GLOBAL const double *weights;
-  GLOBAL const u64 *bits;       // [point][word], of bitwise weights
-  GLOBAL const double *leaves;  // [low x, y, z, high x, y, z, and a block's two sums][leaf]
+  GLOBAL const u64 *attributes;  // [point][word]
+  GLOBAL const double *leaves;   // [low x, y, z, high x, y, z, and a block's two sums][leaf]
   GLOBAL const Block *blocks;
   GLOBAL const Box *boxes;  // of each set
 } Points;
 
 // As a kernel's parameters, since OpenCL takes no pointer inside a struct.
-#define POINTS_PARAMETERS(p)                                                                    \
-  Sizes p##sizes, GLOBAL const double *p##xyz, GLOBAL const double *p##weights,                 \
-      GLOBAL const u64 *p##bits, GLOBAL const double *p##leaves, GLOBAL const Block *p##blocks, \
-      GLOBAL const Box *p##boxes
-#define POINTS_FROM(p) {p##sizes, p##xyz, p##weights, p##bits, p##leaves, p##blocks, p##boxes}
+#define POINTS_PARAMETERS(p)                                                    \
+  Sizes p##sizes, GLOBAL const double *p##xyz, GLOBAL const double *p##weights, \
+      GLOBAL const u64 *p##attributes, GLOBAL const double *p##leaves,          \
+      GLOBAL const Block *p##blocks, GLOBAL const Box *p##boxes
+#define POINTS_FROM(p) {p##sizes, p##xyz, p##weights, p##attributes, p##leaves, p##blocks, p##boxes}
 
 // The tiles that pair block `a` with consecutive blocks, up to the next strip's first tile.
 typedef struct {
@@ -112,6 +114,7 @@ typedef struct {
   i64 cells;  // in all rows
   i64 strip_count;
   i32 rows, sight, cylinder, one_shard, lowest_exponent, u16;
+  i32 attribute_starts[ATTRIBUTES];                      // among a point's words
   i32 bin_places, bit_factors, angle_table, angle_rows;  // where these start among the tables
 } Settings;
 
@@ -149,7 +152,7 @@ typedef struct {
 typedef struct {
   GLOBAL const char *xyz, *weights;
   GLOBAL const i32 *labels;
-  GLOBAL const u64 *bits;
+  GLOBAL const u64 *attributes;
   GLOBAL const i32 *classes;  // of weights, by their binary exponent + EXPONENT_BIAS
   i64 rows, row_stride, axis_stride, weight_stride, class_count;
 } Source;

@@ -28,6 +28,10 @@ INLINE double weight_at(const Points *points, i64 index) {
   return points->sizes.weighted ? points->weights[index] : UNIT_WEIGHT;
 }
 
+INLINE GLOBAL const u64 *attributes_at(const Points *points, i64 index) {
+  return points->attributes + index * points->sizes.attribute_words;
+}
+
 // A weight itself, or its square as another whole number of at most WEIGHT_BITS bits.
 INLINE double raised(double weight, int term) {
   return term == WEIGHT ? weight : (weight * weight * (0.5 / UNIT_WEIGHT) + 0x1p52) - 0x1p52;

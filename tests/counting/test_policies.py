@@ -87,7 +87,8 @@ def drawn(form, seed):
         xyz[0] *= rng.choice([1, 1e12])  # a stray point
         bits = rng.integers(2**64, size=(size, 2), dtype=np.uint64) if has("bits") else None
         labels = rng.integers(3, size=size, dtype=np.int32)
-        return PointSet(xyz, weights(rng, size) if has("weights") else None, labels, 3, bits)
+        plain = PointSet(xyz, weights(rng, size) if has("weights") else None, labels, 3)
+        return plain.with_attributes(bits=bits)
 
     sets = [points(rng.integers(1, 700)), points(rng.integers(1, 400))]
     count = rng.choice([1, 6, 24]) if has("few") else 24 if has("mu") or has("pi") else 144
@@ -173,6 +174,20 @@ def test_a_new_channel_needs_only_its_name_and_its_term(device, monkeypatch):
             on_pool(count, device)
     else:
         np.testing.assert_allclose(on_pool(count, device), expected, atol=1e-3)
+
+
+def test_attributes_are_carried_beside_a_set_with_none(device):
+    if device == "fpga":
+        pytest.skip("the designs decline bitwise weights")
+    query = drawn("equal mu survey weights square bits angles", 0)
+    with_bits, bare = query.index.sets[0], PointSet(query.index.sets[0].positions[:99] / 2)
+    query = replace(query, products=[Product(0), Product(0, 1)], rows=RowRule.TOTAL, other=None)
+    zeros = bare.with_attributes(bits=np.zeros((99, 2)))
+    assert zeros.with_attributes(bits=None).attributes is None
+    given, meant = (replace(query, index=Index([with_bits, last])) for last in (bare, zeros))
+    assert_agrees(on_pool(lambda pool: pool.count(given), device), meant, *answers(meant))
+    with pytest.raises(ValueError, match="no attribute is called 'new'"):
+        bare.with_attributes(new=np.zeros(99))
 
 
 @pytest.mark.mpi(min_size=2)

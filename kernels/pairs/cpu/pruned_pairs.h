@@ -89,19 +89,19 @@ INLINE void add_bitwise_terms(Meeting *meeting, Form form, i64 start, const u32 
   } __attribute__((aligned(32))) held[LANES], met[BATCH];
   for (int k = 0; k < LANES; k++) {  // the arrays are padded for a short leaf
     held[k].weight = weight_at(&query.a, start + k) * PRODUCT_SCALE;
-    memcpy(held[k].bits, query.a.bits + (start + k) * form.bit_words, 8 * form.bit_words);
+    memcpy(held[k].bits, attributes_at(&query.a, start + k), 8 * form.bit_words);
   }
   for (int k = 0; k <= (int)(packed[count - 1] % BATCH_PLACES / LANES); k++) {
     const i64 j = partners->base + partners->rows[near[k] & 0xffff];
     met[k].weight = weight_at(&query.b, j);
-    memcpy(met[k].bits, query.b.bits + j * form.bit_words, 8 * form.bit_words);
+    memcpy(met[k].bits, attributes_at(&query.b, j), 8 * form.bit_words);
   }
   for (int k = 0; k < count; k++) {
     const u64 i = packed[k] % LANES, j = packed[k] % BATCH_PLACES / LANES;
     u64 shared = count_bits64(held[i].bits[0] & met[j].bits[0]);
     if (form.bit_words == 2) shared += count_bits64(held[i].bits[1] & met[j].bits[1]);
     const double product = held[i].weight * met[j].weight * factors[shared];
-    add_to_words(&cells, form, packed[k] >> PLACE_BITS, terms_of(&query, form, product, 0, 0));
+    add_to_words(&cells, form, packed[k] >> PLACE_BITS, terms_of_weight(&query, form, product));
   }
 }
 
@@ -145,7 +145,7 @@ static void add_aligned(Meeting *meeting, i64 start, const u32 *near, const u32 
   for (int k = 0; k < count; k++) {
     if (cosines[k] > query.settings.cut_cosine) continue;
     meeting->inside++;
-    const Terms terms = terms_of(&query, form, products[k], 0, 0);
+    const Terms terms = terms_of_weight(&query, form, products[k]);
     if (cells.adder == COUNTS) cells.counts[packed[k] >> PLACE_BITS]++;
     else if (cells.adder == ANY_TERMS) add_to_words(&cells, form, packed[k] >> PLACE_BITS, terms);
     else add_terms(&cells, form, packed[k] >> PLACE_BITS, terms);

@@ -5,15 +5,22 @@
 
 #define SAMPLES 32  // tell a range's longest side
 
-// The arrays are contiguous, and `given` has a bit for the weights and one for the labels.
-#define SET_PARAMETERS                                                                         \
-  GLOBAL const char *xyz, GLOBAL const char *weights, GLOBAL const i32 *labels,                \
-      GLOBAL const u64 *bits, GLOBAL const i32 *classes, i64 rows, i64 class_count, int given, \
-      int row_bits, GLOBAL u64 *keys
-#define DECLARE_SOURCE                                                                            \
-  const Source source = {                                                                         \
-      xyz,        given & 1 ? weights : 0, given & 2 ? labels : 0, bits, classes, rows, 24, 8, 8, \
-      class_count}
+// The arrays are contiguous, and `given` has a bit each for weights, labels and attributes.
+#define SET_PARAMETERS                                                                    \
+  GLOBAL const char *xyz, GLOBAL const char *weights, GLOBAL const i32 *labels,           \
+      GLOBAL const u64 *attributes, GLOBAL const i32 *classes, i64 rows, i64 class_count, \
+      int given, int row_bits, GLOBAL u64 *keys
+#define DECLARE_SOURCE                               \
+  const Source source = {xyz,                        \
+                         given & 1 ? weights : 0,    \
+                         given & 2 ? labels : 0,     \
+                         given & 4 ? attributes : 0, \
+                         classes,                    \
+                         rows,                       \
+                         24,                         \
+                         8,                          \
+                         8,                          \
+                         class_count}
 #define ROW_OF(key) (i64)((key) & (((u64)1 << row_bits) - 1))
 
 KERNEL(GROUP_SIZE, 1) key_by_group(SET_PARAMETERS) {

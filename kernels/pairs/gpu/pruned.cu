@@ -54,7 +54,7 @@ INLINE void hold_leaf(const Query *query, Thread *own, int index, int image, Bou
     held->error = one.error, held->aligned = one.aligned;
     own->weights[r] = weight_at(&query->a, point) * PRODUCT_SCALE;
     for (int word = 0; word < HELD_WORDS; word++)
-      own->bits[r][word] = query->a.bits[point * HELD_WORDS + word];
+      own->bits[r][word] = attributes_at(&query->a, point)[word];
   }
   const Point low = {{bounds.low[0], bounds.low[1], bounds.low[2]}},
               high = {{bounds.high[0], bounds.high[1], bounds.high[2]}};
@@ -92,9 +92,9 @@ INLINE int meet(const Query *query, const Thread *own, const Frame *frame, float
       const i64 j = own->meeting->start_b + float_bits(partner.w);
       int shared = 0;
       for (int word = 0; word < HELD_WORDS; word++)
-        shared += count_bits64(own->bits[r][word] & query->b.bits[j * HELD_WORDS + word]);
+        shared += count_bits64(own->bits[r][word] & attributes_at(&query->b, j)[word]);
       const double factor = query->tables[query->settings.bit_factors + shared];
-      pairs[r].terms = terms_of(query, form, own->weights[r] * weight * factor, 0, 0);
+      pairs[r].terms = terms_of_weight(query, form, own->weights[r] * weight * factor);
     } else if (needs_points(form) && pairs[r].wanted)
       pairs[r].terms =
           terms_in_cell(query, form, *own->tile, own->meeting->start_a + r * TEAM + THREAD % TEAM,

@@ -37,7 +37,7 @@ void place_rows(const void *keys, i64 key_bytes, i64 shift, i64 start, i64 stop,
 // Copies rows into contiguous columns, with labels that tell the domain too, among a shard's
 // `each`.
 void pack_points(const Source *source, const uint16_t *domains, i64 each, i64 label_count,
-                 i64 bit_words, const u32 *rows, i64 start, i64 stop, const Source *packed) {
+                 i64 words, const u32 *rows, i64 start, i64 stop, const Source *packed) {
   for (i64 place = start; place < stop; place++) {
     const i64 row = rows[place], ahead = rows[MIN(place + 16, stop - 1)];
     __builtin_prefetch(source->xyz + ahead * source->row_stride);
@@ -47,8 +47,8 @@ void pack_points(const Source *source, const uint16_t *domains, i64 each, i64 la
     for (int axis = 0; axis < 3; axis++)
       memcpy((double *)packed->xyz + 3 * place + axis, xyz + axis * source->axis_stride, 8);
     if (source->weights) ((double *)packed->weights)[place] = given_weight(source, row);
-    for (i64 word = 0; word < bit_words; word++)
-      ((u64 *)packed->bits)[place * bit_words + word] = source->bits[row * bit_words + word];
+    for (i64 word = 0; word < words; word++)
+      ((u64 *)packed->attributes)[place * words + word] = source->attributes[row * words + word];
     ((i32 *)packed->labels)[place] = (i32)((domains[row] & (each - 1)) * label_count +
                                            (source->labels ? source->labels[row] : 0));
   }

@@ -85,8 +85,9 @@ INLINE void fill_point(const Points *points, const Source *source, GLOBAL const 
     const double weight = given_weight(source, row) * scaling.first * scaling.second;
     ((GLOBAL double *)points->weights)[place] = (weight + 0x1.8p52) - 0x1.8p52;
   }
-  for (int words = points->sizes.bit_words, word = 0; word < words; word++)
-    ((GLOBAL u64 *)points->bits)[place * words + word] = source->bits[row * words + word];
+  for (int words = points->sizes.attribute_words, word = 0; word < words; word++)
+    ((GLOBAL u64 *)points->attributes)[place * words + word] =
+        source->attributes ? source->attributes[row * words + word] : 0;
 }
 
 INLINE void measure_leaf(const Points *points, GLOBAL const Block *block, int index) {

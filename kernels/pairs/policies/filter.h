@@ -240,14 +240,16 @@ INLINE Guess guess_cell(const Query *query, Form form, const Frame *frame, Windo
 // The terms of a pair that the filter is sure of.
 INLINE Terms terms_in_cell(const Query *query, Form form, Tile tile, i64 i, i64 j, Point shift,
                            int cell) {
-  Squares squares = {0, 0};
-  if (form.terms >> (SQUARE + 1)) {
+  const bool swapped = tile.order == A_SECOND;
+  Pair pair =
+      pair_of(query, swapped, i, j, swapped ? difference(shift, no_shift(), no_shift()) : shift);
+  if (form.terms >> (SQUARE + 1)) {  // apart from the pair's ends, which most terms never load
     Point first = point_at(&query->a, i), second = point_at(&query->b, j);
-    if (form.surveyed && tile.order == A_SECOND) first = second, second = point_at(&query->a, i);
-    squares = squares_of(query, form, first, second, shift);
+    if (form.surveyed && swapped) first = second, second = point_at(&query->a, i);
+    pair.square = squares_of(query, form, first, second, shift).first;
   }
-  return terms_of(query, form, product_of(query, form, i, j), cell / second_bins(query, form),
-                  squares.first);
+  pair.product = product_of(query, form, i, j), pair.bin = cell / second_bins(query, form);
+  return terms_of(query, form, pair);
 }
 
 // Settles points i of a and j of b by the definition. Returns their cell within the window, for the
@@ -261,8 +263,9 @@ INLINE int recheck(const Query *query, Form form, Tile tile, int image, Window w
   if (form.angles && cosine > query->settings.cut_cosine) return -1;
 
   const bool swapped = tile.order == A_SECOND;
-  const Point shift = tile_shift(query, tile, swapped ? 2 * NO_IMAGE - image : image);
-  Squares squares = squares_of(query, form, swapped ? b : a, swapped ? a : b, shift);
+  Pair pair = pair_of(query, swapped, i, j,
+                      tile_shift(query, tile, swapped ? 2 * NO_IMAGE - image : image));
+  Squares squares = squares_of(query, form, pair.first.at, pair.second.at, pair.shift);
   const int cell = cell_of(query, form, squares);
   int mirror = -1;
   if (is_mirrored(query, tile.target))
@@ -271,7 +274,9 @@ INLINE int recheck(const Query *query, Form form, Tile tile, int image, Window w
   if (MAX(cell, mirror) < 0 || (u32)(bin - window.first) >= (u32)window.bins) return -1;
 
   const double angular = form.angles ? angular_weight(query, cosine) : 1;
-  *terms = terms_of(query, form, product_of(query, form, i, j) * angular, bin, squares.first);
+  pair.product = product_of(query, form, i, j) * angular, pair.square = squares.first,
+  pair.bin = bin;
+  *terms = terms_of(query, form, pair);
   if (!is_mirrored(query, tile.target) || (cell >= 0 && mirror == mirrored_cell(query, cell)))
     return cell - window.first * second_bins(query, form);
   ROLLED for (int side = 0; side < 2; side++) if ((side ? mirror : cell) >= 0)

@@ -45,11 +45,11 @@ INLINE double angular_weight(const Query *query, double cosine) {
   return cosines[rows + row] + cosines[2 * rows + row] * (cosine - cosines[row]);
 }
 
+// A point's bits come first among its attributes.
 INLINE double bitwise_weight(const Query *query, Form form, i64 i, i64 j) {
   int shared = 0;
   for (int word = 0; word < form.bit_words; word++)
-    shared += count_bits64(query->a.bits[i * form.bit_words + word] &
-                           query->b.bits[j * form.bit_words + word]);
+    shared += count_bits64(attributes_at(&query->a, i)[word] & attributes_at(&query->b, j)[word]);
   return query->tables[query->settings.bit_factors + shared];
 }
 
@@ -59,18 +59,54 @@ INLINE double product_of(const Query *query, Form form, i64 i, i64 j) {
   return form.bit_words ? product * bitwise_weight(query, form, i, j) : product;
 }
 
-// Of a pair with this product of all its weights, in `bin` of the first axis, whose value there is
-// the root of `square`.
-INLINE Terms terms_of(const Query *query, Form form, double product, int bin, double square) {
-  GLOBAL const double *place = query->tables + query->settings.bin_places + 2 * bin;
-  const bool placed = has_term(form, OFFSET) || has_term(form, WEIGHTED_OFFSET);
-  const double offset = placed ? (sqrt(square) - place[0]) * place[1] : 0;  // from the centre
-  const double within = offset > -0.5 ? MIN(offset, 0.5) : -0.5;
-
+// Those that need only the product of all a pair's weights.
+INLINE Terms terms_of_weight(const Query *query, Form form, double product) {
   Terms terms = {{0}};
   if (has_term(form, WEIGHT)) terms.of[WEIGHT] = nearest_whole(product);
   if (has_term(form, SQUARE)) terms.of[SQUARE] = nearest_whole(square_term(query, product));
+  return terms;
+}
+
+// One of a pair's two points.
+typedef struct {
+  Point at;
+  GLOBAL const u64 *attributes;
+  int words;
+} End;
+
+typedef struct {
+  End first, second;
+  Point shift;     // difference(first.at, second.at, shift) leads from the first to the second
+  double product;  // of all its weights, in at most PRODUCT_BITS bits
+  double square;   // of its value on the first axis
+  int bin;         // of that axis
+} Pair;
+
+// Of points i of a and j of b. If `swapped`, j is its first.
+INLINE Pair pair_of(const Query *query, bool swapped, i64 i, i64 j, Point shift) {
+  const End a = {point_at(&query->a, i), attributes_at(&query->a, i),
+                 query->a.sizes.attribute_words},
+            b = {point_at(&query->b, j), attributes_at(&query->b, j),
+                 query->b.sizes.attribute_words};
+  const Pair pair = {swapped ? b : a, swapped ? a : b, shift, 0, 0, 0};
+  return pair;
+}
+
+// Number k, from 0, of one of a point's attributes. It lies within ±1, and is 0 in a set with none.
+INLINE double attribute(const Query *query, End end, int which, int k) {
+  const int word = query->settings.attribute_starts[which] + k;
+  return word < end.words ? ((GLOBAL const double *)end.attributes)[word] : 0;
+}
+
+INLINE Terms terms_of(const Query *query, Form form, Pair pair) {
+  GLOBAL const double *place = query->tables + query->settings.bin_places + 2 * pair.bin;
+  const bool placed = has_term(form, OFFSET) || has_term(form, WEIGHTED_OFFSET);
+  const double offset = placed ? (sqrt(pair.square) - place[0]) * place[1] : 0;  // from the centre
+  const double within = offset > -0.5 ? MIN(offset, 0.5) : -0.5;
+
+  Terms terms = terms_of_weight(query, form, pair.product);
   if (has_term(form, OFFSET)) terms.of[OFFSET] = nearest_whole(within * (1 << FRACTION_BITS));
-  if (has_term(form, WEIGHTED_OFFSET)) terms.of[WEIGHTED_OFFSET] = nearest_whole(within * product);
+  if (has_term(form, WEIGHTED_OFFSET))
+    terms.of[WEIGHTED_OFFSET] = nearest_whole(within * pair.product);
   return terms;
 }
