@@ -100,7 +100,7 @@ def _ending(error: BaseException) -> tuple[int, str]:
         return error.exit_status, str(error)
     if isinstance(error, DistpairsError):
         return error.exit_status, f"error: {error}"
-    return 1, f"error: out of memory. {error}"
+    return 1, " ".join([f"error: out of memory. {error}", *getattr(error, "__notes__", [])])
 
 
 def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:

@@ -67,8 +67,8 @@ class Loaded:
 def load(options: CorrelationOptions, context: Context) -> Loaded:
     """Reads and checks the catalogues, gives them regions, and cuts them into slices and sets."""
     team, phase, checkpoint = context.team, context.record.phase, context.checkpoint
-    is_version_1 = team.world.of_rank_0(lambda: bool(checkpoint and checkpoint.began_in_version_1))
-    sines = _library_sines if is_version_1 else sin_cos
+    derived = team.world.of_rank_0(lambda: checkpoint.derived if checkpoint else {})
+    sines = _library_sines if "library_sines" in derived else sin_cos
     measurement, separations, coordinates, corrections = team.world.of_rank_0(
         lambda: _stated(options, sines)
     )
@@ -81,10 +81,13 @@ def load(options: CorrelationOptions, context: Context) -> Loaded:
         catalogues = _catalogues(options, coordinates, separations, team)
     with phase("regions"):
         seen = regions.directions if coordinates.frame == "survey" else np.asarray
+        centres = derived.get("centres") if centres is None else centres
         if (count := options.jackknife) and centres is None:
             sample = seen(_region_sample(catalogues, options, separations.box, team))
-            rounds = [0] * is_version_1
+            rounds = [int(derived["mending_rounds"])] if "mending_rounds" in derived else []
             centres = team.world.of_rank_0(lambda: regions.k_means(sample, count, team, *rounds))
+            if checkpoint and team.world.rank == 0:
+                checkpoint.derived["centres"] = centres
         datasets = _with_regions(catalogues, options, centres, seen, team)
     with phase("prepare"):
         found: dict[str, Any] = reuse.rr_hashes(catalogues, measurement, separations, options, team)
@@ -98,6 +101,10 @@ def load(options: CorrelationOptions, context: Context) -> Loaded:
         del data
         tracers = tracer_pairs(catalogues, options, team)
         terms = Terms(tracers, separations, corrections, options, team)
+    if checkpoint and team.world.rank == 0:
+        terms.group_as(checkpoint.stored_tables(), all_in_one="one_query" in derived)
+        if "one_query" in derived and options.mean_separation:
+            context.say(f"{checkpoint.path} lacks mean separations: DD is counted again for them")
     measurement = measurement.with_settings(**found, random_sets=len(tracers[0][0].randoms))
     checks.check_terms(terms.normalisations, tracers, measurement, datasets.get("jackknife/labels"))
     points = np.array([first.data.size for first, _ in tracers[: options.slice_count]])

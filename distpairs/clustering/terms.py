@@ -153,6 +153,7 @@ class Terms:
         self._factors: dict[int, PairWeights | None] = {}
         self._tallies: dict[tuple[object, ...], _Tally] = {}
         self._parts: dict[str, list[list[_Tally]]] = {}  # by term: [slice][run of bins]
+        self.group_as([], all_in_one=False)
         with_rd = self._ordered or any(a.data is not b.data for a, b in tracers)
         for index, (first, second) in enumerate(tracers):
             for term, pairs in pairings(first, second, with_rd):
@@ -169,27 +170,33 @@ class Terms:
         pairings = (pairing for tally in self._tallies.values() for pairing in tally.pairings)
         return [*{id(points): points for pairing in pairings for points in pairing}.values()]
 
+    def group_as(self, groups: Sequence[Sequence[str]], all_in_one: bool) -> None:
+        """As a checkpoint has the tables. If all are in one, any means are counted after it."""
+        self._groups = {name: number for number, names in enumerate(groups) for name in names}
+        self._all_in_one = all_in_one
+
     def queries(self, without: Container[str] = ()) -> list[Query]:
         tallies = self._counted(without)
         cells = math.prod(self._query(tallies[:1]).cell_shape) * 3 * self._regions
         groups: dict[object, list[_Tally]] = {}
         for tally in tallies:
-            shares = cells * len(tallies) <= MOST_SHARED_CELLS
-            groups.setdefault(tally.binning if shares else tally, []).append(tally)
-        return [self._query(group) for group in groups.values()]
+            alone = None if cells * len(tallies) <= MOST_SHARED_CELLS else tally
+            groups.setdefault((tally.binning, self._groups.get(tally.name, alone)), []).append(
+                tally
+            )
+        queries = [self._query(group) for group in groups.values()]
+        if self._all_in_one and queries[1:] and not any(query.pair_weights for query in queries):
+            whole = self._query(tallies, _Binning(self.separations.bins))
+            return [whole, *(query for query in queries if set(query.also) - {"square"})]
+        return queries
 
     def count(
         self, coordinator: Coordinator, without: Container[str] = ()
     ) -> tuple[dict[str, PairSums], np.ndarray | None]:
         """The sums of each term, and the data pairs' mean separations if they are wanted."""
-        steps = [(query, True) for query in self.queries(without)]
-        if steps[1:] and coordinator.resumes_version_1:
-            whole = self._query(self._counted(without), _Binning(self.separations.bins))
-            with_means = [(q, False) for q, _ in steps if set(q.also) - {"square"}]
-            steps = [(whole, True), *with_means]
         counted: dict[str, Totals] = {}
-        for query, resumable in steps:
-            for name, table in coordinator.count(query, resumable).items():
+        for query in self.queries(without):
+            for name, table in coordinator.count(query).items():
                 counted[name] = table | {"count": table["count"].copy()}  # to free the other words
         sums = {term: self._sums(term, counted) for term in self._parts if term not in without}
         if not self._options.mean_separation:

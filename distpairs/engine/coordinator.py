@@ -18,7 +18,7 @@ from distpairs.base.errors import (
 from distpairs.base.host import require_memory, thread_limit, usable_cores
 from distpairs.base.threads import Threads
 from distpairs.engine import distribution, messages
-from distpairs.engine.checkpoint import Checkpoint
+from distpairs.engine.checkpoint import Arrays, Checkpoint
 from distpairs.engine.dealing import Dealer
 from distpairs.engine.frames import Framed, Frames, FrameSums
 from distpairs.engine.ledger import Ledger, Plan, Saved
@@ -81,12 +81,15 @@ class Coordinator:
 
     def count_frames(self, frames: Frames, resumable: bool = True) -> FrameSums:
         """Every rank reads, sorts and counts whole frames, unless they are few and large."""
-        work = Framed(frames, self._sorter)
-        if not work.is_dealt_whole:
+        checkpoint, tables = self._checkpoint if resumable else None, frames.query.table_shapes
+        stored = checkpoint.stored(tables) if checkpoint and checkpoint.is_this_jobs else {}
+        work = Framed(replace(frames, query=_as_begun(frames.query, stored)), self._sorter)
+        if not ("tallies" in stored if stored else work.is_dealt_whole):
             return work.one_by_one(lambda query: self._sums_of(query, resumable).values())
         self._require_memory(work.kernel, 0, frames.blocks)
-        checkpoint = self._checkpoint if resumable else None
-        saved = checkpoint.resume(frames.identity, work.empty_sums()) if checkpoint else None
+        saved = checkpoint and checkpoint.resume(
+            tables, work.kernel.family, frames.digest, work.empty_sums()
+        )
         everything = UnitSet([range(len(frames.source))])
         ledger = Ledger(work, *(saved[:2] if saved else (work.empty_sums(), everything)))
         if ledger.missing:
@@ -98,13 +101,6 @@ class Coordinator:
             checkpoint.finish(ledger.sums)
         return work.result(ledger.sums)
 
-    @property
-    def resumes_version_1(self) -> bool:
-        return self._checkpoint is not None and self._checkpoint.began_in_version_1
-
-    def would_resume(self, query: Query) -> bool:
-        return self._checkpoint is not None and self._checkpoint.goes_on_with(as_counted(query))
-
     def hold(self, index: Index) -> None:
         """Sort an index now, and keep it on the ranks and their devices until the pool closes."""
         if self._distributor.suits([index]):
@@ -112,16 +108,22 @@ class Coordinator:
         self._gathered[index] = self._whole(index)
         return self._replicator.hold(self._gathered[index])
 
-    def saved(self, error: Interrupted | DeviceError) -> DistpairsError:
+    def saved(self, error: Exception) -> Exception:
         """Save what the job has counted. Returns the error that ends it, which says how far."""
         checkpoint, dealer = self._checkpoint, self._unfinished
         ledger = dealer.ledger if dealer else None
         self._unfinished = None
         if checkpoint is None:
             return error
-        if kept := checkpoint.save_now(ledger, dealer.done if dealer else 0.0):
+        refused = isinstance(error, InputError)
+        if ledger and not isinstance(error, Interrupted | DeviceError):  # it may be half added
+            return error
+        if kept := checkpoint.save_now(ledger, dealer.done if dealer else 0.0, refused):
             where = f"{checkpoint.path} keeps {kept}"
-            return type(error)(f"{error}; {where}, and the same command resumes")
+            where += "" if refused else ", and the same command resumes"
+            if isinstance(error, DistpairsError):
+                return type(error)(f"{error}; {where}")
+            error.add_note(where)
         if isinstance(error, Interrupted) and (ledger or "count" in self.record.phases):
             return Unsaved("stopped by a signal, and what was counted is not saved")
         return error
@@ -132,7 +134,8 @@ class Coordinator:
         plan, saved = self._plan(query, checkpoint), None
         self._require_memory(plan.kernel, plan.node_bytes)
         if checkpoint:
-            saved = checkpoint.resume(plan.identify, plan.kernel.empty_sums(), plan.version_1)
+            empty = plan.kernel.empty_sums()
+            saved = checkpoint.resume(query.table_shapes, plan.kernel.family, plan.digest, empty)
         if saved and not saved.missing:
             sums = saved.sums
         elif not query.pair_count:
@@ -147,16 +150,18 @@ class Coordinator:
     def _plan(self, query: Query, checkpoint: Checkpoint | None) -> Plan:
         """A count that was begun goes on in the way that it was."""
         query = _with_indexes(query, lambda index: self._gathered.get(index, index))
-        if checkpoint and (layout := checkpoint.unfinished_layout()):
-            has_owners = "depth" in layout
-        else:
-            has_owners = self._distributor.suits(query.indexes)
-            has_owners &= not (checkpoint and checkpoint.began_in_version_1)
+
+        def whole() -> Query:
+            return as_counted(_with_indexes(query, self._whole))
+
+        stored = checkpoint.stored(query.table_shapes, whole) if checkpoint else {}
+        query, is_begun = _as_begun(query, stored), len(stored.get("missing", ()))
+        has_owners = "depth" in stored if is_begun else self._distributor.suits(query.indexes)
         if query.precision == "u16":  # its grid starts at the least of all coordinates
             query = _with_indexes(query, self._whole)
         if has_owners:
-            return self._distributor.plan(as_counted(query), with_identity=bool(checkpoint))
-        return self._replicator.plan(as_counted(_with_indexes(query, self._whole)))
+            return self._distributor.plan(as_counted(query), with_digest=bool(checkpoint))
+        return self._replicator.plan(whole())
 
     def _whole(self, index: Index) -> Index:
         return self.roster.together(distribution.gather, index) if index.scattered else index
@@ -220,6 +225,10 @@ class Coordinator:
         self._unfinished = dealer if checkpoint else None
         dealer.complete()
         self._unfinished = None
+
+
+def _as_begun(query: Query, stored: Arrays) -> Query:
+    return replace(query, family=stored["family"].item()) if "family" in stored else query
 
 
 def _with_indexes(query: Query, change: Callable[[Index], Index]) -> Query:

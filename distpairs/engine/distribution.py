@@ -17,7 +17,7 @@ from distpairs.backends import gpu_index
 from distpairs.backends.device import Device
 from distpairs.base.kernels import call
 from distpairs.base.threads import Threads
-from distpairs.engine.checkpoint import digest_of
+from distpairs.engine.digests import points_digest
 from distpairs.engine.store import Address
 from distpairs.engine.worker import Worker
 from distpairs.mpi.team import Team
@@ -83,7 +83,7 @@ def survey(worker: Worker, team: Team, index: Index, with_digests: bool) -> Outl
         sets.append(points.mapped(partial(team.rows_at, rows=sample_of(points.size)), points.size))
         counts = None if points.weights is None else team.world.meet(sorter.count_exponents(points))
         classes.append(counts and classes_of(np.sum(counts, axis=0)))
-    digests = [digest_of(points, team) for points in index.sets if with_digests]
+    digests = [points_digest(points, team) for points in index.sets if with_digests]
     return Outline(replace(index, sets=sets), classes, digests)
 
 

@@ -21,7 +21,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.threads import Threads
-from distpairs.engine.checkpoint import identity
+from distpairs.engine.digests import query_digest
 from distpairs.engine.units import Costs
 from distpairs.engine.work import Counter, Opener, Site, Work
 from distpairs.pairs.box import volume
@@ -81,7 +81,7 @@ class Listed(FrameSource):
         return nullcontext(lambda frame: self.queries[frame].index)
 
     def digest(self) -> str:
-        return hashlib.sha256("".join(map(identity, self.queries)).encode()).hexdigest()
+        return hashlib.sha256("".join(map(query_digest, self.queries)).encode()).hexdigest()
 
 
 class Excluded(ABC):
@@ -133,9 +133,9 @@ class Frames:
         except InputError as error:  # the box has shrunk
             raise InputError(f"{self.source.name(frame)}: {error}") from None
 
-    def identity(self) -> str:
+    def digest(self) -> str:
         excluded = self.excluded.digest() if self.excluded else ""
-        words = identity(self.query), self.source.digest(), excluded, str(self.bounds)
+        words = query_digest(self.query), self.source.digest(), excluded, str(self.bounds)
         return hashlib.sha256(" ".join(words).encode()).hexdigest()
 
 

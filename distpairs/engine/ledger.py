@@ -115,13 +115,5 @@ class Plan(NamedTuple):
 
     kernel: PairKernel
     node_bytes: int  # that the sorted points take on each
-    identify: Callable[[], str]
+    digest: Callable[[], str]
     begin: Callable[[Saved | None], Ledger]  # sorts them, afresh or as they were
-    version_1: "Version1 | None" = None
-
-
-class Version1(NamedTuple):
-    """How a checkpoint of that format names a query, and what makes today's arrays of its own."""
-
-    identify: Callable[[], str]
-    migrate: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]

@@ -1,20 +1,48 @@
-"""Turns a query of a version 1 checkpoint into the arrays of today's format.
+"""Checkpoints of earlier formats become today's as they are read.
 
-Its blocks mixed all sizes of weights, and it numbered every pair of blocks. So each block is split
-by class of weight, and the missing tiles become strips of those pieces. Its sums are float64, so
-such a resume meets the bound on weighted sums, but not their bits.
+Format 2 has no key, and names neither tables nor kernels' families. Its digests are today's.
+
+Format 1 has a digest of its own. Its blocks mixed all sizes of weights, and it numbered every pair
+of blocks. So each block is split by class of weight, and the missing tiles become strips of those
+pieces. Its sums are float64, so such a resume meets the bound on weighted sums, but not their bits.
 """
 
 import hashlib
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from distpairs.engine.digests import query_digest
 from distpairs.pairs.query import Query
-from distpairs.pairs.sorting import BlockPlan
+from distpairs.pairs.sorting import BlockPlan, Sorter
 from distpairs.pairs.tiles import STRIP, numbered
 
+Arrays = dict[str, np.ndarray]
+Count = tuple[str, Arrays]
 
-def identity_in_version_1(query: Query) -> str:
+# Format 1 stored no points and no centres, so its job must make them as that release did.
+DERIVED_IN_FORMAT_1 = {"library_sines": True, "mending_rounds": 0, "one_query": True}
+
+
+def upgraded(stored: Mapping[str, np.ndarray], counts: list[Count]) -> tuple[list[Count], Arrays]:
+    """The counts, and what was derived. A count of format 1 then waits for its query."""
+    is_format_1 = stored["version"] == 1
+    for _, old in counts if is_format_1 else ():
+        old["format"] = np.array(1)
+        if len(old["missing"]):  # of the tiles, since it kept no costs
+            old["done"] = 1 - np.diff(old["missing"]).sum() / old["strip_first_tile"][-1]
+    began_so = is_format_1 or stored["first_version"] == 1
+    return counts, {name: np.array(v) for name, v in DERIVED_IN_FORMAT_1.items() if began_so}
+
+
+def count_upgraded(digest: str, old: Arrays, whole: Callable[[], Query]) -> Count:
+    """It stays as it is, and so matches no digest of today's, unless it is of this very query."""
+    if "format" not in old or digest != _digest_in_format_1(query := whole()):
+        return digest, old
+    return query_digest(query), _from_format_1(old, Sorter().cut(query.index))
+
+
+def _digest_in_format_1(query: Query) -> str:
     """Of a query that it had no words for, this is no checkpoint's."""
     box = None if query.index.box is None else query.index.box.tolist()
     products = [(product.first, product.second, product.table) for product in query.products]
@@ -28,12 +56,7 @@ def identity_in_version_1(query: Query) -> str:
     return "" if query.second_axis or query.pair_weights else digest.hexdigest()
 
 
-def share_done(old: dict[str, np.ndarray]) -> float:
-    """Of the tiles, since that version kept no costs."""
-    return float(1 - np.diff(old["missing"]).sum() / old["strip_first_tile"][-1])
-
-
-def from_version_1(old: dict[str, np.ndarray], cut: BlockPlan) -> dict[str, np.ndarray]:
+def _from_format_1(old: Arrays, cut: BlockPlan) -> Arrays:
     new = {"outside": old["outside"], "sum_count": old["counts"][None]}
     if "weighted" in old:
         new["sum_weight"] = (old["weighted"] + old["weighted_error"])[None]
@@ -53,6 +76,7 @@ def from_version_1(old: dict[str, np.ndarray], cut: BlockPlan) -> dict[str, np.n
     starts = np.flatnonzero(np.diff(blocks, prepend=-1) | np.diff(exponents, prepend=0))
     bounds = np.append(starts, len(moved))
     new |= {
+        "done": old["done"],
         "order": old["order"][moved],
         "block_size": np.diff(bounds),
         "block_set": np.searchsorted(set_starts, starts, side="right") - 1,

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 from distpairs.backends.device import USE_SPAWN, Device
 from distpairs.backends.discovery import bind_device
-from distpairs.base.errors import DeviceError, InputError, Interrupted
+from distpairs.base.errors import InputError
 from distpairs.base.host import thread_limit, usable_cores
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.coordinator import Coordinator
@@ -94,8 +94,10 @@ class Pool:
             try:
                 try:
                     value = work(self._coordinator)
-                except (Interrupted, DeviceError) as error:
-                    raise self._coordinator.saved(error) from None
+                except Exception as error:
+                    if (told := self._coordinator.saved(error)) is error:
+                        raise
+                    raise told from None
             except BaseException as error:
                 self._coordinator.roster.release(portable(error))
                 raise

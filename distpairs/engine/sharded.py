@@ -19,7 +19,7 @@ import numpy as np
 from distpairs.base.errors import InputError
 from distpairs.base.threads import Threads
 from distpairs.engine import distribution
-from distpairs.engine.checkpoint import identity
+from distpairs.engine.digests import query_digest
 from distpairs.engine.distribution import Distributed, Outline
 from distpairs.engine.ledger import Ledger, Plan, Saved
 from distpairs.engine.roster import Roster
@@ -67,8 +67,8 @@ class Distributor:
         outline = self._outlines[index] = self._survey(index, with_digests=False)
         self.held[index] = self._distribute(index, outline, self._room([index]))
 
-    def plan(self, query: Query, with_identity: bool) -> Plan:
-        outlines = [self._survey(index, with_identity) for index in query.indexes]
+    def plan(self, query: Query, with_digest: bool) -> Plan:
+        outlines = [self._survey(index, with_digest) for index in query.indexes]
         outlined = replace(query, index=outlines[0].index, other=query.other and outlines[1].index)
         kernel = PairKernel.of(outlined, outlines[0].exponents, outlines[-1].exponents)
         room = self._room(query.indexes)
@@ -96,7 +96,7 @@ class Distributor:
             return Ledger(work, kernel.empty_sums(), UnitSet([range(len(pairs))]))
 
         node_bytes = _nbytes(query.indexes) // self._roster.nodes
-        return Plan(kernel, node_bytes, partial(identity, outlined, outlines[0].digests), begin)
+        return Plan(kernel, node_bytes, partial(query_digest, outlined, outlines[0].digests), begin)
 
     def _room(self, indexes: list[Index]) -> float:
         """The least that any rank may cache."""

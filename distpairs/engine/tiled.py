@@ -7,9 +7,8 @@ import numpy as np
 
 from distpairs.backends import gpu_index
 from distpairs.engine import messages
-from distpairs.engine.checkpoint import identity
-from distpairs.engine.ledger import Ledger, Plan, Saved, Version1
-from distpairs.engine.migration import from_version_1, identity_in_version_1
+from distpairs.engine.digests import query_digest
+from distpairs.engine.ledger import Ledger, Plan, Saved
 from distpairs.engine.roster import Roster
 from distpairs.engine.units import Costs, UnitSet
 from distpairs.engine.work import Counter, Opener, Site, Work
@@ -65,9 +64,8 @@ class Replicator:
             ends = keys[tiling.a], keys[tiling.b]
             return Ledger(Tiled(query, tiling, self._sorter, ends, sides[0].order), sums, missing)
 
-        old = Version1(partial(identity_in_version_1, query), partial(from_version_1, cut=cuts[0]))
         nbytes = sum(cut.sizes.nbytes for cut in cuts)
-        return Plan(kernel, nbytes, partial(identity, query), begin, old)
+        return Plan(kernel, nbytes, partial(query_digest, query), begin)
 
     def _sort(self, cut: BlockPlan, order: np.ndarray | None = None) -> _Sorted:
         roster, key = self._roster, self._roster.new_key()

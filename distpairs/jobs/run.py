@@ -11,16 +11,19 @@ Any other job has `run(options, context)`, for every rank with its `context.devi
 result on rank 0.
 """
 
+import hashlib
+import json
 import socket
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from distpairs.backends.discovery import bind_device
 from distpairs.base.errors import inherit, noting
-from distpairs.engine.checkpoint import Checkpoint
+from distpairs.engine.checkpoint import PARTLY, Checkpoint
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.io.paths import claiming, require_outputs
@@ -118,6 +121,8 @@ def _on_pool(
     devices = options.devices, options.threads, options.bind, context.world.comm
     with Pool(*devices, context.progress, context.checkpoint, context.stop, options.memory) as pool:
         hashes = input_hashes(options.input_paths(), context.world, pool.threads_together)
+        if context.checkpoint:
+            context.checkpoint.key = cache(partial(_key, options, hashes))
         loaded = loaded_by(job, options, context, pool)
         return pool.run(work, share, getattr(loaded, "sets", ()))
 
@@ -145,6 +150,19 @@ def _on_every_rank(run: Callable[..., Any], options: JobOptions, context: Contex
             for rank in ranks
         ]
     return result
+
+
+def _key(options: PairJobOptions, hashes: InputHashes) -> str:
+    """Of all that was asked. Defaults, the files' names and how the job is run play no part."""
+    running = PairJobOptions.model_fields.keys() - {"precision"}
+    given = options.model_dump(
+        mode="json", exclude=running, exclude_defaults=True, fallback=_summary
+    )
+    digests = hashes.wait()
+    text = json.dumps([given, *digests.values()], sort_keys=True)
+    for path, digest in sorted(digests.items(), reverse=True):
+        text = text.replace(json.dumps(path)[1:-1], digest)
+    return PARTLY * ('"<' in text) + hashlib.sha256(text.encode()).hexdigest()
 
 
 def _summary(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from distpairs.pairs.box import heights
 from distpairs.pairs.channels import COUNT, PRODUCT_BITS, TERMS, Channel, Sums, rows_a_page
 from distpairs.pairs.index import WEIGHT_BITS
 from distpairs.pairs.points import ATTRIBUTES, SHARED
-from distpairs.pairs.query import Query
-
-Family = Literal["coarse", "dense", "pruned"]
+from distpairs.pairs.query import Family, Query
 
 SETTINGS, COARSE_BINS = SHARED.struct("Settings"), SHARED.constant("COARSE_BINS")
 _AXES = {"mu": SHARED.constant("WITH_MU"), "pi": SHARED.constant("WITH_PI")}
@@ -170,15 +168,17 @@ def _family(query: Query, settings: Any, other_frames: bool) -> Family:
     form, terms = settings.form, set(query.terms)
     if form.axes or query.pair_weights or (other_frames and form.periodic):
         return "pruned"
-    few = len(query.bins) <= (COARSE_EQUAL_BINS if form.equal else COARSE_BINS)
     # At half a triclinic box, only a recheck can tell which image is the nearest.
     halves = [heights(box).min() / 2 for box in query.index.boxes if box.ndim == 2]
-    if few and terms <= _OF_WEIGHTS and all(query.longest < h * (1 - 1e-9) for h in halves):
+    coarse = terms <= _OF_WEIGHTS and all(query.longest < h * (1 - 1e-9) for h in halves)
+    dense = form.equal and not form.periodic and terms <= {"offset"}
+    able = {"coarse": coarse and len(query.bins) <= COARSE_BINS, "dense": dense, "pruned": True}
+    if query.family and able[query.family]:
+        return query.family
+    if able["coarse"] and (not form.equal or len(query.bins) <= COARSE_EQUAL_BINS):
         return "coarse"
-    suits = (
-        form.equal and not form.periodic and terms <= {"offset"} and query.pair_count > DENSE_PAIRS
-    )
-    return "dense" if suits and _share_in_bins(query) >= DENSE_SHARE else "pruned"
+    suits = dense and query.pair_count > DENSE_PAIRS and _share_in_bins(query) >= DENSE_SHARE
+    return "dense" if suits else "pruned"
 
 
 def sample_of(size: int) -> np.ndarray:

@@ -17,6 +17,7 @@ from distpairs.pairs.index import Index
 from distpairs.pairs.points import SHARED, PointSet
 
 Precision = Literal["exact", "single", "u16"]  # docs/conventions.md defines them
+Family = Literal["coarse", "dense", "pruned"]
 _PRECISIONS = get_args(Precision)
 
 
@@ -78,6 +79,7 @@ class Query:
     second_axis: SecondAxis | None = None
     pair_weights: PairWeights | None = None
     other: Index | None = None  # in the same box; the products' second sets are then its
+    family: Family | None = None  # of kernel, if it can take the query: that of a count begun
 
     def __post_init__(self) -> None:
         if self.precision not in _PRECISIONS:

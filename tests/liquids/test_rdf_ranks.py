@@ -25,7 +25,7 @@ def test_a_killed_job_resumes_on_three_ranks_to_the_same_bits(monkeypatch):
     expected = rdf(written(water(frames=40), "water.xtc"), devices="cpu", **OPTIONS)
     job = start(1, *RDF, "--devices=cpu", "--checkpoint-every=0.02", LINGERING="1")
     wait_for("*.checkpoint", job)
-    while not checkpoint.read(Path("g.h5.checkpoint"))[-1][0][1]["done"]:
+    while not checkpoint.read(Path("g.h5.checkpoint")).counts[0][1]["done"]:
         time.sleep(0.01)
     send(signal.SIGKILL, [0])
     finish(job, status=-signal.SIGKILL)

@@ -49,7 +49,7 @@ def test_a_job_resumes_on_any_device_with_other_blocks_as_default(path, device, 
     monkeypatch.setattr(index, "SMALLEST_BLOCK", 512)
     query = one_set(cloud(1500), edges)
     assert query.index.block_size == 512
-    *_, [(_, saved)] = checkpoint.read(path)
+    [(_, saved)] = checkpoint.read(path).counts
     assert (saved["block_size"].max(), saved["missing"].tolist()) == (256, [[5, 21]])
     (table,), pairs = count([query], path, device)
     np.testing.assert_array_equal(table["count"], true_counts(query))
@@ -151,7 +151,7 @@ def test_damage_anywhere_is_refused_or_harmless(path):
 def test_a_later_version_is_refused(path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "FORMAT_VERSION", 99)
-        checkpoint.write(path, [], 2)
+        checkpoint.write(path, checkpoint.Contents([], {}))
     with pytest.raises(InputError, match="upgrade"):
         checkpoint.read(path)
 

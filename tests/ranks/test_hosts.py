@@ -59,7 +59,7 @@ def folder(tmp_path, monkeypatch):
 
 def saved_count():
     """Nothing but domains says which tiles a checkpoint of owners has."""
-    ((_, arrays),) = checkpoint.read(Path("out.h5.checkpoint"))[-1]
+    ((_, arrays),) = checkpoint.read(Path("out.h5.checkpoint")).counts
     assert "domain_a" in arrays
     return arrays
 

@@ -109,7 +109,7 @@ def test_a_killed_job_resumes_on_another_number_of_ranks(seed, expected):
 def test_a_signal_to_any_rank_saves_and_exits_with_75(number, ranks, expected):
     job = start(2, *COUNT, *OFTEN, LINGERING="1")
     wait_for("*.checkpoint", job)
-    while not checkpoint.read(Path("out.h5.checkpoint"))[-1][0][1]["sum_count"].any():
+    while not checkpoint.read(Path("out.h5.checkpoint")).counts[0][1]["sum_count"].any():
         time.sleep(0.01)
     send(number, ranks)
     assert finish(job, status=75).count("the same command resumes") == 1

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from distpairs import read_result
+from distpairs import Result, read_result
 from distpairs.base.errors import DistpairsError
 from distpairs.cli import main
 from distpairs.engine import checkpoint
@@ -73,8 +73,10 @@ def test_a_checkpoint_that_is_not_this_jobs_is_refused_and_kept(monkeypatch, cap
         assert "another job" in capsys.readouterr().err
     assert CHECKPOINT.read_bytes() == kept
 
-    _, version, ((identity, arrays),) = checkpoint.read(CHECKPOINT)
-    checkpoint.write(CHECKPOINT, [(identity, arrays | {"chains_version": np.array(2)})], version)
+    ((digest, arrays),) = checkpoint.read(CHECKPOINT).counts
+    checkpoint.write(
+        CHECKPOINT, checkpoint.Contents([(digest, arrays | {"chains_version": np.array(2)})], {})
+    )
     assert main(JOB) == 2
     assert "later distpairs" in capsys.readouterr().err
 
@@ -87,6 +89,19 @@ def test_a_stop_that_saves_nothing_does_not_exit_with_75(monkeypatch, capsys):
     monkeypatch.setattr(checkpoint, "write", full)
     assert stopped(monkeypatch) == 1
     assert "not saved" in capsys.readouterr().err
+
+
+def test_the_moves_are_kept_if_the_result_cannot_be_written(monkeypatch):
+    def full(*_):
+        raise DistpairsError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Result, "write", full)
+        assert main(JOB) == 1
+    with monkeypatch.context() as patch:
+        patch.delattr(Chain, "advance")
+        assert main(JOB) == 0
+    assert_as_unbroken()
 
 
 @pytest.mark.skipif(not MPIEXEC, reason="no mpiexec")

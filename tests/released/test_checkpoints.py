@@ -151,6 +151,16 @@ def test_weights_and_regions_on_the_sky(resume, means):
             )
 
 
+@pytest.mark.parametrize("change", ["--angular-weights up.txt", "--jackknife 6", "--weights z"])
+def test_format_1_is_refused_for_other_options(change, capsys):
+    shutil.copy(CHECKPOINTS / "wtheta.npz", "out.h5.checkpoint")
+    Path("up.txt").write_text("0.01 2\n1 1\n")
+    line = "wtheta sky.csv --randoms sky-randoms.csv --bins lin:0:3:4 --jackknife 5 -o out.h5"
+    flags = change if "--weights" in change else f"--weights w {change}"
+    assert main(f"{line} {flags} --mean-separation --devices cpu".split()) == 2
+    assert "another job" in capsys.readouterr().err
+
+
 def test_mean_distances_of_atoms(resume):
     result = resume("scatter", "scatter atoms.xyz --q 0.05:1:20", 900 * 899 // 2)
     atoms = np.loadtxt("atoms.xyz", str, skiprows=2)

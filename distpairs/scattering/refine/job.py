@@ -65,6 +65,7 @@ def run(options: RefineOptions, context: Context) -> Result | None:
     with world.together():
         if world.rank:
             return None
+        _save(checkpoint, problem, [outcome.state for outcome in outcomes], 1, stopping=False)
         result = _result(problem, outcomes)
         if made := moves - sum(state.moves for state in states if state):
             result.attributes["moves_per_second"] = made / len(states) / seconds
