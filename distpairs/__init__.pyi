@@ -131,10 +131,11 @@ def xi(
     mu_bins: int | str | Path | ArrayLike | None = None,
     pi_bins: str | Path | ArrayLike | None = None,
     line_of_sight: Literal['x', 'y', 'z', 'midpoint', 'first', 'second'] | None = None,
-    multipoles: int | Sequence[int] | ndarray | None = None, skip_empty_cells: bool = False,
-    columns: str | int | Sequence[str | int] | None = None, omega_m: float | None = None,
-    cosmology: Any | None = None, ra: str | int | None = None, dec: str | int | None = None,
-    redshift: str | int | None = None, distance: str | int | None = None,
+    multipoles: int | Sequence[int] | ndarray | None = None, wedges: bool = False,
+    skip_empty_cells: bool = False, columns: str | int | Sequence[str | int] | None = None,
+    omega_m: float | None = None, cosmology: Any | None = None, ra: str | int | None = None,
+    dec: str | int | None = None, redshift: str | int | None = None,
+    distance: str | int | None = None,
     coordinate_units: Literal['deg', 'rad', 'hour'] | None = None,
     shifted_randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None,
     other_shifted_randoms: str | Path | Mapping[str, Any] | ArrayLike | list[Any] | None = None,
@@ -193,6 +194,7 @@ def xi(
         pi_bins: (BINS) bins of π beside those of r_p, such as lin:0:40:40 or lin:-40:40:80
         line_of_sight: of the second axis (default: midpoint, or z in a box)
         multipoles: (L) the orders ℓ, with bins of μ (default: 0 2 4)
+        wedges: take each bin of μ as a wedge, with their covariance (default: if ≤ 3)
         skip_empty_cells: take multipoles or w_p from the cells that have random pairs, not NaN
         columns: (COL) the three columns of x, y and z, or of RA, Dec and redshift
         omega_m: (X) turn redshifts into Mpc/h by flat ΛCDM with this Ωm

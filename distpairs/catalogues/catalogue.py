@@ -35,6 +35,7 @@ class Catalogue:
     label_names: np.ndarray | None = None
     bit_count: int = 0  # in a row
     rows_cut: int = 0
+    says_xyz: bool = False  # whether the names of its columns say that they are Cartesian
     digest: str = ""  # of the coordinates as they were read, if the recipe asks for it
     joined: list[tuple[str, int, int]] = field(default_factory=list)  # name, size, own rows
 

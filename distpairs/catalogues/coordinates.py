@@ -121,6 +121,10 @@ class Coordinates:
         return cosmology.distances(own) if cosmology else own
 
 
+def says_xyz(table: Table, axes: list[int]) -> bool:
+    return "x" in (name := plain_name(table.names[axes[0]])) or name in _VECTORS
+
+
 def _find_axes(table: Table, taken: set[int]) -> list[int]:
     """Those named x, y and z; or a vector of positions; or the only three columns of numbers."""
     found = [table.find(a, f"pos_{a}", f"{a}_pos", f"position_{a}") for a in "xyz"]

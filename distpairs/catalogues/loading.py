@@ -12,6 +12,7 @@ import numpy as np
 from distpairs.base.errors import InputError, warn
 from distpairs.base.units import require_one_length
 from distpairs.catalogues.catalogue import Catalogue, Columns, share_label_names
+from distpairs.catalogues.coordinates import says_xyz
 from distpairs.catalogues.origins import InMemory, is_blank, open_origin, require_room
 from distpairs.catalogues.recipes import Arrays, Chosen, Recipe, choose_columns
 from distpairs.io.tables import Table
@@ -138,7 +139,7 @@ def _share(
     kept = evaluated("where") if "where" in chosen.formulas else None
     table = table if kept is None else table.only(kept)
     columns: Columns = {}
-    catalogue = Catalogue(name, columns, 0)
+    catalogue = Catalogue(name, columns, 0, says_xyz=says_xyz(table, chosen.coordinates))
     share = _Share(catalogue)
 
     def rows_kept(given: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ def average(options: AverageOptions) -> None:
 
     rebins = options.model_fields_set & Binning.model_fields.keys()
     rebinned = (
-        combining.rebinned(combining.measurement(path), options) for path in options.results
+        combining.rebinned(combining.correlation_result(path), options) for path in options.results
     )
     inputs = [*options.results, *options.input_paths()]
     write_derived(

@@ -34,10 +34,12 @@ def write_derived(make: Callable[[], Result], inputs: list[Path], output: Path) 
 
 
 def rebin(options: RebinOptions) -> None:
-    from distpairs.clustering.combining import measurement, rebinned
+    from distpairs.clustering.combining import correlation_result, rebinned
 
     inputs = [options.result, *options.input_paths()]
-    write_derived(lambda: rebinned(measurement(options.result), options), inputs, options.output)
+    write_derived(
+        lambda: rebinned(correlation_result(options.result), options), inputs, options.output
+    )
 
 
 COMMAND = Command(

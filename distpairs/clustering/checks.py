@@ -13,13 +13,11 @@ from distpairs.base.host import require_memory
 from distpairs.catalogues.catalogue import Catalogue, Columns, overlaps, sample_of
 from distpairs.catalogues.coordinates import NEEDS_COSMOLOGY
 from distpairs.catalogues.regions import nearest_centres
-from distpairs.clustering.estimates import require_estimator, statistic_of
 from distpairs.clustering.measurement import Measurement
-from distpairs.clustering.options import CorrelationOptions
+from distpairs.clustering.options import WITH_SHIFTED, CorrelationOptions
 from distpairs.clustering.separations import Distances, set_bits
-from distpairs.clustering.sums import has_two_axes, total
+from distpairs.clustering.sums import total
 from distpairs.clustering.terms import Tracer
-from distpairs.jobs.result import Result
 from distpairs.mpi.team import Team
 from distpairs.pairs.box import inverse_of, vectors_of
 
@@ -30,6 +28,7 @@ SAMPLE, PROBES = 9000, 1000
 TOO_FEW = 20  # points that say nothing of a footprint
 SET_SAMPLE, SET_CELLS = 4000, 32
 CAP_SAMPLE, CAP_CELLS = 100_000, 100
+EVEN = np.random.default_rng(0).random((4000, 3))
 DIRECTIONS = np.array([*np.eye(3), (1, 1, 1), (1, 1, -1), (1, -1, 1), (-1, 1, 1)])
 
 ByRole = Mapping[str, Sequence[Catalogue]]
@@ -59,7 +58,8 @@ def check_options(options: CorrelationOptions, kind: str, box: np.ndarray | None
     if not options.randoms and options.scheme not in (None, "mean"):
         # Only that scheme's expected counts do not depend on the regions' shapes.
         raise InputError(f"the scheme {options.scheme} needs randoms; without them there is mean")
-    require_estimator(options.estimator, "shifted_randoms" in given)
+    if "shifted_randoms" in given and options.estimator not in WITH_SHIFTED:
+        raise InputError(f"with shifted randoms, the estimator is {' or '.join(WITH_SHIFTED)}")
 
 
 def check_covariance_fits(values: int) -> None:
@@ -73,16 +73,16 @@ def check_box(
     if catalogue.size < TOO_FEW:
         return
     sample = sample_of([catalogue], SAMPLE, team)["positions"]
-    places = np.sort(inverse_of(box).T @ sample.T)  # [axis, point]
-    spans = places[:, -1] - places[:, 0]
+    places = inverse_of(box).T @ sample.T  # [axis, point]
+    spans = np.ptp(places, axis=1)
     # Points that have strayed from a box of the right size fill its faces no more than the rest.
-    doubled = 2 * (places > places[:, :1] + 1).mean(axis=1) / np.maximum(spans - 1, 0.01)
-    wrapped = np.sort(places % 1)
-    gaps = np.sort(np.diff(wrapped, append=wrapped[:, :1] + 1))
+    doubled = (
+        2 * (places > places.min(axis=1)[:, None] + 1).mean(axis=1) / np.maximum(spans - 1, 0.01)
+    )
     strayed = (spans - 1).min() * places.shape[1]
     if spans.max() > 1.5 or (spans.min() > 1.01 and strayed > 50 and doubled.mean() > 1.4):
         effect = "they would be wrapped into it"
-    elif not options.randoms and (gaps[:, -1] > np.maximum(0.005, 6 * gaps[:, -2])).any():
+    elif not options.randoms and _missed_share(places.T % 1, EVEN, np.eye(3), team):
         effect = "the empty part would show as clustering"
     else:
         return
@@ -190,30 +190,6 @@ def check_invertible(values: int, samples: int, what: str = "regions") -> None:
         )
 
 
-def warn_of_empty_bins(result: Result) -> None:
-    name = statistic_of(result)
-    undefined, findings = np.isnan(result[name]), []
-    if undefined.any():
-        why = "which no random pair reaches"
-        if has_two_axes(result) and not result.attributes.get("skip_empty_cells"):
-            why = "where a cell has no random pair; --skip-empty-cells or wider bins mend that"
-        findings.append(f"{name} is NaN in {_bins(result, undefined)}, {why}")
-    if "jackknife/samples" in result and (thin := np.isnan(result["sigma"]) & ~undefined).any():
-        findings.append(
-            f"the error is NaN in {_bins(result, thin)}, where a jackknife sample has no pairs left"
-        )
-    if findings:
-        warn("; ".join(findings))
-
-
-def _bins(result: Result, chosen: np.ndarray) -> str:
-    chosen = np.array(chosen.any(axis=-2)) if "mu_edges" in result else chosen
-    first = np.argwhere(chosen)[0][-1]
-    span = "{:.4g} to {:.4g} ".format(*result["edges"][first : first + 2])
-    span = (span + result.units.get("edges", "")).strip()
-    return f"the bin from {span}" if chosen.sum() == 1 else f"{chosen.sum()} bins (first: {span})"
-
-
 def _settle(doubt: str, options: CorrelationOptions) -> None:
     if not options.trust_catalogues:
         raise InputError(f"{doubt}. If this is meant, give --trust-catalogues")
@@ -224,7 +200,7 @@ def _doubts(
     catalogues: ByRole, frame: str, separations: Distances, options: CorrelationOptions, team: Team
 ) -> Iterator[str | None]:
     samples = {role: sample_of(own, SAMPLE, team) for role, own in catalogues.items() if own}
-    if frame == "space" and separations.box is None:
+    if frame == "space" and separations.box is None and not catalogues["data"][0].says_xyz:
         yield _like_a_survey(catalogues["data"][0].name, samples["data"]["positions"])
     pairs_at_zero = separations.edges[0] == 0 and not getattr(options, "theta_cut", 0)
     yield from _repeated_points(catalogues, pairs_at_zero, team)
@@ -270,7 +246,7 @@ def _repeated_points(catalogues: ByRole, pairs_at_zero: bool, team: Team) -> Ite
         if (role, k) == (other_role, other_k) and share > 0.5:
             yield f"{found}, so that joining them counts those twice"
         elif share > 0.9 and "randoms" in role and other_role in (role, "data", "other"):
-            yield f"{found}, but each set of randoms needs points of its own"
+            yield f"{found}, of the {other_role}, but a set of randoms needs points of its own"
         elif pairs_at_zero and {role, other_role} in (
             {"data", "other"},
             {"randoms", "other_randoms"},
@@ -289,8 +265,9 @@ def _flag_among_weights(catalogue: Catalogue, team: Team) -> str | None:
         np.sum(tallies, axis=0),
         sample_of([catalogue], SAMPLE, team)["weights"],
     )
-    is_one_number = equal == negative < catalogue.size / 4 and least % 1 == 0
-    if not (is_one_number or 0 < 5 * np.percentile(sample, 99) < -least):
+    typical, large = np.percentile(sample, [50, 99])
+    is_apart = (equal == negative and least % 1 == 0) or 0 < 8 * typical < -least
+    if not ((is_apart and negative < catalogue.size / 4) or 0 < 5 * large < -least):
         return None
     return (
         f"{catalogue.name} has {negative:,} negative weights, down to {least:g}, which look like "
@@ -341,16 +318,13 @@ def _unlike_footprints(
         return np.linalg.norm(points - nearest, axis=1)
 
     uncovered = np.mean(gaps(data[:PROBES]) > 1.5 * gaps(probes).max())
-    unused = [_missed_share(data @ way, randoms @ way) for way in DIRECTIONS]
-    # Data that leave most of the field empty may be a cluster or two, but not so in depth.
-    missed = max((share for share in unused if share < 0.7), default=0)
-    if has_depth:
-        depths = [np.linalg.norm(points, axis=1) for points in (data, randoms)]
-        missed = max(missed, _missed_share(*depths))
-        uncovered = max(uncovered, _missed_share(*depths[::-1]))
+    missed = _missed_share(data, randoms, DIRECTIONS, team, has_depth)
+    if has_depth:  # in which a survey is thin beside the gaps between its landmarks
+        depths = (np.linalg.norm(points, axis=1) for points in (randoms, data))
+        uncovered = max(uncovered, _in_wide_gaps(*depths).mean())
     if uncovered > 0.01 + 5 / len(probes):
         found = f"{uncovered:.0%} of the points lie outside the footprint of the randoms"
-    elif max(unused) > 0.9 and not has_depth:
+    elif missed > 0.9 and not has_depth:  # as for one cluster, or a test of the counts
         warn(f"{name}: the points fill under a tenth of the footprint of the randoms")
         return None
     elif missed:
@@ -363,14 +337,38 @@ def _unlike_footprints(
     )
 
 
-def _missed_share(values: np.ndarray, others: np.ndarray) -> float:
-    """Of the others, in the two fullest gaps of the values, unless clumps could explain those."""
-    values, others = np.sort(values), np.sort(others)
-    below, above = (others.searchsorted(values, side) for side in ("left", "right"))
-    third, second, most = np.sort(np.append(below, len(others)) - np.append(0, above))[-3:] / len(
-        others
-    )
-    return most + second if most > max(0.03, 10 * third, 15 / len(values), 15 / len(others)) else 0
+def _missed_share(
+    points: np.ndarray, others: np.ndarray, ways: np.ndarray, team: Team, has_depth: bool = False
+) -> float:
+    """Of the others, in wide gaps of the points along some way, if the points fill the rest.
+
+    A few clusters leave such gaps too, but then most of the rest is empty as well.
+    """
+    along = [ways @ own.T for own in (points, others)]
+    if has_depth:
+        along = [
+            [*a, np.linalg.norm(own, axis=1)]
+            for a, own in zip(along, (points, others), strict=True)
+        ]
+    missed = np.any([*map(_in_wide_gaps, *along)], axis=0)
+    if missed.any() and len(rest := others[~missed]) >= TOO_FEW:
+        cells = rest[: min(len(points) // 10, 200)]
+        filled = np.isin(nearest_centres(rest, cells, team), nearest_centres(points, cells, team))
+        return missed.mean() * (filled.mean() > 0.8)
+    return missed.mean()
+
+
+def _in_wide_gaps(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which others lie in the two fullest gaps between the values, if the third is far emptier."""
+    values, ordered = np.sort(values), np.sort(others)
+    below, above = (ordered.searchsorted(values, side) for side in ("left", "right"))
+    shares = (np.append(below, len(others)) - np.append(0, above)) / len(others)
+    third, *fullest = shares.argpartition(-3)[-3:]
+    least = max(0.015, 10 * shares[third], 15 / len(values), 15 / len(others))
+    ends, found = np.concatenate([[-np.inf], values, [np.inf]]), np.zeros(len(others), bool)
+    for gap in fullest if shares.max() > least else ():
+        found |= (ends[gap] < others) & (others < ends[gap + 1])
+    return found
 
 
 def _unlike_caps(data: Catalogue, randoms: Sequence[Catalogue], team: Team) -> str | None:

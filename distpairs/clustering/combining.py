@@ -9,32 +9,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from distpairs.base.errors import InputError, inherit, warn
+from distpairs.base.host import thread_limit, usable_cores
 from distpairs.base.units import in_units
 from distpairs.clustering import checks
-from distpairs.clustering.estimates import add_estimates, choose_statistic, statistic_of
+from distpairs.clustering.estimates import estimated
+from distpairs.clustering.measurement import AXES, Measurement, as_cells, errors_of
 from distpairs.clustering.options import VALUES, Binning, Estimator, Scheme
 from distpairs.clustering.periodic import expected_in_box
-from distpairs.clustering.sums import (
-    PairSums,
-    as_cells,
-    as_stored,
-    has_two_axes,
-    pairs_of_means,
-    ratio,
-    store_sums,
-    stored_sums,
-    stored_terms,
-    total,
-)
+from distpairs.clustering.sums import TERMS, PairSums, pairs_of_means, ratio, total
 from distpairs.io.provenance import library_versions
 from distpairs.jobs.result import Result, keeping_notes, read_result
+from distpairs.mpi.team import Team
 from distpairs.pairs.bins import Bins
 from distpairs.pairs.box import periodic_box
 
 Given = Result | str | Path
 
-# What results must agree in to be combined or averaged.
-AXES = ("edges", "mu_edges", "pi_edges", "multipole_orders", "slices", "slice_pairs")
+# What results must agree in to be combined or averaged, beside their axes.
 SETTINGS = ("line_of_sight", "ordered", "estimator", "skip_empty_cells", "cosmology", "theta_cut")
 REGIONS = (
     "jackknife/labels",
@@ -53,6 +44,7 @@ def rebin(
     mu_bins: int | str | Path | ArrayLike | None = None,
     pi_bins: str | Path | ArrayLike | None = None,
     multipoles: int | Sequence[int] | None = None,
+    wedges: bool = False,
     skip_empty_cells: bool | None = None,
     estimator: Estimator | None = None,
     scheme: Scheme | None = None,
@@ -63,7 +55,7 @@ def rebin(
         As for `xi`. Each edge must be one of the result's. Unsigned bins fold signed ones.
     within, factor
         Keep the bins between two separations; and then make one of every so many.
-    multipoles, skip_empty_cells, estimator, scheme
+    multipoles, wedges, skip_empty_cells, estimator, scheme
         As for `xi`. What is not given stays as it is.
 
     >>> points = numpy.random.default_rng(0).uniform(0, 100, (2000, 3))
@@ -72,7 +64,7 @@ def rebin(
     (2, 8)
     """
     given = {name: value for name, value in locals().items() if name != "result"}
-    result = measurement(result)
+    result = correlation_result(result)
     unit = result.units.get("edges") if result.kind == "wtheta" else None
     return rebinned(result, Binning.parse(in_units(given, unit, "bins", "within")))
 
@@ -80,19 +72,30 @@ def rebin(
 @keeping_notes
 def rebinned(old: Result, binning: Binning) -> Result:
     inherit(old.notes)
-    sums, merge = sums_of(old), _Merge.of(old, binning)
-    new = _derived(old, "rebin", binning.model_dump(mode="json", include={*Binning.model_fields}))
-    new.datasets |= merge.edges | {k: old[k] for k in ("points", *REGIONS) if k in old}
-    choose_statistic(new, binning.multipoles, binning.skip_empty_cells)
-    if binning.scheme and "scheme" not in old.attributes:
+    sums, merge, was = sums_of(old), _Merge.of(old, binning), _measurement_of(old)
+    if binning.scheme and not was.has_regions:
         raise InputError("a scheme needs regions, and this result has none")
     if binning.scheme not in (None, "mean") and sums["rr"].counts is None:
         raise InputError(f"the scheme {binning.scheme} needs randoms; without them there is mean")
-    new.attributes |= binning.model_dump(include={"estimator", "scheme"}, exclude_none=True)
+    if binning.estimator not in (None, *was.estimators):
+        raise InputError(f"this result's catalogues allow only {' or '.join(was.estimators)}")
+    orders, wedges = binning.multipoles, binning.wedges
+    if not (orders or wedges or binning.mu_bins):
+        orders = (
+            was.axes["multipole_orders"].tolist()
+            if was.statistic == "multipoles" and was.spans_mu
+            else None
+        )
+        wedges = len(was.axes.get("wedge_edges", ())) > 2
+    chosen = binning.model_dump(include={"estimator", "scheme"}, exclude_none=True)
+    new = replace(was.with_settings(**chosen), axes={**was.axes, **merge.edges})
+    new = new.with_statistic(orders, wedges, binning.skip_empty_cells)
+    datasets = {name: old[name] for name in ("points", *REGIONS) if name in old}
     if "mean_separation" in old:
-        means = ratio(*map(merge.cells, _moments(old)))
-        new.datasets["mean_separation"] = as_stored(new, means)
-    return _estimated(new, {term: merge.sums(pairs) for term, pairs in sums.items()})
+        datasets["mean_separation"] = new.stored(ratio(*map(merge.cells, _moments(old))))
+    merged = {term: merge.sums(pairs) for term, pairs in sums.items()}
+    options = binning.model_dump(mode="json", include={*Binning.model_fields})
+    return _made_by("rebin", options, [old], _estimated(new, merged, datasets))
 
 
 @keeping_notes
@@ -108,17 +111,18 @@ def combine(results: Iterable[Given]) -> Result:
     (16, 5)
     """
     parts = [*_alike(results, "scheme", "mean_is_weighted")]
-    sums, new = [*map(sums_of, parts)], _derived(parts[0], "combine", {}, parts)
+    sums, new = [*map(sums_of, parts)], _measurement_of(parts[0])
     if len({tuple(k for k in own if own[k].counts is not None) for own in sums}) > 1:
         raise InputError("the results differ in their terms: in randoms, or a second catalogue")
-    for name in {name for part in parts for name in part.attributes if "_rows" in name}:
-        new.attributes[name] = sum(part.attributes.get(name, 0) for part in parts)
-    new.datasets["points"] = np.sum([part["points"] for part in parts], axis=0)
+    sizes = {name for part in parts for name in part.attributes if "_rows" in name}
+    new = new.with_settings(
+        **{k: sum(part.attributes.get(k, 0) for part in parts) for k in sorted(sizes)}
+    )
+    datasets = {"points": np.sum([part["points"] for part in parts], axis=0)}
     if all("mean_separation" in part for part in parts):
-        means = ratio(*np.sum([*map(_moments, parts)], axis=0))
-        new.datasets["mean_separation"] = as_stored(new, means)
-    if has_regions := "scheme" in new.attributes:
-        new.datasets |= _all_regions(parts)
+        datasets["mean_separation"] = new.stored(ratio(*np.sum([*map(_moments, parts)], axis=0)))
+    if new.has_regions:
+        datasets |= _all_regions(parts)
 
     def added(term: str) -> PairSums:
         scaled = [_scaled(own[term], total(own["dd"].normalisation)) for own in sums]
@@ -126,7 +130,7 @@ def combine(results: Iterable[Given]) -> Result:
         def rows(arrays: Sequence[np.ndarray]) -> np.ndarray:
             bins = max(array.shape[3] for array in arrays)
             arrays = [np.broadcast_to(a, (*a.shape[:3], bins, a.shape[4])) for a in arrays]
-            return np.concatenate(arrays, axis=2) if has_regions else np.sum(arrays, axis=0)
+            return np.concatenate(arrays, axis=2) if new.has_regions else np.sum(arrays, axis=0)
 
         counts = [pairs.counts for pairs in scaled if pairs.counts is not None]
         squares = [pairs.squares for pairs in scaled if pairs.squares is not None]
@@ -137,7 +141,7 @@ def combine(results: Iterable[Given]) -> Result:
             np.sum(squares, axis=0) if squares else None,
         )
 
-    return _estimated(new, {term: added(term) for term in sums[0]})
+    return _made_by("combine", {}, parts, _estimated(new, {t: added(t) for t in sums[0]}, datasets))
 
 
 @keeping_notes
@@ -151,36 +155,45 @@ def average(results: Iterable[Given]) -> Result:
     """
     samples: list[np.ndarray] = []
     sums: dict[str, np.ndarray] = {}
+    inputs: dict[str, str] = {}
     for mock in _alike(results, "errors"):
         if not samples:
-            new, origin = _derived(mock, "average", {}), mock[VALUES[mock.kind]]
-            new.datasets["points"] = mock["points"]
-        samples.append(mock[statistic_of(mock)])
-        new.inputs |= mock.inputs
+            new, origin, points = _measurement_of(mock), mock[VALUES[mock.kind]], mock["points"]
+            first = replace(mock, datasets={})
+        samples.append(mock[new.statistic])
+        inputs |= mock.inputs
         offsets = mock[VALUES[mock.kind]] - origin  # whose squares lose no digits to the mean
-        own = {"offsets": offsets, "squares": offsets**2, "covariance": mock["covariance"]}
+        errors = mock["covariance"] if new.has_regions else mock[errors_of(mock)] ** 2
+        own = {"offsets": offsets, "squares": offsets**2, "errors": errors}
         sums = {name: sums.get(name, 0) + values for name, values in own.items()}
 
     count, values = len(samples), np.array(samples)
     checks.check_invertible(values[0].size, count, "mocks")
     covariance = np.atleast_2d(np.cov(values.reshape(count, -1), rowvar=False))
-    new.datasets |= {
+    datasets = {
+        **new.axes,
+        "points": points,
         VALUES[new.kind]: origin + sums["offsets"] / count,
-        statistic_of(new): values.mean(axis=0),
+        new.statistic: values.mean(axis=0),
         "sigma": np.sqrt(np.diag(covariance)).reshape(values.shape[1:]),
         "covariance": covariance,
         "mocks/samples": values,
-        f"mocks/{new.attributes['errors']}_covariance": sums["covariance"] / count,
     }
-    if has_two_axes(new):
+    if new.has_regions:
+        datasets["mocks/jackknife_covariance"] = sums["errors"] / count
+    else:
+        datasets["mocks/poisson_sigma"] = np.sqrt(sums["errors"] / count)
+    if new.axis:
         scatter = np.maximum(sums["squares"] - sums["offsets"] ** 2 / count, 0)
-        new.datasets["cell_sigma"] = np.sqrt(scatter / (count - 1))
-    new.attributes.pop("scheme", None)
-    new.attributes |= {"errors": "mocks", "mocks": count}
-    return new
+        datasets["cell_sigma"] = np.sqrt(scatter / (count - 1))
+    attributes = {name: value for name, value in new.settings.items() if name != "scheme"}
+    mean = Result(
+        new.kind, datasets, dict(new.units), attributes | {"errors": "mocks", "mocks": count}
+    )
+    return _made_by("average", {}, [replace(first, inputs=inputs)], mean)
 
 
-def measurement(given: Given) -> Result:
+def correlation_result(given: Given) -> Result:
     if not isinstance(given, Result | str | Path):
         raise InputError(f"expected a result or its file, not a {type(given).__name__}")
     result = given if isinstance(given, Result) else read_result(given)
@@ -192,7 +205,7 @@ def measurement(given: Given) -> Result:
 def sums_of(result: Result) -> dict[str, PairSums]:
     if "mocks" in result.attributes:
         raise InputError("an average of mocks keeps no sums: rebin and combine before you average")
-    sums = {term: stored_sums(result, term) for term in stored_terms(result)}
+    sums = {t: PairSums.of(result, t) for t in TERMS if f"by_region/{t}/weighted" in result}
     if "rr" not in sums:  # a periodic box, in the first release
         if "scheme" in result.attributes:
             warn("the first release's jackknife of a box without randoms is too wide: count again")
@@ -303,7 +316,7 @@ def _alike(results: Iterable[Given], *settings: str) -> Iterable[Result]:
     seen: dict[bytes, str] = {}
     count = 0
     for count, given in enumerate(results, 1):
-        result, name = measurement(given), _named(given, f"result {count}")
+        result, name = correlation_result(given), _named(given, f"result {count}")
         if "mocks" in result.attributes:
             raise InputError(f"{name} is an average of mocks: give the mocks themselves")
         own: dict[str, Any] = {"kind": result.kind, "units": result.units.get("edges")}
@@ -313,9 +326,12 @@ def _alike(results: Iterable[Given], *settings: str) -> Iterable[Result]:
         first = first or own
         if unlike := [key for key in own if not _agree(own[key], first[key])]:
             raise InputError(f"{name} differs from the first in its {' and '.join(unlike)}")
-        if (twin := seen.setdefault(result[statistic_of(result)].tobytes(), name)) is not name:
-            warn(f"{name} has the very values of {twin}")
-        inherit(result.notes)
+        values = result[Measurement.of(result).statistic].tobytes()
+        if values in seen and result["dd"].any():
+            raise InputError(
+                f"{name} has the very values of {seen[values]}, which would count twice"
+            )
+        seen[values] = name
         yield result
     if count < 2:
         raise InputError(f"there must be two or more results, not {count}")
@@ -331,25 +347,20 @@ def _named(given: Given, otherwise: str) -> str:
     return otherwise if isinstance(given, Result) else str(given)
 
 
-def _derived(
-    old: Result, step: str, options: Mapping[str, Any], others: Sequence[Result] = ()
+def _measurement_of(result: Result) -> Measurement:
+    """For one that is made from it, and so lends no RR."""
+    settings = {k: value for k, value in result.attributes.items() if not k.startswith("hash_")}
+    return replace(Measurement.of(result), settings=settings)
+
+
+def _estimated(
+    new: Measurement, sums: Mapping[str, PairSums], datasets: dict[str, np.ndarray]
 ) -> Result:
-    """One that says what `old` measured, and where it comes from. It has no sums yet."""
-    attributes = {k: value for k, value in old.attributes.items() if not k.startswith("hash_")}
-    new = Result(old.kind, {k: old[k] for k in AXES if k in old}, dict(old.units), attributes)
-    new.job = {
-        "kind": old.kind,
-        "made_by": step,
-        **options,
-        "from": [r.job for r in others or [old]],
-    }
-    new.inputs = {path: digest for r in others or [old] for path, digest in r.inputs.items()}
-    new.versions = library_versions()
-    return new
+    with Team(int(min(len(usable_cores()), thread_limit(1)))) as team:
+        return estimated(new, sums, datasets, team)
 
 
-def _estimated(result: Result, sums: Mapping[str, PairSums]) -> Result:
-    store_sums(result, sums)
-    add_estimates(result, sums)
-    checks.warn_of_empty_bins(result)
-    return result
+def _made_by(step: str, options: Mapping[str, Any], old: Sequence[Result], new: Result) -> Result:
+    job = {"kind": new.kind, "made_by": step, **options, "from": [result.job for result in old]}
+    inputs = {path: digest for result in old for path, digest in result.inputs.items()}
+    return replace(new, job=job, inputs=inputs, versions=library_versions())

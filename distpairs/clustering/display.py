@@ -1,22 +1,14 @@
 """How a result of `wtheta` or `xi` is shown."""
 
-from itertools import pairwise, product
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distpairs.clustering.estimates import slice_pairs_of, statistic_of
-from distpairs.clustering.measurement import Measurement
+from distpairs.clustering.measurement import Measurement, as_cells, errors_of
 from distpairs.clustering.options import VALUES
-from distpairs.clustering.sums import TERMS, as_cells, as_stored, pairs_of_means, ratio
-from distpairs.count.display import (
-    SYMBOLS,
-    describe_axis,
-    edge_columns,
-    is_logarithmic,
-    plot_cells,
-    second_axis_of,
-)
+from distpairs.clustering.sums import TERMS, pairs_of_means, ratio
+from distpairs.count.display import SYMBOLS, describe_axis, edge_columns, is_logarithmic, plot_cells
 from distpairs.jobs.result import Result
 
 if TYPE_CHECKING:
@@ -26,13 +18,14 @@ LABELS = {
     "w": ("θ", "w(θ)"),
     "xi": ("r", "ξ(r)"),
     "multipoles": ("s", r"$s^2 \xi_\ell(s)$"),
+    "wedges": ("s", r"$s^2 \xi(s)$"),
     "wp": ("r_p", r"$r_p w_p(r_p)$"),
 }
 STATED = {"cosmology": "cosmology", "realizations": "realizations", "theta_cut": "θ cut (deg)"}
 
 
 def summary(result: Result) -> dict[str, str]:
-    edges, attributes = result["edges"], result.attributes
+    edges, attributes, measurement = result["edges"], result.attributes, Measurement.of(result)
     sizes = [attributes[name] for name in ("data_rows", "other_rows") if name in attributes]
     lines = {"points": " × ".join(f"{size:,}" for size in sizes), "randoms": "none: a periodic box"}
     if sets := attributes["random_sets"]:
@@ -49,16 +42,20 @@ def summary(result: Result) -> dict[str, str]:
     lines |= {label: str(attributes[name]) for name, label in STATED.items() if name in attributes}
     if "slices" in result:
         lines |= {
-            name: f"{n:,}" for name, n in zip(slice_names(result), result["points"], strict=False)
+            name: f"{n:,}"
+            for name, n in zip(measurement.slice_names, result["points"], strict=False)
         }
         lines["in no slice"] = f"{sizes[0] - result['points'].sum():,}"
     span = f"from {edges[0]:g} to {edges[-1]:g} {result.units.get('edges', '')}"
     lines["bins"] = f"{len(edges) - 1:,} {span}".strip()
-    lines |= describe_axis(second_axis_of(result))
+    lines |= describe_axis(measurement.axis)
     lines |= {f"{t.upper()} in bins": f"{result[t].sum():,}" for t in TERMS if t in result}
     if result.job.get("reuse_rr"):
         lines["RR in bins"] += f", from {result.job['reuse_rr']}"
-    lines |= {"estimator": attributes["estimator"], "errors": "Poisson only, with no jackknife"}
+    lines |= {
+        "estimator": attributes["estimator"],
+        "errors": "none, but Poisson noise: give --jackknife",
+    }
     if "scheme" in attributes:
         regions = len(result["jackknife/labels"])
         lines["errors"] = f"jackknife of {regions:,} regions, scheme {attributes['scheme']}"
@@ -69,28 +66,30 @@ def summary(result: Result) -> dict[str, str]:
 
 def table(result: Result) -> dict[str, np.ndarray]:
     """A row for each bin of the first axis."""
-    name, columns = statistic_of(result), edge_columns(result["edges"], None)
+    measurement, columns = Measurement.of(result), edge_columns(result["edges"], None)
+    name, errors, stored = measurement.statistic, errors_of(result), measurement.stored
     if "slices" in result:
-        first, second = slice_pairs_of(result).T[..., None]
+        first, second = measurement.slice_pairs.T[..., None]
         ends = {"slice_lower": first, "slice_upper": first + 1}
         if "slice_pairs" in result:
             ends |= {"other_slice_lower": second, "other_slice_upper": second + 1}
         columns = {key: result["slices"][places] for key, places in ends.items()} | columns
     if "mean_separation" in result:
-        columns["mean_separation"] = as_stored(result, mean_separations(result), cells=False)
-    if name == "multipoles":
-        for key, label in ("multipoles", "xi"), ("sigma", "sigma"):
-            orders = enumerate(result["multipole_orders"])
+        columns["mean_separation"] = stored(mean_separations(result), cells=False)
+    if "mu_edges" in result:
+        wedges = (f"wedge_{k}" for k in range(measurement.shape[1]))
+        orders = [*enumerate(result.datasets.get("multipole_orders", wedges))]
+        for key, label in (name, "xi"), (errors, errors):
             columns |= {f"{label}_{order}": result[key][..., k, :] for k, order in orders}
     else:
-        columns |= {key: result[key] for key in (name, "sigma")}
+        columns |= {key: result[key] for key in (name, errors)}
     counts = {term: as_cells(result, term).sum(axis=-1) for term in TERMS if term in result}
-    columns |= {term: as_stored(result, sums, cells=False) for term, sums in counts.items()}
+    columns |= {term: stored(sums, cells=False) for term, sums in counts.items()}
     return dict(zip(columns, map(np.ravel, np.broadcast_arrays(*columns.values())), strict=True))
 
 
 def plot(result: Result, figure: "Figure") -> None:
-    painters = [_plot_cells] * bool(second_axis_of(result))
+    painters = [_plot_cells] * bool(Measurement.of(result).axis)
     painters += [_plot_correlation_matrix] * (result.attributes["errors"] != "poisson")
     painters += [_plot_regions] * ("jackknife/map/regions" in result)
     if not painters:
@@ -103,14 +102,6 @@ def plot(result: Result, figure: "Figure") -> None:
     for k, paint in enumerate(painters):
         paint(result, panels[f"{k}"])
     return None
-
-
-def slice_names(result: Result) -> list[str]:
-    if "slices" not in result:
-        return [""]
-    column = result.attributes["slice_column"]
-    names = [f"{lower:g} ≤ {column} < {upper:g}" for lower, upper in pairwise(result["slices"])]
-    return [names[a] if a == b else f"{names[a]} × {names[b]}" for a, b in slice_pairs_of(result)]
 
 
 def mean_separations(result: Result) -> np.ndarray:
@@ -131,11 +122,16 @@ def places_of(result: Result) -> np.ndarray:
 
 
 def _plot_values(result: Result, axes: "Axes") -> None:
-    edges, name, places = result["edges"], statistic_of(result), places_of(result)
-    logarithmic, power = is_logarithmic(edges), {"multipoles": 2, "wp": 1}.get(name, 0)
+    measurement, edges, places = Measurement.of(result), result["edges"], places_of(result)
+    name, orders, logarithmic = (
+        measurement.statistic,
+        measurement.order_names,
+        is_logarithmic(edges),
+    )
+    power = {"multipoles": 2, "wedges": 2, "wp": 1}.get(name, 0)
     values, sigma = (
         result[key].reshape(len(places), -1, len(edges) - 1) * places[:, None] ** power
-        for key in (name, "sigma")
+        for key in (name, errors_of(result))
     )
     axes.set_xscale("log" if logarithmic else "linear")
     if logarithmic:  # powers of ten overlap where the bins span few decades
@@ -145,14 +141,15 @@ def _plot_values(result: Result, axes: "Axes") -> None:
     if logarithmic and not power and len(errors) and np.nanmax(np.abs(values)) > 30 * errors.min():
         # Linear within the smallest errors, so that w < 0 shows.
         axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(errors.min())), linscale=0.5)
-    orders = [f" ℓ = {order}" for order in result.datasets.get("multipole_orders", ())] or [""]
-    for (k, part), (n, order) in product(enumerate(slice_names(result)), enumerate(orders)):
-        label = f" {part}{order}".replace("$", r"\$")  # not TeX
+    for (k, part), (n, order) in product(enumerate(measurement.slice_names), enumerate(orders)):
+        label = f" {part} {order}".replace("$", r"\$")  # not TeX
         curve = places[k], values[k, n], sigma[k, n]
         depth = 2 + len(orders) - n  # the higher orders are noisier, and would hide the rest
         axes.errorbar(*curve, fmt="o", markersize=4, capsize=2, label=label, zorder=depth)
-    if "slices" in result or name == "multipoles":
+    if "slices" in result or "mu_edges" in result:
         axes.legend().set_zorder(len(orders) + 3)
+    if result.attributes["errors"] == "poisson":
+        axes.set_title("The bars are Poisson noise alone", fontsize="medium")
     axes.axhline(0, color="grey", linewidth=0.5)
     x, y = LABELS[name]
     unit = result.units.get("edges")
@@ -164,7 +161,8 @@ def _plot_cells(result: Result, axes: "Axes") -> None:
     """Of the first slice."""
     from matplotlib.colors import SymLogNorm
 
-    axis, edges, values = second_axis_of(result), result["edges"], as_cells(result, "xi")[0]
+    measurement = Measurement.of(result)
+    axis, edges, values = measurement.axis, result["edges"], as_cells(result, "xi")[0]
     assert axis is not None
     label = "ξ({}, {})".format(*SYMBOLS[axis.measure])
     if axis.measure == "mu":
@@ -174,7 +172,7 @@ def _plot_cells(result: Result, axes: "Axes") -> None:
     style = {"cmap": "RdBu_r", "norm": SymLogNorm(usual, vmin=-most, vmax=most)}
     plot_cells(axes, edges, axis, values, label, result.units.get("edges"), **style)
     axes.set_facecolor("grey")
-    axes.set_title(slice_names(result)[0], fontsize="medium", parse_math=False)
+    axes.set_title(measurement.slice_names[0], fontsize="medium", parse_math=False)
 
 
 def _minor_label(x: float, span: float) -> str:

@@ -1,129 +1,71 @@
-"""From a result's sums to its correlation function, multipoles or w_p, and their covariance."""
+"""From the terms' sums to a result: the correlation function, its statistic, and their errors."""
 
-from collections.abc import Mapping, Sequence
-from typing import get_args
+import math
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.polynomial import Legendre
 
-from distpairs.base.errors import InputError
+from distpairs.base.errors import warn
+from distpairs.clustering.measurement import Measurement
 from distpairs.clustering.options import VALUES, Estimator
 from distpairs.clustering.periodic import with_whole_variance
-from distpairs.clustering.sums import PairSums, as_stored, dropped_shares, has_two_axes, ratio
-from distpairs.count.display import second_axis_of
+from distpairs.clustering.sums import PairSums, dropped_shares, ratio
 from distpairs.jobs.result import Result
+from distpairs.mpi.team import Team
 
-DEFAULT_MULTIPOLES = (0, 2, 4)
-WITH_SHIFTED: tuple[Estimator, ...] = ("landy-szalay", "natural")
+Arrays = dict[str, np.ndarray]
 
-Terms = Mapping[str, np.ndarray]
-
-
-def statistic_of(result: Result) -> str:
-    """The dataset that `sigma` and `covariance` belong to."""
-    if "mu_edges" in result:
-        return "multipoles"
-    return "wp" if "pi_edges" in result else VALUES[result.kind]
+CELLS_A_TASK = 100_000  # of all regions, so that what is made from them stays in the cache
 
 
-def choose_statistic(result: Result, orders: Sequence[int] | None, skips: bool | None) -> None:
-    """Records how the second axis is summed over. None leaves a choice as it is."""
-    if orders and "mu_edges" not in result:
-        raise InputError("multipoles need bins of mu")
-    if skips and not has_two_axes(result):
-        raise InputError("skip_empty_cells needs bins of mu or of pi")
-    if skips is not None:
-        result.attributes["skip_empty_cells"] = skips
-    if "mu_edges" in result:
-        chosen = np.array(orders or result.datasets.get("multipole_orders", DEFAULT_MULTIPOLES))
-        if (chosen % 2).any() and result["mu_edges"][0] >= 0:
-            raise InputError("odd multipoles need signed bins of mu, such as lin:-1:1:100")
-        if len(set(chosen.tolist())) < len(chosen):
-            raise InputError("a multipole is named twice")
-        result.datasets["multipole_orders"] = chosen
+def estimated(
+    measurement: Measurement, sums: Mapping[str, PairSums], datasets: Arrays, team: Team
+) -> Result:
+    """The result, with these further `datasets`. Threads take a few bins at a time."""
+    project, statistic, stored = Projection(measurement), measurement.statistic, measurement.stored
+    *rows, bins, second_bins = sums["dd"].weighted[:, 0].shape
 
+    def of_bins(some: slice) -> Arrays:
+        return _estimates(measurement, {t: own.of_bins(some) for t, own in sums.items()}, project)
 
-class Projection:
-    """Sums over the second axis: [slice, bin, second bin] becomes [slice, order, bin]."""
+    parts = team.each_chunk(of_bins, bins, max(1, CELLS_A_TASK // (math.prod(rows) * second_bins)))
+    found = {name: np.concatenate([part[name] for part in parts], axis=-2) for name in parts[0]}
 
-    def __init__(self, result: Result) -> None:
-        self._skips = result.attributes.get("skip_empty_cells", False)
-        axis = second_axis_of(result)
-        edges = np.array([0.0, 1]) if axis is None else axis.edges
-        self._widths = np.diff(edges)
-        if axis is None or axis.measure == "pi":
-            self.matrix = self._widths[None] * (2 if axis and not axis.signed else 1)
-        else:
-            orders = result["multipole_orders"].tolist()
-            integrals = [(2 * n + 1) * np.diff(Legendre.basis(n).integ()(edges)) for n in orders]
-            self.matrix = np.array(integrals) / self._widths.sum()
-        # Where each second bin's pairs lie in their other order: the mean of the matrix there, and
-        # the share that stays in the bin.
-        self.mirrored, self.staying = self.matrix, np.ones(len(self._widths))
-        if edges[0] < 0:
-            running = np.cumsum(np.pad(self.matrix * self._widths, [(0, 0), (1, 0)]), axis=1)
-            self.mirrored = -np.diff([np.interp(-edges, edges, row) for row in running])
-            self.mirrored /= self._widths
-            self.staying = 2 * np.maximum(np.minimum(-edges[:-1], edges[1:]), 0) / self._widths
+    def of_statistic(values: np.ndarray) -> np.ndarray:
+        """Of [slice, bin, order]."""
+        values = np.ascontiguousarray(values.swapaxes(1, 2))
+        return stored(values if "mu_edges" in measurement.axes else values[:, 0], cells=False)
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        if self._skips:
-            values = np.nan_to_num(values) * self.scales(values)
-        return np.einsum("...bc,lc->...lb", values, self.matrix)
-
-    def scales(self, values: np.ndarray) -> np.ndarray:
-        """By how much each bin's cells make up for those that are skipped."""
-        if not self._skips:
-            return np.ones((*values.shape[:-1], 1))
-        return ratio(self._widths.sum(), ~np.isnan(values) @ self._widths)[..., None]
-
-
-def add_estimates(result: Result, sums: Mapping[str, PairSums]) -> None:
-    """By the result's attributes `estimator` and, if it has regions, `scheme`."""
-    project, statistic = Projection(result), statistic_of(result)
-    whole = {term: pairs.fractions() for term, pairs in sums.items()}
-    regions, dropped = sums["dd"].weighted.shape[2], {}
-    if scheme := result.attributes.get("scheme"):
-        for term, pairs in sums.items():
-            dropped[term] = pairs.sample_fractions(dropped_shares(scheme, term, regions))
-
-    def stored(values: np.ndarray) -> np.ndarray:
-        """Of [slice, order, bin]."""
-        return as_stored(result, values if statistic == "multipoles" else values[:, 0], cells=False)
-
-    require_estimator(result.attributes["estimator"], shifted="ss" in sums)
-    for estimator in WITH_SHIFTED if "ss" in sums else get_args(Estimator):
-        cells = estimate(estimator, whole)
-        values, at_root = project(cells), {}
-        if dropped:
-            samples = estimate(estimator, dropped)
-            if sums["rr"].counts is None:
-                samples = with_whole_variance(samples, cells, sums["dd"])
-            variances, samples = (regions - 1) * samples.var(axis=0), project(samples)
-            covariance = jackknife_covariance(samples)
-            at_root["jackknife/samples"] = np.array([*map(stored, samples)])
-        else:
-            variances, covariance = _poisson_errors(result, estimator, sums, whole, project)
-        found = {
-            VALUES[result.kind]: as_stored(result, cells),
-            statistic: stored(values),
-            "sigma": stored(np.sqrt(np.maximum(np.diag(covariance), 0)).reshape(values.shape)),
-            "covariance": covariance,
+    datasets = {**measurement.axes, **datasets}
+    for term, pairs in sums.items():
+        datasets |= {
+            name: stored(found[name]) for name in (term, f"weighted/{term}") if name in found
         }
-        if statistic != VALUES[result.kind]:
-            found["cell_sigma"] = as_stored(result, np.sqrt(variances))
-        result.datasets |= {f"estimators/{estimator}/{key}": value for key, value in found.items()}
-        if estimator == result.attributes["estimator"]:
-            result.datasets |= found | at_root
-    result.attributes["errors"] = "jackknife" if dropped else "poisson"
+        datasets |= pairs.datasets(term, measurement)
+    for estimator in measurement.estimators:
+        cells, at_root = found[estimator], {}
+        own = {VALUES[measurement.kind]: stored(cells), statistic: of_statistic(project(cells))}
+        if measurement.has_regions:
+            samples = np.array([*map(of_statistic, found[f"{estimator} samples"])])
+            at_root["jackknife/samples"], own["covariance"] = samples, jackknife_covariance(samples)
+            own["sigma"] = np.sqrt(np.diag(own["covariance"])).reshape(samples.shape[1:])
+        else:
+            own["poisson_sigma"] = of_statistic(np.sqrt(np.maximum(found[f"{estimator} noise"], 0)))
+        if measurement.axis:
+            name = "cell_sigma" if measurement.has_regions else "cell_poisson_sigma"
+            own[name] = stored(np.sqrt(found[f"{estimator} variances"]))
+        datasets |= {f"estimators/{estimator}/{name}": values for name, values in own.items()}
+        if estimator == measurement.settings["estimator"]:
+            datasets |= own | at_root
+    _note_empty_bins(measurement, datasets)
+    errors = {"errors": "jackknife" if measurement.has_regions else "poisson"}
+    return Result(
+        measurement.kind, datasets, dict(measurement.units), {**measurement.settings, **errors}
+    )
 
 
-def require_estimator(estimator: Estimator, shifted: bool) -> None:
-    if shifted and estimator not in WITH_SHIFTED:
-        raise InputError(f"with shifted randoms, the estimator is {' or '.join(WITH_SHIFTED)}")
-
-
-def estimate(estimator: Estimator, fractions: Terms) -> np.ndarray:
+def estimate(estimator: Estimator, fractions: Mapping[str, np.ndarray], by_rd: bool) -> np.ndarray:
     """NaN in a cell that has none of the random pairs that the estimator needs."""
     dd, rr = fractions["dd"], fractions["rr"]
     dr = fractions.get("dr", fractions.get("ds", rr))
@@ -133,8 +75,8 @@ def estimate(estimator: Estimator, fractions: Terms) -> np.ndarray:
             return ratio(dd - dr - rd + ss, rr)
         case "natural":
             return ratio(dd - ss, rr)
-        case "davis-peebles":
-            return ratio(dd, dr) - 1
+        case "davis-peebles":  # randoms must stand in for the catalogue that they were made for
+            return ratio(dd, rd if by_rd else dr) - 1
         case "hamilton":
             return ratio(dd, ratio(dr * rd, rr)) - 1
 
@@ -146,54 +88,128 @@ def jackknife_covariance(samples: np.ndarray) -> np.ndarray:
     return (regions - 1) / regions * (deviations.T @ deviations)
 
 
-def _poisson_errors(
-    result: Result,
+class Projection:
+    """Sums over the second axis: […, bin, second bin] becomes […, bin, order or wedge]."""
+
+    def __init__(self, measurement: Measurement) -> None:
+        self._skips, axis = measurement.settings.get("skip_empty_cells"), measurement.axis
+        edges = np.array([0.0, 1]) if axis is None else axis.edges
+        self._widths = np.diff(edges)
+        if measurement.statistic == "multipoles":
+            orders = measurement.axes["multipole_orders"].tolist()
+            integrals = [(2 * n + 1) * np.diff(Legendre.basis(n).integ()(edges)) for n in orders]
+            self.matrix = np.array(integrals) / self._widths.sum()
+        elif measurement.statistic == "wedges":
+            ends = measurement.axes["wedge_edges"][:, None]
+            self.matrix = np.diff(edges.clip(ends[:-1], ends[1:])) / np.diff(ends, axis=0)
+        else:
+            self.matrix = self._widths[None] * (2 if axis and not axis.signed else 1)
+        self._are_apart = measurement.statistic == "wedges" and len(self.matrix) > 1
+        # Where each second bin's pairs lie in their other order: the mean of the matrix there, and
+        # the share that stays in the bin.
+        self.mirrored, self.staying = self.matrix, np.ones(len(self._widths))
+        if edges[0] < 0:
+            running = np.cumsum(np.pad(self.matrix * self._widths, [(0, 0), (1, 0)]), axis=1)
+            self.mirrored = -np.diff([np.interp(-edges, edges, row) for row in running])
+            self.mirrored /= self._widths
+            self.staying = 2 * np.maximum(np.minimum(-edges[:-1], edges[1:]), 0) / self._widths
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        if self._are_apart:  # an empty cell spoils no other wedge
+            return values
+        if self._skips:
+            values = np.nan_to_num(values) * self.scales(values)
+        return np.einsum("...c,lc->...l", values, self.matrix)
+
+    def scales(self, values: np.ndarray) -> np.ndarray:
+        """By how much each bin's cells make up for those that are skipped."""
+        if not self._skips or self._are_apart:
+            return np.ones((*values.shape[:-1], 1))
+        return ratio(self._widths.sum(), ~np.isnan(values) @ self._widths)[..., None]
+
+
+def _estimates(
+    measurement: Measurement, sums: Mapping[str, PairSums], project: Projection
+) -> Arrays:
+    """Each array has the bins on its last axis but one."""
+    found = {f"weighted/{term}": pairs.total_weighted for term, pairs in sums.items()}
+    found |= {term: pairs.total_counts for term, pairs in sums.items() if pairs.counts is not None}
+    whole, regions = (
+        {term: own.fractions() for term, own in sums.items()},
+        sums["dd"].weighted.shape[2],
+    )
+    dropped = {
+        term: pairs.sample_fractions(dropped_shares(measurement.settings["scheme"], term, regions))
+        for term, pairs in sums.items()
+        if measurement.has_regions
+    }
+    for estimator in measurement.estimators:
+        cells = found[estimator] = estimate(estimator, whole, measurement.shares_randoms)
+        if dropped:
+            samples = estimate(estimator, dropped, measurement.shares_randoms)
+            if sums["rr"].counts is None:
+                samples = with_whole_variance(samples, cells, sums["dd"])
+            variances = (regions - 1) * samples.var(axis=0)
+            found[f"{estimator} samples"] = project(samples)
+        else:
+            variances, found[f"{estimator} noise"] = _poisson_variances(
+                measurement, estimator, sums, whole, project
+            )
+        found[f"{estimator} variances"] = variances
+    return found
+
+
+def _poisson_variances(
+    measurement: Measurement,
     estimator: Estimator,
     sums: Mapping[str, PairSums],
-    fractions: Terms,
+    fractions: Arrays,
     project: Projection,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's variance, and the projection's covariance, from the noise of the counts alone."""
-    values, step, noise = estimate(estimator, fractions), 1e-7, {}
+    """Of each cell, and of their projection, from the noise of the counts alone."""
+    by_rd, step, noise = measurement.shares_randoms, 1e-7, {}
+    values = estimate(estimator, fractions, by_rd)
     for term, pairs in sums.items():
         if pairs.counts is not None:
-            nudged = estimate(estimator, {**fractions, term: fractions[term] * (1 + step)})
+            nudged = estimate(estimator, fractions | {term: fractions[term] * (1 + step)}, by_rd)
             own = (nudged - values) / step * np.sqrt(pairs.variances())
             # An empty cell adds no noise, but a bin that is all empty tells nothing of its noise.
             noise[term] = np.where(np.isnan(own).all(axis=2)[..., None], np.nan, np.nan_to_num(own))
 
     # Of a set with itself, RD has the pairs of DR, and where both orders count, all come twice.
-    variances, alike = sum(own**2 for own in noise.values()), with_themselves(result)[:, None, None]
-    twice = alike & result.attributes.get("ordered", False)
+    variances, alike = sum(own**2 for own in noise.values()), measurement.are_auto[:, None, None]
+    twice = alike & measurement.settings.get("ordered", False)
     for forth, back in ("dr", "rd"), ("ds", "sd"):
         if back in noise:
             variances += 2 * noise[forth] * noise[back] * (alike & ~twice)
 
-    matrix, (slices, bins, _) = project.matrix, values.shape
-    scaled = variances * project.scales(values) ** 2
-    blocks = np.einsum("sbc,lc,mc->sblm", scaled, matrix, matrix)
-    repeats = np.einsum("sbc,lc,mc->sblm", scaled * twice, matrix, project.mirrored)
-    blocks += (repeats + repeats.swapaxes(2, 3)) / 2
-    blocks[np.isnan(project(values)).any(axis=1)] = np.nan
-    covariance = np.zeros((slices, len(matrix), bins) * 2)
-    s, b = np.ogrid[:slices, :bins]
-    covariance[s, :, b, s, :, b] = blocks
+    scaled, matrix = variances * project.scales(values) ** 2, project.matrix
+    projected = scaled @ (matrix**2).T + (scaled * twice) @ (matrix * project.mirrored).T
     variances = variances * (1 + twice * project.staying)
-    return np.where(np.isnan(values), np.nan, variances), covariance.reshape(
-        blocks[..., 0].size, -1
-    )
-
-
-def slice_pairs_of(result: Result) -> np.ndarray:
-    """The two slices of each entry along the first axis, [entry, 2]."""
-    if "slice_pairs" in result:
-        return result["slice_pairs"]
     return (
-        np.arange(len(result["slices"]) - 1 if "slices" in result else 1).repeat(2).reshape(-1, 2)
+        np.where(np.isnan(values), np.nan, variances),
+        np.where(np.isnan(project(values)), np.nan, projected),
     )
 
 
-def with_themselves(result: Result) -> np.ndarray:
-    """Which of those entries are autocorrelations."""
-    first, second = slice_pairs_of(result).T
-    return (first == second) & ("other_rows" not in result.attributes)
+def _note_empty_bins(measurement: Measurement, datasets: Arrays) -> None:
+    def bins(chosen: np.ndarray) -> str:
+        chosen = np.array(chosen.any(axis=-2)) if "mu_edges" in datasets else chosen
+        span = "{:.4g} to {:.4g} ".format(*datasets["edges"][np.argwhere(chosen)[0][-1] :])
+        span = (span + measurement.units.get("edges", "")).strip()
+        return (
+            f"the bin from {span}" if chosen.sum() == 1 else f"{chosen.sum()} bins (first: {span})"
+        )
+
+    name, findings = measurement.statistic, []
+    if (undefined := np.isnan(datasets[name])).any():
+        why = "which no random pair reaches"
+        if measurement.axis and not measurement.settings.get("skip_empty_cells"):
+            why = "where a cell has no random pair; --skip-empty-cells or wider bins mend that"
+        findings.append(f"{name} is NaN in {bins(undefined)}, {why}")
+    if "sigma" in datasets and (thin := np.isnan(datasets["sigma"]) & ~undefined).any():
+        findings.append(
+            f"the error is NaN in {bins(thin)}, where a jackknife sample has no pairs left"
+        )
+    if findings:
+        warn("; ".join(findings))

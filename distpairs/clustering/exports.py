@@ -1,6 +1,6 @@
 """Correlation functions for other programs: pycorr's file and counter, and SACC."""
 
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +8,11 @@ import numpy as np
 
 from distpairs.base.errors import InputError, import_extra, warn
 from distpairs.base.units import HALF_TURN
-from distpairs.clustering.combining import Given, measurement, sums_of
-from distpairs.clustering.display import places_of, slice_names
-from distpairs.clustering.estimates import slice_pairs_of, statistic_of, with_themselves
+from distpairs.clustering.combining import Given, correlation_result, sums_of
+from distpairs.clustering.display import places_of
+from distpairs.clustering.measurement import Measurement, as_cells
 from distpairs.clustering.options import PYCORR_SIGHTS
-from distpairs.clustering.sums import PairSums, as_cells
-from distpairs.count.display import second_axis_of
+from distpairs.clustering.sums import PairSums
 from distpairs.io.paths import expand_home, replacing, require_outputs
 from distpairs.jobs.result import Result
 
@@ -22,6 +21,7 @@ SACC_TYPES = {
     "w": ("galaxy_density_xi", "theta"),
     "xi": ("galaxy_density_xi3d", "r"),
     "multipoles": ("galaxy_density_xi3d_multipole", "s"),
+    "wedges": ("galaxy_density_xi3d_wedge", "s"),
     "wp": ("galaxy_density_wp", "rp"),
 }
 PYCORR_TERMS = {
@@ -40,7 +40,7 @@ def export(result: Given, path: str | Path, *, slice: int | None = None) -> None
 
     path
         A name in .npy is for pycorr's `TwoPointCorrelationFunction.load`: the sums, with their
-        jackknife. One in .sacc or .fits is SACC: the values, with their covariance.
+        jackknife. One in .sacc or .fits is SACC: the values, with any covariance.
     slice
         Which slice, from 0, since a file of pycorr's holds one.
 
@@ -52,7 +52,7 @@ def export(result: Given, path: str | Path, *, slice: int | None = None) -> None
     if (suffix := path.suffix.lower()) not in (".npy", ".sacc", ".fits"):
         raise InputError(f"end the name of {path} in .npy for pycorr, or .sacc or .fits for SACC")
     require_outputs([path], inputs)
-    result = measurement(result)
+    result = correlation_result(result)
     if suffix == ".npy":
         state: Any = PycorrFile(result, slice).state()
         with replacing(path) as temporary, temporary.open("wb") as file:
@@ -77,7 +77,8 @@ def pycorr_counter(*arguments: Any, **keywords: Any) -> Any:
 
 def _sacc(result: Result) -> Any:
     data = import_extra("sacc", "sacc", "writing SACC").Sacc()
-    name, places, pairs = statistic_of(result), places_of(result), slice_pairs_of(result)
+    measurement = Measurement.of(result)
+    name, places, pairs = measurement.statistic, places_of(result), measurement.slice_pairs
     (data_type, tag), edges, unit = SACC_TYPES[name], result["edges"], result.units.get("edges")
     if result.kind == "wtheta":
         scale, unit = HALF_TURN["arcmin"] / HALF_TURN[str(unit)], "arcmin"
@@ -85,13 +86,21 @@ def _sacc(result: Result) -> Any:
     catalogues = "data", "other" if "other_rows" in result.attributes else "data"
     for catalogue, k in product(dict.fromkeys(catalogues), range(pairs.max() + 1)):
         data.add_tracer("Misc", f"{catalogue}_{k}")
-    orders = [{"ell": int(n)} for n in result.datasets.get("multipole_orders", ())] or [{}]
+    orders = (
+        [{"ell": int(n)} for n in result.datasets.get("multipole_orders", ())]
+        or [
+            {"mu_min": low, "mu_max": high}
+            for low, high in pairwise(result.datasets.get("wedge_edges", ()))
+        ]
+        or [{}]
+    )
     values = result[name].reshape(len(pairs), len(orders), -1)
     for (entry, order, k), value in np.ndenumerate(values):
         tracers = tuple(map("{}_{}".format, catalogues, pairs[entry]))
         tags = {tag: places[entry, k], f"{tag}_min": edges[k], f"{tag}_max": edges[k + 1]}
         data.add_data_point(data_type, tracers, value, **tags, **orders[order])
-    data.add_covariance(result["covariance"])
+    if result.attributes["errors"] != "poisson":
+        data.add_covariance(result["covariance"])
     data.metadata |= {key: result.attributes[key] for key in ("estimator", "errors")}
     data.metadata |= {"units": unit} if unit else {}
     return data
@@ -101,12 +110,13 @@ class PycorrFile:
     """Its pickled state. It counts one set's pairs in both orders, and has only signed bins."""
 
     def __init__(self, result: Result, index: int | None) -> None:
-        names = slice_names(result)
+        measurement = Measurement.of(result)
+        names = measurement.slice_names
         if index not in range(len(names)) and (index is not None or names[1:]):
             known = "; ".join(f"{k} for {name or 'the whole'}" for k, name in enumerate(names))
             raise InputError(f"a file of pycorr's holds one slice, so give slice: {known}")
-        self._result, self._index, self._axis = result, index or 0, second_axis_of(result)
-        self._alone = bool(with_themselves(result)[self._index])
+        self._result, self._index, self._axis = result, index or 0, measurement.axis
+        self._alone = bool(measurement.are_auto[self._index])
         self._scale = 180 / HALF_TURN[result.units["edges"]] if result.kind == "wtheta" else 1
         self._edges = [result["edges"] * self._scale]
         if axis := self._axis:

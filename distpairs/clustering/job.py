@@ -16,7 +16,7 @@ from distpairs.catalogues.coordinates import Coordinates, SinCos, sin_cos
 from distpairs.catalogues.cosmology import Cosmology
 from distpairs.catalogues.loading import load_catalogues
 from distpairs.clustering import checks, reuse
-from distpairs.clustering.estimates import add_estimates
+from distpairs.clustering.estimates import estimated
 from distpairs.clustering.measurement import Measurement
 from distpairs.clustering.options import (
     MAX_REGIONS,
@@ -34,7 +34,7 @@ from distpairs.clustering.separations import (
     bit_factors,
     read_upweights,
 )
-from distpairs.clustering.sums import PairSums, store_sums
+from distpairs.clustering.sums import PairSums
 from distpairs.clustering.terms import Terms, tracer_pairs
 from distpairs.engine.coordinator import Coordinator
 from distpairs.jobs.context import Context
@@ -113,11 +113,7 @@ def load(options: CorrelationOptions, context: Context) -> Loaded:
     reused, excess = {}, None
     if lender and options.reuse_rr:
         reused["rr"] = reuse.earlier_rr(lender, options.reuse_rr, found, terms.normalisations["rr"])
-    if (
-        (box := separations.box) is not None
-        and "scheme" in measurement.settings
-        and not options.randoms
-    ):
+    if (box := separations.box) is not None and measurement.has_regions and not options.randoms:
         with phase("expect"):
             cells = centres, separations.edges, separations.axis, box
             sets = [[terms.singly_weighted(tracer.data) for tracer in pair] for pair in tracers]
@@ -127,24 +123,14 @@ def load(options: CorrelationOptions, context: Context) -> Loaded:
 
 def compute(loaded: Loaded, coordinator: Coordinator) -> Result:
     measurement, separations = loaded.measurement, loaded.terms.separations
-    sums, means = loaded.terms.count(coordinator, without=loaded.reused)
-    sums |= loaded.reused
-    if "rr" not in sums and separations.box is not None:
-        cells = separations.edges, separations.axis, separations.box
-        sums["rr"] = expected_in_box(sums["dd"], *cells, loaded.excess)
-    datasets = loaded.datasets | (
-        {} if means is None else {"mean_separation": measurement.stored(means)}
-    )
-    result = Result(
-        measurement.kind,
-        {**measurement.axes, **datasets},
-        dict(measurement.units),
-        dict(measurement.settings),
-    )
-    store_sums(result, sums)
-    add_estimates(result, sums)
-    checks.warn_of_empty_bins(result)
-    return result
+    with Team(coordinator.threads) as team:
+        sums, means = loaded.terms.count(coordinator, team, without=loaded.reused)
+        sums |= loaded.reused
+        if "rr" not in sums and separations.box is not None:
+            cells = separations.edges, separations.axis, separations.box
+            sums["rr"] = expected_in_box(sums["dd"], *cells, loaded.excess)
+        more = {} if means is None else {"mean_separation": measurement.stored(means)}
+        return estimated(measurement, sums, loaded.datasets | more, team)
 
 
 def queries(loaded: Loaded, coordinator: Coordinator) -> list[Query]:
@@ -231,7 +217,7 @@ def _in_space(options: XiOptions) -> tuple[Measurement, Distances, Coordinates]:
     measurement = Measurement(
         "xi", axes, units, {k: v for k, v in settings.items() if v is not None}
     )
-    statistic = options.multipoles, options.skip_empty_cells or None
+    statistic = options.multipoles, options.wedges, options.skip_empty_cells or None
     return measurement.with_statistic(*statistic), distances, coordinates
 
 

@@ -4,17 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.clustering.options import VALUES
+from distpairs.clustering.options import VALUES, WITH_SHIFTED, Estimator
 from distpairs.jobs.result import Result
 from distpairs.pairs.bins import SecondAxis, second_axis
 
-AXES = ("edges", "mu_edges", "pi_edges", "multipole_orders", "slices", "slice_pairs")
+AXES = ("edges", "mu_edges", "pi_edges", "multipole_orders", "wedge_edges", "slices", "slice_pairs")
 DEFAULT_MULTIPOLES = (0, 2, 4)
+FEW_WEDGES = 3  # so few bins of μ are meant as wedges, and say little of multipoles
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,22 +33,56 @@ class Measurement:
     def with_settings(self, **settings: Any) -> Self:
         return replace(self, settings={**self.settings, **settings})
 
-    def with_statistic(self, orders: Sequence[int] | None, skips: bool | None) -> Self:
-        """How the second axis is summed over. None leaves a choice as it is."""
-        if orders and "mu_edges" not in self.axes:
-            raise InputError("multipoles need bins of mu")
+    def with_statistic(
+        self, orders: Sequence[int] | None, wedges: bool, skips: bool | None
+    ) -> Self:
+        """How the second axis is summed over. By default, as suits its bins."""
+        axes = {
+            k: own for k, own in self.axes.items() if k not in ("multipole_orders", "wedge_edges")
+        }
+        if (orders or wedges) and "mu_edges" not in axes:
+            raise InputError(f"{'multipoles' if orders else 'wedges'} need bins of mu")
         if skips and not self.axis:
             raise InputError("skip_empty_cells needs bins of mu or of pi")
-        axes = dict(self.axes)
-        if "mu_edges" in axes:
-            chosen = np.array(orders or axes.get("multipole_orders", DEFAULT_MULTIPOLES))
-            if (chosen % 2).any() and axes["mu_edges"][0] >= 0:
-                raise InputError("odd multipoles need signed bins of mu, such as lin:-1:1:100")
-            if len(set(chosen.tolist())) < len(chosen):
-                raise InputError("a multipole is named twice")
-            axes["multipole_orders"] = chosen
+        if orders and (wedges or not self.spans_mu):
+            raise InputError("multipoles need bins of mu from 0 or -1 to 1, and no --wedges")
+        if (mu := axes.get("mu_edges")) is not None:
+            if wedges or (not orders and len(mu) - 1 <= FEW_WEDGES):
+                axes["wedge_edges"] = mu
+            elif not self.spans_mu:
+                axes["wedge_edges"] = mu[[0, -1]]
+            else:
+                chosen = np.array(orders or self.axes.get("multipole_orders", DEFAULT_MULTIPOLES))
+                if (chosen % 2).any() and mu[0] >= 0:
+                    raise InputError("odd multipoles need signed bins of mu, such as lin:-1:1:100")
+                if len(set(chosen.tolist())) < len(chosen):
+                    raise InputError("a multipole is named twice")
+                axes["multipole_orders"] = chosen
         stated = {} if skips is None else {"skip_empty_cells": skips}
         return replace(self.with_settings(**stated), axes=axes)
+
+    @property
+    def spans_mu(self) -> bool:
+        ends = self.axes.get("mu_edges", np.zeros(1))[[0, -1]].round(6).tolist()
+        return ends in ([0, 1], [-1, 1])
+
+    @property
+    def has_regions(self) -> bool:
+        return "scheme" in self.settings
+
+    @property
+    def shares_randoms(self) -> bool:
+        """Whether a second catalogue has only the first's."""
+        rows = self.settings
+        return "other_rows" in rows and "randoms_rows" in rows and "other_randoms_rows" not in rows
+
+    @property
+    def estimators(self) -> tuple[Estimator, ...]:
+        """Those that hold. Davis and Peebles's needs no footprint of a second catalogue."""
+        if "shifted_randoms_rows" in self.settings:
+            return WITH_SHIFTED
+        is_alone = self.shares_randoms and self.settings["estimator"] == "davis-peebles"
+        return ("davis-peebles",) if is_alone else get_args(Estimator)
 
     @cached_property
     def axis(self) -> SecondAxis | None:
@@ -62,14 +97,19 @@ class Measurement:
     def statistic(self) -> str:
         """The dataset that the errors belong to."""
         if "mu_edges" in self.axes:
-            return "multipoles"
+            return "wedges" if "wedge_edges" in self.axes else "multipoles"
         return "wp" if "pi_edges" in self.axes else VALUES[self.kind]
 
-    @property
+    @cached_property
     def slice_pairs(self) -> np.ndarray:
         """The two slices of each entry along the first axis, [entry, 2]."""
         count = len(self.axes["slices"]) - 1 if "slices" in self.axes else 1
         return self.axes.get("slice_pairs", np.arange(count).repeat(2).reshape(-1, 2))
+
+    @property
+    def are_auto(self) -> np.ndarray:
+        """Which of those entries are autocorrelations."""
+        return np.equal(*self.slice_pairs.T) & ("other_rows" not in self.settings)
 
     @property
     def slice_names(self) -> list[str]:
@@ -80,12 +120,28 @@ class Measurement:
         return [names[a] if a == b else f"{names[a]} × {names[b]}" for a, b in self.slice_pairs]
 
     @property
+    def order_names(self) -> list[str]:
+        if self.statistic == "wedges":
+            return [f"{low:g} ≤ μ < {high:g}" for low, high in pairwise(self.axes["wedge_edges"])]
+        return [f"ℓ = {order}" for order in self.axes.get("multipole_orders", ())] or [""]
+
+    @property
     def shape(self) -> tuple[int, int, int]:
         """Of the statistic, as [slice, order, bin]."""
-        orders = len(self.axes.get("multipole_orders", [0]))
-        return len(self.slice_pairs), orders, len(self.axes["edges"]) - 1
+        return len(self.slice_pairs), len(self.order_names), len(self.axes["edges"]) - 1
 
     def stored(self, values: np.ndarray, cells: bool = True) -> np.ndarray:
         """[slice, …, bin, second bin] or, if not `cells`, [slice, …], less the axes it lacks."""
         values = values[..., 0] if cells and not self.axis else values
         return values if "slices" in self.axes else values[0]
+
+
+def as_cells(result: Result, name: str) -> np.ndarray:
+    """A dataset with the axes of slices and of second bins, whether the result has them or not."""
+    values = result[name] if "slices" in result else result[name][None]
+    return values if "mu_edges" in result or "pi_edges" in result else values[..., None]
+
+
+def errors_of(result: Result) -> str:
+    """The dataset that has them."""
+    return "poisson_sigma" if "poisson_sigma" in result else "sigma"

@@ -56,6 +56,7 @@ Scheme = Literal["match", "simple", "mean", "first-point"]
 AngleUnit = Literal["deg", "arcmin", "arcsec", "mas", "rad"]
 CoordinateUnit = Literal["deg", "rad", "hour"]
 
+WITH_SHIFTED: tuple[Estimator, ...] = ("landy-szalay", "natural")
 MAX_REGIONS, MAX_SLICE_PAIRS = 100_000, 5_000
 VALUES = {"wtheta": "w", "xi": "xi"}  # the main dataset of each kind of job
 PYCORR_SIGHTS = {"first": "firstpoint", "second": "endpoint"}  # its names of lines of sight
@@ -107,6 +108,10 @@ Multipoles = Annotated[
     Flag("L"),
     Field(min_length=1, description="the orders ℓ, with bins of μ (default: 0 2 4)"),
 ]
+Wedges = Annotated[
+    bool,
+    Field(description="take each bin of μ as a wedge, with their covariance (default: if ≤ 3)"),
+]
 SKIP_EMPTY_CELLS = "take multipoles or w_p from the cells that have random pairs, not NaN"
 _Slices = Annotated[Slices, PlainValidator(Slices.parse), PlainSerializer(str), Accepts("str")]
 _Column = Annotated[Column | None, Flag("COL")]
@@ -126,6 +131,7 @@ class Binning(Options):
     mu_bins: MuBins = None
     pi_bins: PiBins = None
     multipoles: Multipoles = None
+    wedges: Wedges = False
     skip_empty_cells: bool | None = Field(None, description=SKIP_EMPTY_CELLS)
     estimator: Estimator | None = Field(None, description="the one at the root of the result")
     scheme: Scheme | None = Field(None, description="how a sample treats pairs across regions")
@@ -375,6 +381,7 @@ class XiOptions(CorrelationOptions):
     pi_bins: PiBins = None
     line_of_sight: Sight = None
     multipoles: Multipoles = None
+    wedges: Wedges = False
     skip_empty_cells: bool = Field(False, description=SKIP_EMPTY_CELLS)
     columns: Annotated[Several[Column] | None, Flag("COL")] = Field(
         None, description="the three columns of x, y and z, or of RA, Dec and redshift"

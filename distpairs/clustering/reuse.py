@@ -11,7 +11,7 @@ from distpairs.catalogues.catalogue import Catalogue
 from distpairs.clustering.measurement import Measurement
 from distpairs.clustering.options import CorrelationOptions
 from distpairs.clustering.separations import Distances
-from distpairs.clustering.sums import PairSums, stored_sums
+from distpairs.clustering.sums import PairSums
 from distpairs.jobs.result import Result, read_result
 from distpairs.mpi.team import Team
 
@@ -120,6 +120,6 @@ def earlier_rr(
         slices = len(normalisation)
         return stored if len(stored) == slices else stored[:1].repeat(slices, axis=0)
 
-    rr = stored_sums(result, "rr")
+    rr = PairSums.of(result, "rr")
     counts, squares = (None if sums is None else by_slice(sums) for sums in (rr.counts, rr.squares))
     return PairSums(counts, by_slice(rr.weighted), normalisation, squares)

@@ -1,12 +1,14 @@
 """A term's sums by region, and how a result holds them. All else in it follows from these."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from distpairs.base.errors import warn
+from distpairs.clustering.measurement import Measurement, as_cells
 from distpairs.clustering.options import Scheme
 from distpairs.jobs.result import Result
 
@@ -24,29 +26,74 @@ class PairSums:
     counts: np.ndarray | None  # int64; None for a closed form
     weighted: np.ndarray  # Σ wᵢwⱼ
     normalisation: np.ndarray  # that of the pairs at any distance: for each bin, or one for all
-    squares: np.ndarray | None = None  # Σ (wᵢwⱼ)² [slice, bin, second bin], for Poisson errors
+    squares: np.ndarray | None = None  # Σ (wᵢwⱼ)² [slice, bin, second bin], for Poisson noise
+
+    @classmethod
+    def of(cls, result: Result, term: str) -> "PairSums":
+        counts, squares = (
+            as_cells(result, name) if name in result else None
+            for name in (f"by_region/{term}/counts", f"squares/{term}")
+        )
+        weighted = as_cells(result, f"by_region/{term}/weighted")
+        lacks_squares = squares is None and weighted.shape[2] == 1
+        if lacks_squares and counts is not None and (counts != weighted).any():
+            warn(f"the stored {term.upper()} has no Σ(wᵢwⱼ)², so its noise ignores the weights")
+        shape = *weighted.shape[:3], -1, 1
+        return cls(
+            counts, weighted, result[f"by_region/{term}/normalisation"].reshape(shape), squares
+        )
+
+    def datasets(self, term: str, measurement: Measurement) -> dict[str, np.ndarray]:
+        """All but the totals of the bins."""
+        stored, by_bin = measurement.stored, self.normalisation.shape[3] > 1
+        rows = self.normalisation if by_bin else self.normalisation[..., 0, 0]
+        cells = {
+            f"by_region/{term}/counts": self.counts,
+            f"by_region/{term}/weighted": self.weighted,
+            f"squares/{term}": self.squares,
+        }
+        return {name: stored(sums) for name, sums in cells.items() if sums is not None} | {
+            f"normalisation/{term}": stored(total(rows), by_bin),
+            f"by_region/{term}/normalisation": stored(rows, by_bin),
+        }
+
+    def of_bins(self, bins: slice) -> "PairSums":
+        def part(sums: np.ndarray) -> np.ndarray:
+            return sums[..., bins, :] if sums.shape[-2] > 1 else sums
+
+        counts, squares = (a if a is None else part(a) for a in (self.counts, self.squares))
+        return PairSums(counts, part(self.weighted), part(self.normalisation), squares)
+
+    @cached_property
+    def total_counts(self) -> np.ndarray:
+        assert self.counts is not None
+        return total(self.counts)
+
+    @cached_property
+    def total_weighted(self) -> np.ndarray:
+        return total(self.weighted)
 
     def fractions(self) -> np.ndarray:
         """The share of all pairs in each cell."""
-        return ratio(total(self.weighted), total(self.normalisation))
+        return ratio(self.total_weighted, total(self.normalisation))
 
     def sample_fractions(self, dropped: Sequence[float]) -> np.ndarray:
         """The same, [region, slice, …], once a share of each of a region's rows is dropped."""
 
-        def samples(rows: np.ndarray) -> np.ndarray:
-            return total(rows) - np.einsum("r,srk...->ks...", dropped, rows)
+        def samples(rows: np.ndarray, whole: np.ndarray) -> np.ndarray:
+            return whole - np.einsum("r,srk...->ks...", dropped, rows)
 
-        kept = samples(self.weighted)
-        if self.counts is not None:  # no pairs left is exactly 0, not the rounding of a difference
-            kept[(samples(self.counts) == 0) & (total(self.counts) > 0)] = 0
-        return ratio(kept, samples(self.normalisation))
+        kept = samples(self.weighted, self.total_weighted)
+        # No pairs left is exactly 0, and not the rounding of a difference.
+        if self.counts is not None and (np.abs(kept) < 1e-6 * np.abs(self.total_weighted)).any():
+            kept[(samples(self.counts, self.total_counts) == 0) & (self.total_counts > 0)] = 0
+        return ratio(kept, samples(self.normalisation, total(self.normalisation)))
 
     def variances(self) -> np.ndarray:
         """Poisson's, of `fractions`, over their squares. NaN in an empty cell."""
-        assert self.counts is not None
         if self.squares is None:
-            return ratio(np.ones(1), total(self.counts))
-        return ratio(self.squares, total(self.weighted) ** 2)
+            return ratio(np.ones(1), self.total_counts)
+        return ratio(self.squares, self.total_weighted**2)
 
 
 def total(rows: np.ndarray) -> np.ndarray:
@@ -56,7 +103,7 @@ def total(rows: np.ndarray) -> np.ndarray:
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     """NaN where `below` is 0."""
-    return above / np.where(below == 0, np.nan, below)
+    return above / (below if np.all(below) else np.where(below == 0, np.nan, below))
 
 
 def dropped_shares(scheme: Scheme, term: str, regions: int) -> tuple[float, float, float]:
@@ -68,60 +115,6 @@ def dropped_shares(scheme: Scheme, term: str, regions: int) -> tuple[float, floa
     return (1, alpha, alpha)
 
 
-def has_two_axes(result: Result) -> bool:
-    return "mu_edges" in result or "pi_edges" in result
-
-
-def as_stored(result: Result, values: np.ndarray, cells: bool = True) -> np.ndarray:
-    """[slice, …, bin, second bin] or, if not `cells`, [slice, …], less the axes that it lacks."""
-    values = values[..., 0] if cells and not has_two_axes(result) else values
-    return values if "slices" in result else values[0]
-
-
-def as_cells(result: Result, name: str) -> np.ndarray:
-    """A dataset with the axes of slices and of second bins, whether the result has them or not."""
-    values = result[name] if "slices" in result else result[name][None]
-    return values if has_two_axes(result) else values[..., None]
-
-
 def pairs_of_means(result: Result) -> np.ndarray:
     """What each cell's mean separation is a mean over."""
     return as_cells(result, "weighted/dd" if result.attributes.get("mean_is_weighted") else "dd")
-
-
-def store_sums(result: Result, sums: Mapping[str, PairSums]) -> None:
-    for term, pairs in sums.items():
-        cells = {
-            f"weighted/{term}": total(pairs.weighted),
-            f"by_region/{term}/weighted": pairs.weighted,
-        }
-        if pairs.counts is not None:
-            cells |= {term: total(pairs.counts), f"by_region/{term}/counts": pairs.counts}
-        if pairs.squares is not None:
-            cells[f"squares/{term}"] = pairs.squares
-        result.datasets |= {name: as_stored(result, values) for name, values in cells.items()}
-
-        by_bin = pairs.normalisation.shape[3] > 1
-        rows = pairs.normalisation if by_bin else pairs.normalisation[..., 0, 0]
-        result.datasets[f"normalisation/{term}"] = as_stored(result, total(rows), by_bin)
-        result.datasets[f"by_region/{term}/normalisation"] = as_stored(result, rows, by_bin)
-
-
-def stored_terms(result: Result) -> list[str]:
-    return [term for term in TERMS if f"by_region/{term}/weighted" in result]
-
-
-def stored_sums(result: Result, term: str) -> PairSums:
-    counts, squares = (
-        as_cells(result, name) if name in result else None
-        for name in (f"by_region/{term}/counts", f"squares/{term}")
-    )
-    weighted = as_cells(result, f"by_region/{term}/weighted")
-    lacks_squares = squares is None and weighted.shape[2] == 1
-    if lacks_squares and counts is not None and (counts != weighted).any():
-        warn(
-            f"the stored {term.upper()} has no Σ(wᵢwⱼ)², as in the first release, so its Poisson "
-            "noise ignores the weights"
-        )
-    normalisation = result[f"by_region/{term}/normalisation"].reshape(*weighted.shape[:3], -1, 1)
-    return PairSums(counts, weighted, normalisation, squares)

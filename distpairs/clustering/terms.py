@@ -191,14 +191,19 @@ class Terms:
         return queries
 
     def count(
-        self, coordinator: Coordinator, without: Container[str] = ()
+        self, coordinator: Coordinator, team: Team, without: Container[str] = ()
     ) -> tuple[dict[str, PairSums], np.ndarray | None]:
         """The sums of each term, and the data pairs' mean separations if they are wanted."""
         counted: dict[str, Totals] = {}
         for query in self.queries(without):
             for name, table in coordinator.count(query).items():
-                counted[name] = table | {"count": table["count"].copy()}  # to free the other words
-        sums = {term: self._sums(term, counted) for term in self._parts if term not in without}
+                counted[name] = table | {"count": _copied(table["count"], team)}  # to free the rest
+        for tally in self._counted(without):
+            for rows in counted[tally.name].values() if self._is_reversed(tally.term) else ():
+                _swap_points(rows[0] if tally.both_orders else rows, team)
+        sums = {
+            term: self._sums(term, counted, team) for term in self._parts if term not in without
+        }
         if not self._options.mean_separation:
             return sums, None
         tables = [self._table(parts[0], counted) for parts in self._parts["dd"]]
@@ -295,16 +300,15 @@ class Terms:
             table[name] = rows if self.separations.axis else rows[..., None]
         return table
 
-    def _sums(self, term: str, counted: Mapping[str, Totals]) -> PairSums:
+    def _sums(self, term: str, counted: Mapping[str, Totals], team: Team) -> PairSums:
         slices = [[self._table(tally, counted) for tally in parts] for parts in self._parts[term]]
 
         def channel(name: str) -> np.ndarray:
             """Without weights, every power of them is the count."""
             runs = [[table.get(name, table["count"]) for table in parts] for parts in slices]
-            rows = _stacked([p[0] if len(p) == 1 else np.concatenate(p, axis=2) for p in runs])
-            if term == "dd" and self._options.mean_separation:
-                rows = self.separations.from_pieces(rows)
-            return rows[:, [0, 2, 1]] if self._is_reversed(term) else rows
+            rows = _stacked([p[0] if len(p) == 1 else _end_to_end(p, team) for p in runs])
+            with_means = term == "dd" and self._options.mean_separation
+            return self.separations.from_pieces(rows) if with_means else rows
 
         has_squares = any("square" in table for parts in slices for table in parts)
         squares = total(channel("square")) if has_squares else None
@@ -325,3 +329,29 @@ def _key(pairs: Sequence[Pairing], binning: _Binning) -> tuple[object, ...]:
 
 def _stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return arrays[0][None] if len(arrays) == 1 else np.array(arrays)  # one is not copied
+
+
+def _copied(rows: np.ndarray, team: Team) -> np.ndarray:
+    return team.concatenate([rows.ravel()]).reshape(rows.shape)
+
+
+def _end_to_end(runs: Sequence[np.ndarray], team: Team) -> np.ndarray:
+    """Runs of bins, each [3, region, bin, second bin], as one."""
+    _, regions, _, second_bins = runs[0].shape
+    whole = np.empty((3, regions, sum(run.shape[2] for run in runs), second_bins), runs[0].dtype)
+
+    def fill(some: slice) -> None:
+        np.concatenate([run[:, some] for run in runs], axis=2, out=whole[:, some])
+
+    team.each_chunk(fill, regions, 1 + CHUNK_ROWS // whole[0, 0].size)
+    return whole
+
+
+def _swap_points(rows: np.ndarray, team: Team) -> None:
+    """Of [3, region, …], in place: the first point of each pair becomes its second."""
+    first, second = rows[1].reshape(-1), rows[2].reshape(-1)
+
+    def swap(some: slice) -> None:
+        first[some], second[some] = second[some], first[some].copy()
+
+    team.each_chunk(swap, len(first))

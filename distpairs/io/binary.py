@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distpairs.base.errors import InputError, import_extra, warn
+from distpairs.base.errors import InputError, import_extra
 from distpairs.io.columns import Block, Table, cut
 
 BLOCK_ROWS = 1 << 16
@@ -149,7 +149,8 @@ def open_fits(file: Path, member: str | None, resources: ExitStack) -> Table:
     ]
     if not tables:
         raise InputError(f"{file} has no table extension {member or ''}".strip())
-    warn_of_sequel(file, [hdu.columns.names for hdu in tables], ". Name another as FILE:NUMBER")
+    advice = "name an extension as FILE:NUMBER, or join them as in FILE:1+FILE:2"
+    require_one_table(file, [hdu.columns.names for hdu in tables], advice)
     try:
         data = tables[0].data
         for field in tables[0].columns:  # or astropy copies every column as it lets go of the file
@@ -199,10 +200,10 @@ def open_parquet(file: Path, member: str | None, resources: ExitStack) -> Table:
     return ParquetTable(str(file), opened, pyarrow.types)
 
 
-def warn_of_sequel(file: Path, headers: list[list[str]], hint: str = "") -> None:
+def require_one_table(file: Path, headers: list[list[str]], advice: str) -> None:
     """Tables with the same columns may be one catalogue, as of a camera's several chips."""
     if (count := headers.count(headers[0])) > 1:
-        warn(f"{file} has {count} tables with the same columns, and only the first is read{hint}")
+        raise InputError(f"{file} has {count} tables with the same columns: {advice}")
 
 
 def astropy_header(source: Path | str, yaml: Iterable[str]) -> dict[str, Any]:

@@ -199,9 +199,10 @@ class Table(ABC):
         self, columns: Sequence[int], text: bool
     ) -> Iterator[tuple[Block, Any, slice]]:
         """Each block, what picks the rows of it that are kept, and their place among all those."""
-        blocks: Iterable[Block] = self._blocks(columns, text)
         if not text and columns and {*columns} <= self._parsed.keys():
-            blocks = zip(*(self._parsed[k] for k in columns), strict=True)
+            blocks: Iterable[Block] = zip(*(self._parsed[k] for k in columns), strict=True)
+        else:
+            blocks = self._blocks(columns, text)
         read = stop = 0
         for block in blocks:
             size = len(block[0])

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from distpairs.base.errors import InputError, import_extra, warn
-from distpairs.io.binary import ArrayTable, astropy_header, columns_of, warn_of_sequel
+from distpairs.io.binary import ArrayTable, astropy_header, columns_of, require_one_table
 from distpairs.io.cells import Dialect
 from distpairs.io.columns import Table
 from distpairs.io.layout import Layout
@@ -89,7 +89,8 @@ def _votable(text: Text) -> Table:
         tables = [table.to_table(use_names_over_ids=True) for table in document.iter_tables()]
     if not tables:
         raise InputError(f"{text.path} is a VOTable with no table")
-    warn_of_sequel(text.path, [table.colnames for table in tables])
+    advice = "save each to a file of its own, and join with a plus those that you want"
+    require_one_table(text.path, [table.colnames for table in tables], advice)
     return _array_table(text.path, tables[0])
 
 

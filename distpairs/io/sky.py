@@ -40,6 +40,11 @@ _MENTIONS = (
     re.compile(r"(?i)\b(ra|r\.a|right ascension|alpha)(\b|_)"),
     re.compile(r"(?i)(?<!\d\W)\b(decl?|declination|delta)(\b|_)(?!\W+\d)"),  # not December
 )
+# A remark that speaks of RA or of coordinates, and of hours that are not a number of them.
+_IN_HOURS = re.compile(
+    r"(?i)(?=.*(\b(ra|r\.a|right ascension|alpha|α)(\b|_)|coord|position|unit))"
+    r".*((?<!\d )\b(hours?|hrs?|hourangle)\b|[(\[]h[)\]])"
+)
 _SIGN = re.compile(r"-$|sign|sgn", re.I)
 _FRAME = re.compile(r"\b([jb]?(19|20)\d\d(\.\d+)?|icrs|fk[45]|ep(och)?|decimal|sexagesimal)\b|[,=]")
 _SCALED = re.compile(r"(\d+\.?\d*(?:e[-+]?\d+)?)?\s*(.*)")
@@ -162,19 +167,13 @@ def read_angles(table: Table, columns: list[int], given: str | None) -> list[Ang
                 values = _sexagesimal_degrees(table, column, hours)
             unit = "deg"
         angles.append(Angle(column, values, unit, 90 if axis else 720))
-    if all(angle.unit is None for angle in angles):
-        _warn_of_remarks(table)
+    remark = next((line for line in table.preamble if _IN_HOURS.match(line)), None)
+    if remark and angles[0].unit is None and not (np.abs(angles[0].values) > 24).any():
+        raise InputError(
+            f"{table.source} says {remark!r:.80}, so its RA may be in hours: give "
+            "--coordinate-units hour or deg"
+        )
     return angles
-
-
-def _warn_of_remarks(table: Table) -> None:
-    for line in table.preamble:
-        unit = re.search(r"(?i)\bin (decimal )?(hours|radians)\b", line)
-        if unit and any(word.search(line) for word in _MENTIONS):
-            warn(
-                f"{table.source} says {line!r:.80}, but is read in degrees: give --coordinate-units"
-            )
-            return
 
 
 def _unit(table: Table, column: int, axis: int, given: str | None) -> tuple[str | None, float]:
@@ -191,7 +190,7 @@ def _unit(table: Table, column: int, axis: int, given: str | None) -> tuple[str 
     if given and unit in DEGREES and unit != given:
         warn(f"{place}, but is read in {given}, as --coordinate-units says")
     elif not given and unit not in DEGREES and stated.strip("-"):
-        warn(f"{place}, which is no known unit of angle; it is read in degrees")
+        raise InputError(f"{place}, which is no known unit of angle: give --coordinate-units")
     return (given, 1) if given or unit not in DEGREES else (unit, float(scale or 1))
 
 

@@ -38,6 +38,8 @@ class Result:
     notes: list[str] = field(default_factory=list)  # what was left out, guessed or unsettled
 
     def __getitem__(self, name: str) -> np.ndarray:
+        if name in ("sigma", "covariance") and "poisson_sigma" in self.datasets:
+            raise KeyError(f"{name} needs regions: give --jackknife. This has only poisson_sigma")
         return self.datasets[name]
 
     def __contains__(self, name: str) -> bool:

@@ -42,7 +42,7 @@ def test_counts_and_all_four_estimators(device, weights):
         squares = [pair_sums(*(squared[k] for k in s), weighted=bool(weights))[0] for s in sets]
         pairs[term] = result[f"weighted/{term}"] ** 2 / sum(squares)
     noise = dd**2 / pairs["dd"] + 4 * dr**2 / pairs["dr"] + (dd - 2 * dr) ** 2 / pairs["rr"]
-    assert_allclose(result["covariance"], np.diag(noise / rr**2), rtol=1e-5)
+    assert_allclose(result["poisson_sigma"] ** 2, noise / rr**2, rtol=1e-5)
 
 
 def test_the_chosen_estimator_is_at_the_root():

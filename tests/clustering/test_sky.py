@@ -213,4 +213,4 @@ def test_bad_input_names_its_cause(options, cause):
 
 def test_poisson_errors_match_the_scatter_of_many_runs():
     runs = [wtheta(field(300, [k, 0]), field(300, [k, 1]), bins="lin:0.2:1:4") for k in range(40)]
-    assert 0.85 < np.std([run["w"] / run["sigma"] for run in runs]) < 1.15
+    assert 0.85 < np.std([run["w"] / run["poisson_sigma"] for run in runs]) < 1.15

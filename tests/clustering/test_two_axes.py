@@ -31,6 +31,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:the covariance of")
 DATA, OTHER, RANDOMS = cube(90, 1), cube(80, 2), [cube(170, 3), cube(150, 4)]
 WEIGHTED = {"bins": S, "weights": "w"}
 JACKKNIFE = WEIGHTED | {"regions": "stripe"}
+ORDERS = {"multipoles": [0, 2, 4]}  # which so few bins of μ do not bring by default
 
 
 @pytest.mark.parametrize("line_of_sight", ["midpoint", "first", "second", "z"])
@@ -47,7 +48,8 @@ JACKKNIFE = WEIGHTED | {"regions": "stripe"}
 def test_each_sample_is_a_recount(hardware, axis, line_of_sight):
     data, *randoms = (cube(n, n, lattice=True) for n in (90, 170, 150))
     axis = axis | {"line_of_sight": line_of_sight}
-    result = xi(data, randoms, **JACKKNIFE, **axis, devices=hardware)
+    orders = ORDERS if "mu_bins" in axis else {}
+    result = xi(data, randoms, **JACKKNIFE, **axis, **orders, devices=hardware)
     whole, *samples = (
         landy_szalay(data, randoms, keep=keep, **axis) for keep in (None, *map(without, range(3)))
     )
@@ -88,7 +90,13 @@ def test_the_first_point_scheme_drops_the_data_point_in_either_order():
 def test_shifted_randoms(hardware, mu_bins):
     shifted = [cube(130, 7), cube(120, 8)]
     result = xi(
-        DATA, RANDOMS, **JACKKNIFE, shifted_randoms=shifted, mu_bins=mu_bins, devices=hardware
+        DATA,
+        RANDOMS,
+        **JACKKNIFE,
+        shifted_randoms=shifted,
+        mu_bins=mu_bins,
+        **ORDERS,
+        devices=hardware,
     )
     settings = {"shifted": shifted, "mu_bins": mu_bins}
     close(result["xi"], landy_szalay(DATA, RANDOMS, **settings))
@@ -99,7 +107,15 @@ def test_shifted_randoms(hardware, mu_bins):
 
 @pytest.mark.parametrize("mu_bins", [MU, MU[2:]])
 def test_random_sets_are_joined_below_a_separation(hardware, mu_bins):
-    result = xi(DATA, RANDOMS, **JACKKNIFE, mu_bins=mu_bins, join_randoms_below=7, devices=hardware)
+    result = xi(
+        DATA,
+        RANDOMS,
+        **JACKKNIFE,
+        mu_bins=mu_bins,
+        **ORDERS,
+        join_randoms_below=7,
+        devices=hardware,
+    )
     for found, keep in (result["multipoles"], None), (result["jackknife/samples"][1], without(1)):
         near, far = (
             multipoles(landy_szalay(DATA, sets, mu_bins=mu_bins, keep=keep), mu_bins)
@@ -175,7 +191,7 @@ def test_a_second_catalogue_with_bits_or_without():
 def test_slices_are_crossed(cut, mu_bins):
     data, randoms = cube(200, 9), cube(400, 10)
     given = randoms if cut else {name: randoms[name] for name in randoms if name != "mass"}
-    options = JACKKNIFE | {"mu_bins": mu_bins, "slices": "mass:0,0.5,1"}
+    options = JACKKNIFE | ORDERS | {"mu_bins": mu_bins, "slices": "mass:0,0.5,1"}
     result = xi(data, given, cross_slices=True, **options)
     assert result["slice_pairs"].tolist() == [[0, 0], [1, 1], [0, 1]]
     close(result["jackknife/samples"][:, :2], xi(data, given, **options)["jackknife/samples"])
@@ -186,8 +202,8 @@ def test_slices_are_crossed(cut, mu_bins):
     assert result["covariance"].shape == (27, 27)
     del options["regions"]
     close(
-        xi(data, given, cross_slices=True, **options)["sigma"][:2].round(6),
-        xi(data, given, **options)["sigma"].round(6),
+        xi(data, given, cross_slices=True, **options)["poisson_sigma"][:2].round(6),
+        xi(data, given, **options)["poisson_sigma"].round(6),
     )
 
 
@@ -198,10 +214,10 @@ def test_poisson_errors_of_multipoles_match_the_scatter_and_count_a_pair_once():
             t | {"w": t["w"] ** 4} for t in (cube(150, [seed, 0]), cube(300, [seed, 1]))
         )
         result = xi(data, randoms, bins=[1, 2, 3], weights="w", mu_bins=MU, multipoles=[0, 2])
-        ratios.append(result["multipoles"] / result["sigma"])
+        ratios.append(result["multipoles"] / result["poisson_sigma"])
     assert 0.8 < np.std(ratios) < 1.2
     folded = xi(data, randoms, bins=[1, 2, 3], weights="w", mu_bins=2, multipoles=[0, 2])
-    assert_allclose(result["covariance"], folded["covariance"], rtol=0.1, atol=1e-4)
+    assert_allclose(result["poisson_sigma"], folded["poisson_sigma"], rtol=0.05)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -272,10 +288,10 @@ def test_a_survey_resumes_between_its_terms_to_the_same_bits(hardware, tmp_path)
 def test_empty_cells_are_named_or_skipped():
     options = WEIGHTED | {"mu_bins": 20, "theta_cut": 6}
     with pytest.warns(DistpairsWarning, match="multipoles is NaN in .*--skip-empty-cells"):
-        assert np.isnan(xi(DATA, RANDOMS, **options)["sigma"][:, 0]).all()
+        assert np.isnan(xi(DATA, RANDOMS, **options)["poisson_sigma"][:, 0]).all()
     result = xi(DATA, RANDOMS, **options, skip_empty_cells=True)
     close(result["multipoles"][0], np.nanmean(result["xi"], axis=1))
-    assert np.isfinite(result["covariance"]).all()
+    assert np.isfinite(result["poisson_sigma"]).all()
 
 
 @pytest.mark.parametrize(

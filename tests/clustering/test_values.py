@@ -1,6 +1,7 @@
 """Results as values, against counts that were made in those bins, and for other programs."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,8 @@ def test_rebinning_is_counting_in_those_bins(more):
 @pytest.mark.parametrize("regions", [None, "stripe"])
 def test_signed_bins_fold(regions):
     signed, folded = (xi(DATA, RANDOMS, **FINE, pi_bins=e, regions=regions) for e in (PI, [0, 4]))
-    assert_same(rebin(signed, pi_bins=[0, 4]), folded, ["xi", "wp", "covariance", "cell_sigma"])
+    errors = ["covariance", "cell_sigma"] if regions else ["poisson_sigma", "cell_poisson_sigma"]
+    assert_same(rebin(signed, pi_bins=[0, 4]), folded, ["xi", "wp", *errors])
 
 
 def test_a_bin_across_the_join_adds_the_fractions():
@@ -77,9 +79,8 @@ def test_released_results_are_values_too():
         old = read_result(RELEASED / f"{name}.h5")
         assert_same(rebin(old), old)
     with pytest.warns(DistpairsWarning, match="ignores the weights"):
-        assert_same(
-            rebin(RELEASED / "xi-box.h5"), read_result(RELEASED / "xi-box.h5"), ["xi", "sigma"]
-        )
+        new, old = rebin(RELEASED / "xi-box.h5"), read_result(RELEASED / "xi-box.h5")
+    assert_allclose([new["xi"], new["poisson_sigma"]], [old["xi"], old["sigma"]], 2e-6)
 
 
 def test_caps_are_scaled_to_their_dd_and_added():
@@ -108,10 +109,11 @@ def test_caps_are_scaled_to_their_dd_and_added():
 
 def test_two_equal_caps_halve_the_poisson_variance():
     one = xi(DATA, RANDOMS, bins=S, join_randoms_below=6)
-    with pytest.warns(DistpairsWarning, match="result 2 has the very values of result 1"):
-        two = combine([one, one])
+    with pytest.raises(InputError, match="result 2 has the very values of result 1"):
+        combine([one, one])
+    two = combine([one, replace(one, datasets=one.datasets | {"xi": one["xi"] + 1})])
     close(two["xi"], one["xi"])
-    assert_allclose(two["covariance"], one["covariance"] / 2, rtol=1e-5)
+    assert_allclose(two["poisson_sigma"] ** 2, one["poisson_sigma"] ** 2 / 2, rtol=1e-5)
 
 
 def test_the_commands(tmp_path, monkeypatch, capsys):
@@ -180,7 +182,7 @@ def test_bad_input_names_its_cause(make, cause):
 def test_sacc_opens_the_export(tmp_path):
     sacc = pytest.importorskip("sacc")
     options = {"regions": "stripe", "slices": "mass:0,0.5,1", "cross_slices": True}
-    result = xi(DATA, RANDOMS, bins=S, mu_bins=2, **options, output=tmp_path / "xi.h5")
+    result = xi(DATA, RANDOMS, bins=S, mu_bins=4, **options, output=tmp_path / "xi.h5")
     assert main(["export", str(tmp_path / "xi.h5"), "-o", str(tmp_path / "xi.sacc")]) == 0
     opened = sacc.Sacc.load_fits(str(tmp_path / "xi.sacc"))
     chosen = opened.indices(tracers=("data_0", "data_1"), ell=2)
@@ -194,3 +196,4 @@ def test_sacc_opens_the_export(tmp_path):
     opened = sacc.Sacc.load_fits(str(tmp_path / "w.fits"))
     theta, w = opened.get_theta_xi(sacc.standard_types.galaxy_density_xi, "data_0", "data_0")
     assert (theta.tolist(), w.tolist()) == ([90, 150], result["w"].tolist())
+    assert not opened.has_covariance()

@@ -80,8 +80,8 @@ def test_the_closed_form_on_two_axes_is_what_even_points_give(hardware, box, axi
     vectors = np.diag(box) if np.ndim(box) == 1 else np.array(box)
     points = np.random.default_rng(0).random((6000, 3)) @ vectors
     result = xi(points, bins=EDGES, box=box, line_of_sight="x", devices=hardware, **axis)
-    assert (np.abs(result["xi"]) < 4 * result["cell_sigma"]).all()
-    assert result["cell_sigma"].max() < 0.015
+    assert (np.abs(result["xi"]) < 4 * result["cell_poisson_sigma"]).all()
+    assert result["cell_poisson_sigma"].max() < 0.015
 
 
 def test_shifted_randoms_in_a_box():

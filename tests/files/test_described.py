@@ -143,12 +143,12 @@ def test_fits_nulls_are_stored_values(tmp_path):
             assert_array_equal(table.numbers([0], missing=True)[:, 0], [2, np.nan, 3])
 
 
-def test_a_second_table_of_the_same_columns_is_pointed_out(tmp_path):
+def test_a_second_table_of_the_same_columns_must_be_chosen(tmp_path):
     header = fits.table_to_hdu(tables.Table({"card": ["SIMPLE"]}, meta={"EXTNAME": "LDAC_IMHEAD"}))
     chips = [fits.table_to_hdu(catalogue()) for _ in range(2)]
     fits.HDUList([fits.PrimaryHDU(), header, *chips]).writeto(path := tmp_path / "a.fits")
-    with pytest.warns(DistpairsWarning, match="2 tables"), open_table(path) as table:
-        assert table.names[1] == "ra"
+    with pytest.raises(InputError, match="2 tables"), open_table(path):
+        pass
     with open_table(f"{path}:3") as table:
         assert table.names[1] == "ra"
 

@@ -99,9 +99,11 @@ def test_columns_are_not_guessed(degrees, content):
 
 
 def test_no_stated_unit_is_passed_over_in_silence(degrees):
-    with pytest.warns(DistpairsWarning, match="RA is in hours.*read in degrees"):
-        degrees(table("# RA is in hours\nra dec"))
-    with pytest.warns(DistpairsWarning, match="ra.* is in pix, which is no known unit"):
+    for remark in "RA is in hours", "Columns: R.A. (hrs), Dec", "positions in hours", "α [h]":
+        with pytest.raises(InputError, match="its RA may be in hours"):
+            degrees(f"# {remark}\n# of the survey of 2020\nra dec\n1.5 2\n23.5 40\n")
+    assert degrees("# RA and Dec of 3 hours of data\nra dec\n1.5 2\n23.5 40\n")[0, 0] == 1.5
+    with pytest.raises(InputError, match=r"ra.* is in pix, which is no known unit"):
         degrees(table("ra[pix] dec"))
     with pytest.warns(DistpairsWarning, match="is in rad, but is read in deg"):
         np.testing.assert_array_equal(degrees(table("ra[rad] dec"), units="deg"), SKY)

@@ -78,6 +78,9 @@ def plain(dataset):
 def assert_holds(new, old, job):
     """Every dataset, unit and attribute of the old result is in the new one."""
     assert new.kind == old.kind
+    if "poisson_sigma" in new:  # which releases before it called sigma, beside its covariance
+        kept = {k: values for k, values in old.datasets.items() if "covariance" not in k}
+        old.datasets = {k.replace("sigma", "poisson_sigma"): values for k, values in kept.items()}
     assert new.units.items() >= old.units.items()
     for found, expected in (new.datasets, old.datasets), (new.attributes, old.attributes):
         assert found.keys() >= expected.keys()
