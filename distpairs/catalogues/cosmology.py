@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from distpairs.base.errors import InputError, import_extra
+from distpairs.base.kernels import call
 from distpairs.catalogues.origins import InMemory, Origin, read_curve
 
 REDSHIFTS = ("redshift", "z", "zspec", "zred")  # the usual names of their column
@@ -58,9 +59,9 @@ class Cosmology:
 
     def distances(self, redshifts: np.ndarray) -> np.ndarray:
         """Of any chunk of rows within the table, to the same bits on every machine."""
-        rows = self.redshifts[1:-1].searchsorted(redshifts, side="right")
-        t, (a, b, c, d) = redshifts - self.redshifts[rows], self.cubics.take(rows, axis=1)
-        return ((d * t + c) * t + b) * t + a
+        z, found = np.ascontiguousarray(redshifts, float), np.empty(len(redshifts))
+        call("piecewise_cubic", self.redshifts, self.cubics, self.cubics.shape[1], z, len(z), found)
+        return found
 
     @classmethod
     def _integrated(cls, name: str, inverse_e: Callable[[np.ndarray], np.ndarray]) -> Self:
