@@ -237,11 +237,12 @@ def scatter(
     contrasts: str | Sequence[str] | Mapping[str, Any] | None = None, points: int = 50000,
     frames: str | int | slice | range | None = None,
     bin_distance: Literal['auto', 'mean', 'centre'] = 'auto', r_step: float | None = None,
-    r_max: float | None = None, q_damp: float = 0, window: Literal['none', 'lorch'] = 'none',
-    output: str | Path | None = None, devices: str | Sequence[str] | None = None,
-    threads: int | None = None, bind: str | Sequence[str] | None = None,
-    checkpoint_every: float = 300, precision: Literal['exact', 'single', 'u16'] = 'exact',
-    memory: int | str | None = None, comm: object = None
+    r_max: float | None = None, q_damp: float = 0, pdf_q_min: float | None = None,
+    window: Literal['none', 'lorch', 'sphere'] = 'none', output: str | Path | None = None,
+    devices: str | Sequence[str] | None = None, threads: int | None = None,
+    bind: str | Sequence[str] | None = None, checkpoint_every: float = 300,
+    precision: Literal['exact', 'single', 'u16'] = 'exact', memory: int | str | None = None,
+    comm: object = None
 ) -> Result:
     """Compute the scattering curve of a structure, of shapes or of a simulation.
 
@@ -264,13 +265,13 @@ def scatter(
         radiation: for atoms; with none, each scatters as 1
         species: (OLD=NEW) other ions or isotopes, such as H=D or Fe=Fe3+
         cells: (N) cut this many whole cells from a crystal, along a, b and c
-        assembly: (NAME) build this assembly, or ncs for the MTRIX copies (default: as in the file)
+        assembly: (NAME) build this assembly, ncs for the MTRIX copies, or none (default: as written)
         waters: those in a PDB or mmCIF file (default: keep; in a solvent, drop)
         topology: (FILE) what a trajectory's atoms are: TPR, GRO, PSF, PRMTOP, PDB, LAMMPS data, …
         select: (TEXT) some of its atoms, in MDAnalysis's words
         box: (SIDE) a periodic box: one side, three sides, or the nine numbers of three vectors
-        boundary: whether the file's cell is a periodic box; auto: in extended XYZ
-        solvent: water adds hydrogens, the excluded volume and a hydration layer
+        boundary: whether the file's cell is a periodic box; auto: if the file says so
+        solvent: water adds hydrogens, the excluded volume and a hydration layer. Of a protein or nucleic acid, scatter asks which, and fit takes water
         d2o: (SHARE) of the solvent, for neutrons
         concentration: (MG/ML) puts a solution's I(q) on an absolute scale, in 1/cm
         q: (FIRST:LAST:N) N values, or a file of them (default: 0.05:25:500 for atoms, or 0:0.5:501)
@@ -281,11 +282,12 @@ def scatter(
         hydration: (SHARE) by which the layer is denser than the bulk
         contrasts: (NAME=VALUE) other contrasts for the layers of shapes
         points: (N) pseudo-electrons in the shapes
-        frames: (FIRST:LAST[:STEP]) models or frames to average, from 1 (default: all; a free structure: 1)
+        frames: (FIRST:LAST[:STEP]) models or frames to average, from 1 (default: all)
         bin_distance: what stands for a bin; auto: mean for atoms, centre for shapes
         r_step: (Å) of p(r), g(r) and G(r) (default: 0.02, or a given --bin-width)
         r_max: (Å) where G(r) ends (default: 50; in a box, half its shortest side)
         q_damp: (1/Å) damps G(r)
+        pdf_q_min: (1/Å) where a particle's G(r) starts in q (default: past its own peak)
         window: against ripples: of S(q) and I(q) in a box, and else of G(r)
         output: (OUT.h5) where the result goes
         devices: (KINDS) any of cpu,cuda,opencl,fpga (default: the best there is)
@@ -347,13 +349,13 @@ def fit(
         radiation: for atoms; with none, each scatters as 1
         species: (OLD=NEW) other ions or isotopes, such as H=D or Fe=Fe3+
         cells: (N) cut this many whole cells from a crystal, along a, b and c
-        assembly: (NAME) build this assembly, or ncs for the MTRIX copies (default: as in the file)
+        assembly: (NAME) build this assembly, ncs for the MTRIX copies, or none (default: as written)
         waters: those in a PDB or mmCIF file (default: keep; in a solvent, drop)
         topology: (FILE) what a trajectory's atoms are: TPR, GRO, PSF, PRMTOP, PDB, LAMMPS data, …
         select: (TEXT) some of its atoms, in MDAnalysis's words
         box: (SIDE) a periodic box: one side, three sides, or the nine numbers of three vectors
-        boundary: whether the file's cell is a periodic box; auto: in extended XYZ
-        solvent: water adds hydrogens, the excluded volume and a hydration layer
+        boundary: whether the file's cell is a periodic box; auto: if the file says so
+        solvent: water adds hydrogens, the excluded volume and a hydration layer. Of a protein or nucleic acid, scatter asks which, and fit takes water
         d2o: (SHARE) of the solvent, for neutrons
         concentration: (MG/ML) puts a solution's I(q) on an absolute scale, in 1/cm
         model: (FILE) PDB, mmCIF, crystal CIF or XYZ files, or trajectories
@@ -369,7 +371,7 @@ def fit(
         distribution: of that spread
         volume_fraction: (SHARE) of hard spheres, or its start
         hard_radius: (Å) of those spheres, or its start (default: the particle's own)
-        q_damp: (1/Å) the instrument's damping of G(r), or its start (default: 0)
+        q_damp: (1/Å) the instrument's damping of G(r), or its start (default: fitted)
         q_broad: (1/Å) its broadening of far peaks, or its start (default: 0)
         scale: hold it at this (default: fitted)
         background: hold it at this (default: fitted)

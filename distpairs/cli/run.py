@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from distpairs.base.errors import InputError
+from distpairs.base.errors import DistpairsError, InputError
 from distpairs.base.options import Flag
 from distpairs.cli.flags import read_flags
 from distpairs.cli.registry import Command, finish_starting
@@ -51,6 +51,8 @@ def launch(kind: str, options: JobOptions, world: World) -> None:
         print_summary(result)
         if options.output is not None:
             print(f"\nwrote {options.output}")
+        if failure := result.attributes.get("failure"):  # of a part, so that a script can tell
+            raise DistpairsError(failure)
 
 
 def load_job(path: Path, flags: list[str], given: dict[str, Any]) -> tuple[str, JobOptions]:

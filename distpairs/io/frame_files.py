@@ -6,7 +6,7 @@ import itertools
 import math
 import pickle
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -40,6 +40,7 @@ class Part:
     reader: Callable[[], AbstractContextManager[ReadAtoms]]
     digest: Callable[[], bytes]
     periodic: tuple[bool, ...] = PERIODIC  # along each vector of its cell
+    paths: Sequence[Path] = ()  # of its files
     is_in_memory: bool = False  # and then it is the only part, and any threads may read it
 
 
@@ -147,13 +148,15 @@ def _part(name: str, reader: Any, open_reader: Callable[[], Any], is_torn: bool 
     if is_torn:
         text_frames.warn_of_torn_frame(name, frames)
     paths = [Path(str(file)) for file in getattr(reader, "filenames", [reader.filename])]
+    paths = [path.absolute() for path in paths if path.is_file()]
     moves = " ".join(type(one).__name__ for one in reader.transformations)
     return Part(
         name,
         frames,
         reader.n_atoms,
         partial(_mdanalysis_reader, open_reader),
-        partial(_digest, [path for path in paths if path.is_file()], moves),
+        partial(_digest, paths, moves),
+        paths=paths,
     )
 
 
@@ -302,10 +305,20 @@ def _text_part(path: Path, form: str, types: _Types | None) -> Part:
     with reading(path):
         require_file(path)
         first = text_frames.first_frame(path, form)
-        periodic = next(text_frames.read_xyz(path)).periodic if form == "XYZ" else first.periodic
+        periodic: Any = (
+            next(text_frames.read_xyz(path)).periodic if form == "XYZ" else first.periodic
+        )
         starts = np.array([start for start, _ in text_frames.frames_in(path, form)])
     reader = partial(_text_reader, path.absolute(), form, starts, types)
-    return Part(str(path), len(starts), len(first.rows), reader, partial(_digest, [path]), periodic)
+    return Part(
+        str(path),
+        len(starts),
+        len(first.rows),
+        reader,
+        partial(_digest, [path]),
+        periodic,
+        [path.absolute()],
+    )
 
 
 @contextmanager

@@ -7,15 +7,14 @@ import numpy as np
 from distpairs.base.errors import InputError
 
 Columns = dict[str, np.ndarray]  # a value for each atom, under the names that MDAnalysis has
-PERIODIC = (True,) * 3
+PERIODIC, FREE = (True,) * 3, (False,) * 3
 
 
 class Frame(NamedTuple):
     positions: np.ndarray
     columns: Columns
     cell: np.ndarray | None = None  # its vectors, unchecked
-    periodic: tuple[bool, ...] = (False,) * 3  # along each of those, if the file says so
-    is_measured: bool = False  # so that the cell is a crystal's, and no simulation's
+    periodic: tuple[bool, ...] | None = FREE  # along each of those; None if the file leaves it open
 
 
 class LineError(InputError):

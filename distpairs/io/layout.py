@@ -57,7 +57,11 @@ def starts_with_numbering(lines: Sequence[str], layout: Layout) -> bool:
     """Whether the first row is 0, 1, 2, above fractions: so pandas heads unnamed columns."""
     rows = [layout.dialect.split(line) for line in lines[layout.start :] if is_row(line)]
     numbering = list(map(str, range(len(layout.names))))
-    if len(rows) < 2 or len(numbering) < 2 or rows[0] not in (numbering, ["", *numbering[:-1]]):
+    if (
+        len(rows) < 2
+        or len(numbering) < 2 + (not layout.dialect.separator)
+        or rows[0] not in (numbering, ["", *numbering[:-1]])
+    ):
         return False
     return not any(cell.isdecimal() for row in rows[1:] for cell in row[1:])
 

@@ -70,8 +70,10 @@ class TextTable(Table):
         doubtful = [(k + 1, text.sample[k]) for k in layout.doubtful]
         self._report(doubtful, "above the first row, and left out")
         if starts_with_numbering(text.sample, layout):
-            first = layout.start + 1, text.sample[layout.start]
-            self._report([first], "read as a row. If it is a header, start it with # and a blank")
+            raise InputError(
+                f"{self.source}, line {layout.start + 1}: {text.sample[layout.start]!r:.60} may be "
+                "a header, or a row. Start a header with # and a blank, and write a row's 0 as 0.0"
+            )
 
     def labels(self, column: int) -> np.ndarray:
         """Numbers stay words if two spellings would become one label, as 1 and 01 would."""
@@ -119,6 +121,12 @@ class TextTable(Table):
             yield block
         if not footer and any(map(_TOTAL.fullmatch, self._layout.dialect.split(last))):
             raise InputError(f"{self.source}: {last!r:.60} looks like a row of totals; remove it")
+        for number, line in marked:
+            if re.match(r"\s*###" if 0 in self._layout.valued else r"\s*#(##|\d+\b)", line):
+                raise InputError(
+                    f"{self.source}, line {number}: {line!r:.60} starts as a comment, but looks "
+                    "like a row. Put a row's first cell in quotes, or a blank after a comment's #"
+                )
         self._report(
             marked,
             "left out as a comment. If it is a row, put its first cell in quotes; if not, put a "

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import InputError
 from distpairs.io import elements, pdb, text_frames
 from distpairs.io.frame_files import as_file, format_of, mdanalysis, opening
 from distpairs.io.frames import Columns
@@ -21,7 +21,7 @@ By = Literal["element", "name", "type", "resname", "none"]
 
 MASS_TOLERANCE = 0.015  # less than lies between nitrogen and a united CH₂
 _OF_RESIDUES = "resids", "resnames", "icodes", "chainIDs", "segids"  # a change starts another
-_BY_PLACE = re.compile(r"\b(around|(sph|cy|iso)(layer|zone)|point|prop\b[^()]*?\b[xyz])\b")
+_BY_PLACE = re.compile(r"\b(around|(sph|cy|iso)(layer|zone)|point|(prop|same)\b[^()]*?\b[xyz])\b")
 
 
 def read_topology(path: Path) -> dict[str, Any]:
@@ -86,6 +86,21 @@ class Topology:
         if not np.size(rows):
             raise InputError(f"{option}: {choice!r:.80} has no atom of {self.name}")
         return np.unique(rows)
+
+    def followed(self, choice: Any, frames: int, option: str = "select") -> np.ndarray:
+        """As `select`, for atoms that are followed through so many frames, and that count whole."""
+        if frames > 1 and is_by_place(choice):
+            raise InputError(
+                f"{option}: {choice!r} selects by place, which changes from frame to frame. Take "
+                "one with --frames N; or, to follow the same atoms, select them by their numbers"
+            )
+        rows, places = self.select(choice, option), self.optional("altLocs")
+        if places is not None and len(set(places[rows].tolist()) - {""}) > 1:
+            raise InputError(
+                f"{self.name} has atoms at alternative places, and a trajectory takes no "
+                'occupancies: keep one place, as with --select "not altloc B"'
+            )
+        return rows
 
     def labels(self, by: By, *selections: np.ndarray) -> np.ndarray:
         """Of all atoms. Guesses among the selected are noted; a site's element is VIRTUAL."""
@@ -181,8 +196,6 @@ class Topology:
                 rows = among.select_atoms(words).ix
         except (library.SelectionError, AttributeError, ValueError) as error:
             raise InputError(f"{option}: cannot select {words!r} in {self.name}: {error}") from None
-        if _BY_PLACE.search(words):
-            warn(f"{option}: {words!r} is decided in one frame, and those atoms are followed")
         return rows
 
     @cached_property
@@ -219,6 +232,10 @@ class Topology:
             chosen = rows[names[rows] == name]
             found[chosen] = elements.by_bonds(name, chosen, self.positions, sides)
         return found, rows
+
+
+def is_by_place(choice: Any) -> bool:
+    return isinstance(choice, str) and _BY_PLACE.search(choice) is not None
 
 
 def atoms_of(group: Any) -> np.ndarray:

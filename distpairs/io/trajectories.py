@@ -1,15 +1,15 @@
 """A simulation's frames, from files, MDAnalysis, ASE or arrays. Lengths are in Å."""
 
 import hashlib
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,40 @@ from distpairs.pairs.points import real_array, require_finite
 _NO_TOPOLOGY = "xtc trr tng dcd nc ncdf netcdf trj mdcrd h5md"
 
 
+Stamps = tuple[tuple[int, int, int], ...]  # each file's inode, size and time
+
+
+class _Guard(NamedTuple):
+    """What a part's files were like when the job began. They may only grow."""
+
+    stamps: Stamps
+    frame: int
+    digest: bytes  # of that frame
+
+    @classmethod
+    def of(cls, part: Part, frame: int) -> "_Guard":
+        stamps = _stamps(part)
+        with part.reader() as read:
+            positions, cell = read(frame)
+            return cls(stamps, frame, _digest([positions], [cell]))
+
+    def require_same(self, part: Part, seen: set[Stamps]) -> None:
+        """A node may have a copy of its own, with another inode and time."""
+        if (stamps := _stamps(part)) == self.stamps or stamps in seen:
+            return
+        pairs = zip(self.stamps, stamps, strict=True)
+        is_rewritten = any(
+            (new[:2] == old[:2] and new != old) or new[1] < old[1] for old, new in pairs
+        )
+        if is_rewritten or self.of(part, self.frame).digest != self.digest:
+            raise InputError("the file has been overwritten while it was read")
+        seen.add(stamps)
+
+
+def _stamps(part: Part) -> Stamps:
+    return tuple((s.st_ino, s.st_size, s.st_mtime_ns) for s in map(Path.stat, part.paths))
+
+
 @dataclass(frozen=True)
 class Trajectory:
     """The chosen frames of some parts, end to end. It is pickled, and holds nothing open."""
@@ -31,6 +65,8 @@ class Trajectory:
     parts: Sequence[Part]
     chosen: range
     boxes: Sequence[np.ndarray | None] = ()  # in place of the parts' own: one, or each frame's
+    is_free: bool = False  # so that a cell need not be sound
+    guards: Mapping[int, "_Guard"] = field(default_factory=dict)  # by part
 
     def __len__(self) -> int:
         return len(self.chosen)
@@ -53,23 +89,46 @@ class Trajectory:
     @contextmanager
     def reader(self) -> Iterator[ReadAtoms]:
         """It gives checked boxes, and positions that the next frame may overwrite."""
-        opened, lock = dict[int, ReadAtoms](), Lock()
+        opened, lock, seen = dict[int, ReadAtoms](), Lock(), set[Stamps]()
+
+        def require_same(part: int) -> None:
+            if part in self.guards:
+                self.guards[part].require_same(self.parts[part], seen)
 
         def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
             part, own = self._place(frame)
             with self.naming(frame):
+                require_same(part)
                 with lock:
                     if part not in opened:
                         opened.clear()
                         stack.close()
                         opened[part] = stack.enter_context(self.parts[part].reader())
-                positions, cell = opened[part](own)
+                try:
+                    positions, cell = opened[part](own)
+                finally:
+                    require_same(part)
                 if self.boxes:
                     return positions, self.boxes[self.chosen[frame] % len(self.boxes)]
-                return positions, periodic_box(cell)
+                try:
+                    return positions, periodic_box(cell)
+                except InputError:
+                    if self.is_free:
+                        return positions, None
+                    raise
 
         with ExitStack() as stack:
             yield read
+
+    def guarded(self) -> "Trajectory":
+        """A run that has lost atoms shows it here too, before any counting."""
+        guards = {}
+        for part, stop in enumerate(self._starts[1:]):
+            frame = bisect_left(self.chosen, stop) - 1  # its last one
+            if frame >= 0 and self.parts[part].paths and (place := self._place(frame))[0] == part:
+                with self.naming(frame):
+                    guards[part] = _Guard.of(self.parts[part], place[1])
+        return replace(self, guards=guards)
 
     @contextmanager
     def naming(self, frame: int) -> Iterator[None]:
@@ -109,7 +168,7 @@ def open_trajectory(
 ) -> tuple[Trajectory, Topology]:
     """`given` is a list of paths, a Universe, an AtomGroup, ASE's atoms or arrays.
 
-    `topology` is a path, a Universe, or a species for each atom. With `free`, there is no box.
+    `topology` is a path, a Universe, or a species for each atom. With `free`, no box is needed.
     """
     about: dict[str, Any] = {}  # the fields of the Topology
     if isinstance(topology, Path):
@@ -133,16 +192,12 @@ def open_trajectory(
             other = f"{about['name']} has {atoms:,}" if atoms else f"{parts[0].name} has others"
             raise InputError(f"{part.name} has {part.atoms:,} atoms, but {other}")
     count = sum(part.frames for part in parts)
-    trajectory = Trajectory(parts, chosen_frames(frames, count), _boxes(box, count))
-    if free:
-        trajectory = replace(trajectory, boxes=[None])
+    trajectory = Trajectory(parts, chosen_frames(frames, count), _boxes(box, count), free)
     with trajectory.reader() as read:
         positions, first_box = read(0)
         with trajectory.naming(0):
             require_finite(positions := np.array(positions, float), "a coordinate")
-        if len(trajectory) > 1:  # a run that has lost atoms shows it here, before any counting
-            read(len(trajectory) - 1)
-    return trajectory, Topology(positions=positions, box=first_box, **about)
+    return trajectory.guarded(), Topology(positions=positions, box=first_box, **about)
 
 
 def _atom_count(about: dict[str, Any]) -> int | None:

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from distpairs.io.cells import find_dialect
+from distpairs.io.elements import SYMBOLS
 from distpairs.io.frames import Frame, LineError, without_rounding
 
 _KEY = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
+_BY_NUMBER = {str(number): symbol for number, symbol in enumerate(SYMBOLS, 1)}
 
 
 def parse(comment: str, rows: list[str]) -> Frame:
@@ -24,6 +26,8 @@ def parse(comment: str, rows: list[str]) -> Frame:
     except ValueError:
         table = np.array(list(_by_cell(rows, places)), record)
     columns, numbers = {"names": table["names"]}, table["numbers"]
+    if "species" not in keys.get("properties", "species").lower():  # but Z
+        columns["names"] = np.array([_BY_NUMBER.get(name, name) for name in table["names"]])
     columns |= {"occupancies": numbers[:, 3]} if len(places) > 4 else {}
     if "lattice" not in keys:
         return Frame(numbers[:, :3], columns)

@@ -1,18 +1,19 @@
 """The `rdf` job: from a trajectory to every partial g(r), with coordination numbers and errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import InputError
 from distpairs.base.units import require_one_length
 from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.frames import Frames, FrameSums
 from distpairs.io.elements import VIRTUAL
 from distpairs.io.topologies import Topology
-from distpairs.io.trajectories import Trajectory, open_trajectory
+from distpairs.io.trajectories import open_trajectory
 from distpairs.jobs.result import Result
 from distpairs.jobs.trajectories import Selection, Snapshots
+from distpairs.liquids import checks
 from distpairs.liquids.exclusions import Exclusions
 from distpairs.liquids.options import RdfOptions
 from distpairs.pairs.bins import Bins
@@ -38,6 +39,14 @@ class _Request:
             pairs = np.triu(pairs, 1) + np.diag(first * (first - 1) // 2)
         return pairs - self.excluded
 
+    @property
+    def passes(self) -> list[Frames]:
+        """A coordination number needs the pairs below the first edge too."""
+        query = self.frames.query
+        if not (first := query.bins.edges[0]):
+            return [self.frames]
+        return [self.frames, replace(self.frames, query=replace(query, bins=Bins([0, first])))]
+
     def ordered(self, table: np.ndarray) -> np.ndarray:
         """An [a, b, …] table, where within one set each pair is seen from both of its ends."""
         return table + table.swapaxes(0, 1) if len(self.selections) == 1 else table
@@ -46,12 +55,11 @@ class _Request:
 def compute(options: RdfOptions, coordinator: Coordinator) -> Result:
     with coordinator.record.phase("read"):
         request = _request(options)
-    return _result(request, coordinator.count_frames(request.frames))
+    return _result(request, *map(coordinator.count_frames, request.passes))
 
 
 def queries(options: RdfOptions, coordinator: Coordinator) -> list[Query]:
-    frames = _request(options).frames
-    return [frames.query] * len(frames.source)
+    return [one.query for one in _request(options).passes for _ in range(len(one.source))]
 
 
 def _request(options: RdfOptions) -> _Request:
@@ -60,13 +68,11 @@ def _request(options: RdfOptions) -> _Request:
     trajectory, topology = open_trajectory(
         options.trajectory, options.topology, options.frames, options.box
     )
-    _require_box(trajectory, topology)
-    selections = _selections(options, topology)
+    checks.require_periodic(trajectory, topology)
+    selections = _selections(options, topology, len(trajectory))
     exclusions = Exclusions.of(options.exclude, options.bonds_apart, topology, selections)
     if exclusions and options.precision != "exact":
         raise InputError("exclusions, and selections that overlap, need precision exact")
-    if options.exclude is not None and not exclusions:
-        warn("exclude leaves out no pair of the selected atoms")
 
     source = Snapshots(trajectory, selections, periodic=True)
     product = Product(0, 1) if len(selections) > 1 else Product(0)
@@ -85,19 +91,11 @@ def _request(options: RdfOptions) -> _Request:
     return request
 
 
-def _require_box(trajectory: Trajectory, topology: Topology) -> None:
-    name = trajectory.parts[0].name
-    if topology.box is None or not any(trajectory.periodic):
-        raise InputError(f"g(r) needs a periodic box for its density: give --box, for {name}")
-    if not all(trajectory.periodic):
-        warn(f"{name}: the cell is periodic along some axes only, and is taken as so along all")
-
-
-def _selections(options: RdfOptions, topology: Topology) -> list[Selection]:
+def _selections(options: RdfOptions, topology: Topology, frames: int) -> list[Selection]:
     """Two that have the same atoms are one."""
-    chosen = [topology.select(options.select)]
+    chosen = [topology.followed(options.select, frames)]
     if options.other_select is not None:
-        other = topology.select(options.other_select, "other_select")
+        other = topology.followed(options.other_select, frames, "other_select")
         chosen += [other] * (not np.array_equal(other, chosen[0]))
     if options.labels is not None:
         names, numbers = index_labels(options.labels)
@@ -111,21 +109,23 @@ def _selections(options: RdfOptions, topology: Topology) -> list[Selection]:
         chosen = [rows[labels[rows] != VIRTUAL] for rows in chosen]
         if not all(map(len, chosen)):
             raise InputError("a selection has only virtual sites, with no element: give --by name")
+        checks.require_atoms(topology, np.concatenate(chosen), labels)
     return [Selection.of(rows, labels) for rows in chosen]
 
 
-def _result(request: _Request, sums: FrameSums) -> Result:
+def _result(request: _Request, sums: FrameSums, nearer: FrameSums | None = None) -> Result:
     edges, selections = request.frames.query.bins.edges, request.selections
     by_block = np.array([tables["pairs"]["count"] for tables in sums.tables])
     seen = np.array([request.ordered(counts) for counts in by_block])
     pairs, shells = request.ordered(request.pairs), 4 / 3 * np.pi * np.diff(edges**3)
     ideal = np.where(pairs > 0, pairs, np.nan)[..., None] * shells  # in a unit of volume
+    within = seen.cumsum(axis=-1)
+    if nearer:
+        within += [request.ordered(tables["pairs"]["count"]) for tables in nearer.tables]
     estimates = {
         "g": _ratio(seen / ideal, sums.inverse_volumes),
         "g_total": _ratio(seen.sum(axis=(1, 2)) / (pairs.sum() * shells), sums.inverse_volumes),
-        "coordination": _ratio(
-            seen.cumsum(axis=-1) / selections[0].populations[:, None, None], sums.frames
-        ),
+        "coordination": _ratio(within / selections[0].populations[:, None, None], sums.frames),
     }
     datasets = {
         "edges": edges,

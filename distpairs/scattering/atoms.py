@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import InputError
 from distpairs.base.units import in_unit
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import point_set
@@ -84,9 +84,6 @@ def atomic_model(frames: Sequence[Atoms]) -> Scatterers:
     clouds = [list(_groups(frame)) for frame in frames]
     if not all(clouds):
         raise InputError("the model has no atoms, or none with an occupancy above 0")
-    if frames[0].occupancies is not None and (absent := frames[0].occupancies == 0).any():
-        names = ", ".join(np.unique(frames[0].species[absent]))
-        warn(f"{absent.sum():,} atoms of {names} have an occupancy of 0, and are left out")
     boxes = [frame.box for frame in frames if frame.box is not None]
     if 0 < len(boxes) < len(frames):
         raise InputError(f"only {len(boxes)} of the {len(frames)} frames have a periodic box")

@@ -24,6 +24,7 @@ MAX_ATOMS = 100_000_000
 ROUNDED, NEAR = 0.1, 0.4  # Å: images this close are one place, or one atom if they overfill it
 EXACT = 0.02  # Å: what rounding to four decimals may leave between the images of one place
 FULL = 1.02  # a place's occupancy, with room for rounding
+OVERFULL = 1.3  # a refinement's free occupancy may pass 1, but not this
 _NEIGHBOURS = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 _STRUCTURAL = re.compile(r"_(cell_(length|angle)|atom_site_|symmetry_|space_group)", re.IGNORECASE)
 # What is said of a crystal's name, source and measurement, which is where programs slip.
@@ -127,8 +128,6 @@ def read_crystal(path: Path, block: gemmi.cif.Block, kept: Sequence[str]) -> Cry
         raise InputError(f"{path} lacks its sites, or one of its cell's three lengths and angles")
     flags = [flag.lower() for flag in block.find_values("_atom_site_calc_flag")]
     sites = [site for k, site in enumerate(small.sites) if flags[k : k + 1] != ["dum"]]
-    if dummies := len(small.sites) - len(sites):
-        warn(f"{path}: {dummies} dummy sites are no atoms, and are left out")
     for site in sites:
         if not np.isfinite(site.fract.tolist()).all():
             raise InputError(f"{path}: the site {site.label} lacks a coordinate")
@@ -139,7 +138,8 @@ def read_crystal(path: Path, block: gemmi.cif.Block, kept: Sequence[str]) -> Cry
     crystal = _likeliest(path, block, cells)
     if not block.find_values("_atom_site_type_symbol"):
         crystal = _with_guessed_elements(crystal, [site.label for site in sites], kept)
-    _warn_of_doubts(block, crystal, [site.label for site in sites])
+    is_whole = max(map(len, settings.values())) == 1
+    _check_contents(block, crystal, [site.label for site in sites], is_whole)
     return crystal
 
 
@@ -166,7 +166,10 @@ def _settings(
         if not groups:
             raise InputError(f"{path}: the space group {symbol!r} is unknown")
         if small.spacegroup_number not in (0, groups[0].number):
-            warn(f"{path} is read in {symbol}, though it also says group {small.spacegroup_number}")
+            raise InputError(
+                f"{path} gives its symmetry as {symbol}, but also as group "
+                f"{small.spacegroup_number}: remove the one that is wrong"
+            )
     elif small.spacegroup_number:
         table = [one for one in gemmi.spacegroup_table() if one.number == small.spacegroup_number]
         groups = [one for one in table if small.cell.is_compatible_with_spacegroup(one)]
@@ -176,8 +179,11 @@ def _settings(
         if not groups:
             raise InputError(f"{path}: its cell cannot have space group {small.spacegroup_number}")
     else:
-        if not small.symops:
-            warn(f"{path} gives no symmetry, so its sites are taken as the whole cell")
+        if not (small.symops or block.find_value("_cell_formula_units_Z")):
+            raise InputError(
+                f"{path} gives no symmetry. If its sites are the whole cell, add the line "
+                "_space_group_IT_number 1"
+            )
         groups = [gemmi.SpaceGroup("P 1")]
     return {group.xhm(): list(group.operations()) for group in groups}
 
@@ -263,6 +269,13 @@ def _likeliest(path: Path, block: gemmi.cif.Block, cells: dict[str, Crystal]) ->
     room = {name: min(_room(one), 0.9) for name, one in agreeing.items()}
     name = next(name for name in room if room[name] > max(room.values()) - 0.03)
     others = ", ".join(other for other in room if other != name)
+    rival = name.replace(":2", ":1")
+    is_tie = rival != name and room.get(rival, 0) > room[name] - 0.03
+    if is_tie and not np.array_equal(agreeing[name].sites, agreeing[rival].sites):
+        raise InputError(
+            f"{path} does not state its origin, and has other atoms in {name} than in {rival}: "
+            "give the whole symbol, or the symmetry operations"
+        )
     warn(
         f"{path} does not state its origin or setting, and is read in {name}, not {others:.60}. "
         "Give the whole symbol, or the symmetry operations"
@@ -280,7 +293,7 @@ def _agrees(block: gemmi.cif.Block, crystal: Crystal) -> bool:
     return _formula_fault(block, crystal) is None
 
 
-def _formula_fault(block: gemmi.cif.Block, crystal: Crystal) -> str | None:
+def _formula_fault(block: gemmi.cif.Block, crystal: Crystal, tolerance: float = 0.1) -> str | None:
     formula = _text(block, "_chemical_formula_sum")
     terms = re.findall(r"([A-Z][a-z]?)(\d*\.?\d+|)", formula)
     stated = {name: float(count or 1) for name, count in terms if name not in ("H", "D")}
@@ -292,7 +305,9 @@ def _formula_fault(block: gemmi.cif.Block, crystal: Crystal) -> str | None:
         return None
     units = gemmi.cif.as_number(block.find_value("_cell_formula_units_Z") or "?")
     units = units if units > 0 else sum(found.values()) / sum(stated.values())
-    if all(math.isclose(found[k], units * stated[k], rel_tol=0.1, abs_tol=0.1) for k in stated):
+    if all(
+        math.isclose(found[k], units * stated[k], rel_tol=tolerance, abs_tol=0.1) for k in stated
+    ):
         return None
     contents = " ".join(f"{name}{count:.4g}" for name, count in found.items())
     return f"its sites fill the cell with {contents}, but its formula is {units:.3g} × {formula}"
@@ -322,12 +337,20 @@ def _with_guessed_elements(crystal: Crystal, labels: Sequence[str], kept: Sequen
     return Crystal(crystal.source, crystal.vectors, *(column[real] for column in columns))
 
 
-def _warn_of_doubts(block: gemmi.cif.Block, crystal: Crystal, labels: Sequence[str]) -> None:
+def _check_contents(
+    block: gemmi.cif.Block, crystal: Crystal, labels: Sequence[str], is_whole: bool
+) -> None:
+    """`is_whole` says that no symmetry has added to the sites. A formula may have lost solvent."""
     if fault := _formula_fault(block, crystal):
+        if is_whole and _formula_fault(block, crystal, tolerance=0.45):
+            raise InputError(f"{crystal.source}: {fault}. Give its symmetry, or mend the formula")
         warn(f"{crystal.source}: {fault}")
     for first in np.unique(crystal.sites, return_index=True)[1]:
         here = _apart(crystal.fractions[[first]], crystal.fractions, crystal.vectors)[0] < ROUNDED
         if (total := crystal.occupancies[here].sum()) > FULL:
             sharing = ", ".join(labels[k] for k in crystal.sites[here])
-            warn(f"{crystal.source}: the occupancy at the place of {sharing} is {total:.3g}")
-            return
+            fault = f"{crystal.source}: the occupancy at the place of {sharing} is {total:.3g}"
+            if total > OVERFULL:
+                raise InputError(f"{fault}: give each its share in _atom_site_occupancy")
+            return warn(fault)
+    return None

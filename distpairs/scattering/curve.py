@@ -81,8 +81,9 @@ class Curve:
 
     def error_bound(self) -> np.ndarray:
         """Of the intensity, against the sum over every pair of the model's own points."""
-        # The window makes each sinc a mean of others, whose q differ by up to π / reach.
-        highest = self.q + self.distances.lorch * np.pi / self.distances.reach
+        # Lorch's window makes each sinc a mean of others, whose q differ by up to π / reach.
+        # The sphere's is as smooth.
+        highest = self.q + (self.distances.window != "none") * np.pi / self.distances.reach
         bounds = error_bounds(self.distances, highest)
         if any(self.distances.blurred):
             bounds += np.abs(self.sums - self.distances.sinc_sums(self.q, deblur=False))
@@ -159,7 +160,12 @@ class RealSpace:
         return factors @ self._pairs / np.where(ideal != 0, ideal, np.nan)
 
     def reduced_pdf(
-        self, q: np.ndarray, step: float, r_max: float | None, q_damp: float, lorch: bool = False
+        self,
+        q: tuple[float, float],
+        step: float,
+        r_max: float | None,
+        q_damp: float,
+        lorch: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         """r and G(r). A particle's is the transform of F over the range of `q`, at every `step`."""
         distances = self._distances
@@ -169,7 +175,7 @@ class RealSpace:
             pdf = 4 * np.pi * r * density * (self.correlation()[: len(r)] - 1)
         else:
             r = np.arange(step / 2, r_max or min(distances.reach + 5, R_MAX), step)
-            pdf = self._sine_transform(q.min(), q.max(), r, lorch) if len(r) else r
+            pdf = self._sine_transform(*q, r, lorch) if len(r) else r
         return r, pdf * np.exp(-((q_damp * r) ** 2) / 2)
 
     def _displaced(self) -> np.ndarray:

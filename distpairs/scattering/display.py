@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from distpairs.jobs.result import Result
+from distpairs.scattering.options import WIDE_ANGLE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,7 +16,6 @@ _COLUMNS = "q q_nm two_theta intensity error_bound sampling_noise exact sq fq"
 _RADIATIONS = {"xray": "X-rays", "neutron": "neutrons", "none": "unit form factors"}
 MOST_CURVES = 10
 PR_POINTS = 300  # finer than this, p(r) of many points shows only its noise
-WIDE_ANGLE = 2.0  # 1/Å; a curve that ends below it says nothing of G(r)
 _ABSCISSAE = {"two_theta": "2θ (degrees)", "q_nm": "q (1/nm)", "q": "q (1/Å)"}
 
 
@@ -33,7 +33,10 @@ def summary(result: Result) -> dict[str, str]:
         medium = f"in {about['medium']}" if "medium" in about else "in a periodic box"
         lines["curve"] = f"{_RADIATIONS[about['radiation']]}, {medium}"
     lines["q"] = f"{len(q):,} from {q.min():g} to {q.max():g} 1/Å"
-    lines[f"I({q[0]:g})"] = f"{intensity[0]:.6g} {result.units['intensity']}".removesuffix(" 1")
+    k = np.isfinite(intensity).argmax()
+    lines[f"I({q[k]:g})"] = f"{intensity[k]:.6g} {result.units['intensity']}".removesuffix(" 1")
+    if "pdf_q_range" in about and q.max() > WIDE_ANGLE:
+        lines["G(r)"] = "made from q = {:g} to {:g} 1/Å".format(*about["pdf_q_range"])
     if math.isfinite(about.get("radius_of_gyration", math.nan)):
         lines["radius of gyration"] = f"{about['radius_of_gyration']:.5g} Å"
     where = "mean distances" if "distances/offsets" in result else "centres"

@@ -6,7 +6,7 @@ between the two edges, by nearness. That damps every curve alike, by sinc²(q wi
 damping is divided out. What is left comes from detail finer than a bin.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -50,7 +50,7 @@ class Distances:
     by_sample: np.ndarray | None = None  # [sample, row, bin]: its pairs with the other samples
     pair_densities: np.ndarray | None = None  # [row]: Σ pairs / volume over periodic frames
     volume: float | None = None  # of a mean periodic frame
-    lorch: bool = False  # whether `sinc_sums` weighs the pairs by sinc(π r / reach)
+    window: str = "none"  # by which `sinc_sums` weighs the pairs of a box
 
     @property
     def labels(self) -> list[tuple[str, float]]:
@@ -141,11 +141,11 @@ class Distances:
             self._at_edges(row) if deblur and self.blurred[row] else plain
             for row, plain in enumerate(self._terms(self.weights))
         )
-        windowed = ((r, w * np.sinc(r / self.reach) if self.lorch else w) for r, w in terms)
+        window, in_ball = _WINDOWS[self.window]
+        windowed = ((r, w * window(r / self.reach)) for r, w in terms) if self.periodic else terms
         sums = sinc_sums(windowed, self.reach + OVERHANG * self.width, q)
         if self.pair_densities is not None:
-            shape = _windowed_ball if self.lorch else sphere_amplitude
-            ball = 4 / 3 * np.pi * self.reach**3 * shape(q * self.reach)
+            ball = 4 / 3 * np.pi * self.reach**3 * in_ball(q * self.reach)
             sums -= np.outer(self.pair_densities, ball)
         return sums
 
@@ -169,6 +169,15 @@ def _windowed_ball(x: np.ndarray) -> np.ndarray:
     near, far = np.minimum(x, 1), np.maximum(x, 1)  # each form has one removable pole
     low = np.sinc(near / np.pi) / (np.pi**2 - near**2)
     return 3 * np.where(x < 1, low, np.sinc(1 - far / np.pi) / (far * (np.pi + far)))
+
+
+# Each by r / reach, and its mean with sinc(qr) in the ball, by q × reach. The last is the overlap
+# of two spheres that are `reach` across, so it gives the intensity of such pieces.
+_WINDOWS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], ...]] = {
+    "none": (np.ones_like, sphere_amplitude),
+    "lorch": (np.sinc, _windowed_ball),
+    "sphere": (lambda x: 1 - 1.5 * x + 0.5 * x**3, lambda x: sphere_amplitude(x / 2) ** 2 / 8),
+}
 
 
 def _variance_in_bins(bins: np.ndarray, places: np.ndarray, counts: np.ndarray) -> float:

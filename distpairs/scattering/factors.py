@@ -1,7 +1,7 @@
 """How strongly a model's labels scatter: elements, ions and isotopes by name, and contrasts."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, NamedTuple, Protocol
@@ -134,25 +134,32 @@ def _untabulated_ions(species: Sequence[Species]) -> list[str]:
     return missing
 
 
-def check_species(names: Sequence[str], radiation: Radiation, q: np.ndarray) -> None:
+def check_species(
+    names: Sequence[str], radiation: Radiation, q: np.ndarray, wavelength: float | None
+) -> None:
     """Refuse, before anything is counted, what has no form factor."""
     form_factors(names, radiation, q.max(keepdims=True))
-    if radiation != "none" and (numbers := sorted(set(filter(str.isdecimal, names)))):
+    numbers = {int(name) for name in names if name.isdecimal()}
+    if radiation != "none" and numbers and max(numbers) <= max(len(numbers), 5):
+        require_named_types(names)  # no compound has just the first few elements
+    absorbers = sorted({n for n in names if radiation == "neutron" and _scattering_length(n).imag})
+    if absorbers and wavelength is None:
         warn(
-            f"the species {', '.join(numbers)} are taken as atomic numbers; if they are a "
-            f"simulation's types, name them with --species {numbers[0]}=ELEMENT"
-        )
-    if radiation == "neutron" and (
-        absorbers := sorted({n for n in names if _scattering_length(n).imag})
-    ):
-        warn(
-            f"{', '.join(absorbers)} absorbs neutrons strongly, so its length is complex and may "
-            f"change with --wavelength (default: {THERMAL} Å). The beam's loss is not included"
+            f"{', '.join(absorbers)} absorbs neutrons strongly, so its length is taken at "
+            f"{THERMAL} Å: --wavelength gives the beam's"
         )
     if radiation == "xray" and (missing := _untabulated_ions([_known(name) for name in names])):
         warn(
             f"there is no X-ray form factor for {', '.join(missing)}, so all atoms are taken as "
             "neutral, which keeps the total charge; `species` renames them one by one"
+        )
+
+
+def require_named_types(names: Iterable[str]) -> None:
+    if numbers := sorted(set(filter(str.isdecimal, names))):
+        raise InputError(
+            f"the species {', '.join(numbers)} are a simulation's types, and may not be atomic "
+            f"numbers: name each, as in --species {numbers[0]}=Si, or give --radiation none"
         )
 
 

@@ -11,12 +11,13 @@ from distpairs.base.errors import InputError, warn
 from distpairs.engine.coordinator import Coordinator
 from distpairs.jobs.result import Result
 from distpairs.pairs.query import Query
+from distpairs.scattering import checks
 from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.curve import Curve, RealSpace, radius_from_slope
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.histograms import Binning
 from distpairs.scattering.models import build_model, chosen_factors, earlier_result
-from distpairs.scattering.options import R_STEP, ScatterOptions
+from distpairs.scattering.options import PDF_Q_MIN, R_STEP, WIDE_ANGLE, ScatterOptions
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.shapes import Shape, Sphere, layers_of
 from distpairs.scattering.solvent import InWater
@@ -24,7 +25,7 @@ from distpairs.scattering.transform import require_room, sphere_amplitude
 
 # A job that starts from a result keeps these, unless it gives its own.
 _KEPT_OPTIONS = "radiation species b_factor contrasts accuracy q_damp r_step r_max solvent d2o "
-_KEPT_OPTIONS += "concentration excluded_volume hydration window"
+_KEPT_OPTIONS += "concentration excluded_volume hydration window pdf_q_min"
 _KEPT_ATTRIBUTES = ("points", "frames", "sphere_layers", "sphere_radii")
 
 Quantities = dict[str, tuple[np.ndarray, str]]  # name -> values, unit
@@ -73,10 +74,12 @@ def _from_result(earlier: Result, options: ScatterOptions) -> Result:
     options.refuse_for("an earlier result")
     names = (set(_KEPT_OPTIONS.split()) & earlier.job.keys()) - options.model_fields_set
     kept = {name: earlier.job[name] for name in names}
+    options.require_radiation(kept.get("radiation", "xray"))
     options = options.model_copy(update=kept)
     q = earlier["q"] if options.q is None else _q_values(options)
     curve = Curve(distances, chosen_factors(options, distances, q), q)
-    warn_if_inaccurate(curve, options.accuracy, "count the model itself again")
+    most = 10 * options.accuracy if q.max() > earlier["q"].max() else math.inf
+    warn_if_inaccurate(curve, options.accuracy, "count the model itself again", most)
     about = {name: value for name, value in earlier.attributes.items() if name in _KEPT_ATTRIBUTES}
     result = _result(curve, options, about)
     result.job = kept
@@ -90,6 +93,9 @@ def _q_values(options: ScatterOptions, model: Scatterers | None = None) -> np.nd
             return np.linspace(0, round_width(60 / model.reach), 501)[1:]
         if options.solvent == "water":
             return np.linspace(0, 0.5, 501)
+        if model is not None and model.boxes:
+            lowest = math.tau / min(model.reach, options.r_max or math.inf)
+            return np.linspace(lowest, max(25, 2 * lowest), 500)
         return np.linspace(0.05, 25, 500)
 
     def check_unit(stated: str) -> None:
@@ -106,24 +112,27 @@ def _q_values(options: ScatterOptions, model: Scatterers | None = None) -> np.nd
     return values / 10 if options.q_unit == "1/nm" else values
 
 
-def warn_if_inaccurate(curve: Curve, accuracy: float, remedy: str) -> None:
+def warn_if_inaccurate(curve: Curve, accuracy: float, remedy: str, most: float = math.inf) -> None:
+    """An error over `most` is refused."""
     width, of_atoms = curve.distances.width, curve.distances.kind == "atoms"
     error = curve.relative_error if of_atoms else (curve.q.max() * width) ** 2 / 12
     if error > accuracy:
-        warn(
+        message = (
             f"with bins of {width:g} Å, I(q) may be off by {error:.1g} of its value, and the "
             f"accuracy asked for is {accuracy:g}: {remedy}, or lower the highest q"
         )
+        if error > most:
+            raise InputError(f"{message}. A higher --accuracy accepts it")
+        warn(message)
 
 
-def _warn_if_negative(curve: Curve) -> None:
-    if (below := curve.q[curve.intensity < 0]).size:
-        warn(
-            f"I(q) is negative at {len(below)} values of q, from {below.min():.3g} 1/Å on: the "
-            f"pairs are cut off at {curve.distances.reach:.4g} Å, before g(r) has settled at 1. "
-            "--window lorch damps such ripples; a crystal is better taken as a particle, with "
-            "--boundary free"
-        )
+def _pdf_range(q: np.ndarray, radius: float, options: ScatterOptions) -> tuple[float, float]:
+    """No measured G(r) has the particle's own peak, which ends at q R_g = 3.5 in a sphere."""
+    low, high = float(q.min()), float(q.max())
+    if options.pdf_q_min is not None:
+        return min(options.pdf_q_min, high), high
+    is_in_peak = radius > 3.5 / PDF_Q_MIN and (options.q is None or low * radius < 3.5)
+    return max(low, PDF_Q_MIN) if is_in_peak and high > WIDE_ANGLE else low, high
 
 
 def _about(model: Scatterers, shapes: Sequence[Shape]) -> dict[str, Any]:
@@ -146,9 +155,8 @@ def result_of(kind: str, quantities: Quantities, attributes: dict[str, Any]) -> 
 
 def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> Result:
     """`about` holds the attributes that describe the model."""
-    lorch = options.window == "lorch"
-    if lorch and curve.distances.periodic:
-        curve = replace(curve, distances=replace(curve.distances, lorch=True))
+    if curve.distances.periodic:
+        curve = replace(curve, distances=replace(curve.distances, window=options.window))
     distances, unit = curve.distances, curve.factors.unit
     space = RealSpace(distances, curve.factors, options.r_step or options.bin_width or R_STEP)
     quantities = _abscissae(curve.q, options) | {
@@ -164,9 +172,11 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
         attributes |= curve.factors.about
     elif distances.kind == "atoms":
         s = curve.structure_factor()
+        ends = _pdf_range(curve.q, space.radius_of_gyration(), options)
         r, pdf = space.reduced_pdf(
-            curve.q, options.r_step or R_STEP, options.r_max, options.q_damp, lorch
+            ends, options.r_step or R_STEP, options.r_max, options.q_damp, options.window == "lorch"
         )
+        attributes |= {} if distances.periodic else {"pdf_q_range": ends}
         quantities |= {
             "sq": (s, ""),
             "fq": (curve.q * (s - 1), "1/Å"),
@@ -181,10 +191,12 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
             contrasts = curve.factors.amplitudes(about["sphere_layers"], np.zeros(1))[:, 0]
             quantities["exact"] = (_layered_sphere(about["sphere_radii"], contrasts, curve.q), unit)
     if distances.periodic:
-        _warn_if_negative(curve)
         quantities["gr"] = (space.correlation(), "")
         quantities["partials/gr"] = (space.partial_correlations(), "")
         quantities["partials/sq"] = (curve.partial_structure_factors(), "")
+        known = checks.resolved(curve)
+        for name in ("intensity", "error_bound", "sq", "fq", "partials/intensity", "partials/sq"):
+            quantities[name] = np.where(known, quantities[name][0], np.nan), quantities[name][1]
     elif isinstance(curve.factors, InWater):
         near_zero = Curve(distances, curve.factors, np.array([0, 0.05 / distances.reach]))
         attributes["radius_of_gyration"] = radius_from_slope(near_zero.q, near_zero.intensity)

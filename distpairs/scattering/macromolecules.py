@@ -1,34 +1,35 @@
 """The models of PDB and mmCIF files, and the assemblies that their headers describe, by gemmi."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
 import gemmi
 import numpy as np
 
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import InputError
 from distpairs.io import elements, pdb, text_frames
-from distpairs.io.frames import Frame
+from distpairs.io.frames import FREE, Frame
 from distpairs.io.paths import open_text
+from distpairs.scattering import checks
 from distpairs.scattering.options import ScatterOptions
 
+MOST_COPIES = 60  # in an assembly, as of a virus
 
-def read_pdb(path: Path, options: ScatterOptions) -> Iterable[Frame]:
+
+def read_pdb(path: Path, options: ScatterOptions) -> list[Frame]:
     with open_text(path) as stream:
         header = gemmi.read_pdb_string("".join(takewhile(_is_header, stream)) + "END\n")
-
-    def frames() -> Iterator[Frame]:
-        for _, frame in text_frames.frames_in(path, "PDB"):
-            dimensions = pdb.dimensions_of(frame.above)
-            cell = None if dimensions is None else _vectors(gemmi.UnitCell(*dimensions))
-            model = Frame(pdb.positions_of(frame.rows), pdb.columns_of(frame.rows), cell)
-            yield _assembled(path, model, header, options.assembly)
-
-    if options.frames is None and re.search(r"(?i)\.pdb\d+(\.gz)?$", path.name):
-        return _joined_if_apart(path, list(frames()))
-    return frames()
+    frames, known, columns = [], list[str](), {}
+    for _, frame in text_frames.frames_in(path, "PDB"):
+        if known != (known := [row[:30] + row[54:60] + row[66:] for row in frame.rows]):
+            columns = pdb.columns_of(frame.rows)  # which frames of the same atoms share
+        dimensions = pdb.dimensions_of(frame.above)
+        cell = None if dimensions is None else _vectors(gemmi.UnitCell(*dimensions))
+        model = Frame(pdb.positions_of(frame.rows), columns, cell)
+        frames.append(_assembled(path, model, header, options.assembly))
+    return _as_assembly(path, frames) if options.frames is None and frames[1:] else frames
 
 
 def read_mmcif(path: Path, block: gemmi.cif.Block, options: ScatterOptions) -> Iterator[Frame]:
@@ -62,12 +63,15 @@ def _vectors(cell: gemmi.UnitCell) -> np.ndarray:
 
 def _assembled(path: Path, frame: Frame, header: gemmi.Structure, name: str | None) -> Frame:
     is_measured = "_exptl.method" in dict(header.info) or header.spacegroup_hm not in ("", "P 1")
-    frame = frame._replace(is_measured=is_measured)
+    frame = frame._replace(periodic=FREE if is_measured or name else None)
     copies = [_moved(frame, operator.tr) for operator in header.ncs if not operator.given]
     assemblies = {one.name: one.generators for one in header.assemblies}
-    if name is None:
-        if copies:
-            warn(f"{path} holds one of {len(copies) + 1} copies; --assembly ncs builds them all")
+    if name is None and copies:
+        raise InputError(
+            f"{path} holds one of {len(copies) + 1} copies: give --assembly ncs to build them all, "
+            "or --assembly none for the atoms as written"
+        )
+    if name is None or name.lower() == "none":
         return frame
     if name.lower() == "ncs" and header.ncs:
         return _joined([frame, *copies])
@@ -79,7 +83,7 @@ def _assembled(path: Path, frame: Frame, header: gemmi.Structure, name: str | No
         rows = np.isin(frame.columns["subchains"], [*generator.chains, *generator.subchains])
         chains = Frame(frame.positions[rows], {k: v[rows] for k, v in frame.columns.items()})
         parts += [_moved(chains, operator.transform) for operator in generator.operators]
-    return _joined(parts)._replace(cell=frame.cell, is_measured=True)
+    return _joined(parts)._replace(cell=frame.cell)
 
 
 def _moved(frame: Frame, transform: gemmi.Transform) -> Frame:
@@ -94,13 +98,18 @@ def _joined(parts: Sequence[Frame]) -> Frame:
     return parts[0]._replace(positions=positions, columns=columns)
 
 
-def _joined_if_apart(path: Path, frames: list[Frame]) -> list[Frame]:
+def _as_assembly(path: Path, frames: list[Frame]) -> list[Frame]:
     """The PDB's .pdb1 files have a model for each copy. Those of an NMR entry lie on each other."""
     from scipy.spatial import KDTree
 
-    if len(frames) < 2:
-        return frames
-    if np.mean(KDTree(frames[0].positions).query(frames[1].positions)[0] < 1.5) >= 0.2:
-        return frames
-    warn(f"the {len(frames)} models of {path} are joined, as the parts of one assembly")
-    return [_joined(frames)]
+    models = [frame.positions for frame in frames]
+    if re.search(r"(?i)\.pdb\d+(\.\w+)?$", path.name):
+        are_apart = np.mean(KDTree(models[0]).query(models[1])[0] < 1.5) < 0.2
+        return [_joined(frames)] if are_apart else frames
+    is_polymer = elements.is_polymer(frames[0].columns["resnames"]).mean() > 0.5
+    if is_polymer and len(frames) <= MOST_COPIES and checks.lie_side_by_side(models):
+        raise InputError(
+            f"the {len(frames)} models of {path} lie side by side. If they are the parts of one "
+            "assembly, let its name end in .pdb1; if they are frames, give --frames all"
+        )
+    return frames

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
@@ -28,10 +28,15 @@ _DQ = re.compile(
 _CALCULATED = re.compile(r"fit|calc|model|theor|resid|(\b|_)(reg|diff)", re.IGNORECASE)
 # A name with its unit in no brackets, such as pyFAI's q_nm^-1.
 _Q_WITH_UNIT = re.compile(r"[qs][\s_/]*(?:1/)?(nm|a|å|angstroms?)(?:\W*1|⁻¹)?", re.IGNORECASE)
-_PER_NM = re.compile(r"1 ?/ ?nm|n_?m(?:\^?[({]?-1|⁻¹)|inverse nanomet\w+", re.IGNORECASE)
+_PER_NM = re.compile(
+    r"(\b1 ?/|\b(per|inv(erse|\.)?|reciprocal)|\b[qs] (is )?in) ?(nm\b|nanomet\w+)"
+    r"|n_?m\W{0,4}([-−]1|⁻¹)",
+    re.IGNORECASE,
+)
 _ANGLE = re.compile(r"theta|θ|angle|tth|2th|^r_m|pixel", re.IGNORECASE)
 _NOT_Q = re.compile(r"(d|d.spacing|time|tof|channel|energy|wavelength|lambda|λ)\b", re.IGNORECASE)
 _REAL_SPACE = re.compile(r"(?i)(r|radius|distance)([\s_(\[/].*)?|[gp](_r|\(r\)).*|[pr]df")
+_ROW_NUMBERS = re.compile(r"(?i)index|idx|n|no\.?|nr|row|point|unnamed.*")
 _SETTING = re.compile(r"(?im)\b(outputtype|mode|qmin|qmax) *= *([\w.+-]+)")
 
 HIGHEST_Q = 75  # 1/Å: no I(q) goes further, but angles in degrees do
@@ -47,9 +52,13 @@ class Measured:
     sigma: np.ndarray
     dq: np.ndarray  # the standard deviation of a Gaussian, or 0
     slit: np.ndarray  # its length, or 0
+    has_unit: bool = True  # or else 1/Å is assumed
 
     def rows(self, chosen: np.ndarray) -> "Measured":
-        return Measured(*(column[chosen] for column in vars(self).values()))
+        q, intensity, sigma, dq, slit, has_unit = vars(self).values()
+        return Measured(
+            q[chosen], intensity[chosen], sigma[chosen], dq[chosen], slit[chosen], has_unit
+        )
 
 
 class MeasuredPdf(NamedTuple):
@@ -80,12 +89,9 @@ def read_curve(path: Path, q_unit: str | None = None, entry: int | None = None) 
 def measured_curve(columns: list[np.ndarray], unit: str) -> Measured:
     """Of q, I, and perhaps σ and dq. As in NIST's files, a dq below 0 is the length of a slit."""
     q, intensity, sigma, dq = padded(columns, "q", "I", "σ", "dq")
-    dq = np.nan_to_num(dq)
-    if dq.any() and (len(set(dq[dq < 0])) > 1 or np.median(dq - q) > 0 or (dq % 1 == 0).all()):
-        warn("the curve's fourth column cannot be a resolution dq, and is not used")
-        dq = np.zeros(len(q))
-    length = _length(unit)
-    return Measured(q / length, intensity, sigma, dq.clip(0) / length, (-dq).clip(0) / length)
+    dq, length = np.nan_to_num(dq), _length(unit)
+    dq = dq * (dq % 1).any() / length  # whole numbers are flags
+    return Measured(q / length, intensity, sigma, dq.clip(0), (-dq).clip(0), bool(unit))
 
 
 def padded(columns: Sequence[np.ndarray], *names: str) -> list[np.ndarray]:
@@ -139,10 +145,16 @@ def read_pdf(path: Path) -> MeasuredPdf:
     try:
         q_range = float(settings.get("qmin", 0)), float(settings["qmax"])
     except (KeyError, ValueError):
-        q_range = None
+        q_range = 0, 0
     sigma = sigma if np.nan_to_num(sigma).any() else np.full(len(r), np.nan)
     mode = settings.get("mode")
-    return MeasuredPdf(r * length, values / length**2, sigma / length**2, q_range, mode)
+    return MeasuredPdf(
+        r * length,
+        values / length**2,
+        sigma / length**2,
+        q_range if q_range[1] > q_range[0] else None,
+        mode,
+    )
 
 
 def require_reduced_pdf(r: np.ndarray, values: np.ndarray, source: str) -> None:
@@ -153,8 +165,8 @@ def require_reduced_pdf(r: np.ndarray, values: np.ndarray, source: str) -> None:
 
 def read_structure_factor(
     path: Path, q_unit: str | None = None, form: StructureForm | None = None
-) -> tuple[np.ndarray, ...]:
-    """q in 1/Å, S and σ. Headers confuse the three forms, so the values decide."""
+) -> Measured:
+    """With S as the intensity. Headers confuse the three forms, so the values decide."""
     with _naming(path), open_curve(path) as (table, remarks):
         curve = _curve_of(path, table, remarks, q_unit, ("s", "s(q)", "sq", "f", "f(q)", "fq"))
     q, values, sigma = curve.q, curve.intensity, curve.sigma
@@ -162,20 +174,30 @@ def read_structure_factor(
         is_stated = _settings(remarks).get("outputtype") == "fq"
         form = "F" if is_stated else _structure_form(path, q, values)
     divisor = np.where(q > 0, q, np.nan) if form == "F" else 1
-    return q, values / divisor + (form != "S"), sigma / divisor
+    return replace(curve, intensity=values / divisor + (form != "S"), sigma=sigma / divisor)
 
 
 def _structure_form(path: Path, q: np.ndarray, values: np.ndarray) -> StructureForm:
     """Below the first peak S is near 0, so S − 1 starts level there, while F falls as −q."""
     order = np.argsort(q)
-    values = values[order][np.isfinite(values[order])]
+    q, values = (column[order][np.isfinite(values[order])] for column in (q, values))
     if np.mean(values[len(values) * 2 // 3 :]) > 0.5:
         return "S"
     below_peak = values[: max(int(np.argmax(values > 0.1 * values.max())), 1)]
-    form: StructureForm = "F" if below_peak.min() < 1.15 * below_peak[0] - 0.05 else "S-1"
-    spelled = "F(q) = q (S − 1)" if form == "F" else "S(q) − 1"
+    start = values[q <= max(1.5 * q[0], 0.5)]
+    is_level = len(start) > 2 and np.ptp(start) < 0.1 and -1.1 < start[0] < -0.5
+    is_level = is_level and start[0] - start.min() < 0.02  # as F's valley is not
+    is_falling = (
+        below_peak.min() < 1.15 * values[0] - 0.05 and abs(values[0] + q[0]) < 0.05 + q[0] / 3
+    )
+    if is_level == is_falling:
+        raise InputError(
+            f"{path} tends to 0, and may be S(q) − 1 or F(q) = q (S − 1): give {path},form=S-1 or "
+            "form=F"
+        )
+    spelled = "S(q) − 1" if is_level else "F(q) = q (S − 1)"
     warn(f"{path} tends to 0, and is taken as {spelled} by the way that it starts")
-    return form
+    return "S-1" if is_level else "F"
 
 
 @contextmanager
@@ -234,6 +256,12 @@ def _from_table(path: Path, q_unit: str | None) -> Measured:
         raise NotIntensityError("it swings about 0, as a G(r) does, and is not I(q)")
     if q.max() > 4 and re.search(r"(?i)\b(pair|radial|distance) distribution", remarks):
         raise NotIntensityError("it says that it is a distribution of r, and not I(q)")
+    first, tail = intensity[q.argmin()], intensity[q > 0.7 * q.max()]
+    if q.max() > 4 and not curve.has_unit and abs(first) < 0.3 and np.abs(tail - 1).mean() < 0.1:
+        raise InputError(
+            "it rises from 0 and tends to 1, as g(r) and S(q) do, and is not I(q). If it is, give "
+            "--q-unit"
+        )
     if q.max() > HIGHEST_Q:
         raise InputError(
             f"its first column reaches {q.max():g}, too high for q in 1/Å. Give --q-unit, or "
@@ -280,14 +308,17 @@ def _curve_of(
         dq = dq / np.sqrt(8 * np.log(2))
     elif name.lower().startswith("dql"):
         dq = -np.abs(dq)
-    other = f", {name}," if name and any(column is not None for column in named) else ""
+    is_other = name and any(column is not None for column in named)
     is_unnamed = not resolutions and np.nan_to_num(dq).any()
-    if is_unnamed and (other or not _may_be_resolution(dq, q, intensity)):
-        warn(f"{path}: the fourth column{other} is no resolution dq, and is not used")
+    if is_unnamed and (is_other or not _may_be_resolution(dq, q, intensity)):
+        if not is_other and np.nan_to_num(dq % 1).any():  # as no flag has
+            warn(f"{path}: the fourth column is no resolution dq, and is not used")
         dq = dq[:0]
     unit = q_unit or units.get(columns.taken[0]) or table.unit(columns.taken[0])
     present = [column if len(column) else np.full(len(q), np.nan) for column in (sigma, dq)]
-    return measured_curve([q, intensity, *present], unit or _unstated_unit(path, remarks))
+    return measured_curve(
+        [q, intensity, *present], unit or _unstated_unit(path, remarks, named[0] is not None)
+    )
 
 
 class _Columns:
@@ -317,7 +348,7 @@ class _Columns:
             following = self._table.numbers(self._spare[1:2], missing=True)[:, 0]
             rises = np.mean(np.diff(following) > 0) > 0.9
             if (values % 1 == 0).all() and rises:
-                if name:
+                if name and not _ROW_NUMBERS.fullmatch(name):
                     warn(f"{self._table.source}: the column {name} is taken for row numbers")
                 values, name = self.take(None)
                 del self.taken[0]
@@ -359,12 +390,15 @@ def _may_be_resolution(dq: np.ndarray, q: np.ndarray, intensity: np.ndarray) -> 
     return bool(np.median(dq - np.sort(q) / 2) < 0 and np.median(high) > 0.8 * np.median(low))
 
 
-def _unstated_unit(path: Path, remarks: str) -> str:
-    found = _PER_NM.search(remarks) or re.search(r"2\W?(?:theta|θ)", remarks, re.IGNORECASE)
+def _unstated_unit(path: Path, remarks: str, names_q: bool) -> str:
     if path.suffix.lower() == ".pdh":
-        if not found:
+        if not _PER_NM.search(remarks):
             warn(f"{path} is read as q in 1/nm, as is usual in PDH: --q-unit says which it is")
         return "1/nm"
-    if found:
-        warn(f"{path} mentions {found[0]}, but is read as q in 1/Å: --q-unit says which it is")
+    angle = None if names_q else re.search(r"2\W?(?:theta|θ)", remarks, re.IGNORECASE)
+    if found := _PER_NM.search(remarks) or angle:
+        raise InputError(
+            f"{path} mentions {found[0]}, and its column states no unit: give --q-unit 1/nm or 1/A"
+            + ", or convert angles by q = 4π sin(θ)/λ" * (found is angle)
+        )
     return ""

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import InputError
 from distpairs.jobs.result import Result, read_result
-from distpairs.scattering import factors, solvent
+from distpairs.scattering import checks, factors, solvent
 from distpairs.scattering.atoms import Atoms, atomic_model, standard_name
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.options import ScatterOptions, assignments
@@ -38,33 +38,40 @@ def build_model(options: ScatterOptions) -> Scatterers:
         return filling.model(options.shape)
 
     options.refuse_for("atoms")
-    if is_simulation(options):
-        simulation = Simulation(options)
-        in_vacuum = options.solvent == "none"
-        return simulation.model() if in_vacuum else model_of(simulation.frames(), options)
-    frames = frames_of(options)
-    if isinstance(options.model, Path) and options.frames is None and frames[0].box is None:
-        if len(frames) > 1:
-            warn(
-                f"{options.model} has {len(frames):,} models or frames, and only the first is "
-                "used: --frames all averages them"
+    simulation = Simulation(options) if is_simulation(options) else None
+    frames = [simulation.first] if simulation else frames_of(options)
+    if options.solvent == "none":
+        is_open = "solvent" not in options.model_fields_set and options.radiation != "none"
+        if is_open and frames[0].box is None and checks.polymer_share(frames[0]):
+            raise InputError(
+                "a protein or nucleic acid scatters quite otherwise in solution than in vacuum: "
+                "give --solvent water, or --solvent none"
             )
-        frames = frames[:1]
-    return model_of(frames, options)
+        _require_hydrogens(frames, options)
+        return simulation.model() if simulation else atomic_model(frames)
+    return model_of(simulation.frames() if simulation else frames, options)
 
 
 def atoms_of(options: ScatterOptions, whole_crystals: bool = False) -> list[Atoms]:
     """The chosen frames of any model, all in memory."""
-    return (
-        Simulation(options).frames()
-        if is_simulation(options)
-        else frames_of(options, whole_crystals)
-    )
+    if is_simulation(options):
+        frames = Simulation(options).frames()
+    else:
+        frames = frames_of(options, whole_crystals)
+    if options.solvent == "none":
+        _require_hydrogens(frames, options)
+    return frames
+
+
+def _require_hydrogens(frames: Sequence[Atoms], options: ScatterOptions) -> None:
+    name = options.model if isinstance(options.model, Path) else "the model"
+    checks.require_hydrogens(frames[0], name, options.radiation)
 
 
 def model_of(frames: Sequence[Atoms], options: ScatterOptions) -> Scatterers:
     if options.solvent == "none":
         return atomic_model(frames)
+    options.require_radiation()
     renamed = {standard_name(old): new for old, new in assignments(options.species).items()}
     return solvent.solvated_model(frames, renamed)
 
@@ -79,21 +86,23 @@ def chosen_factors(
         given = _by_name("contrasts", options.contrasts, names, atoms=False)
         return factors.Contrasts({**model.contrasts, **_numbers("contrasts", given, -math.inf)})
     options.refuse_for("atoms")
+    if model.periodic:
+        options.refuse_for("a periodic box")
+    elif options.window == "sphere":
+        raise InputError("the window sphere applies only to a periodic box")
     in_water = solvent.LAYER in names
     if in_water != (options.solvent == "water"):
         raise InputError("a result keeps its solvent, or its vacuum: count the structure again")
     options.refuse_for("atoms in water" if in_water else "atoms in vacuum")
     names = solvent.constituents(names) if in_water else names
     species = {name: name for name in names} | _by_name("species", options.species, names)
-    factors.check_species(list(species.values()), options.radiation, q)
+    factors.check_species(list(species.values()), options.radiation, q, options.wavelength)
     b_factors = _numbers("b_factor", _by_name("b_factor", options.b_factor, names), 0)
     atoms = factors.FormFactors(species, b_factors, options.radiation, options.wavelength)
     if not in_water:
         return atoms
     if options.radiation == "none":
         raise InputError("a solvent needs X-rays or neutrons, and radiation is none")
-    if options.d2o and options.radiation == "xray" and "d2o" in options.model_fields_set:
-        warn("X-rays see no difference in D₂O: for neutrons, give --radiation neutron")
     contents = dict.fromkeys((name for name, _ in model.labels), 0.0)
     for (name, amount), population in zip(model.labels, model.populations, strict=True):
         contents[name] += amount * population

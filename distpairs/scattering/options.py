@@ -37,6 +37,8 @@ Sampling = Literal["sobol", "random"]
 Overlap = Literal["add", "replace"]
 
 R_STEP, R_MAX = 0.02, 50.0  # Å, by default
+PDF_Q_MIN = 1.0  # 1/Å, from which a particle's G(r) is made if nothing says otherwise
+WIDE_ANGLE = 2.0  # 1/Å; a curve that ends below it says nothing of G(r)
 MAX_R_STEPS = 1_000_000
 
 _SHAPES, _CRYSTALS = "points seed sampling overlap", "shape cells"
@@ -45,9 +47,10 @@ _SOLVENT = "d2o concentration excluded_volume hydration"
 # The options that would do nothing, by the sort of model.
 _IDLE = {
     "a model of shapes": f"cells {_MACROMOLECULES} {_ATOMS} species b_factor q_damp r_max window "
-    f"solvent {_SOLVENT}",
+    f"pdf_q_min solvent {_SOLVENT}",
     "atoms in vacuum": _SOLVENT,
-    "atoms in water": "q_damp r_max window",
+    "atoms in water": "q_damp r_max window pdf_q_min",
+    "a periodic box": "pdf_q_min",
     "atoms": f"{_SHAPES} contrasts",
     **dict.fromkeys(
         ["atoms given as arrays", "an XYZ file", "a trajectory"], f"{_CRYSTALS} {_MACROMOLECULES}"
@@ -125,7 +128,7 @@ class ShapeJobOptions(PairJobOptions):
     assembly: Annotated[str | None, Flag("NAME"), Accepts("str | int | None")] = Field(
         None,
         coerce_numbers_to_str=True,
-        description="build this assembly, or ncs for the MTRIX copies (default: as in the file)",
+        description="build this assembly, ncs for the MTRIX copies, or none (default: as written)",
     )
     waters: Literal["keep", "drop"] = Field(
         "keep", description="those in a PDB or mmCIF file (default: keep; in a solvent, drop)"
@@ -140,10 +143,12 @@ class ShapeJobOptions(PairJobOptions):
         description="a periodic box: one side, three sides, or the nine numbers of three vectors",
     )
     boundary: Literal["auto", "periodic", "free"] = Field(
-        "auto", description="whether the file's cell is a periodic box; auto: in extended XYZ"
+        "auto", description="whether the file's cell is a periodic box; auto: if the file says so"
     )
     solvent: Literal["none", "water"] = Field(
-        "none", description="water adds hydrogens, the excluded volume and a hydration layer"
+        "none",
+        description="water adds hydrogens, the excluded volume and a hydration layer. Of a "
+        "protein or nucleic acid, scatter asks which, and fit takes water",
     )
     d2o: Annotated[float, Flag("SHARE")] = Field(
         0, ge=0, le=1, description="of the solvent, for neutrons"
@@ -158,6 +163,10 @@ class ShapeJobOptions(PairJobOptions):
         if cells is not None and len(cells) not in (1, 3):
             raise InputError(f"expected one or three numbers, not {len(cells)}")
         return cells and cells * (3 // len(cells))
+
+    def require_radiation(self, usual: str = "xray") -> None:
+        if self.d2o and usual != "neutron" and "radiation" not in self.model_fields_set:
+            raise InputError("X-rays see no difference in D₂O: give --radiation neutron, or xray")
 
     def refuse(self, names: str, model: str) -> None:
         """An option that would do nothing is a mistake."""
@@ -218,7 +227,7 @@ class ScatterOptions(ShapeJobOptions):
     )
     frames: FrameRange = Field(
         None,
-        description="models or frames to average, from 1 (default: all; a free structure: 1)",
+        description="models or frames to average, from 1 (default: all)",
     )
     bin_distance: Literal["auto", "mean", "centre"] = Field(
         "auto", description="what stands for a bin; auto: mean for atoms, centre for shapes"
@@ -230,7 +239,10 @@ class ScatterOptions(ShapeJobOptions):
         None, description="where G(r) ends (default: 50; in a box, half its shortest side)"
     )
     q_damp: Annotated[float, Flag("1/Å")] = Field(0, ge=0, description="damps G(r)")
-    window: Literal["none", "lorch"] = Field(
+    pdf_q_min: Annotated[float | None, Flag("1/Å")] = Field(
+        None, ge=0, description="where a particle's G(r) starts in q (default: past its own peak)"
+    )
+    window: Literal["none", "lorch", "sphere"] = Field(
         "none", description="against ripples: of S(q) and I(q) in a box, and else of G(r)"
     )
 

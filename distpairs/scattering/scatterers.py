@@ -40,6 +40,10 @@ class Scatterers:
     def frames(self) -> int:
         return len(self.snapshots or self.clouds)
 
+    @property
+    def periodic(self) -> bool:
+        return bool(self.boxes)
+
     @cached_property
     def labels(self) -> list[tuple[str, float]]:
         """Names and amounts. Labels count faster than weights, so only many amounts are weights."""

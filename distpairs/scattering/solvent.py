@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import InputError
 from distpairs.scattering.atoms import Atoms, NamedAtoms, atomic_model, standard_name
 from distpairs.scattering.factors import FormFactors, element_of, form_factors, nucleus_of
 from distpairs.scattering.scatterers import Group, Scatterers
@@ -67,7 +67,7 @@ def solvated_model(frames: Sequence[Atoms], renamed: Mapping[str, str]) -> Scatt
         raise InputError(
             "a solvent surrounds one particle, and the model is periodic: give --boundary free"
         )
-    atomic_model(frames[:1])  # for what it refuses and reports
+    atomic_model(frames[:1])  # for what it refuses
     clouds = [list(_groups(NamedAtoms.of(frame), renamed)) for frame in frames]
     return Scatterers("atoms", clouds)
 
@@ -92,9 +92,9 @@ def _groups(atoms: NamedAtoms, renamed: Mapping[str, str]) -> Iterator[Group]:
     found = hydrogens_of(atoms, elements)
     is_carbon = elements == "C"
     if 2 * (is_carbon & (found.bonds + found.carried == 0)).sum() > is_carbon.sum():
-        warn(
-            "most carbons have no bonds, as in a trace or a model of beads: the solvent's "
-            "contrast is right only with every heavy atom"
+        raise InputError(
+            "most carbons have no bonds, as in a trace or a model of beads, and a solvent needs "
+            "every heavy atom: give --solvent none --radiation none"
         )
     heavy, has_any = ~found.is_carried, found.carried > 0
     columns = kinds, found.carried, found.deuterated, found.peptide & has_any, atoms.occupancies

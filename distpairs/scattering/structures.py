@@ -1,60 +1,81 @@
 """Atoms from a structure file: its format's reader gives frames, and options mask their rows."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from distpairs.base.errors import InputError, import_extra, warn
 from distpairs.io import elements
 from distpairs.io.frame_files import suffix_of
-from distpairs.io.frames import PERIODIC, Frame, without_rounding
+from distpairs.io.frames import PERIODIC, Columns, Frame, without_rounding
 from distpairs.io.paths import reading, require_file
 from distpairs.io.text_frames import read_xyz
-from distpairs.io.topologies import Topology
+from distpairs.io.topologies import Topology, is_by_place
 from distpairs.io.trajectories import chosen_frames
 from distpairs.pairs.box import periodic_box
+from distpairs.scattering import checks
 from distpairs.scattering.atoms import Atoms, NamedAtoms
 from distpairs.scattering.factors import Species
 from distpairs.scattering.options import ScatterOptions
 
+if TYPE_CHECKING:  # it imports gemmi
+    from distpairs.scattering.crystals import Crystal
+
+T = TypeVar("T")
+CHOOSE_BOUNDARY = "Choose --boundary periodic, or --boundary free for one particle"
+
 
 def frames_of(options: ScatterOptions, whole_crystals: bool = False) -> list[Atoms]:
     """Those that `frames` chooses. With `whole_crystals`, a crystal that is not cut is its cell."""
-    if isinstance(path := options.model, Path):
-        with reading(path, RuntimeError, ValueError):
-            frames = list(_read(path, options, whole_crystals))
-        if not any(map(len, frames)):
-            raise InputError(f"{path} has no atoms")
-    else:
+    model: Any = options.model
+    if not isinstance(model, Path):
         options.refuse_for("atoms given as arrays")
-        given: Any = options.model
-        frames = [_chosen_of(atoms, "the model", options) for atoms in given]
-    return [frames[k] for k in chosen_frames(options.frames, len(frames))]
+        return [_selected(atoms, "the model", options) for atoms in _chosen(model, options)]
+    with reading(model, RuntimeError, ValueError):
+        frames = list(_read(model, options, whole_crystals))
+    if not any(map(len, frames)):
+        raise InputError(f"{model} has no atoms")
+    return frames
 
 
 def box_of(
-    options: ScatterOptions, name: object, cell: np.ndarray | None, periodic: tuple[bool, ...]
+    options: ScatterOptions, name: object, cell: np.ndarray | None, periodic: Sequence[bool] | None
 ) -> np.ndarray | None:
     """`periodic` is what the model itself says of each vector of its cell."""
     if options.box is not None or options.boundary == "free":
         return periodic_box(options.box)
-    if options.boundary == "auto" and (cell is None or not any(periodic)):
+    if options.boundary == "auto" and (cell is None or not any(periodic or ())):
         return None
     if cell is None:
         raise InputError(f"{name} has no periodic box: give --box")
-    if options.boundary == "auto" and not all(periodic):
-        raise InputError(
-            f"{name}: the cell is periodic along some axes only. Choose --boundary periodic or "
-            "--boundary free"
-        )
+    if options.boundary == "auto" and not all(periodic or ()):
+        raise InputError(f"{name}: the cell is periodic along some axes only. {CHOOSE_BOUNDARY}")
     try:
         return periodic_box(cell)
     except InputError as error:
         raise InputError(f"{name}: {error}. --boundary free takes it as one particle") from None
+
+
+def require_settled_boundary(
+    options: ScatterOptions, name: object, atoms: Atoms, open_cell: np.ndarray | None = None
+) -> None:
+    """Of a file's atoms. `open_cell` is a cell that it does not say is periodic."""
+    if options.boundary != "auto" or options.box is not None or options.solvent != "none":
+        return
+    if atoms.box is not None and checks.is_particle(atoms, atoms.box):
+        raise InputError(f"{name}: the atoms are one particle in a periodic box. {CHOOSE_BOUNDARY}")
+    if open_cell is not None and checks.fills(atoms, open_cell):
+        raise InputError(f"{name}: the atoms fill their cell, as a liquid does. {CHOOSE_BOUNDARY}")
+
+
+def _chosen(frames: Iterable[T], options: ScatterOptions) -> list[T]:
+    frames = list(frames)
+    return frames and [frames[k] for k in chosen_frames(options.frames, len(frames))]
 
 
 def _read(path: Path, options: ScatterOptions, whole_crystals: bool) -> Iterable[Atoms]:
@@ -73,26 +94,32 @@ def _read(path: Path, options: ScatterOptions, whole_crystals: bool) -> Iterable
     if not suffix.endswith("cif"):
         options.refuse_for("a PDB file")
         return _masked(path, macromolecules.read_pdb(path, options), options)
-    block, *others = crystals.structures_in(path)
-    if others:
-        warn(f"{path} holds {len(others) + 1} structures, and only the first is used: {block.name}")
-    if block.find_values(crystals.CARTESIAN):
+    blocks = crystals.structures_in(path)
+    if len(blocks) > 1 and options.frames is None:
+        names = ", ".join(f"{k} for {block.name}" for k, block in enumerate(blocks, 1))
+        raise InputError(f"{path} holds {len(blocks)} structures. Give --frames: {names:.300}")
+    if blocks[0].find_values(crystals.CARTESIAN):
         options.refuse_for("an mmCIF file")
-        return _masked(path, macromolecules.read_mmcif(path, block, options), options)
+        models = (one for b in blocks for one in macromolecules.read_mmcif(path, b, options))
+        return _masked(path, models, options)
     options.refuse_for("a crystal")
-    crystal = crystals.read_crystal(path, block, options.renamed)
+    read = (crystals.read_crystal(path, b, options.renamed) for b in _chosen(blocks, options))
+    return (_selected(_cut(one, options, whole_crystals), path, options) for one in read)
+
+
+def _cut(crystal: "Crystal", options: ScatterOptions, whole: bool) -> Atoms:
     if not (options.shape or options.cells):
-        if whole_crystals:
-            return [_chosen_of(crystal.cell(), path, options)]
+        if whole:
+            return crystal.cell()
         if options.boundary == "periodic":
-            raise InputError(f"{path} is a crystal: make a box of it, as with --cells 10 10 10")
+            raise InputError(f"{crystal.source} is a crystal: make a box of it, as with --cells 9")
     atoms = crystal.cut(options.shape, options.cells)
     if options.boundary == "periodic" and options.cells:
         atoms.box = without_rounding(crystal.vectors * np.c_[options.cells])
-    return [_chosen_of(atoms, path, options)]
+    return atoms
 
 
-def _chosen_of(atoms: Atoms, name: object, options: ScatterOptions) -> Atoms:
+def _selected(atoms: Atoms, name: object, options: ScatterOptions) -> Atoms:
     if options.select is not None:
         topology = Topology(str(name), atoms.positions, atoms.box, {"species": atoms.species})
         rows = topology.select(options.select)
@@ -105,25 +132,23 @@ def _chosen_of(atoms: Atoms, name: object, options: ScatterOptions) -> Atoms:
 
 def _masked(path: Path, frames: Iterable[Frame], options: ScatterOptions) -> Iterator[Atoms]:
     """Frames of the same atoms share what is found of the first."""
-    known: dict[str, np.ndarray] = {}
-    for frame in frames:
-        columns = frame.columns
-        box = box_of(options, path, frame.cell, frame.periodic)
-        keys = columns.keys() & {"names", "resnames", "elements", "occupancies", "altLocs"}
-        if not all(np.array_equal(columns[key], known.get(key, ())) for key in keys):
-            topology = Topology(str(path), frame.positions, box, columns, kept=options.renamed)
-            rows, first = _first_of_its_kind(topology, options)
-            is_open = options.boundary == "auto" and box is None and options.solvent == "none"
-            if (
-                is_open
-                and "resnames" in columns
-                and frame.cell is not None
-                and not frame.is_measured
-            ):
-                warn(f"{path} is taken as one particle; --boundary periodic makes its cell a box")
-            known = columns
+    known: Columns = {}
+    for positions, columns, cell, periodic in _chosen(frames, options):
+        box, simulated = box_of(options, path, cell, periodic), None
+        with suppress(InputError):  # a cell that is not used need not be sound
+            simulated = periodic_box(cell) if box is None and periodic in (None, PERIODIC) else None
+        is_alike = columns is known or all(
+            np.array_equal(v, known.get(k, ())) for k, v in columns.items()
+        )
+        if not is_alike or is_by_place(options.select):
+            topology = Topology(str(path), positions, box, columns, kept=options.renamed)
+            (rows, first), known = _first_of_its_kind(topology, options), columns
+            first.box = box
+            require_settled_boundary(options, path, first, simulated)
         atoms = copy(first)
-        atoms.positions, atoms.box = frame.positions[rows], box
+        atoms.positions, atoms.box = positions[rows], box
+        if simulated is not None:
+            checks.require_whole(atoms.positions, simulated, path)
         yield atoms
 
 
@@ -141,14 +166,26 @@ def _first_of_its_kind(topology: Topology, options: ScatterOptions) -> tuple[np.
 
     for row in np.flatnonzero(columns["formalcharges"] * (columns["elements"] != "")):
         species[row] = str(Species(species[row], columns["formalcharges"][row]))
-    residues, shares = columns["resnames"].astype("U3"), columns["occupancies"]
+    residues = columns["resnames"].astype("U3")
     if not options.keeps_waters:
         rows = rows[~elements.is_water(residues[rows])]
-    if not shares.any():
-        shares = shares + 1
-        warn(f"every occupancy in {topology.name} is 0, and is taken as 1")
-    is_bare = not np.isin(species, ("H", "D")).any() and elements.is_polymer(residues[rows]).any()
-    if is_bare and options.solvent == "none":
-        warn(f"{topology.name} has no hydrogens, and none are added: the curve lacks them")
+    shares = _occupancies(topology, species, rows)
     own = topology.positions, species, shares, columns["names"], residues, columns["altLocs"]
     return rows, NamedAtoms(*(column[rows] for column in own))
+
+
+def _occupancies(topology: Topology, species: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """An occupancy of 0 marks an atom of a molecule that was modelled without being seen."""
+    shares, residues = topology.columns["occupancies"], topology.columns["resnames"]
+    unseen = rows[(shares[rows] == 0) & (topology.columns["altLocs"][rows] == "")]
+    if not shares.any():  # as simulations write them
+        return shares + 1
+    is_bound = elements.is_polymer(residues[unseen]) | np.isin(species[unseen], ("H", "D"))
+    if len(loose := np.unique(residues[unseen[~is_bound]])):
+        raise InputError(
+            f"{topology.name}: atoms of {', '.join(loose):.60} have an occupancy of 0. If they are "
+            'there, make it 1; if not, give --select "prop occupancy > 0"'
+        )
+    if len(unseen):
+        warn(f"{topology.name}: {len(unseen):,} atoms have an occupancy of 0, and count as whole")
+    return np.where(np.isin(np.arange(len(shares)), unseen), 1, shares)

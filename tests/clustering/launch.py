@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 
-def python(*words, ranks=1):
+def python(*words, ranks=1, status=0):
     command = [sys.executable, *map(str, words)]
     if ranks > 1:
         beside = shutil.which("mpiexec", path=Path(sys.executable).parent)
@@ -16,5 +16,5 @@ def python(*words, ranks=1):
             pytest.skip("no mpiexec")
         command = [launcher, "-n", str(ranks), *command]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stderr
     return done.stdout

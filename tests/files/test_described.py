@@ -63,10 +63,13 @@ def test_as_they_are_saved_again(tmp_path, name):
         assert (table.numbers([1])[:, 0].tolist(), table.unit(1)) == (RA, "rad")
 
 
-def test_ecsv_keeps_words_and_names_a_row_that_looks_like_a_comment(tmp_path):
+def test_ecsv_keeps_words_and_refuses_a_row_that_looks_like_a_comment(tmp_path):
     tables.Table({"tile": ["01", "#12", "2"], "ra": RA}).write(path := tmp_path / "a.ecsv")
-    with pytest.warns(DistpairsWarning, match="'#12 1.25'"), open_table(path) as table:
-        assert table.labels(0).tolist() == ["01", "2"]
+    with pytest.raises(InputError, match="starts as a comment"), open_table(path) as table:
+        table.labels(0)
+    path.write_text(path.read_text().replace("#12", '"#12"'))
+    with open_table(path) as table:
+        assert table.labels(0).tolist() == ["01", "#12", "2"]
 
 
 IPAC = "|name  |ra   |note|\n|char  |real |char|\n|      |rad  |    |\n"

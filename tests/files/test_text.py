@@ -187,13 +187,9 @@ NAMED = "a 1.5 -2.25 3\nb 4 0.5 6.125\nc -7.5 8 900\n"
 @pytest.mark.parametrize(
     ("content", "line"),
     [
-        ("n x y z\n#12 1 2 3\n" + NAMED, 2),
-        ("#12 1 2 3\n\n" + NAMED, 1),
         ("Infinity-Infinity\n" + ROWS, 1),
         (NAMED.replace("b", "%7 1 2 3\nb"), 2),
         (NAMED + "!x 1 2 3", 4),
-        (CSV + "####,2,3", 4),
-        (CSV + "####,####,####", 4),
         ("41.250-139.802-1.5\n" + ROWS, 1),
         ("*************************\n" + ROWS, 1),
         ("S1 42.047\n" + NAMED, 1),
@@ -209,15 +205,19 @@ def test_a_line_that_may_be_a_row_is_named_once(saved, content, line):
     assert len(caught) == 1
 
 
-def test_rows_that_all_start_as_comments_do_are_pointed_out(saved):
-    path = saved("name,x\n#1,1.5\n#2,2.5\n")
-    with pytest.warns(DistpairsWarning, match="line 2, .* and 1 more"), open_table(path) as table:
-        assert not len(table.text(0))
-
-
-def test_the_header_of_a_data_frame_without_names_is_pointed_out(saved):
-    with pytest.warns(DistpairsWarning, match="line 1, '0,1,2', is read as a row"):
-        read_points(saved("0,1,2\n1.5,2.0,3.0\n"))
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("n x y z\n#12 1 2 3\n" + NAMED, "line 2.*starts as a comment"),
+        ("#12 1 2 3\n\n" + NAMED, "line 1.*starts as a comment"),
+        (CSV + "####,2,3", "line 4.*starts as a comment"),
+        (CSV + "####,####,####", "line 4.*starts as a comment"),
+        ("0,1,2\n1.5,2.0,3.0\n", "line 1: '0,1,2' may be a header, or a row"),
+    ],
+)
+def test_a_line_that_is_as_likely_a_row_as_not_is_refused(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        read_points(saved(content))
 
 
 def test_a_part_has_the_lines_of_the_file(saved, monkeypatch):

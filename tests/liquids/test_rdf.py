@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from liquids.simulations import SKEWED, counts_of, pairs_by_brute_force, water, written
 
-from distpairs import DistpairsWarning, InputError, rdf
+from distpairs import InputError, rdf
 
 EDGES = np.linspace(0, 6, 31)
 
@@ -169,7 +169,7 @@ def test_the_callers_universe_is_left_alone_and_its_groups_select():
         np.testing.assert_array_equal(rdf(bins=EDGES, **given)["counts"], expected)
     assert rdf(oxygens, bins=EDGES, select="resid 1:5")["atoms"].tolist() == [5]
     assert universe.trajectory.frame == 3
-    with pytest.warns(DistpairsWarning, match="decided in one frame"):
+    with pytest.raises(InputError, match="changes from frame to frame"):
         rdf(universe, bins=EDGES, select="prop z < 7")
     with pytest.raises(InputError, match="updated in each frame"):
         rdf(universe.select_atoms("prop z < 7", updating=True), bins=EDGES)
@@ -216,3 +216,10 @@ def test_frames_are_chosen_as_python_chooses_them(chosen):
 def test_bad_input_names_its_cause(change, message):
     with pytest.raises(InputError, match=message):
         rdf(**{"trajectory": GAS, "bins": EDGES, "box": 20} | change)
+
+
+@pytest.mark.parametrize("exclude", [None, "residue"])
+def test_a_coordination_number_counts_from_0_whatever_the_first_edge(exclude):
+    whole, late = (rdf(water(), bins=e, exclude=exclude) for e in ([0, 3, 4, 5], [3, 4, 5]))
+    for name in ("coordination", "coordination_error", "counts", "g"):
+        np.testing.assert_allclose(late[name], whole[name][..., 1:])

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from liquids.simulations import cell_of, counts_of, water, written
 
-from distpairs import DistpairsWarning, InputError, rdf, read_result
+from distpairs import DistpairsError, DistpairsWarning, InputError, rdf, read_result
 from distpairs.cli import main
 
 mda = pytest.importorskip("MDAnalysis")
@@ -81,8 +81,9 @@ def test_a_dump_under_any_name_has_types_and_molecules():
     Path("one").write_text(Path("dump.melt").read_text().split("\nITEM: TIMESTEP")[0])
     np.testing.assert_array_equal(counted("one"), counted("dump.melt", frames=1))
     Path("slab").write_text(Path("dump.melt").read_text().replace("pp pp pp", "pp pp fs"))
-    with pytest.warns(DistpairsWarning, match="some axes only"):
+    with pytest.raises(InputError, match="some axes only"):
         counted("slab")
+    np.testing.assert_array_equal(counted("slab", box=15), counted("dump.melt", box=15))
 
 
 @pytest.mark.parametrize("suffix", ["gro", "pdb"])
@@ -156,7 +157,8 @@ def test_a_dump_whose_atoms_cannot_be_followed_is_refused(types, columns, messag
 
 def test_beads_are_not_passed_off_as_elements():
     data = pytest.importorskip("MDAnalysisTests.datafiles")
-    assert "Po" not in rdf(data.Martini_membrane_gro, bins=[0, 1])["labels"]
+    with pytest.raises(InputError, match=r"GL1, GL2.* are no elements.*--by name"):
+        rdf(data.Martini_membrane_gro, bins=[0, 1])
 
 
 def test_charmms_skewed_cell_points_as_its_atoms_do():
@@ -272,3 +274,37 @@ def test_a_pdbs_atoms_are_selected_as_mdanalysis_would(name):
     segment = universe.segments[0].segid or "*"
     for words in ("backbone and resid 20:90", "byres name CA", f"segid {segment}", "bynum 3:9"):
         np.testing.assert_array_equal(topology.select(words), universe.select_atoms(words).ix)
+
+
+@pytest.mark.parametrize("suffix", ["xtc", "dcd", "xyz", "lammpstrj"])
+@pytest.mark.parametrize("change", ["grown", "same size", "longer", "shorter"])
+def test_a_file_may_grow_while_it_is_counted_but_not_change(suffix, change, monkeypatch):
+    from distpairs.engine.coordinator import Coordinator
+
+    def saved(name, frames, shift=0):
+        universe = water(frames=6)
+        reader = universe.trajectory
+        positions = reader.coordinate_array[:frames] + shift
+        universe.load_new(positions, dimensions=reader.dimensions_array[:frames])
+        return Path((extended_xyz if suffix == "xyz" else written)(universe, f"{name}.{suffix}"))
+
+    frames = {"same size": 4, "shorter": 3}.get(change, 6)
+    path, later = saved("run", 4), saved("later", frames, change != "grown").read_bytes()
+    expected, count = counted(path), Coordinator.count_frames
+
+    def overwriting(*arguments):
+        path.write_bytes(later)
+        return count(*arguments)
+
+    monkeypatch.setattr(Coordinator, "count_frames", overwriting)
+    if change == "grown":
+        np.testing.assert_array_equal(counted(path), expected)
+    else:
+        with pytest.raises(DistpairsError, match=r"run\..*frame \d"):
+            counted(path)
+
+
+def test_plain_names_and_virtual_sites_need_no_note():
+    data = pytest.importorskip("MDAnalysisTests.datafiles")
+    for topology in (data.GRO, data.TPR):
+        assert not rdf(data.XTC, topology=topology, bins=[0, 1], frames=1).notes

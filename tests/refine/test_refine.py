@@ -11,7 +11,7 @@ from distpairs.scattering.refine.chain import Chain
 from distpairs.scattering.refine.options import RefineOptions
 from distpairs.scattering.refine.problem import Problem
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(is negative at|taken as S)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(NaN|taken as S|does not describe)")
 
 SKEWED = np.array([[16, 0, 0], [4, 16, 0], [-3, 2, 16.0]])
 R, Q = 0.02 * np.arange(1, 351), np.linspace(0.8, 14, 67)
@@ -68,7 +68,7 @@ def test_the_loop_keeps_chi_squared_as_it_goes():
 @pytest.mark.parametrize("radiation", ["xray", "neutron"])
 def test_the_models_are_those_of_scatter(radiation):
     start, same = alloy(size=1500, box=np.eye(3) * 24), {"radiation": radiation, "species": "O=C"}
-    q, r = np.linspace(0.5, 6, 500), np.arange(0.025, 12, 0.05)
+    q, r = np.linspace(0.53, 6, 500), np.arange(0.025, 12, 0.05)
     truth = scatter(start, q=q, bin_width=0.01, r_step=0.05, **same)
     measured = {"gr": (r, truth["pdf/G"]), "sq": (q, truth["sq"])}
     result = refine(start, **measured, closest=0, moves=0, **same)
@@ -151,7 +151,8 @@ def test_moves_sample_the_distribution_that_chi_squared_gives():
 def test_swaps_alone_find_the_order_of_an_alloy():
     sites = np.mgrid[:6, :6, :6].reshape(3, -1).T
     ordered = np.where(sites.sum(axis=1) % 2, "Ni", "Ti")
-    truth = scatter(Atoms(2.53 * sites, ordered, box=15.18), radiation="neutron", r_step=0.1)
+    crystal = Atoms(2.53 * sites, ordered, box=15.18)
+    truth = scatter(crystal, radiation="neutron", r_step=0.1, window="sphere")
     start = Atoms(2.53 * sites, np.random.default_rng(0).permutation(ordered), box=15.18)
     job = {"radiation": "neutron", "closest": 2, "swaps": 1, "moves": 40_000}
     result = refine(start, gr=(truth["pdf/r"][:70], truth["pdf/G"][:70]), **job)
@@ -259,6 +260,11 @@ def test_the_cells_of_a_crystal_make_the_box(tmp_path):
         ({"closest": [2.8, 1.4, 2.2]}, "for the same pairs"),
         ({"closest": ["Ni-O=2", "O-Ni=1"]}, "for the same pairs"),
         ({"gr": (R, 1 + GR[1] / 3)}, "tends to 1"),
+        ({"gr": None, "sq": SQ, "closest": None}, "nothing keeps the atoms apart"),
+        ({"sq": (Q, SQ[1] - 1)}, "tends to 0"),
+        ({"chains": 10**6}, "10000"),
+        ({"box": 1e9}, "1,000,000 at most"),
+        ({"box": 1e5, "sq": SQ}, "100,000 at most"),
         ({"r_max": 9}, "above half"),
         ({"scale": "2:1"}, "the lower first"),
         ({"gr": {"data": GR, "range": (50, 60)}}, "range holds no rows"),
@@ -277,8 +283,7 @@ def test_bad_input_is_named(given, message):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"closest": None}, "only the data keep the atoms apart"),
-        ({"sq": (Q, SQ[1] - 1)}, "tends to 0"),
+        ({}, r"Rw is \d.*does not describe gr1"),
         ({"gr": (2 * R, GR[1])}, "only to half the box"),
         ({"gr": (R, np.where(R < 0.11, np.nan, GR[1]))}, "5 rows of gr1 with no value"),
     ],
@@ -302,3 +307,26 @@ def test_measured_niti_is_fitted_within_its_limit(shared_data):
     assert rw == pytest.approx(result["fits/rw"][0], rel=0.01)
     assert rw < 0.16  # from 55.7
     assert not count_pairs(result["positions"], edges=[0, 2.2], box=45.75).counts.any()
+
+
+def test_outputs_that_differ_after_a_dot_have_their_own_configurations(tmp_path):
+    for name in ("glass.300K", "glass.600K", "glass.h5"):
+        refine(alloy(), gr=GR, moves=0, output=tmp_path / name)
+    found = {path.name.removesuffix(".refined.xyz") for path in tmp_path.glob("*.xyz")}
+    assert found == {"glass.300K", "glass.600K", "glass"}
+
+
+def test_both_rw_are_given():
+    result = refine(alloy(), gr=(*GR, 0.01 + R), moves=0)
+    measured, model, sigma = (result[f"gr1/{name}"] for name in ("measured", "model", "sigma"))
+    for name, weights in ("rw", 1 / sigma), ("plain_rw", 1):
+        expected = np.linalg.norm(weights * (measured - model)) / np.linalg.norm(weights * measured)
+        assert result[f"fits/{name}"][0] == pytest.approx(expected)
+
+
+def test_a_structure_factor_in_nanometres_must_say_so(tmp_path):
+    np.savetxt(path := tmp_path / "a.sq", np.c_[10 * Q, 1 - np.sinc(Q / 2)])
+    with pytest.raises(InputError, match="q_unit=1/nm"):
+        refine(alloy(), sq=path, closest=0, moves=0)
+    result = refine(alloy(), sq=f"{path},q_unit=1/nm", closest=0, moves=0)
+    np.testing.assert_allclose(result["sq1/q"], Q)

@@ -75,6 +75,11 @@ def plain(dataset):
     return np.array(dataset.asstr()[()], str) if dataset.dtype.kind == "O" else dataset[...]
 
 
+def is_resolved(result):
+    """The box of 12 Å gives nothing below 2π over its half side."""
+    return result["q"] > (2 * np.pi / 6 if "gr" in result else -1)
+
+
 def assert_holds(new, old, job):
     """Every dataset, unit and attribute of the old result is in the new one."""
     assert new.kind == old.kind
@@ -88,6 +93,8 @@ def assert_holds(new, old, job):
             if any(fnmatch(name, pattern) for pattern in UNPINNED + WRONG.get(job, [])):
                 continue
             values = np.asarray(expected[name])
+            if job == "scatter-periodic" and name != "q" and values.shape[-1:] == new["q"].shape:
+                values = np.where(is_resolved(new), values, np.nan)
             if values.dtype.kind == "f":
                 share = max(TOLERANCES.get(job, 1e-7), 4 * np.finfo(values.dtype).eps)
                 tolerance = share * np.nanmax(np.abs(values))
@@ -183,4 +190,5 @@ def test_a_scattering_result_is_a_model(job, command):
     new, old = distpairs.read_result("again.h5"), stored(job)
     assert new.timings["pairs"] == 0
     for name in ("q", "intensity", "partials/intensity"):
-        np.testing.assert_allclose(new[name], old[name], rtol=0, atol=1e-9 * old[name].max())
+        expected = np.where(is_resolved(new) | (name == "q"), old[name], np.nan)
+        np.testing.assert_allclose(new[name], expected, rtol=0, atol=1e-9 * old[name].max())

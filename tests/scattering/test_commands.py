@@ -40,7 +40,7 @@ def write_gold(radius=7):
     [
         ("--q 0:0.5:20", "q,intensity"),
         ("--q 10:120:50 --q-unit 2theta --wavelength 0.7 --radiation NEUTRON", "q,two_theta"),
-        ("--q 5:100:50 --q-unit 1/nm --box 15 --b-factor 0.3", "q,q_nm"),
+        ("--q 5:100:50 --q-unit 1/nm --box 15 --b-factor 0.3 --window sphere", "q,q_nm"),
     ],
 )
 def test_a_structure_is_computed_and_shown(flags, first_column):

@@ -242,3 +242,20 @@ def test_rows_that_cannot_be_weighed_are_reported():
 def test_bad_fits_are_named(options, message):
     with pytest.raises(InputError, match=message):
         fit(measurement(ball(Q, 40) ** 2), **SPHERE | options)
+
+
+@pytest.mark.parametrize(("start", "points"), [(12, None), (150, None), (110, 4000)])
+def test_a_far_start_finds_the_true_hollow(start, points):
+    rows = [column[Q > 0.03] for column in measurement(ball(Q, 40) ** 2)]
+    result = fit(rows, shape=f"sphere:radius={start}", vary="radius", points=points)
+    assert next(fitted(result))["sphere.radius"] == pytest.approx(40, rel=0.01)
+
+
+def test_a_curve_with_no_sigma_is_weighed_by_its_own_scatter():
+    q = np.linspace(0.01, 0.3, 300)
+    true = (ball(q, 50) / ball(q[0], 50)) ** 2 + 0.002
+    noisy = np.random.default_rng(0).normal(true, 0.01 * true + 0.001)
+    with pytest.warns(DistpairsWarning, match="has no σ"):
+        result = fit((q, noisy), shape="sphere:radius=45", vary="radius")
+    assert next(fitted(result))["background"] == pytest.approx(0.002, rel=0.1)
+    assert np.median(result["sigma"]) == pytest.approx(0.001, rel=0.4)

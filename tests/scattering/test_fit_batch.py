@@ -29,7 +29,7 @@ def among_curves(tmp_path, monkeypatch):
 
 def test_bad_files_cost_only_their_rows():
     options = "--shape sphere:radius=32 --vary radius --devices cpu --threads 1 -o series.h5"
-    printed = python("-m", "distpairs", "fit", *FILES, *options.split(), ranks=3)
+    printed = python("-m", "distpairs", "fit", *FILES, *options.split(), ranks=3, status=1)
     assert printed.count("3 fitted, 2 not") == 1
     result = read_result("series.h5")
     np.testing.assert_allclose(next(fitted(result))["sphere.radius"], RADII, rtol=1e-5)

@@ -41,7 +41,7 @@ def test_a_crystal_in_a_sphere_is_fitted_back():
     x = R / 30
     curve = crystal_pdf(0.985, 0.012, 0.8, 0.03) * (1 - 1.5 * x + 0.5 * x**3)
     vary = ["diameter=10:80", "delta1", "q_broad"]
-    result = fit((R, curve), model=CELL, vary=vary, hold="delta2=0", **RANGES)
+    result = fit((R, curve), model=CELL, vary=vary, hold="delta2=0", q_damp=0, **RANGES)
     expected = {"scale": 1, "stretch": 0.985, "u.Au": 0.012, "delta1": 0.8, "q_broad": 0.03}
     assert next(fitted(result)) == pytest.approx(expected | {"diameter": 30}, rel=2e-3)
     assert result["cell_lengths"] == pytest.approx([0.985 * SIDE] * 3, rel=1e-5)
@@ -106,14 +106,16 @@ def test_nickel_agrees_with_diffpy(shared_data):
     assert next(fitted(result)) == pytest.approx(expected | {"q_broad": 0.0168}, rel=0.01)
     assert result["cell_lengths"][0] == pytest.approx(3.5246, abs=2e-4)
     assert result.attributes["rw"] == pytest.approx(0.029, rel=0.03)
-    with pytest.warns(DistpairsWarning, match="does not describe the data. --q-damp"):
-        assert fit(**given).attributes["q_range"] == (0.5, 25)  # as its header says
+    plain = fit(**given)
+    assert plain.attributes["q_range"] == (0.5, 25)  # as its header says
+    assert next(fitted(plain))["q_damp"] == pytest.approx(0.0453, rel=0.15)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"vary": "diameter"}, "give diameter=LOW:HIGH"),
+        ({"vary": "diameter", "q_damp": 0}, "give diameter=LOW:HIGH"),
+        ({"vary": "diameter=5:90"}, "give --q-damp"),
         ({"vary": "u.Ag"}, "must be one of scale, stretch, u.Au"),
         ({"r_range": (20, 30)}, "holds no rows"),
         ({"r_range": (9, 3)}, "a lower and a higher r"),
@@ -125,3 +127,24 @@ def test_nickel_agrees_with_diffpy(shared_data):
 def test_bad_fits_are_named(options, message):
     with pytest.raises(InputError, match=message):
         fit(**{"curve": (R, np.sin(R)), "model": CELL} | RANGES | options)
+
+
+@pytest.mark.parametrize("q_max", [12, 17.5, 30])
+def test_the_instrument_is_found_from_the_data(q_max):
+    r, q = R[R < 12], np.linspace(1, q_max, 1500)
+    positions = gold_sphere(6)
+    f, u = np.ones((len(positions), len(q))), np.full(len(positions), 0.005)
+    curve = debye_pdf(positions, f, u, r, q) * np.exp(-((0.06 * r) ** 2) / 2)
+    with pytest.warns(DistpairsWarning, match="does not say what range of q"):
+        result = fit((r, curve), model=Atoms(positions, "Au"), r_range=(1.5, 12), hold="delta2=0")
+    assert result.attributes["q_range"][1] == pytest.approx(q_max, abs=0.4)
+    expected = {"scale": 1, "stretch": 1, "u.Au": 0.005, "q_damp": 0.06}
+    assert next(fitted(result)) == pytest.approx(expected, rel=0.03)
+
+
+def test_a_misfit_that_sigma_hides_is_noted():
+    curve = crystal_pdf(1, 0.01) * np.where(R < 8, 1, -1)
+    with pytest.warns(DistpairsWarning, match=r"Rw is 0\.0.*, and 1.* without σ"):
+        result = fit((R, curve, np.where(R < 8, 1, 1e3)), model=CELL, hold="delta2=0", **RANGES)
+    plain = np.linalg.norm(curve - result["model"]) / np.linalg.norm(curve)
+    assert result.attributes["plain_rw"] == pytest.approx(plain)

@@ -37,7 +37,7 @@ def with_sigma(curve):
 def test_proteins_fit_as_well_as_with_the_peers(shared_data, curve, structure, peers):
     model = shared_data / structure
     with warnings.catch_warnings(action="ignore"):
-        result = fit(shared_data / curve, model=model, solvent="water", q_range=(0, 0.5))
+        result = fit(shared_data / curve, model=model, q_range=(0, 0.5))
     about = result.attributes
     assert about["converged"] and about["reduced_chi_squared"] < 1.15 * peers
     assert len(result["parameters/names"]) == 4
@@ -108,12 +108,26 @@ def test_a_trajectory_is_ranked_by_frame():
     assert result["ranking/weights"] == pytest.approx([1, 0, 0], abs=1e-3)
 
 
-def test_likely_mistakes_are_pointed_out(shared_data):
-    q, intensity, sigma = np.loadtxt(shared_data / "curves" / "2epe.dat", skiprows=3).T[:3]
+def test_a_protein_is_in_water_and_its_curve_may_be_in_nanometres(shared_data):
+    path, model = shared_data / "curves" / "2epe.dat", shared_data / "structures" / "2epe.pdb"
+    result = fit(path, model=model)
+    assert result.attributes["reduced_chi_squared"] == pytest.approx(1.15, abs=0.02)
+    assert result.job["solvent"] == "water"
+    with pytest.warns(DistpairsWarning, match="no hydrogens"):
+        assert fit(path, model=model, solvent="none").attributes["medium"] == "vacuum"
+    q, intensity, sigma = np.loadtxt(path, skiprows=3).T[:3]
+    for rows in (q > 0, q > 0.06):
+        with pytest.raises(InputError, match="give --q-unit 1/nm"):
+            fit((10 * q[rows], intensity[rows], sigma[rows]), model=model)
+    converted = fit((10 * q, intensity, sigma), model=model, q_unit="1/nm")
+    np.testing.assert_allclose(converted["model"], result["model"], rtol=1e-4)
+
+
+def test_frames_that_end_at_a_bound_are_counted():
+    curve = with_sigma(scatter(alkane(30), q=Q, solvent="water")["intensity"])
     with pytest.warns(DistpairsWarning) as caught:
-        fit((10 * q, intensity, sigma), model=shared_data / "structures" / "2epe.pdb")
-    said = " ".join(str(one.message) for one in caught)
-    assert "give --solvent water" in said and "give --q-unit 1/nm" in said
+        fit(curve, model=[alkane(30), alkane(12)], solvent="water", vary="hydration=0.0195:0.025")
+    assert any("at a bound for 1 of the 2 structures" in str(one.message) for one in caught)
 
 
 @pytest.mark.parametrize(

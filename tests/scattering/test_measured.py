@@ -1,8 +1,10 @@
-from contextlib import nullcontext
+import warnings
+from contextlib import nullcontext, suppress
 
 import h5py
 import numpy as np
 import pytest
+from scattering.answers import percus_yevick
 
 from distpairs import DistpairsWarning, InputError
 from distpairs.scattering.measured import read_curve, read_pdf, read_structure_factor
@@ -69,6 +71,8 @@ def test_text_gives_all_rows_and_only_rows(tmp_path, content):
     [
         ("a.fit", "# q I_exp error I_fit\n" + beside(1.01 * PLAIN[:, 1])),
         ("a.dat", "# q exp_intensity model_intensity error\n" + text(CURVE[:, [0, 1, 1, 2]])),
+        ("a.dat", "q I sigma thickness\n" + beside(0 * Q + 0.002)),
+        ("a.dat", beside(0 * Q + 1)),
         ("a.dat", "q I calc sd\n" + text(CURVE[:, [0, 1, 1, 2]])),
         ("a.dat", "# q(A-1) I(q) Sig(q)\n" + text(PLAIN)),
         ("a.dat", text(np.column_stack([range(1, 13), PLAIN]))),
@@ -96,7 +100,6 @@ def test_what_stands_around_a_curve_is_not_part_of_it(tmp_path, name, content):
     [
         (beside(0.99 * PLAIN[:, 1]), "fourth column is no resolution"),
         (beside(2 * PLAIN[:, 2]), "fourth column is no resolution"),
-        ("q I sigma thickness\n" + beside(0 * Q + 0.002), "fourth column, thickness,"),
         (text(CURVE[:, [0, 1, 1, 2]]), "follows it, as a fitted curve"),
         (text(PLAIN[:6]) + "second distance\n" + text(PLAIN[6:]), "line 7 left out"),
         (text(PLAIN[:1]) + "hot pixel\n" + text(PLAIN[1:]), "line 2 left out"),
@@ -165,7 +168,7 @@ def test_a_structure_factor_is_read_in_each_form(tmp_path):
     for values in (s, s - 1, q * (s - 1)):
         with nullcontext() if values is s else pytest.warns(DistpairsWarning, match="tends to 0"):
             found = read_structure_factor(written(tmp_path, text(np.column_stack([q, values]))))
-        np.testing.assert_allclose(found[1], s, atol=1e-4)
+        np.testing.assert_allclose(found.intensity, s, atol=1e-4)
 
 
 def test_public_functions_of_r_and_q(shared_data):
@@ -173,13 +176,24 @@ def test_public_functions_of_r_and_q(shared_data):
     assert len(read_pdf(shared_data / "rmc" / "experimental.gr").r) == 1999
     with pytest.warns(DistpairsWarning, match=r"taken as S\(q\) − 1"):
         found = read_structure_factor(shared_data / "rmc" / "experimental.fq")
-    assert found[1][0] == pytest.approx(1 - 0.94746)
+    assert found.intensity[0] == pytest.approx(1 - 0.94746)
 
 
-def test_a_unit_in_the_title_is_pointed_out(tmp_path):
+@pytest.mark.parametrize("first", np.arange(20, 170, 6) / 100)
+def test_the_form_of_a_structure_factor_is_never_mistaken(tmp_path, first):
+    q = np.arange(first, 15, 0.03)
+    for s in (percus_yevick(q, radius, share) for radius in (1.2, 1.65) for share in (0.25, 0.45)):
+        for values in (s - 1, q * (s - 1)):
+            with suppress(InputError), warnings.catch_warnings(action="ignore"):
+                found = read_structure_factor(written(tmp_path, text(np.c_[q, values])))
+                np.testing.assert_allclose(found.intensity, s, atol=1e-4)
+
+
+@pytest.mark.parametrize("unit", ["Inverse Nanometres", "1/nm", "nm^-1", "per nm", "nm−1"])
+def test_a_unit_in_the_title_must_be_confirmed(tmp_path, unit):
     path = tmp_path / "curve.chi"
-    path.write_text("a.tif: Q-Space Scan\nQ (Inverse Nanometres)\nIntensity\n 3\n" + text(IN_NM))
-    with pytest.warns(DistpairsWarning, match="mentions Inverse Nanometres.*--q-unit"):
+    path.write_text(f"a.tif: Q-Space Scan\nQ-axis, ({unit})\nIntensity\n 3\n" + text(IN_NM))
+    with pytest.raises(InputError, match=r"mentions .*--q-unit"):
         read_curve(path)
     np.testing.assert_allclose(columns(read_curve(path, "1/nm")), ROWS)
 
@@ -220,8 +234,7 @@ def test_public_curves(shared_data, name, rows, first):
 
 
 def test_a_column_of_flags_is_not_a_resolution(shared_data):
-    with pytest.warns(DistpairsWarning, match="fourth column"):
-        curve = columns(read_curve(shared_data / "curves" / "2epe.dat"))
+    curve = columns(read_curve(shared_data / "curves" / "2epe.dat"))
     assert len(curve) == 104
     np.testing.assert_allclose(curve[0], [9.81300045e-3, 6.67934353e-3, 1.33646582e-3, 0])
 
@@ -240,6 +253,7 @@ def test_a_column_of_flags_is_not_a_resolution(shared_data):
         ("a.txt", text(PLAIN[:, [1, 0, 2]]), "second column looks like q"),
         ("a.txt", text(PLAIN) + "buffer\n" + text(PLAIN), "line 14: a second curve"),
         ("a.txt", text(PLAIN) + "0.13 ***** 1\nend\n", r"a.txt, line 13"),
+        ("a.txt", text(np.c_[R, (R > 3) * (1 + np.exp(3 - R))]), r"as g\(r\) and S"),
         ("a.sq", text(PLAIN), "structure factor"),
         ("a.xml", "<SASroot>", "cannot read"),
         ("a.xml", "<other/>", "no canSAS curve"),

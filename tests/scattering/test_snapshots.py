@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from scipy.integrate import simpson
 
 from distpairs import Atoms, DistpairsWarning, InputError, scatter
 
-Q = np.linspace(0.5, 8, 16)
+Q = np.linspace(0.7, 8, 16)
 
 
 def gas(seed, side=20.0, atoms=1500):
@@ -51,7 +52,7 @@ def test_rock_salt_has_its_neighbours_and_its_sums():
     cells = np.mgrid[:8, :8, :8].reshape(3, -1).T
     side, density = 8 * 2.82, 1 / 2.82**3
     salt = Atoms(cells * 2.82, np.where(cells.sum(axis=1) % 2, "Na", "Cl"), box=side)
-    result = scatter(salt, q=Q, radiation="none", r_step=0.1, r_max=11)
+    result = scatter(salt, q=Q, radiation="none", r_step=0.1, r_max=11, window="sphere")
     r = result["r"]
     shells = 4 / 3 * np.pi * ((r + 0.05) ** 3 - (r - 0.05) ** 3)
     g = dict(zip(result["partials/pairs"], result["partials/gr"], strict=True))
@@ -60,9 +61,15 @@ def test_rock_salt_has_its_neighbours_and_its_sums():
     np.testing.assert_allclose(result["pdf/G"][r < 2.7], -4 * np.pi * density * r[r < 2.7])
 
     d = np.linalg.norm(np.minimum(cells, 8 - cells)[1:] * 2.82, axis=1)
-    mean = 4 * np.pi * 511 / side**3 * (np.sin(11 * Q) - 11 * Q * np.cos(11 * Q)) / Q**3
-    expected = 1 + np.sinc(np.outer(Q, d[d < 11]) / np.pi).sum(axis=1) - mean
+
+    def terms(r):
+        return np.sinc(np.outer(Q, r) / np.pi) * (1 - 1.5 * r / 11 + 0.5 * (r / 11) ** 3)
+
+    r = np.linspace(0, 11, 4001)
+    mean = 511 / side**3 * simpson(4 * np.pi * r**2 * terms(r), x=r)
+    expected = 1 + terms(d[d < 11]).sum(axis=1) - mean
     np.testing.assert_allclose(result["sq"], expected, atol=1e-6)
+    assert (np.abs(result["intensity"] - 512 * expected) <= result["error_bound"]).all()
 
 
 def test_a_box_comes_from_a_flag_or_a_file(tmp_path):
@@ -78,8 +85,9 @@ def test_a_box_comes_from_a_flag_or_a_file(tmp_path):
     )
     flagged = scatter(tmp_path / "a.pdb", q=Q, box=10, frames=1)
     np.testing.assert_allclose(flagged["sq"], scatter(frames[0], q=Q)["sq"])
-    with pytest.warns(DistpairsWarning, match="--boundary periodic"):
-        assert "gr" not in scatter(tmp_path / "a.pdb", q=Q)
+    with pytest.raises(InputError, match=r"fill their cell.*--boundary periodic"):
+        scatter(tmp_path / "a.pdb", q=Q)
+    assert "gr" not in scatter(tmp_path / "a.pdb", q=Q, boundary="free")
     (tmp_path / "b.xyz").write_text(extended_xyz(frames, 'pbc="F F F"'))
     assert "gr" not in scatter(tmp_path / "b.xyz", q=Q)
 
@@ -118,14 +126,41 @@ def copper():
     return Atoms(1.8 * cells[cells.sum(axis=1) % 2 == 0], "Cu", box=10.8)
 
 
-def test_a_negative_intensity_is_explained():
-    with pytest.warns(DistpairsWarning, match="negative at .* cut off at 5.4"):
-        scatter(copper(), q="0.5:8:76")
+def test_a_box_gives_no_negative_intensity():
+    with pytest.raises(InputError, match=r"cut off at 5.4.* negative .*--window sphere"):
+        scatter(copper())
+    assert (scatter(copper(), window="sphere")["intensity"] > 0).all()
 
 
-@pytest.mark.filterwarnings("ignore:.*negative")
+def test_a_box_gives_nothing_below_the_q_of_its_cut_off():
+    usual = scatter(gas(0), r_max=8)
+    assert usual["q"][0] == pytest.approx(2 * np.pi / 8) and np.isfinite(usual["sq"]).all()
+    with pytest.warns(DistpairsWarning, match="NaN below q = 0.785"):
+        result = scatter(usual, q=[0, 0.7, 0.8])
+    for name in ("intensity", "sq", "fq", "error_bound"):
+        assert np.isnan(result[name]).tolist() == [True, True, False]
+
+
+def test_a_particle_in_a_periodic_cell_must_say_which_it_is(tmp_path):
+    cluster = gas(0, side=5, atoms=60)
+    cluster.positions += 15
+    cluster.box = np.full(3, 30.0)
+    (path := tmp_path / "a.xyz").write_text(extended_xyz([cluster]))
+    with pytest.raises(InputError, match="one particle in a periodic box"):
+        scatter(path)
+    free = scatter(path, boundary="free", q=[0], radiation="none")
+    assert free["intensity"][0] == pytest.approx(60**2)
+    cluster.positions = (cluster.positions + np.array([15, 0, 0])) % 30
+    path.write_text(extended_xyz([cluster]))
+    with pytest.raises(InputError, match="broken across the box"):
+        scatter(path, boundary="free")
+    lattice = Atoms(np.mgrid[:4, :4, :4].reshape(3, -1).T * 8, "Ar", box=32)
+    path.write_text(extended_xyz([lattice]))
+    assert "gr" in scatter(path, window="sphere")
+
+
 def test_a_b_factor_widens_the_peaks_of_a_periodic_pdf():
-    result = scatter(copper(), q=Q, b_factor=0.5, r_step=0.01)
+    result = scatter(copper(), q=Q, b_factor=0.5, r_step=0.01, window="sphere")
     r, first, variance = result["pdf/r"], 1.8 * 2**0.5, 2 * 0.5 / (8 * np.pi**2)
     peak = 12 / first * np.exp(-((r - first) ** 2) / (2 * variance)) / (2 * np.pi * variance) ** 0.5
     expected = peak * 108 / 107 - 4 * np.pi * r * 108 / 10.8**3

@@ -5,7 +5,7 @@ from periodictable.cromermann import fxrayatq
 from scattering.answers import direct_sum
 from scipy.spatial.transform import Rotation
 
-from distpairs import Atoms, DistpairsWarning, InputError, scatter
+from distpairs import Atoms, InputError, scatter
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.solvent import LAYER, solvated_model
 from distpairs.scattering.structures import frames_of
@@ -121,8 +121,8 @@ def test_turning_a_molecule_changes_nothing():
     np.testing.assert_allclose(one["intensity"], other["intensity"], rtol=1e-4)
 
 
-def test_a_trace_is_pointed_out():
-    with pytest.warns(DistpairsWarning, match="most carbons have no bonds"):
+def test_a_trace_is_refused():
+    with pytest.raises(InputError, match="most carbons have no bonds"):
         scatter(Atoms(ring(6, 3.8), "C"), solvent="water", q=Q)
 
 
@@ -141,3 +141,13 @@ def test_a_solvent_that_cannot_be_is_refused(options, message):
         scatter(**{"model": ETHANOL} | options)
     with pytest.raises(InputError, match="count the structure again"):
         scatter(scatter(ETHANOL, q=Q), solvent="water")
+
+
+def test_heavy_water_needs_a_choice_of_radiation():
+    xray = scatter(ETHANOL, solvent="water", q=Q)
+    for model, options in (ETHANOL, {"solvent": "water"}), (xray, {}):
+        with pytest.raises(InputError, match="--radiation neutron"):
+            scatter(model, d2o=1, **options)
+    neutron = scatter(xray, d2o=1, radiation="neutron")
+    assert scatter(neutron, d2o=0.5).job["radiation"] == "neutron"
+    np.testing.assert_allclose(scatter(neutron, radiation="xray")["intensity"], xray["intensity"])

@@ -10,9 +10,7 @@ from distpairs import DistpairsWarning, InputError, rdf, scatter
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.structures import frames_of
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(no hydrogens|taken as neutral|atomic numbers|guessed)"
-)
+pytestmark = pytest.mark.filterwarnings("ignore:.*(no hydrogens|taken as neutral|guessed)")
 
 CRYSTAL = """data_test
 _cell_length_a {a}
@@ -63,12 +61,12 @@ def electrons(result):
         ("c60.pdb", {}, 60, 360),
         ("carbon_sphere.xyz", {}, 1985, 1985 * 6),
         ("1orc.pdb", {}, 559, 3717),
-        ("1LCD.pdb", {}, 1137, 6474),
+        ("1LCD.pdb", {"frames": 1}, 1137, 6474),
         ("5cvz_final.pdb", {"assembly": "ncs"}, 21_220, 20 * 7016),
     ],
 )
 def test_public_structures(shared_data, name, options, atoms, charge):
-    result = scatter(shared_data / "structures" / name, q=[0], **options)
+    result = scatter(shared_data / "structures" / name, q=[0], solvent="none", **options)
     assert result.attributes["points"] == atoms
     assert electrons(result) == pytest.approx(charge)
     assert np.sqrt(result["intensity"][0]) == pytest.approx(charge, rel=2e-3)
@@ -94,13 +92,15 @@ def test_lysozyme_matches_the_direct_sum(shared_data):
     atoms = [site.atom for site in structure[0].all()]
     f = [atom.occ * fxrayatq(atom.element.name, q) for atom in atoms]
     exact = direct_sum(np.array([atom.pos.tolist() for atom in atoms]), q, f)
-    np.testing.assert_allclose(scatter(path, q=q, bin_width=0.002)["intensity"], exact, rtol=1e-4)
-    np.testing.assert_allclose(scatter(path, q=q)["intensity"], exact, rtol=1e-3)
+    for width, error in (0.002, 1e-4), (None, 1e-3):
+        result = scatter(path, q=q, bin_width=width, solvent="none")
+        np.testing.assert_allclose(result["intensity"], exact, rtol=error)
 
 
 def test_one_structure_in_two_formats(shared_data):
     pdb, cif = (
-        scatter(shared_data / "structures" / n, q="0:2:9") for n in ("6lyz.pdb", "6LYZ.cif")
+        scatter(shared_data / "structures" / n, q="0:2:9", solvent="none")
+        for n in ("6lyz.pdb", "6LYZ.cif")
     )
     np.testing.assert_allclose(pdb["intensity"], cif["intensity"], rtol=1e-9)
 
@@ -111,10 +111,11 @@ def test_the_carbon_sphere_gives_its_published_curve(shared_data):
     np.testing.assert_allclose(result["intensity"], np.loadtxt(path, skiprows=2)[:, 1], rtol=1e-3)
 
 
-def test_copies_that_are_not_built_are_reported(shared_data):
+def test_copies_are_built_or_declined(shared_data):
     path = shared_data / "structures" / "5cvz_final.pdb"
-    with pytest.warns(DistpairsWarning, match="one of 20 copies"):
-        assert scatter(path, q=[0]).attributes["points"] == 1061
+    with pytest.raises(InputError, match="one of 20 copies"):
+        scatter(path)
+    assert scatter(path, q=[0], solvent="none", assembly="none").attributes["points"] == 1061
     with pytest.raises(InputError, match="no assembly '7'; it has 1, ncs"):
         scatter(path, assembly=7)
 
@@ -135,23 +136,28 @@ def test_an_assembly_is_built(tmp_path):
 
 def test_models_are_chosen_or_averaged(shared_data):
     def curve(frames):
-        return scatter(shared_data / "structures" / "1LCD.pdb", q="0:1:5", frames=frames)
+        path = shared_data / "structures" / "1LCD.pdb"
+        return scatter(path, q="0:1:5", frames=frames, solvent="none")
 
     each = [curve(k)["intensity"] for k in (1, 2, 3)]
     assert not np.allclose(each[0], each[1], rtol=1e-3)
-    np.testing.assert_allclose(curve("all")["intensity"], np.mean(each, axis=0), rtol=1e-4)
+    np.testing.assert_allclose(curve(None)["intensity"], np.mean(each, axis=0), rtol=1e-4)
     np.testing.assert_allclose(curve("2:3")["intensity"], np.mean(each[1:], axis=0), rtol=1e-4)
 
 
 def test_pdb_names_tell_carbon_from_calcium(tmp_path):
     path = written(tmp_path, "a.pdb", pdb_line(" CA ", 0) + pdb_line("CA  ", 3, "HETATM", " CA"))
-    assert composition(scatter(path, q=[0])) == {"C": 1, "Ca": 1}
+    assert composition(scatter(path, q=[0], solvent="none")) == {"C": 1, "Ca": 1}
 
 
 def test_a_haem_iron_counts_and_missing_hydrogens_are_reported(tmp_path):
     path = written(tmp_path, "a.pdb", pdb_line(" CA ", 0) + pdb_line("FE  ", 3, "HETATM", "HEM"))
     with pytest.warns(DistpairsWarning, match="no hydrogens"):
-        assert composition(scatter(path, q=[0])) == {"C": 1, "Fe": 1}
+        assert composition(scatter(path, q=[0], solvent="none")) == {"C": 1, "Fe": 1}
+    with pytest.raises(InputError, match="give --solvent water, or --solvent none"):
+        scatter(path)
+    with pytest.raises(InputError, match="no hydrogens, which neutrons see"):
+        scatter(path, solvent="none", radiation="neutron")
 
 
 def test_an_unknown_atom_can_be_renamed(tmp_path):
@@ -319,17 +325,41 @@ def test_the_models_of_an_assembly_are_one_particle(tmp_path):
         models = (f"MODEL {k + 1:8}\n{pdb_line(' C  ', k * apart)}ENDMDL\n" for k in range(2))
         return scatter(written(tmp_path, name, "".join(models)), q=[0]).attributes["points"]
 
-    with pytest.warns(DistpairsWarning, match="2 models .* are joined"):
-        assert points("a.pdb1", 8) == 2
-    for name, apart in (("a.pdb", 8), ("nmr.pdb1", 0.3)):
-        with pytest.warns(DistpairsWarning, match="only the first is used"):
-            assert points(name, apart) == 1
+    assert points("a.pdb1", 8) == 2
+    assert points("a.pdb", 8) == points("nmr.pdb1", 0.3) == points("a.pdb", 0.3) == 1
+    with pytest.raises(InputError, match=r"side by side.*--frames all"):
+        points("a.pdb", 4)
 
 
-def test_atoms_of_no_occupancy_are_reported(tmp_path):
-    text = pdb_line(" C  ", 0) + pdb_line(" H  ", 1).replace("1.00  0.00", "0.00  0.00")
-    with pytest.warns(DistpairsWarning, match="1 atoms of H have an occupancy of 0"):
-        assert composition(scatter(written(tmp_path, "a.pdb", text), q=[0])) == {"C": 1}
+def test_an_atom_of_no_occupancy_is_there_if_its_molecule_is(tmp_path):
+    def found(*atoms, **options):
+        unseen = pdb_of(*atoms).replace("1.00  0.00", "0.00  0.00")
+        path = written(tmp_path, "a.pdb", pdb_line(" C  ", 0) + unseen)
+        return composition(scatter(path, q=[0], **options))
+
+    with pytest.warns(DistpairsWarning, match="2 atoms have an occupancy of 0, and count as whole"):
+        assert found((" N  ", "ALA", 1.4), (" H  ", "LIG", 5)) == {"C": 1, "N": 1, "H": 1}
+    with pytest.raises(InputError, match="LIG have an occupancy of 0"):
+        found((" O  ", "LIG", 5))
+    assert found((" O  ", "LIG", 5), select="prop occupancy > 0") == {"C": 1}
+
+
+def test_numbers_are_elements_only_where_they_cannot_be_types(tmp_path):
+    with pytest.raises(InputError, match="--species 1="):
+        scatter(written(tmp_path, "a.xyz", "2\n\n1 0 0 0\n2 1.6 0 0\n"))
+    for text in ("2\n\n1 0 0 0\n9 1 0 0\n", "2\nProperties=Z:I:1:pos:R:3\n5 0 0 0\n5 2 0 0\n"):
+        result = scatter(written(tmp_path, "a.xyz", text), q=[0])
+        assert result["intensity"][0] == pytest.approx(100, rel=2e-3)
+
+
+def test_a_particles_pdf_leaves_out_its_small_angle_peak(tmp_path):
+    whole = scatter(written(tmp_path, "a.cif", GOLD), shape="sphere:radius=12", q="1:25:100")
+    for q in ("0:25:100", "0.2:25:100"):
+        np.testing.assert_allclose(scatter(whole, q=q)["pdf/G"], whole["pdf/G"])
+    assert abs(whole["pdf/G"][whole["pdf/r"] < 20].mean()) < 0.1
+    assert scatter(whole, q="0.6:25:100").attributes["pdf_q_range"] == (0.6, 25)
+    with_peak = scatter(whole, pdf_q_min=0)  # 4πr times the density of neighbours
+    assert with_peak["pdf/G"][whole["pdf/r"] < 20].mean() > 1
 
 
 def cubic(group, site, more="", a=5.43):
@@ -343,6 +373,7 @@ def occupied(text):
     return text.replace("_fract_z\n", "_fract_z\n_atom_site_occupancy\n")
 
 
+FORMULA = "_chemical_formula_sum Si\n_cell_formula_units_Z 8\n"
 FIRST, SECOND = "Si 0 0 0", "Si 0.125 0.125 0.125"
 
 
@@ -396,22 +427,36 @@ def test_crystals_as_programs_write_them(tmp_path, text, atoms):
             {"Mg": 8, "Al": 16, "O": 32},
             "read in F d -3 m:2",
         ),
-        (cubic("P n -3 m", "Cu 0 0 0\nO .25 .25 .25", a=4.27), {"Cu": 4, "O": 2}, "P n -3 m:2"),
-        (cubic("", FIRST), {"Si": 1}, "no symmetry"),
-        (cubic("P 1", FIRST, "_space_group_IT_number 225\n"), {"Si": 1}, "also says group 225"),
         (cubic("P 1", "O1 0 0 0\nHO1 .18 0 0"), {"O": 1, "H": 1}, "H for HO1"),
-        (cubic("P 1", "Si 0 0 0\nAl 0 0 0"), {"Si": 1, "Al": 1}, "occupancy at the place"),
-        (GOLD + GOLD.replace("data_test", "data_other"), {"Au": 4}, "2 structures"),
-        (
-            cubic("P 1", FIRST, "_chemical_formula_sum Si\n_cell_formula_units_Z 8\n"),
-            {"Si": 1},
-            "its formula is 8 × Si",
-        ),
+        (cubic("F m -3 m", FIRST, FORMULA), {"Si": 4}, "its formula is 8 × Si"),
     ],
 )
 def test_what_a_crystal_leaves_open_is_reported(tmp_path, text, atoms, message):
     with pytest.warns(DistpairsWarning, match=message):
         assert composition(scatter(written(tmp_path, "a.cif", text), cells=1, q=[0])) == atoms
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (cubic("P n -3 m", "Cu 0 0 0\nO .25 .25 .25", a=4.27), "does not state its origin"),
+        (cubic("", FIRST), "no symmetry"),
+        (cubic("", FIRST, FORMULA), "Give its symmetry"),
+        (cubic("P 1", FIRST, FORMULA), "its formula is 8 × Si"),
+        (cubic("P 1", FIRST, "_space_group_IT_number 225\n"), "also as group 225"),
+        (cubic("P 1", "Si 0 0 0\nAl 0 0 0"), "occupancy at the place"),
+    ],
+)
+def test_a_crystal_that_could_be_two_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        scatter(written(tmp_path, "a.cif", text), cells=1)
+
+
+def test_one_of_a_cifs_structures_is_chosen(tmp_path):
+    path = written(tmp_path, "a.cif", GOLD + cubic("P 1", FIRST).replace("data_test", "data_si"))
+    with pytest.raises(InputError, match="--frames: 1 for test, 2 for si"):
+        scatter(path, cells=1)
+    assert composition(scatter(path, cells=1, frames=2, q=[0])) == {"Si": 1}
 
 
 def test_an_end_with_text_after_it_loses_no_frame(tmp_path):

@@ -8,7 +8,7 @@ from liquids.simulations import cell_of, water, written
 from scipy.integrate import quad, simpson
 from scipy.spatial.distance import pdist
 
-from distpairs import Atoms, DistpairsWarning, InputError, scatter
+from distpairs import Atoms, InputError, scatter
 
 mda = pytest.importorskip("MDAnalysis")
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -64,13 +64,13 @@ def test_a_streamed_file_gives_what_its_frames_give_in_memory(options):
             np.testing.assert_allclose(result[name], expected[name], rtol=1e-6, atol=1e-6)
 
 
-def test_a_selection_does_not_make_a_pdbs_cell_periodic():
+def test_a_selection_changes_nothing_of_a_pdbs_cell():
     name = written(water(frames=1), "one.pdb")
-    with pytest.warns(DistpairsWarning, match="taken as one particle"):
-        selected = scatter(name, select="all", q=Q)
-    free = scatter(name, select="all", boundary="free", q=Q)
-    np.testing.assert_array_equal(selected["intensity"], free["intensity"])
-    assert "partials/gr" in scatter(name, select="all", boundary="periodic", q=Q)
+    with pytest.raises(InputError, match="--boundary"):
+        scatter(name, select="all", q=Q)
+    for boundary in ("free", "periodic"):
+        selected, plain = (scatter(name, select=s, boundary=boundary, q=Q) for s in ("all", None))
+        np.testing.assert_array_equal(selected["intensity"], plain["intensity"])
 
 
 def test_a_dump_with_fixed_walls_is_one_particle():
@@ -81,6 +81,8 @@ def test_a_dump_with_fixed_walls_is_one_particle():
     np.testing.assert_allclose(scatter("dump.silica", q=Q)["intensity"], expected)
     typed = DUMP.replace("element", "type").replace("Si", "1").replace(" O ", " 2 ")
     Path("typed.lammpstrj").write_text(typed)
+    with pytest.raises(InputError, match="2 are a simulation's types"):
+        scatter("typed.lammpstrj", species={"1": "Si"})
     result = scatter("typed.lammpstrj", q=Q, species={"1": "Si", "2": "O"})
     np.testing.assert_allclose(result["intensity"], expected)
     Path("slab.lammpstrj").write_text(DUMP.replace("ff ff ff", "pp pp ff"))
@@ -99,16 +101,16 @@ def test_arrays_and_ase_are_models():
         scatter(positions)
 
 
-def test_a_molecule_that_is_broken_across_the_box_is_reported():
+def test_a_molecule_that_is_broken_across_the_box_is_refused():
     universe = water()
     universe.trajectory.coordinate_array[3, 0] += 14
-    with pytest.warns(DistpairsWarning, match="frame 4: a molecule is broken"):
+    with pytest.raises(InputError, match="frame 4: a molecule is broken"):
         scatter(universe, boundary="free", q=Q)
 
 
 def test_the_window_in_a_box_weighs_each_pair_and_the_mean_density():
     positions, side, reach = np.random.default_rng(1).uniform(0, 12, (150, 3)), 12, 6
-    q = np.append(Q, np.pi / reach)
+    q = Q[2 * np.pi / reach < Q]
     plain = scatter(Atoms(positions, "Ar", box=side), q=q, radiation="none")
     result = scatter(plain, window="lorch")
     steps = np.array([pdist(positions[:, [axis]]) for axis in range(3)])

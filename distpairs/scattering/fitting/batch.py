@@ -15,7 +15,13 @@ from distpairs.scattering.fitting.options import FitOptions, GivenCurve
 
 FitOne = Callable[[GivenCurve], Result]
 # The attributes of a fit that become columns.
-FIGURES = ("reduced_chi_squared", "rw", "radius_of_gyration", "guinier_radius_of_gyration")
+FIGURES = (
+    "reduced_chi_squared",
+    "rw",
+    "plain_rw",
+    "radius_of_gyration",
+    "guinier_radius_of_gyration",
+)
 
 
 class _Row(NamedTuple):
@@ -65,14 +71,16 @@ def _row(fit: FitOne, curve: GivenCurve) -> _Row:
 
 
 def _table(names: list[str], rows: list[_Row]) -> Result:
-    for what, texts in (
-        ("could not be fitted", [row.error for row in rows]),
-        ("have warnings", [row.warnings[0] if row.warnings else "" for row in rows]),
-    ):
-        if found := [(name, text) for name, text in zip(names, texts, strict=True) if text]:
-            name, text = found[0]
-            first = text if text.startswith(name) else f"{name}: {text}"
-            warn(f"{len(found)} of {len(rows)} curves {what}, such as {first}")
+    def told(what: str, texts: list[str]) -> str:
+        if not (found := [(name, text) for name, text in zip(names, texts, strict=True) if text]):
+            return ""
+        name, text = found[0]
+        first = text if name in text else f"{name}: {text}"
+        warn(message := f"{len(found)} of {len(rows)} curves {what}, such as {first}")
+        return message
+
+    failure = told("could not be fitted", [row.error for row in rows])
+    told("have warnings", [row.warnings[0] if row.warnings else "" for row in rows])
 
     fitted = [_parameters(row.result) if row.result else {} for row in rows]
     units = {name: unit for one in fitted for name, (_, _, unit) in one.items()}
@@ -80,6 +88,8 @@ def _table(names: list[str], rows: list[_Row]) -> Result:
     values, errors = numbers.reshape(len(rows), len(units), 2).transpose(2, 0, 1)
     attributes = [row.result.attributes if row.result else {} for row in rows]
     table = Result("fit", {"curves": np.array(names)})
+    table.attributes = {"failure": failure} if failure else {}
+    table.job = next(row.result.job for row in rows if row.result)
     table.datasets |= {
         "errors": np.array([row.error for row in rows]),
         "warnings": np.array(["; ".join(row.warnings) for row in rows]),

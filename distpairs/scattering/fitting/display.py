@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from distpairs.jobs.result import Result
+from distpairs.scattering.checks import plain_rw
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,6 +35,8 @@ def summary(result: Result) -> dict[str, str]:
         lines["a, b, c"] = "{:.5g}, {:.5g}, {:.5g} Å".format(*result["cell_lengths"])
     misfit = _misfit(about)
     lines[_FIGURES[misfit]] = f"{about[misfit]:.4g}"
+    if "G" in result and np.ptp(result["sigma"]):
+        lines["Rw"] += f", and {plain_rw(result['G'], result['model']):.4g} without σ"
     if "ranking/names" in result:
         shown = {v: result[f"ranking/{k}"] for k, v in _FIGURES.items() if f"ranking/{k}" in result}
         names = [f"{k}. {name}" for k, name in enumerate(result["ranking/names"], 1)]

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from distpairs.base.errors import InputError, warn
 from distpairs.engine.coordinator import Coordinator
@@ -64,7 +65,9 @@ class Fitter:
         solution = fit.solution
         solution.warn_of_doubts()
         attributes = {"reduced_chi_squared": solution.chi_squared, "converged": solution.converged}
-        return result_of("fit", fit.quantities | solution.quantities, attributes | fit.attributes)
+        result = result_of("fit", fit.quantities | solution.quantities, attributes | fit.attributes)
+        result.job = {"solvent": "water"} if "hydrogens" in fit.attributes else {}
+        return result
 
     def queries(self, curve: GivenCurve) -> list[Query]:
         options, measured = self._options, _read(curve, self._options)
@@ -80,9 +83,17 @@ class Fitter:
         ]
         return [query for one in binnings for query in one.queries(one.first_width())]
 
+    @cached_property
+    def _in_medium(self) -> FitOptions:
+        """The options for an I(q)."""
+        with self._coordinator.record.phase("read"):
+            return structures.with_solvent(self._options)
+
     def _of_curve(self, measured: Measured) -> Fit:
-        options = self._options
+        options = self._in_medium
         options.refuse_for("a structure's I(q)" if options.model else "shapes")
+        if options.model and not measured.has_unit:
+            structures.require_unit(measured, self._structures(False, None))
         measured, data = _chosen_rows(measured, options)
         sample = Sample(measured, options.distribution)
         if options.model:
@@ -104,11 +115,11 @@ class Fitter:
     def _read(self, whole_crystals: bool, radiation: str | None) -> list[structures.Structure]:
         stated = {"radiation": radiation} if radiation in ("xray", "neutron") else {}
         with self._coordinator.record.phase("read"):
-            return structures.structures_of(self._options, whole_crystals, **stated)
+            options = self._options if whole_crystals else self._in_medium
+            return structures.structures_of(options, whole_crystals, **stated)
 
     def _count_particles(self, highest_q: float) -> list[structures.Particle]:
         found = self._structures(False, None)
-        structures.warn_if_in_vacuum(found[0])
         return [structures.Particle(one, self._coordinator, highest_q) for one in found]
 
     def _count_pairs(self, r_max: float, radiation: str | None) -> list[pdf.Pairs]:
@@ -143,9 +154,23 @@ def _chosen_rows(data: Measured, options: FitOptions) -> tuple[Measured, Data]:
     usable, has_sigma = usable_rows((data.q, data.intensity, data.sigma), ends, "q")
     data = data.rows(usable)
     if not has_sigma:
-        warn("the curve has no σ: it is taken as 1% of I, and the misfit scales the uncertainties")
-        size = np.abs(data.intensity)
-        data = replace(data, sigma=0.01 * np.maximum(size, 1e-9 * size.max() or 1))
+        warn(
+            "the curve has no σ: it is taken from the scatter of I, with 1% of I, and the misfit "
+            "scales the uncertainties"
+        )
+        data = replace(data, sigma=_guessed_sigma(data.q, data.intensity))
     if options.smearing == "none":
         data = replace(data, dq=0 * data.dq, slit=0 * data.slit)
+    elif np.median(data.dq - data.q) > 0:
+        raise InputError("the curve's dq is above q, so it is no resolution: give --smearing none")
     return data, Data(data.intensity, data.sigma, has_sigma)
+
+
+def _guessed_sigma(q: np.ndarray, intensity: np.ndarray) -> np.ndarray:
+    """Sixth differences leave next to nothing of a smooth curve, and 20.5 σ in their median."""
+    noise, order = np.zeros(len(q)), np.argsort(q)
+    if len(q) > 20:
+        differences = np.pad(np.abs(np.diff(intensity[order], 6)), 3, "reflect")
+        noise[order] = median_filter(differences, 31, mode="mirror") / 20.5
+    size = np.abs(intensity)
+    return np.hypot(noise, 0.01 * np.maximum(size, 1e-9 * size.max() or 1))

@@ -91,7 +91,7 @@ class FitOptions(ShapeJobOptions):
     """
 
     example = (
-        "distpairs fit lysozyme.dat --model 6lyz.pdb --solvent water -o fit.h5\n"
+        "distpairs fit lysozyme.dat --model 6lyz.pdb -o fit.h5\n"
         "distpairs fit silica.xml --shape sphere:radius=100 --vary radius spread -o fit.h5\n"
         "distpairs fit Ni.gr --model Ni.cif --r-range 1.5 50 --vary q_damp q_broad -o fit.h5\n"
         "mpiexec -n 8 distpairs fit run/*.dat --shape cylinder:radius=20,length=200 \\\n"
@@ -145,7 +145,7 @@ class FitOptions(ShapeJobOptions):
         None, description="of those spheres, or its start (default: the particle's own)"
     )
     q_damp: Annotated[float | None, Flag("1/Å")] = Field(
-        None, ge=0, description="the instrument's damping of G(r), or its start (default: 0)"
+        None, ge=0, description="the instrument's damping of G(r), or its start (default: fitted)"
     )
     q_broad: Annotated[float | None, Flag("1/Å")] = Field(
         None, ge=0, description="its broadening of far peaks, or its start (default: 0)"

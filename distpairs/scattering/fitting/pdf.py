@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import fft
@@ -21,6 +22,7 @@ from distpairs.pairs.box import heights, inverse_of, vectors_of, volume
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import PointSet
 from distpairs.pairs.query import Product, Query, RowRule
+from distpairs.scattering import checks
 from distpairs.scattering.atoms import atomic_model
 from distpairs.scattering.factors import element_of
 from distpairs.scattering.fitting.options import FitOptions
@@ -29,11 +31,13 @@ from distpairs.scattering.fitting.solver import Data, Fit, Model, Solution, solv
 from distpairs.scattering.fitting.structures import Structure, ranking
 from distpairs.scattering.measured import MeasuredPdf, usable_rows
 from distpairs.scattering.models import chosen_factors
+from distpairs.scattering.options import PDF_Q_MIN
 
 WIDTH = 0.01  # Å, of the bins. At their mean distances they add under 1e-5 Å² to a peak's σ²
 MARGIN = 6.0  # Å past the last r, over which a crystal's pairs fade out
 LEAST_STRETCH, SHORTEST = 0.9, 0.5  # closer atoms share a site
-SHORTEST_BOND, POOR_RW = 0.9, 0.4
+SHORTEST_BOND = 0.9
+USUAL_DAMPING, USUAL_Q_MAX, Q_MAXIMA = 0.04, 25.0, (5, 50)  # 1/Å
 
 
 def pair_query(structure: Structure, r_max: float) -> Query:
@@ -102,7 +106,8 @@ class Pdf(Model):
     def __init__(self, pairs: Pairs, options: FitOptions, data: MeasuredPdf) -> None:
         self._pairs, self._r = pairs, data.r
         self.parameters = chosen(_parameters(pairs, options), options)
-        low, high = data.q_range or _unknown_q_range(pairs)
+        assert data.q_range is not None
+        low, high = data.q_range
         self._step = 1 / high
         self._end = data.r.max() + MARGIN
         if pairs.volume is None:
@@ -138,7 +143,7 @@ class Pdf(Model):
             tried = np.arange(-0.03, 0.03, max(0.1 / self._r.max(), 0.003)) + stretch.value
             yield from ({"stretch": s} for s in tried if stretch.low < s < stretch.high)
 
-    def rivals(self, values: Values) -> Iterator[Values]:
+    def rivals(self, values: Values, is_poor: bool) -> Iterator[Values]:
         """Two elements on like lattices fit almost as well with each other's displacement."""
         free = [one for name, one in self.parameters.items() if name.startswith("u.") and one.free]
         for a, b in itertools.combinations(free, 2):
@@ -165,13 +170,6 @@ class Pdf(Model):
         return (grid - 4 * np.pi * density * x * step) * fade
 
 
-def _unknown_q_range(pairs: Pairs) -> tuple[float, float]:
-    """A cluster's own small-angle peak is never part of a measured G(r)."""
-    low, high = 1.0 if pairs.volume is None else 0.0, 25.0
-    warn(f"the G(r) is taken to come from q = {low:g} to {high:g} 1/Å: --q-range says what it did")
-    return low, high
-
-
 def _parameters(pairs: Pairs, options: FitOptions) -> Iterator[Parameter]:
     yield linear(options)[0]
     yield Parameter("stretch", 1, LEAST_STRETCH, 1 / LEAST_STRETCH, "", True, 1e-3, start=1)
@@ -180,13 +178,13 @@ def _parameters(pairs: Pairs, options: FitOptions) -> Iterator[Parameter]:
     yield Parameter("delta2", 1, 0, 20, "Å²", True, 0.1, start=1)
     yield Parameter("delta1", 0, 0, 5, "Å", size=0.1, start=0.3)
     for name, given, usual in (
-        ("q_damp", options.q_damp, 0.04),
+        ("q_damp", options.q_damp, USUAL_DAMPING),
         ("q_broad", options.q_broad, 0.01),
     ):
         yield Parameter(name, given or 0, 0, 1, "1/Å", size=0.01, start=None if given else usual)
     if pairs.volume is not None:
         yield Parameter("diameter", math.inf, 1, unit="Å", start=math.nan)
-    elif any(word.lower().startswith("diameter") for word in (*options.vary, *options.hold)):
+    elif _names(options, "diameter"):
         raise InputError(
             f"a diameter is that of a sphere of a crystal, and {pairs.name} is taken as a cluster: "
             "give a crystal CIF with no --shape or --cells, or atoms in a periodic box"
@@ -203,7 +201,7 @@ def chosen_rows(data: MeasuredPdf, options: FitOptions) -> tuple[MeasuredPdf, Da
         )
     q_range = (options.q_range[0], options.q_range[1]) if options.q_range else data.q_range
     # G(r) has one independent value in each π/q_max.
-    independent = np.ptp(r) * (q_range[1] if q_range else 25) / np.pi + 1
+    independent = np.ptp(r) * (q_range[1] if q_range else USUAL_Q_MAX) / np.pi + 1
     sigma = sigma if has_sigma else np.ones(len(r))
     rows = Data(values, sigma, has_sigma, max(len(r) / independent, 1))
     return MeasuredPdf(r, values, sigma, q_range, data.radiation), rows
@@ -213,21 +211,67 @@ def fit_pdf(
     counted: Sequence[Pairs], options: FitOptions, measured: MeasuredPdf, data: Data
 ) -> Fit:
     """Of several structures, the best is the result."""
-    alone = [solve(Pdf(pairs, options, measured), data) for pairs in counted]
+    alone, ranges = zip(
+        *(_solved(pairs, options, measured, data) for pairs in counted), strict=True
+    )
     misfits = list(map(_rw, alone))
     best, quantities = int(np.argmin(misfits)), {"r": (measured.r, "Å"), "G": (data.values, "1/Å²")}
     if len(counted) > 1:
         quantities |= ranking([pairs.name for pairs in counted], alone, {"rw": misfits})
     pairs, in_sphere = counted[best], math.isfinite(alone[best].values.get("diameter", math.inf))
     form = "cluster" if pairs.volume is None else "crystal" + " within a sphere" * in_sphere
-    attributes = {"rw": misfits[best], "structure": pairs.name, "form": form}
-    attributes |= {"points": pairs.points, "bin_width": WIDTH, "q_range": measured.q_range}
+    attributes: dict[str, Any] = {"rw": misfits[best], "structure": pairs.name, "form": form}
+    attributes |= {"points": pairs.points, "bin_width": WIDTH, "q_range": ranges[best]}
+    attributes["plain_rw"] = checks.plain_rw(data.values, alone[best].model)
+    if measured.q_range is None:
+        warn(
+            "the G(r) does not say what range of q it was made from, and {:g} to {:g} 1/Å fits it "
+            "best: --q-range says what it was".format(*ranges[best])
+        )
     if pairs.cell is not None:
         quantities["cell_lengths"] = (pairs.cell * alone[best].values["stretch"], "Å")
-    if misfits[best] > POOR_RW:
-        hint = "" if alone[best].values["q_damp"] else ". --q-damp gives the instrument's damping"
-        warn(f"Rw is {misfits[best]:.2g}: the model does not describe the data{hint}")
+    checks.note_misfit("the G(r)", misfits[best], attributes["plain_rw"])
     return Fit(alone[best], quantities, attributes)
+
+
+def _names(options: FitOptions, parameter: str) -> bool:
+    return any(word.lower().startswith(parameter) for word in (*options.vary, *options.hold))
+
+
+def _solved(
+    pairs: Pairs, options: FitOptions, measured: MeasuredPdf, data: Data
+) -> tuple[Solution, tuple[float, float]]:
+    """With its range of q. That and the damping are found from the data if nothing gives them."""
+    is_open = options.q_damp is None and not _names(options, "q_damp")
+    if is_open and pairs.volume is not None and _names(options, "diameter"):
+        raise InputError(
+            "a diameter cannot be told from the instrument's damping: give --q-damp, from a fit of "
+            "a bulk standard"
+        )
+    varied = options.model_copy(update={"vary": [*options.vary, *["q_damp"] * is_open]})
+
+    def model(ends: tuple[float, float], own: FitOptions = varied) -> Pdf:
+        return Pdf(pairs, own, measured._replace(q_range=ends))
+
+    def misfit(high: float) -> float:  # at its best scale
+        curve = model((ends[0], high))(solution.values) / data.sigma
+        return -((curve @ (data.values / data.sigma)) ** 2) / (curve @ curve)
+
+    # A cluster's own small-angle peak is never part of a measured G(r).
+    ends = measured.q_range or (PDF_Q_MIN * (pairs.volume is None), USUAL_Q_MAX)
+    solution = solve(model(ends), data)
+    for _ in range(0 if measured.q_range else 3):
+        highest = min(Q_MAXIMA[1], np.pi * len(measured.r) / np.ptp(measured.r))
+        coarse = min([ends[1], *np.arange(Q_MAXIMA[0], highest)], key=misfit)
+        high = round(float(min(coarse + np.arange(-7, 8) / 10, key=misfit)), 1)
+        if misfit(ends[1]) - misfit(high) <= 0.02 * np.sum(solution.residuals**2):
+            break
+        solution = solve(model(ends := (ends[0], high)), data)
+    if is_open:  # a damping that the data cannot tell from none is none
+        error = solution.uncertainties[[one.name for one in solution.free].index("q_damp")]
+        if not solution.values["q_damp"] > max(error, 0.1 / measured.r.max()):
+            solution = solve(model(ends, options), data)
+    return solution, ends
 
 
 def _rw(solution: Solution) -> float:

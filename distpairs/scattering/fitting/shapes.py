@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,12 @@ def fit_shapes(options: FitOptions, coordinator: Coordinator, sample: Sample, da
         solution = solve(ExactShapes(options, parameters, sample), data)
         return Fit(solution, {}, {"points": 0, "bin_width": 0.0})
 
+    if closed_forms.has_closed_form(options.shape, options.overlap):  # whose search is wider
+        found = solve(ExactShapes(options, _parameters(options), sample), data).values
+        sizes = [one for one in parameters.values() if one.free and one.places and one.low > 0]
+        if any(not 3 / 4 < found[one.name] / one.value < 4 / 3 for one in sizes):
+            for one in sizes:
+                one.value = found[one.name]
     points = options.points or FIRST_POINTS
     while True:
         model = SampledShapes(options, parameters, sample, coordinator, points)
@@ -157,6 +164,14 @@ class ExactShapes(_Shapes):
         sizes = [one for one in self._geometry if one.free and one.low > 0]
         for factor in np.geomspace(3 / 4, 4 / 3, 16) if sizes else ():
             yield {one.name: one.nearest(factor * one.value) for one in sizes}
+
+    def rivals(self, values: Values, is_poor: bool) -> Iterator[Values]:
+        """The start may be far off: in all sizes together, or in one."""
+        sizes = [one for one in self._geometry if one.free and one.low > 0 and is_poor]
+        for factor in np.geomspace(1 / 5, 5, 81) if sizes else ():
+            yield {one.name: one.nearest(factor * one.value) for one in sizes}
+        for one, factor in product(sizes if sizes[1:] else (), np.geomspace(1 / 4, 4, 24)):
+            yield {one.name: one.nearest(factor * values[one.name])}
 
 
 class SampledShapes(_Shapes):

@@ -15,7 +15,7 @@ from distpairs.scattering.fitting.parameters import Parameter, Parameters, Value
 from distpairs.scattering.job import Quantities
 
 MAX_STEPS = 60
-POOR_FIT = 10  # reduced χ²
+DOUBTFUL_FIT, POOR_FIT = 1.5, 10  # reduced χ²
 _LINEAR = ("scale", "background")
 
 
@@ -38,7 +38,7 @@ class Model(ABC):
         """Changes to the starting values. The search is local, and begins at the best of them."""
         return []
 
-    def rivals(self, values: Values) -> Iterable[Values]:
+    def rivals(self, values: Values, is_poor: bool) -> Iterable[Values]:
         """Changes to what a search has found, the best of which starts a second one."""
         return []
 
@@ -102,22 +102,31 @@ class Solution:
             )
         if not self.converged:
             warn(f"the fit did not settle in {MAX_STEPS} steps: start nearer, or vary less")
-        rows = list(zip(self.free, self.uncertainties, self.sampling_errors, strict=True))
-        loose = []
-        for one, error, shift in rows:
+        loose, at_bounds = [], self.at_bounds
+        for one, bound in at_bounds:
+            warn(f"{one.name} ended at its bound, {bound:.4g}, so its uncertainty means little")
+        for one, error, shift in zip(
+            self.free, self.uncertainties, self.sampling_errors, strict=True
+        ):
             if shift > error:
                 warn(
                     f"the points' noise moves {one.name} by about {shift:.1g}, over its uncertainty"
                 )
-            value = self.values[one.name]
-            bound = min(one.low, one.high, key=lambda end: abs(end - value))
-            gap = abs(bound - value)
-            if gap < min(0.01 * error, 0.1 * one.size) and error < np.inf:
-                warn(f"{one.name} ended at its bound, {bound:.4g}, so its uncertainty means little")
-            elif gap < 0.01 * error or np.isinf(error):
+            gap = min(abs(self.values[one.name] - end) for end in (one.low, one.high))
+            if (gap < 0.01 * error or np.isinf(error)) and all(one is not b for b, _ in at_bounds):
                 loose.append(one.name)
         if loose:
             warn(f"the data do not settle {', '.join(loose)}: hold one of them fixed")
+
+    @property
+    def at_bounds(self) -> list[tuple[Parameter, float]]:
+        return [
+            (one, end)
+            for one, error in zip(self.free, self.uncertainties, strict=True)
+            for end in (one.low, one.high)
+            if abs(end - self.values[one.name]) < min(0.01 * error, 0.1 * one.size)
+            and error < np.inf
+        ]
 
 
 class Fit(NamedTuple):
@@ -158,7 +167,8 @@ def solve(model: Model, data: Data) -> Solution:
         # The scale bends the valleys of χ², and a search that finds it directly walks straighter.
         others = [one for one in free if one.name not in _LINEAR]
         start = _search(projected, start, others).values
-        if rivals := [{**start, **changes} for changes in model.rivals(start)]:
+        is_poor = np.mean(projected(start) ** 2) > DOUBTFUL_FIT or not data.has_sigma
+        if rivals := [{**start, **changes} for changes in model.rivals(start, is_poor)]:
             start = best_of([start, _search(projected, best_of(rivals), others).values])
     start = completed(start)
     sizes = {"background": float(np.median(data.sigma)), "scale": start["scale"]}

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,12 +13,13 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.optimize import nnls
 
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import InputError, noting, warn
 from distpairs.engine.coordinator import Coordinator
 from distpairs.io.trajectories import chosen_frames
 from distpairs.jobs.result import Result
+from distpairs.scattering import checks
 from distpairs.scattering.accuracy import round_width
-from distpairs.scattering.atoms import Atoms, NamedAtoms
+from distpairs.scattering.atoms import Atoms
 from distpairs.scattering.curve import Curve, radius_from_slope
 from distpairs.scattering.fitting.options import FitOptions
 from distpairs.scattering.fitting.parameters import Parameter, Parameters, Values, chosen, linear
@@ -220,7 +222,6 @@ def fit_particles(
     # Incoherent scattering can exceed I(0). What is fitted to X-rays is mostly the model's error.
     is_real = options.radiation == "neutron" or not parameters_of(options)["background"].free
     guinier = guinier_radius(sample.data, solution.values["background"] * is_real)
-    _warn_of_unit(radius, guinier)
     attributes = {"radius_of_gyration": radius, "guinier_radius_of_gyration": guinier}
     attributes |= {"points": particles[0].points, "bin_width": particles[0].width}
     about = particles[0].solvent.about if particles[0].solvent else {"medium": "vacuum"}
@@ -230,6 +231,8 @@ def fit_particles(
 
 def ranking(names: Sequence[str], alone: Sequence[Solution], columns: dict[str, Any]) -> Quantities:
     """From the least of the first column up, with each structure's own parameters."""
+    for name, count in Counter(one.name for own in alone for one, _ in own.at_bounds).items():
+        warn(f"{name} ended at a bound for {count:,} of the {len(alone):,} structures, each alone")
     for name in dict.fromkeys(one.name for solution in alone for one in solution.free):
         columns[name] = [solution.values.get(name, math.nan) for solution in alone]
     order = np.argsort(next(iter(columns.values())), kind="stable")
@@ -252,16 +255,23 @@ def guinier_radius(data: Measured, background: float) -> float:
     return math.sqrt(squares[valid][-1]) if valid.any() else math.nan
 
 
-def _warn_of_unit(radius: float, guinier: float) -> None:
-    if 6 < radius / guinier < 16:
-        warn(
-            f"the curve's Guinier R_g is {guinier:.3g} Å, and the model's {radius:.3g} Å: if q is "
-            "in 1/nm, give --q-unit 1/nm"
-        )
+def require_unit(curve: Measured, structures: Sequence[Structure]) -> None:
+    """From all the rows, and before a bad fit can spoil the background."""
+    sigma = np.where(curve.sigma > 0, curve.sigma, 0.01 * np.abs(curve.intensity))
+    radii = [math.sqrt(one.atoms.positions.var(axis=0).sum()) for one in structures]
+    checks.require_small_angles(curve.q, guinier_radius(replace(curve, sigma=sigma), 0), min(radii))
 
 
-def warn_if_in_vacuum(structure: Structure) -> None:
-    atoms, options = structure.atoms, structure.options
-    is_polymer = isinstance(atoms, NamedAtoms) and np.isin(atoms.names, ("CA", "C1'")).any()
-    if is_polymer and "solvent" not in options.model_fields_set:
-        warn("the molecule is taken in vacuum: for a solution, give --solvent water")
+def with_solvent(options: FitOptions) -> FitOptions:
+    """A protein or nucleic acid is in water, unless they say otherwise."""
+    if "solvent" in options.model_fields_set or options.radiation == "none":
+        return options
+    wet = options.model_copy(update={"solvent": "water"})
+    as_written = {"frames": "1", "waters": "keep"}
+    for own in map(wet.to_scatter, options.model):
+        if not isinstance(own.model, Result):
+            with noting(quiet=True):  # it is read again
+                (first,) = atoms_of(own.model_copy(update=as_written))
+            if checks.polymer_share(first):
+                return wet
+    return options

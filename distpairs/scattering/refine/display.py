@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from distpairs.jobs.result import Result
+from distpairs.scattering.checks import plain_rw
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,10 +32,12 @@ def summary(result: Result) -> dict[str, str]:
             result[f"fits/{key}"][k]
             for key in ("sources", "radiation", "scale", "chi_squared", "rw")
         )
-        sigma = result[f"{name}/sigma"]
+        sigma, level = result[f"{name}/sigma"], name.startswith("sq")
+        plain = plain_rw(result[f"{name}/measured"] - level, result[f"{name}/model"] - level)
         lines[name] = (
-            f"{source}, {radiation}: Rw {rw:.3g}, scale {scale:.4g}, χ² {chi / len(sigma):.3g} a "
-            f"row over {len(sigma):,} rows with σ about {np.median(sigma):.2g}"
+            f"{source}, {radiation}: Rw {rw:.3g} ({plain:.3g} without σ), scale {scale:.4g}, χ² "
+            f"{chi / len(sigma):.3g} a row over {len(sigma):,} rows with σ about "
+            f"{np.median(sigma):.2g}"
         )
     if xyz := result.job.get("xyz"):
         lines["configuration"] = xyz

@@ -8,11 +8,13 @@ import numpy as np
 
 from distpairs.backends.cpu.device import Cpu
 from distpairs.base.errors import InputError, Interrupted, Unsaved, warn
+from distpairs.base.host import require_memory
 from distpairs.engine.checkpoint import Arrays, Checkpoint
 from distpairs.io.paths import replacing, require_outputs
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.pairs.box import vectors_of
+from distpairs.scattering import checks
 from distpairs.scattering.job import Quantities, result_of
 from distpairs.scattering.refine.chain import Chain, State
 from distpairs.scattering.refine.options import RefineOptions
@@ -37,6 +39,12 @@ def run(options: RefineOptions, context: Context) -> Result | None:
     problem, states = world.bcast(given)
     with world.together():
         numbers = range(world.rank, len(states), world.size)
+        each = 2 * problem.ideal.nbytes + sum(
+            t.weights.nbytes + np.size(t.transform) * 4 for t in problem.targets
+        )
+        require_memory(
+            len(numbers) * (each + 400 * len(problem.labels)), f"{len(numbers):,} chains"
+        )
         chains = [Chain(problem, number, states[number]) for number in numbers]
 
     def gathered(values: list) -> list:
@@ -191,8 +199,12 @@ def _fits(targets: list[Target], models: list[np.ndarray]) -> Quantities:
         }
         chi_squared = (residuals**2).sum()
         rw = np.sqrt(chi_squared / ((rows.values / rows.sigma) ** 2).sum())
-        table.append((rows.name, rows.source, rows.settings.radiation, scale, chi_squared, rw))
-    names = ("names", "sources", "radiation", "scale", "chi_squared", "rw")
+        plain = checks.plain_rw(rows.values[kept], scale * model[kept])
+        checks.note_misfit(rows.source, rw, plain)
+        table.append(
+            (rows.name, rows.source, rows.settings.radiation, scale, chi_squared, rw, plain)
+        )
+    names = ("names", "sources", "radiation", "scale", "chi_squared", "rw", "plain_rw")
     columns = zip(names, zip(*table, strict=True), strict=True)
     return quantities | {f"fits/{name}": (np.array(column), "") for name, column in columns}
 

@@ -169,7 +169,10 @@ class RefineOptions(Comparison, ResumableOptions):
         None, description="the farthest pairs (default: what the data need, within half the box)"
     )
     chains: Annotated[int | None, Flag("N")] = Field(
-        None, ge=1, description="independent runs, whose spread gives errors (default: one a rank)"
+        None,
+        ge=1,
+        le=10_000,
+        description="independent runs, whose spread gives errors (default: one a rank)",
     )
     seed: Annotated[int, Flag("N")] = Field(0, ge=0, description="fixes the course of every chain")
     xyz: Annotated[OutputPath | None, Flag("FILE")] = Field(
@@ -194,7 +197,9 @@ class RefineOptions(Comparison, ResumableOptions):
 
     @property
     def xyz_path(self) -> Path | None:
-        return self.xyz or (self.output and self.output.with_suffix(".refined.xyz"))
+        return self.xyz or (
+            self.output and Path(f"{str(self.output).removesuffix('.h5')}.refined.xyz")
+        )
 
     def input_paths(self) -> list[Path]:
         given = [self.start, *(one.data for one in self.gr + self.sq)]

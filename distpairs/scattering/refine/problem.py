@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
-from distpairs.pairs.box import heights
+from distpairs.pairs.box import heights, volume
 from distpairs.scattering.atoms import Atoms, standard_name
 from distpairs.scattering.factors import parse_species
 from distpairs.scattering.models import atoms_of, earlier_result
@@ -25,6 +25,7 @@ from distpairs.scattering.refine.targets import (
 )
 
 SWAP_SHARE = 0.1
+LONGEST_SIDE = 1_000_000  # Å
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class Problem:
         box, (names, labels) = start.box, np.unique(start.species, return_inverse=True)
         assert box is not None
         half = float(heights(box).min()) / 2
+        if heights(box).max() > LONGEST_SIDE:
+            raise InputError(
+                f"the box is {heights(box).max():g} Å across, and {LONGEST_SIDE:,} at most"
+            )
         if (options.r_max or 0) > half:
             raise InputError(f"r_max is above half the box's least height, which is {half:.6g} Å")
         if options.swaps and len(names) == 1:
@@ -56,10 +61,15 @@ class Problem:
         closest = _closest(options.closest, names.tolist(), half)
 
         measurements = [
-            read_rows(f"{kind}{number}", given, options)
+            read_rows(f"{kind}{number}", given, options, len(start) / volume(box))
             for kind in ("gr", "sq")
             for number, given in enumerate(getattr(options, kind), 1)
         ]
+        if not options.closest and not any(one.is_pdf and one.x[0] <= 1 for one in measurements):
+            raise InputError(
+                "nothing keeps the atoms apart, as no G(r) starts within 1 Å: give --closest, or "
+                "--closest 0 if they may overlap"
+            )
         edges = counted_edges(measurements, options.r_max or half)
         targets = [target_of(rows, start, np.bincount(labels), edges) for rows in measurements]
         for rows in measurements:
@@ -116,8 +126,6 @@ def _start(options: RefineOptions) -> Atoms:
 
 def _closest(words: list[str], names: list[str], half: float) -> np.ndarray:
     """A distance with no names is for every other pair, and an element stands for its ions too."""
-    if not words:
-        warn("only the data keep the atoms apart: give --closest, or --closest 0 if that is meant")
     spellings = [{n, one.element if (one := parse_species(n)) else n} for n in names]
     closest = np.zeros((len(names), len(names)))
     given: dict[tuple[object, ...], tuple[str, float]] = {}

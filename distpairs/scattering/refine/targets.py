@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import InputError
 from distpairs.base.host import require_memory
 from distpairs.pairs.box import volume
+from distpairs.scattering import checks
 from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.atoms import Atoms, atomic_model
 from distpairs.scattering.measured import (
@@ -24,6 +25,7 @@ from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.refine.options import Comparison, Measurement
 
 FINEST_BIN, COARSEST_BIN = 0.01, 0.1  # Å
+MOST_BINS = 100_000
 WIDEST_PHASE = 1.25  # of a shell of S(q) at the highest q, in radians
 GUESSED_SIGMA = 0.02  # of the root mean square of G or of S − 1
 BEYOND_FIRST_PEAK = 3  # 1/Å, for atoms
@@ -51,7 +53,7 @@ class DataPoints(NamedTuple):
         return float(steps[steps < 1.5 * np.median(steps)].mean())
 
 
-def read_rows(name: str, given: Measurement, defaults: Comparison) -> DataPoints:
+def read_rows(name: str, given: Measurement, defaults: Comparison, density: float) -> DataPoints:
     unset = set(Comparison.model_fields) - given.model_fields_set
     settings = {key: getattr(defaults, key) for key in unset}
     settings["species"] = defaults.species + given.species
@@ -62,7 +64,10 @@ def read_rows(name: str, given: Measurement, defaults: Comparison) -> DataPoints
     elif of == "r":
         x, values, sigma, _, stated = read_pdf(data)
     else:
-        x, values, sigma = read_structure_factor(data, given.q_unit, given.form)
+        curve = read_structure_factor(data, given.q_unit, given.form)
+        x, values, sigma = curve.q, curve.intensity, curve.sigma
+        if not curve.has_unit:
+            checks.require_first_peak(x, values, density, source)
     radiation = given.radiation or ("neutron" if stated == "neutron" else "xray")
     values, sigma = values - (of == "q"), sigma * (not given.sigma)
     usable, has_sigma = usable_rows((x, values, sigma), given.range or (0, math.inf), of, source)
@@ -82,7 +87,7 @@ def _check_form(name: str, x: np.ndarray, values: np.ndarray) -> None:
     if name.startswith("gr"):
         require_reduced_pdf(x, values, name)
     elif x[-1] > BEYOND_FIRST_PEAK and np.mean(values[len(x) * 2 // 3 :]) < -0.5:
-        warn(f"{name} tends to 0, as S − 1 and F(q) do, but is taken as S(q), which tends to 1")
+        raise InputError(f"{name} tends to 0, as S − 1 and F(q) do: give S(q), which tends to 1")
 
 
 def counted_edges(measurements: list[DataPoints], reach: float) -> np.ndarray:
@@ -99,6 +104,11 @@ def counted_edges(measurements: list[DataPoints], reach: float) -> np.ndarray:
     if len(pdfs) == len(measurements):
         reach = min(reach, max(rows.x[-1] + rows.step / 2 for rows in pdfs) + width / 2)
     count = int((reach - first) / width + 1e-9)
+    if count > MOST_BINS:
+        raise InputError(
+            f"pairs up to {reach:g} Å would fill {count:,} bins, and {MOST_BINS:,} at most: give a "
+            "shorter --r-max, or check the box"
+        )
     if count < 2:
         raise InputError(f"pairs up to {reach:g} Å, which is r_max or half the box, fill no bins")
     return np.minimum(first + width * np.arange(count + 1), reach)
