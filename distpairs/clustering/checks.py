@@ -364,11 +364,7 @@ def _in_wide_gaps(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     below, above = (ordered.searchsorted(values, side) for side in ("left", "right"))
     shares = (np.append(below, len(others)) - np.append(0, above)) / len(others)
     third, *fullest = shares.argpartition(-3)[-3:]
-<<<<<<< Updated upstream
     least = max(0.015, 5 * shares[third], 15 / len(values), 15 / len(others))
-=======
-    least = max(0.015, 10 * shares[third], 15 / len(values), 15 / len(others))
->>>>>>> Stashed changes
     ends, found = np.concatenate([[-np.inf], values, [np.inf]]), np.zeros(len(others), bool)
     for gap in fullest if shares.max() > least else ():
         found |= (ends[gap] < others) & (others < ends[gap + 1])
