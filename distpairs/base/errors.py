@@ -62,9 +62,12 @@ def inherit(earlier: Iterable[str]) -> None:
 
 
 @contextmanager
-def noting(quiet: bool = False) -> Iterator[list[str]]:
-    """The notes of this block, which no block around it gets. `quiet` ones are not warned of."""
-    notes: list[str] = []
+def noting(quiet: bool = False, so_far: bool = False) -> Iterator[list[str]]:
+    """The notes of this block, which no block around it gets. `quiet` ones are not warned of.
+
+    With `so_far`, they start with those of the block around it.
+    """
+    notes = list(around[0]) if so_far and (around := _NOTES.get()) else []
     token = _NOTES.set((notes, quiet))
     try:
         yield notes

@@ -10,6 +10,7 @@ of a model, so that module imports nothing slow, such as SciPy or h5py. The docs
 model, with an example, is that of its Python function.
 """
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from inspect import formatannotation
@@ -84,6 +85,14 @@ class Options(BaseModel):
             return cls.model_validate({**kept, **overrides}, context=context)
         except ValidationError as error:
             raise InputError("; ".join(map(_complaint, error.errors()))) from None
+
+    def recorded(self, **selection: Any) -> dict[str, Any]:
+        """As JSON's types. What no file could spell, such as an array, is given by its type."""
+
+        def spelled(value: Any) -> str:  # pydantic's own JSON fails on a name that is not UTF-8
+            return str(value) if isinstance(value, Path) else f"<{type(value).__name__}>"
+
+        return json.loads(json.dumps(self.model_dump(**selection), default=spelled))
 
     @model_validator(mode="before")
     @classmethod

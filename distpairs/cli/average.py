@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
+from distpairs.cli.command import Command
 from distpairs.cli.rebin import Output, Results, write_derived
-from distpairs.cli.registry import Command
 from distpairs.clustering.options import Binning
 
 

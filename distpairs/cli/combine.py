@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from distpairs.base.options import Options
+from distpairs.cli.command import Command
 from distpairs.cli.rebin import Output, Results, write_derived
-from distpairs.cli.registry import Command
 
 
 class CombineOptions(Options):

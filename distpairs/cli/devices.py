@@ -5,7 +5,7 @@ from typing import Annotated
 
 from distpairs.backends.discovery import bind_device, search
 from distpairs.base.options import Flag
-from distpairs.cli.registry import Command
+from distpairs.cli.command import Command
 from distpairs.cli.report import print_table
 from distpairs.jobs.options import JobOptions
 from distpairs.mpi.world import World

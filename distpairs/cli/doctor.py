@@ -19,8 +19,8 @@ from distpairs.backends.cuda.device import requirement
 from distpairs.backends.discovery import KINDS, parse_kinds, search
 from distpairs.base.errors import DistpairsError, InputError
 from distpairs.base.host import host_memory, installed_memory, thread_limit, usable_cores
+from distpairs.cli.command import Command
 from distpairs.cli.devices import DevicesOptions
-from distpairs.cli.registry import Command
 from distpairs.cli.report import print_table
 from distpairs.engine.pool import Pool
 from distpairs.engine.record import RankRecord

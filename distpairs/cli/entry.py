@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import distpairs
-from distpairs.base.errors import DistpairsError, InputError, Interrupted
+from distpairs.base.errors import DistpairsError, InputError, Interrupted, noting
 from distpairs.cli import registry
+from distpairs.cli.command import finish_starting, starting
 from distpairs.mpi.world import World, launched_comm
 
 PATIENCE_SECONDS = 10  # for the other ranks to meet the same error, or to finish too
@@ -24,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Å and θ, in a batch job's ASCII locale
     try:
-        with registry.starting(own_process=arguments is None), warnings.catch_warnings():
+        with starting(own_process=arguments is None), warnings.catch_warnings(), noting():
             warnings.showwarning = _show_warning
             world = _world(words)
             meeting = None if world.comm is None else world.comm.Dup()
@@ -79,7 +80,7 @@ def _dispatch(words: list[str], world: World) -> None:
         values = read_flags(name, command.options, words[len(name.split()) :])
         options: Any = command.options.parse(values) if world.rank == 0 else None
     if not command.launches:
-        registry.finish_starting()
+        finish_starting()
     if command.collective:
         return command.main(world.bcast(options), world)
     with world.together():

@@ -9,11 +9,11 @@ from pydantic import Field
 from distpairs.base.errors import InputError
 from distpairs.base.kernels import shipped
 from distpairs.base.options import Flag, Options
-from distpairs.cli import registry
-from distpairs.cli.registry import Command
+from distpairs.cli.command import Command
 from distpairs.cli.report import print_table
 from distpairs.io.job_files import read_job_file
 from distpairs.io.paths import replacing, require_writable
+from distpairs.jobs.kinds import kind_named
 from distpairs.jobs.options import OutputPath
 
 
@@ -42,7 +42,7 @@ def examples(options: ExamplesOptions) -> None:
         temporary.write_bytes(job.read_bytes())
     print(f"wrote {copy}; run it with: distpairs run {shlex.quote(str(copy))}")
     kind, values = read_job_file(copy)
-    for needed in registry.load(kind).options.parse(values, copy.parent).input_paths():
+    for needed in kind_named(kind).load("options").parse(values, copy.parent).input_paths():
         if not needed.exists():
             print(f"It needs {needed}, which is not included: see the job's comments.")
 

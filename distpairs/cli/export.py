@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from distpairs.base.options import Flag, Options
-from distpairs.cli.registry import Command
+from distpairs.cli.command import Command
 from distpairs.jobs.options import InputPath, OutputPath
 
 

@@ -1,8 +1,9 @@
 """The plots and tables that `show`, `scale` and `predict` write."""
 
-import csv
+import re
 import sys
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
@@ -11,7 +12,7 @@ from pydantic import AfterValidator
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Flag
-from distpairs.io.paths import replacing, require_outputs
+from distpairs.io.paths import replacing, require_outputs, require_replaceable
 from distpairs.jobs.options import OutputPath
 
 if TYPE_CHECKING:
@@ -19,10 +20,15 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 TERMINAL = Path("-")
+PICTURES = {  # how each kind starts
+    ".png": re.compile(rb"\x89PNG"),
+    ".pdf": re.compile(rb"%PDF"),
+    ".svg": re.compile(rb"\s*(<[?!][^>]*>\s*)*<svg"),
+}
 
 
 def _picture(path: Path | None) -> Path | None:
-    if path and path.suffix.lower() not in (".png", ".pdf", ".svg"):
+    if path and path.suffix.lower() not in PICTURES:
         raise InputError(f"end the name of {path} in .png, .pdf or .svg")
     return path
 
@@ -31,8 +37,27 @@ PlotPath = Annotated[OutputPath | None, AfterValidator(_picture), Flag("FILE")]
 CsvPath = Annotated[OutputPath | None, Flag("FILE")]
 
 
-def require_exportable(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
-    require_outputs([path for path in outputs if path and path != TERMINAL], inputs)
+def require_exportable(
+    plots: Iterable[Path | None],
+    table: Path | None,
+    inputs: Iterable[Path],
+    listed: Mapping[str, str] = {},
+) -> None:
+    """`listed` are the inputs of a result that is being shown."""
+    plots, tables = [*filter(None, plots)], [table] if table and table != TERMINAL else []
+    require_outputs([*plots, *tables], inputs)
+    for path in plots:
+        require_replaceable(path, "a plot", PICTURES[path.suffix.lower()].match, listed)
+    for path in tables:
+        require_replaceable(path, "a table such as --csv writes", _is_table, listed)
+
+
+def _is_table(start: bytes) -> bool:
+    """It has a header of names, with commas between them, and is no catalogue."""
+    header = start.partition(b"\n")[0].decode(errors="replace")
+    names = {name.strip('" \r').lower() for name in header.split(",")}
+    is_header = len(names) > 1 and not any(re.match(r"#|[-+.\de]+$|.*[\0\ufffd]", n) for n in names)
+    return is_header and not (names >= {"ra", "dec"} or names >= {"x", "y", "z"})
 
 
 def save_figure(path: Path, figure: "Figure") -> None:
@@ -44,18 +69,24 @@ def write_csv(path: Path, columns: "Mapping[str, ArrayLike]") -> None:
     """Write columns of equal length, with numbers that read back exactly."""
     if path == TERMINAL:
         return _write_rows(sys.stdout, columns)
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as stream:
+    with (
+        replacing(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="backslashreplace") as stream,
+    ):
         return _write_rows(stream, columns)
 
 
 def _write_rows(stream: TextIO, columns: "Mapping[str, ArrayLike]") -> None:
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(_inert, columns))
     rows = zip(*(np.asarray(values).tolist() for values in columns.values()), strict=True)
-    writer.writerows(map(_inert, row) for row in rows)
+    stream.writelines(",".join(map(_cell, row)) + "\n" for row in chain([columns], rows))
 
 
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if formula else cell
+def _cell(value: Any) -> str:
+    """A spreadsheet would run text that starts like a formula, in any cell that it can make of it.
+
+    Python's csv leaves unquoted a carriage return, and what other locales take for a separator.
+    """
+    if not isinstance(value, str):
+        return str(value)
+    text = "'" * value.lstrip().startswith(("=", "+", "-", "@")) + value
+    return '"{}"'.format(text.replace('"', '""')) if re.search(r'[",;\t\r\n]', text) else text

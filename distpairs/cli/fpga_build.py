@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 from distpairs.base.options import Flag, Options
+from distpairs.cli.command import Command
 from distpairs.cli.flags import read_flags
-from distpairs.cli.registry import Command
 from distpairs.jobs.options import OutputPath
 from distpairs.tools.boards import DESIGNS, design_named, read_board, shipped_boards
 from distpairs.tools.building import build_binary

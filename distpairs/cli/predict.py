@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 
 from distpairs.base.errors import InputError, warn
 from distpairs.base.options import Flag, Options, Several
+from distpairs.cli.command import Command
 from distpairs.cli.exports import CsvPath, PlotPath, require_exportable, save_figure, write_csv
-from distpairs.cli.registry import Command
 from distpairs.cli.report import print_table
 from distpairs.cli.run import load_job
 from distpairs.cli.scale import MOST_RANKS, Network
@@ -89,7 +89,7 @@ def _predict_job(options: PredictOptions, path: Path) -> None:
     if (ranks := max(options.ranks, options.nodes)) > MOST_RANKS and KINDS[kind].states_queries:
         warn(f"the model goes up to {(ranks := MOST_RANKS):,} ranks")
     inputs = [path, expand_home(options.board or ""), *job.input_paths()]
-    require_exportable([options.plot, options.csv], inputs)
+    require_exportable([options.plot], options.csv, inputs)
     link, memory = cluster.link_of(options.network), getattr(job, "memory", None) or math.inf
     planned = cluster.Cluster(ranks, options.nodes, link, memory)
     here = prediction.Prediction(kind, job, planned, 1 / options.sample)

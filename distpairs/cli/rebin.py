@@ -7,10 +7,11 @@ from typing import Annotated
 from pydantic import Field
 
 from distpairs.base.options import Flag
-from distpairs.cli.registry import Command
+from distpairs.cli.command import Command
 from distpairs.cli.report import print_summary
 from distpairs.clustering.options import Binning
-from distpairs.io.paths import require_outputs
+from distpairs.io.paths import claiming, require_outputs
+from distpairs.io.results import require_result_or_nothing
 from distpairs.jobs.options import InputPath, OutputPath
 from distpairs.jobs.result import Result
 
@@ -27,8 +28,10 @@ class RebinOptions(Binning):
 
 def write_derived(make: Callable[[], Result], inputs: list[Path], output: Path) -> None:
     require_outputs([output], inputs)
-    result = make()
-    result.write(output)
+    require_result_or_nothing(output)
+    with claiming(output):
+        result = make()
+        result.write(output)
     print_summary(result)
     print(f"\nwrote {output}")
 

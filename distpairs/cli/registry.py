@@ -5,15 +5,9 @@ with `COMMAND = Command(...)`, as show.py does, and add its line here. `--help` 
 so SciPy and the like are imported only inside functions.
 """
 
-import gc
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
 
-from distpairs.jobs.context import STOP_SIGNALS
+from distpairs.cli.command import Command
 from distpairs.jobs.kinds import KINDS
 
 COMMANDS = {name: kind.purpose for name, kind in KINDS.items()} | {
@@ -30,15 +24,6 @@ COMMANDS = {name: kind.purpose for name, kind in KINDS.items()} | {
     "scale": "Measure strong and weak scaling, and simulate larger clusters",
     "examples": "List the example jobs, or copy one",
 }
-
-
-@dataclass(frozen=True)
-class Command:
-    options: Any  # a subclass of Options
-    main: Callable[..., None]  # main(options) on rank 0; main(options, world) if `collective`
-    example: str  # one or more command lines, for --help
-    collective: bool = False
-    launches: bool = False  # a job, and so leaves it to `launch` to finish the start-up
 
 
 def load(name: str) -> Command:
@@ -68,26 +53,3 @@ examples:
   distpairs show pairs.h5 --plot pairs.png
 
 `distpairs COMMAND --help` lists a command's options, and `distpairs --version` the version."""
-
-
-@contextmanager
-def starting(own_process: bool) -> Iterator[None]:
-    """Signals wait for `finish_starting`, since what they should do depends on the command.
-
-    So does the garbage collector: imports make many objects and no garbage, and searching them
-    again and again, and once more at exit, is a fifth of a small job's time.
-    """
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    if own_process:
-        gc.disable()
-    try:
-        yield
-    finally:
-        finish_starting()
-
-
-def finish_starting() -> None:
-    if not gc.isenabled():
-        gc.freeze()
-        gc.enable()
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -1,5 +1,6 @@
 """Summaries and tables, as plain text."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -14,11 +15,16 @@ SUMMED = ("share", "rate", *USAGE)
 
 def print_table(rows: Iterable[Sequence[Any]], right: Iterable[int] = ()) -> None:
     """Print rows in aligned columns; those listed in `right` are flush right."""
-    cells = [[str(cell) for cell in row] for row in rows]
+    cells = [[*map(_printable, row)] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     formats = [f"{'>' if k in right else '<'}{width}" for k, width in enumerate(widths)]
     for row in cells:
         print("  ".join(map(format, row, formats)).rstrip())
+
+
+def _printable(cell: Any) -> str:
+    """A label or a name may hold what a terminal would obey."""
+    return re.sub(r"[\0-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(cell))
 
 
 def print_summary(result: Result, *, whole: bool = False) -> None:
@@ -30,7 +36,7 @@ def print_summary(result: Result, *, whole: bool = False) -> None:
     print_table(lines.items())
     shown = result.notes if whole else result.notes[:MOST_NOTES]
     for note in shown:
-        print(f"note: {note}")
+        print(f"note: {_printable(note)}")
     if more := len(result.notes) - len(shown):
         print(f"note: and {more:,} more, which `distpairs show` lists")
     if result.ranks:

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from distpairs.base.errors import DistpairsError, InputError
 from distpairs.base.options import Flag
+from distpairs.cli.command import Command, finish_starting
 from distpairs.cli.flags import read_flags
-from distpairs.cli.registry import Command, finish_starting
 from distpairs.cli.report import print_summary
 from distpairs.io.job_files import read_job_file
 from distpairs.jobs.context import STOP_SIGNALS, Context

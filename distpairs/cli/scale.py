@@ -8,7 +8,7 @@ from pydantic import Field
 from distpairs.base.errors import InputError
 from distpairs.base.options import Flag, Several
 from distpairs.cli import exports
-from distpairs.cli.registry import Command
+from distpairs.cli.command import Command
 from distpairs.cli.report import print_table
 from distpairs.jobs.options import InputPath, JobOptions
 from distpairs.jobs.result import figure_of
@@ -94,7 +94,7 @@ def _check(options: ScaleOptions, most: int, launched: int) -> None:
         raise InputError("network is for the clusters of --simulate")
     if most > launched:
         raise InputError(f"to use {most} ranks, start them: mpiexec -n {most} distpairs scale …")
-    exports.require_exportable([options.plot, options.csv], options.results)
+    exports.require_exportable([options.plot], options.csv, options.results)
 
 
 COMMAND = Command(

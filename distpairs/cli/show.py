@@ -7,6 +7,7 @@ from pydantic import Field
 
 from distpairs.base.errors import InputError
 from distpairs.base.options import Flag, Options
+from distpairs.cli.command import Command
 from distpairs.cli.exports import (
     TERMINAL,
     CsvPath,
@@ -15,7 +16,6 @@ from distpairs.cli.exports import (
     save_figure,
     write_csv,
 )
-from distpairs.cli.registry import Command
 from distpairs.cli.report import print_summary, print_table
 from distpairs.jobs.options import InputPath
 from distpairs.jobs.result import Result, display_of, figure_of, read_result
@@ -38,7 +38,9 @@ class ShowOptions(Options):
 def show(options: ShowOptions) -> None:
     result = read_result(options.result)
     outputs = [path for path in (options.plot, options.csv, options.timeline) if path]
-    require_exportable(outputs, [options.result])
+    require_exportable(
+        [options.plot, options.timeline], options.csv, [options.result], result.inputs
+    )
 
     if options.plot:
         save_figure(options.plot, result.plot())

@@ -8,20 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from distpairs.base.errors import InputError, inherit, warn
+from distpairs.base.errors import InputError, inherit
 from distpairs.base.host import thread_limit, usable_cores
 from distpairs.base.units import in_units
 from distpairs.clustering import checks
 from distpairs.clustering.estimates import estimated
 from distpairs.clustering.measurement import AXES, Measurement, as_cells, errors_of
 from distpairs.clustering.options import VALUES, Binning, Estimator, Scheme
-from distpairs.clustering.periodic import expected_in_box
 from distpairs.clustering.sums import TERMS, PairSums, pairs_of_means, ratio, total
 from distpairs.io.provenance import library_versions
 from distpairs.jobs.result import Result, keeping_notes, read_result
 from distpairs.mpi.team import Team
 from distpairs.pairs.bins import Bins
-from distpairs.pairs.box import periodic_box
 
 Given = Result | str | Path
 
@@ -94,7 +92,7 @@ def rebinned(old: Result, binning: Binning) -> Result:
     if "mean_separation" in old:
         datasets["mean_separation"] = new.stored(ratio(*map(merge.cells, _moments(old))))
     merged = {term: merge.sums(pairs) for term, pairs in sums.items()}
-    options = binning.model_dump(mode="json", include={*Binning.model_fields})
+    options = binning.recorded(include={*Binning.model_fields})
     return _made_by("rebin", options, [old], _estimated(new, merged, datasets))
 
 
@@ -205,14 +203,7 @@ def correlation_result(given: Given) -> Result:
 def sums_of(result: Result) -> dict[str, PairSums]:
     if "mocks" in result.attributes:
         raise InputError("an average of mocks keeps no sums: rebin and combine before you average")
-    sums = {t: PairSums.of(result, t) for t in TERMS if f"by_region/{t}/weighted" in result}
-    if "rr" not in sums:  # a periodic box, in the first release
-        if "scheme" in result.attributes:
-            warn("the first release's jackknife of a box without randoms is too wide: count again")
-        box = periodic_box(result.job["box"])
-        assert box is not None
-        sums["rr"] = expected_in_box(sums["dd"], result["edges"], None, box)
-    return sums
+    return {t: PairSums.of(result, t) for t in TERMS if f"by_region/{t}/weighted" in result}
 
 
 @dataclass(frozen=True)

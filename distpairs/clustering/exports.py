@@ -13,7 +13,7 @@ from distpairs.clustering.display import places_of
 from distpairs.clustering.measurement import Measurement, as_cells
 from distpairs.clustering.options import PYCORR_SIGHTS
 from distpairs.clustering.sums import PairSums
-from distpairs.io.paths import expand_home, replacing, require_outputs
+from distpairs.io.paths import expand_home, replacing, require_outputs, require_replaceable
 from distpairs.jobs.result import Result
 
 # Each statistic's data type, and the tag of its separation. Only the first is among SACC's own.
@@ -53,6 +53,9 @@ def export(result: Given, path: str | Path, *, slice: int | None = None) -> None
         raise InputError(f"end the name of {path} in .npy for pycorr, or .sacc or .fits for SACC")
     require_outputs([path], inputs)
     result = correlation_result(result)
+    mark = b"'descr': '|O', 'fortran_order': False, 'shape': ()" if suffix == ".npy" else b"SACC"
+    what = "a file of pycorr's" if suffix == ".npy" else "a SACC file"
+    require_replaceable(path, what, lambda start: mark in start, result.inputs)
     if suffix == ".npy":
         state: Any = PycorrFile(result, slice).state()
         with replacing(path) as temporary, temporary.open("wb") as file:

@@ -107,8 +107,7 @@ def earlier_rr(
         raise InputError(f"{path} was rebinned, combined or averaged: take RR from a count")
     if "by_region/rr/counts" not in result:
         raise InputError(f"{path} has no RR: it was made without randoms")
-    stored = {name: result.attributes.get(f"hash_{name}", _hash([])) for name in CAUSES}
-    differing = [name for name in CAUSES if stored[name] != hashes[f"hash_{name}"]]
+    differing = [n for n in CAUSES if result.attributes[f"hash_{n}"] != hashes[f"hash_{n}"]]
     if "randoms" in differing:  # so, of course, do their weights, regions and slices
         differing = [name for name in differing if name not in ("weights", "regions", "slices")]
     if differing:

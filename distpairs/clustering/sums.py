@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from distpairs.base.errors import warn
 from distpairs.clustering.measurement import Measurement, as_cells
 from distpairs.clustering.options import Scheme
 from distpairs.jobs.result import Result
@@ -35,9 +34,6 @@ class PairSums:
             for name in (f"by_region/{term}/counts", f"squares/{term}")
         )
         weighted = as_cells(result, f"by_region/{term}/weighted")
-        lacks_squares = squares is None and weighted.shape[2] == 1
-        if lacks_squares and counts is not None and (counts != weighted).any():
-            warn(f"the stored {term.upper()} has no Σ(wᵢwⱼ)², so its noise ignores the weights")
         shape = *weighted.shape[:3], -1, 1
         return cls(
             counts, weighted, result[f"by_region/{term}/normalisation"].reshape(shape), squares

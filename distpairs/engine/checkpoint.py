@@ -212,9 +212,11 @@ class Checkpoint:
         )
 
     def discard(self) -> None:
+        """Unless the job has never looked at the file, which is then another's."""
         self._wait()
-        self.path.unlink(missing_ok=True)
-        remove_partials(self.path)
+        if "_file" in vars(self):
+            self.path.unlink(missing_ok=True)
+            remove_partials(self.path)
 
     def _place_of(self, tables: Iterable[str]) -> int | None:
         """Of the first count that has these, or that names none."""

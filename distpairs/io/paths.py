@@ -5,11 +5,12 @@ import errno
 import fcntl
 import glob
 import gzip
+import hashlib
 import os
 import re
 import stat
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -111,6 +112,27 @@ def require_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
         raise InputError("each output needs a file of its own")
 
 
+def require_replaceable(
+    path: Path, what: str, is_such: Callable[[bytes], object], listed: Mapping[str, str] = {}
+) -> None:
+    """An output replaces only `what` it is itself, which `is_such` tells from a file's start.
+
+    Nor does it replace an input that a result has `listed` with its SHA-256, even if it has moved.
+    """
+    if not (path.is_file() and path.stat().st_size):
+        return
+    with reading(path), path.open("rb") as file:
+        if not is_such(file.read(1 << 16)):
+            raise InputError(
+                f"{path} already exists, and is not {what}: choose another output, or delete it"
+            )
+        file.seek(0)
+        digest = hashlib.file_digest(file, "sha256").hexdigest() if listed else ""
+    for name, own in listed.items():
+        if own == digest or (Path(name).exists() and path.samefile(name)):
+            raise InputError(f"the output would overwrite {path}, which is an input of the result")
+
+
 @contextmanager
 def claiming(path: Path) -> Iterator[None]:
     """Refuses an output that another job is making. A job that is killed leaves no claim."""
@@ -143,14 +165,24 @@ def claiming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name to write to. It replaces `path` only once it is whole and on the disk."""
+    """A temporary name to write to. It replaces `path` only once it is whole and on the disk.
+
+    It then has the mode and the group of the file that it replaces.
+    """
     target = path.resolve()
     temporary = _temporary(target)
     try:
         remove_partials(target)
         try:
+            if earlier := target.exists() and target.stat():
+                temporary.touch(0o600)
             yield temporary
             with temporary.open("rb") as written:
+                if earlier:
+                    with suppress(OSError):  # of a group that is not this user's
+                        os.fchown(written.fileno(), -1, earlier.st_gid)
+                    with suppress(OSError):  # on a file system that has no modes
+                        os.fchmod(written.fileno(), stat.S_IMODE(earlier.st_mode))
                 os.fsync(written.fileno())
             temporary.replace(target)
         finally:

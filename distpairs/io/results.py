@@ -3,13 +3,14 @@
 import io
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.io.paths import reading, replacing
+from distpairs.io.paths import reading, replacing, require_replaceable
 
 FORMAT = "distpairs result"
 FORMAT_VERSION = 2
@@ -30,7 +31,7 @@ def write_parts(path: Path, parts: Mapping[str, Any]) -> None:
         for name, values in parts["datasets"].items():
             file[name] = _storable(values)
             if name in parts["units"]:
-                file[name].attrs["units"] = parts["units"][name]
+                file[name].attrs["units"] = _as_utf8(parts["units"][name])
         for name in DOCUMENTS:
             file[f"run/{name}"] = json.dumps(parts[name])
         for name in LISTS:
@@ -41,7 +42,19 @@ def write_parts(path: Path, parts: Mapping[str, Any]) -> None:
         temporary.write_bytes(image.getbuffer())
 
 
-def read_parts(path: Path) -> dict[str, Any]:
+def require_result_or_nothing(path: Path, listed: Mapping[str, str] = {}) -> None:
+    def is_result(start: bytes) -> bool:
+        import h5py
+
+        with suppress(OSError), h5py.File(path, "r", locking=False) as file:
+            return str(file.attrs.get("format")) == FORMAT
+        return False
+
+    require_replaceable(path, "a result of distpairs", is_result, listed)
+
+
+def read_parts(path: Path) -> tuple[dict[str, Any], int]:
+    """With the version of the format."""
     import h5py
 
     errors = KeyError, json.JSONDecodeError
@@ -49,7 +62,7 @@ def read_parts(path: Path) -> dict[str, Any]:
         return _read(file, path)
 
 
-def _read(file: Any, path: Path) -> dict[str, Any]:
+def _read(file: Any, path: Path) -> tuple[dict[str, Any], int]:
     attributes = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
     if attributes.pop("format", None) != FORMAT:
         raise InputError(f"{path} is an HDF5 file, but not a result of distpairs")
@@ -68,14 +81,23 @@ def _read(file: Any, path: Path) -> dict[str, Any]:
         columns = {key: _loaded(item).tolist() for key, item in file["run"][name].items()}
         rows = zip(*columns.values(), strict=True)
         parts[name] = [dict(zip(columns, row, strict=True)) for row in rows]
-    return parts | {name: json.loads(file["run"][name][()]) for name in DOCUMENTS[: 3 + version]}
+    parts |= {name: json.loads(file["run"][name][()]) for name in DOCUMENTS if name in file["run"]}
+    return parts, version
 
 
 def _storable(values: Any) -> np.ndarray:
     import h5py
 
     array = np.asarray(values)
-    return array.astype(str).astype(h5py.string_dtype()) if array.dtype.kind in "USO" else array
+    if array.dtype.kind not in "USO":
+        return array
+    texts = [_as_utf8(text) for text in array.astype(str).ravel().tolist()]
+    return np.array(texts, h5py.string_dtype()).reshape(array.shape)
+
+
+def _as_utf8(text: str) -> str:
+    """HDF5 holds no NUL, nor the bytes of a file's name that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
 
 
 def _loaded(dataset: Any) -> np.ndarray:

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec
 import numpy as np
 
 from distpairs.base.errors import InputError, inherit, noting
-from distpairs.io.results import read_parts, write_parts
+from distpairs.io.results import read_parts, require_result_or_nothing, write_parts
 from distpairs.jobs.kinds import KINDS
+from distpairs.jobs.migration import upgraded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,7 +60,8 @@ class Result:
         return figure_of(partial(display_of(self, "plot"), self))
 
     def write(self, path: str | Path) -> None:
-        """Write the file whole, or leave an earlier one as it was."""
+        """Write the file whole, or leave an earlier one as it was. It replaces only a result."""
+        require_result_or_nothing(Path(path), self.inputs)
         write_parts(Path(path), vars(self))
 
 
@@ -70,7 +72,7 @@ def read_result(path: str | Path) -> Result:
     >>> distpairs.read_result("n2.h5")["intensity"].shape
     (500,)
     """
-    result = Result(**read_parts(Path(path)))
+    result = Result(**upgraded(*read_parts(Path(path))))
     inherit(result.notes)
     return result
 

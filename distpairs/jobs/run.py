@@ -28,6 +28,7 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.io.paths import claiming, require_outputs
 from distpairs.io.provenance import InputHashes, library_versions
+from distpairs.io.results import require_result_or_nothing
 from distpairs.jobs.context import Context
 from distpairs.jobs.options import JobOptions, PairJobOptions, ResumableOptions
 from distpairs.jobs.result import Result
@@ -61,8 +62,10 @@ def run_job(job: Any, options: JobOptions, context: Context, share: bool = True)
             if context.world.rank == 0 and options.output is not None:
                 beside = [_checkpoint_path(options.output)] * isinstance(options, ResumableOptions)
                 require_outputs([options.output, *beside], options.input_paths())
+                if options.writes_result:
+                    require_result_or_nothing(options.output)
                 claims.enter_context(claiming(options.output))
-        with noting() as notes:
+        with noting(so_far=True) as notes:
             inherit(note for _, given in options if type(given) is Result for note in given.notes)
             return _run(job, options, context, share, notes)
 
@@ -78,7 +81,7 @@ def _run(job: Any, options: JobOptions, context: Context, share: bool, notes: li
         context.checkpoint = Checkpoint(path, options.checkpoint_every, context.say)
 
     def finished(result: Result, hashes: InputHashes) -> Result:
-        given = options.model_dump(mode="json", fallback=_summary)
+        given = options.recorded()
         result.job = {"kind": result.kind} | given | result.job  # a job may resolve some itself
         result.inputs = hashes.wait() | result.inputs
         result.versions, result.notes = library_versions(), list(notes)
@@ -155,16 +158,9 @@ def _on_every_rank(run: Callable[..., Any], options: JobOptions, context: Contex
 def _key(options: PairJobOptions, hashes: InputHashes) -> str:
     """Of all that was asked. Defaults, the files' names and how the job is run play no part."""
     running = PairJobOptions.model_fields.keys() - {"precision"}
-    given = options.model_dump(
-        mode="json", exclude=running, exclude_defaults=True, fallback=_summary
-    )
+    given = options.recorded(exclude=running, exclude_defaults=True)
     digests = hashes.wait()
     text = json.dumps([given, *digests.values()], sort_keys=True)
     for path, digest in sorted(digests.items(), reverse=True):
         text = text.replace(json.dumps(path)[1:-1], digest)
     return PARTLY * ('"<' in text) + hashlib.sha256(text.encode()).hexdigest()
-
-
-def _summary(value: Any) -> str:
-    """What the record of a job says of an option that no file could spell, such as an array."""
-    return f"<{type(value).__name__}>"

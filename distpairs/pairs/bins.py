@@ -12,6 +12,7 @@ from distpairs.pairs.points import real_array, require_finite
 
 MAX_BINS = 10_000_000
 LineOfSight = Literal["x", "y", "z", "midpoint", "first", "second"]
+MOST_EDGE = 1e150
 
 
 class Bins:
@@ -30,8 +31,19 @@ class Bins:
                 f"{name} must be strictly rising, but {self.edges[k + 1]} in row {k + 1} (from 0) "
                 f"follows {self.edges[k]}"
             )
+        self._require_squares(name)
         if self.signed and not may_be_signed:
             raise InputError(f"{name} must not be negative, but the first is {self.edges[0]}")
+
+    def _require_squares(self, name: str) -> None:
+        """Pairs are binned by their squares. The last edge may stand for infinity."""
+        near_0 = self.edges[max((place := self.edges.searchsorted(0)) - 1, 0) : place + 2]
+        for edge in *near_0.tolist(), self.edges[0], self.edges[-2]:
+            if 0 < abs(edge) < 1 / MOST_EDGE or (abs(edge) > MOST_EDGE and edge != self.edges[-1]):
+                raise InputError(
+                    f"{name}: {edge:g} has no square in float64. An edge is 0, or lies between "
+                    f"{1 / MOST_EDGE:g} and {MOST_EDGE:g}"
+                )
 
     def __len__(self) -> int:
         return len(self.edges) - 1

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from distpairs.base.errors import InputError
 from distpairs.base.kernels import address, call
 from distpairs.pairs.index import Shard
 from distpairs.pairs.kernel import PairKernel
@@ -25,6 +26,7 @@ A_FIRST, A_SECOND, MIRRORED, LOWER_FIRST = map(
 
 # While there are no more strips than this, the tiles of a pair of labels are numbered together, so
 # that a device seldom changes rows.
+MOST_COORDINATE = 1e70
 MOST_GROUPED_STRIPS = 1 << 21
 
 
@@ -110,6 +112,8 @@ def list_tiles(
     """
     swapped = query.other is not None and _holds_second(query, kernel, query.products[0])
     a, b = (second, first) if swapped else (first, second)
+    if (query.second_axis or query.pair_weights) and any(map(kernel.has, ["surveyed", "angles"])):
+        _require_moderate_coordinates(a, b)
     struct, nodes = _struct(kernel, a, b, np.empty(0, STRIP)), np.empty((b.sizes.blocks, 6))
     call("grow_trees", b.struct, nodes)
     # A tile's rows change only with its blocks' groups.
@@ -137,6 +141,17 @@ def list_tiles(
     )
     joined = bytearray().join([*(strips.tobytes() for strips, _ in found), bytes(STRIP.itemsize)])
     return Tiling(kernel, a, b, numbered(np.frombuffer(joined, STRIP))), sum(n for _, n in found)
+
+
+def _require_moderate_coordinates(*shards: Shard) -> None:
+    """A line of sight, or an angle, multiplies four of them in float64."""
+    boxes = [shard["blocks"]["bounds"] for shard in shards]
+    greatest = max(np.abs(box[end]).max(initial=0) for box in boxes for end in ("low", "high"))
+    if greatest and not 1 / MOST_COORDINATE <= greatest <= MOST_COORDINATE:
+        raise InputError(
+            f"the greatest coordinate is {greatest:.3g}, and with lines of sight or angles it must "
+            f"lie between {1 / MOST_COORDINATE:g} and {MOST_COORDINATE:g}: use another unit"
+        )
 
 
 def _holds_second(query: Query, kernel: PairKernel, product: Product) -> bool:

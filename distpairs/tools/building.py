@@ -11,7 +11,7 @@ import distpairs
 from distpairs.backends.fpga import binaries, synthesis
 from distpairs.backends.fpga.design import Design
 from distpairs.base.errors import DistpairsError, InputError, warn
-from distpairs.io.paths import replacing, require_writable
+from distpairs.io.paths import replacing, require_replaceable, require_writable
 from distpairs.tools.boards import Board
 
 
@@ -45,10 +45,15 @@ def build_binary(
         commands = synthesis.vendor_commands(
             source, binary, vendor, board.platform or "", board.flags
         )
-        if only_print or _is_missing(commands[0][0]):
+        if only_print or not shutil.which(tool := commands[0][0]):
             print(shlex.join(["cd", str(binary.parent.resolve())]))
             print("\n".join(map(shlex.join, commands)))
-            return
+            if only_print:
+                return
+            raise DistpairsError(
+                f"{tool} is not on the PATH, so nothing was built: run those commands where it is. "
+                "--print-commands asks for them alone"
+            )
         synthesis.run_commands(commands, binary.parent)
         if not binary.is_file():
             raise DistpairsError(f"{commands[0][0]} ended without writing {binary}")
@@ -81,12 +86,7 @@ def _require_room(binary: Path, manifest: binaries.Manifest) -> None:
         raise InputError(f"{binary} is a board's binary: choose another name with -o")
     if source.exists() and not source.read_bytes().startswith(b"#define FINGERPRINT"):
         raise InputError(f"{source} was not written by distpairs: choose another name with -o")
-
-
-def _is_missing(tool: str) -> bool:
-    if missing := shutil.which(tool) is None:
-        warn(f"{tool} is not on the PATH, so nothing was built: run these commands where it is")
-    return missing
+    require_replaceable(binaries.manifest_path(binary), "a manifest", lambda s: b"fingerprint" in s)
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -85,13 +85,13 @@ def test_count_two_sets_in_a_box(distpairs):
         (f"{COUNT} --bind cpu,cpu", "bind"),
         ("run a.csv -o out.h5", "not TOML"),
         (f"run {SAMPLES}/job-1.toml --radius 3 -o out.h5", "--radius"),
-        ("show out.h5", "cannot read out.h5"),
+        ("show a.csv", "cannot read a.csv"),
         (f"show {SAMPLES}/result-1.h5 --plot out.h5", ".png"),
         ("examples nothing", "no example 'nothing'"),
     ],
 )
 def test_bad_input_gets_one_line_and_costs_nothing(distpairs, line, cause):
-    Path("out.h5").write_text("earlier")
+    Result("count", {}).write("out.h5")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     (message,) = distpairs(line, status=2).splitlines()
     assert cause in message

@@ -34,6 +34,7 @@ def test_notes_are_summarised_stored_shown_and_inherited(tmp_path, monkeypatch, 
     assert notes("rebin c.h5", "d.h5") == [inherited]
     assert inherited in notes("average b.h5 a.h5 --factor 2", "e.h5")
     assert inherited in notes(f"wtheta b.csv {flags} --reuse-rr a.h5", "f.h5")
+    assert "given twice" in notes(f"wtheta b.csv --bins 0,9 {flags}", "g.h5")[0]
     assert distpairs.rebin(distpairs.read_result("a.h5")).notes == [inherited]
 
 

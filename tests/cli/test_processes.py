@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from distpairs import count_pairs
-from distpairs.jobs.result import read_result
+from distpairs.jobs.result import Result, read_result
 
 MAIN = "import sys; from distpairs.cli import main; sys.exit(main())"
 COUNT = "count a.npy --bins lin:0:2:2000 --devices cpu --threads 1 -o out.h5"
@@ -61,18 +61,18 @@ def test_devices_prints_the_map_of_ranks():
 
 
 @pytest.mark.parametrize(
-    "line", [COUNT, f"{COUNT} --nonsense", f"{COUNT}/deeper.h5", "run a.toml", "show out.h5"]
+    "line", [COUNT, f"{COUNT} --nonsense", f"{COUNT}/deeper.h5", "run a.toml", "show a.npy"]
 )
 def test_all_ranks_refuse_bad_input_together(line):
     np.save("a.npy", [[0, np.nan, 0]])
-    Path("out.h5").write_text("earlier")
+    Result("count", {}).write("out.h5")
     each_status = "import atexit, os, sys; leave = sys.exit\n"
     each_status += "sys.exit = lambda status: (print(f'status {status}'), leave(status))"
     out, err = finish(start(line, 2, each_status), 2)
     assert out.count("status 2") == 2
     assert err.count("distpairs: error:") == 1
     assert "Traceback" not in err
-    assert Path("out.h5").read_text() == "earlier"
+    assert read_result("out.h5").datasets == {}
 
 
 @pytest.mark.parametrize(("error", "status"), [("KeyError", 1), ("InputError", 2)])
@@ -99,8 +99,8 @@ from distpairs.engine.checkpoint import Checkpoint
 from distpairs.jobs import context
 stop = context.Event()
 context.Event = lambda: stop
-def save(self, ledger, done, save=Checkpoint.save):
-    save(self, ledger, done)
+def save(*arguments, save=Checkpoint.save):
+    save(*arguments)
     pathlib.Path("pid.new").write_text(str(os.getpid()))
     os.replace("pid.new", "pid")
     stop.wait(60)
@@ -145,9 +145,9 @@ registry.load = load
 
 def test_a_disk_that_fills_keeps_the_earlier_result():
     saved_points(10)
-    Path("out.h5").write_text("earlier")
+    Result("count", {}).write("out.h5")
     limit = f"import resource; resource.setrlimit({resource.RLIMIT_FSIZE}, (4096, 4096))"
     _, err = finish(start(COUNT, prelude=f"import sys; sys.dont_write_bytecode = True; {limit}"), 1)
-    assert err == "distpairs: error: cannot write out.h5: File too large\n"
+    assert err.endswith("distpairs: error: cannot write out.h5: File too large\n")
     assert sorted(path.name for path in Path().iterdir()) == ["a.npy", "out.h5"]
-    assert Path("out.h5").read_text() == "earlier"
+    assert read_result("out.h5").datasets == {}

@@ -11,7 +11,6 @@ from clustering.surveys import MU, PI, S, cell_sums, close, cube, multipoles, wi
 from numpy.testing import assert_allclose, assert_array_equal
 
 from distpairs import (
-    DistpairsWarning,
     InputError,
     average,
     combine,
@@ -78,8 +77,8 @@ def test_released_results_are_values_too():
     for name in ("xi", "wtheta"):
         old = read_result(RELEASED / f"{name}.h5")
         assert_same(rebin(old), old)
-    with pytest.warns(DistpairsWarning, match="ignores the weights"):
-        new, old = rebin(RELEASED / "xi-box.h5"), read_result(RELEASED / "xi-box.h5")
+    new, old = rebin(RELEASED / "xi-box.h5"), read_result(RELEASED / "xi-box.h5")
+    assert "without the weights" in new.notes[0]
     assert_allclose([new["xi"], new["poisson_sigma"]], [old["xi"], old["sigma"]], 2e-6)
 
 

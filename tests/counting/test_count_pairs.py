@@ -327,3 +327,24 @@ def test_a_weighted_cell_of_more_pairs_than_any_narrow_sum_holds(device):
     assert found.weighted[0] == pytest.approx(
         (weights.sum() ** 2 - weights @ weights) / 2, rel=1e-9
     )
+
+
+@pytest.mark.parametrize("sight", ["first", "second", "midpoint"])
+def test_lines_of_sight_are_right_up_to_their_limit_and_refused_beyond(sight):
+    points = np.random.default_rng(0).uniform(0.5, 1, (200, 3))
+
+    def counts(scale):
+        bins = {"edges": np.array([0, 0.2, 0.9]) * scale, "mu_edges": [0, 0.5, 1]}
+        return count_pairs(points * scale, **bins, line_of_sight=sight, devices="cpu").counts
+
+    for scale in 2.0**232, 2.0**-231:
+        np.testing.assert_array_equal(counts(scale), counts(1))
+    for scale in 1e78, 1e-78:
+        with pytest.raises(InputError, match=r"between 1e-70 and 1e\+70"):
+            counts(scale)
+
+
+@pytest.mark.parametrize("edges", [[0, 1e-170, 1], [1e-300, 1], [0, 1e160, 2e160]])
+def test_edges_with_no_square_are_refused(edges):
+    with pytest.raises(InputError, match="no square"):
+        count_pairs(np.eye(3), edges=edges, devices="cpu")

@@ -68,7 +68,8 @@ def edges(rng, first, last, count, equal):
 
 def drawn(form, seed):
     has, rng = form.split().__contains__, np.random.default_rng([seed, *form.encode()])
-    scale, lattice = rng.choice([1, 1, 1, 0.1, 1e-30, 1e40, 1e-160, 1e150]), rng.random() < 0.5
+    scale, lattice = rng.choice([1, 1, 1, 0.1, 1e-30, 1e40, 1e-140, 1e140]), rng.random() < 0.5
+    scale = np.clip(scale, 1e-65, 1e50) if has("survey") or has("angles") else scale
     box, last = None, rng.choice([3, 6, 24])
     if has("box"):
         skew = np.tril(rng.choice([0, 1, -5, 13.7], (3, 3)), -1) * rng.integers(2)

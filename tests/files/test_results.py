@@ -49,11 +49,11 @@ def test_a_full_disk_costs_no_earlier_result(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "")
 
-    (tmp_path / "a.h5").write_text("earlier")
+    (tmp_path / "a.h5").write_bytes(earlier := (SAMPLES / "result-1.h5").read_bytes())
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(DistpairsError, match=r"a\.h5: No space left"):
         example().write(tmp_path / "a.h5")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [earlier]
 
 
 def test_what_a_killed_run_left_is_removed(tmp_path):
@@ -77,6 +77,7 @@ def test_other_files_are_refused(tmp_path):
     h5py.File(path, "w").close()
     with pytest.raises(InputError, match="not a result"):
         read_result(path)
+    path.unlink()
     example().write(path)
     with h5py.File(path, "a") as file:
         file.attrs["format_version"] = 99

@@ -72,6 +72,12 @@ def test_a_failing_compiler_fails_the_command(command, mock_compiler):
     assert "status 3" in command("fpga build angles --board arria10", status=1)
 
 
+def test_no_compiler_fails_the_command_unless_only_the_commands_are_wanted(command, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "nothing was built" in command("fpga build angles --board arria10", status=1)
+    assert "aoc " in command("fpga build angles --board arria10 --print-commands")
+
+
 def test_printed_commands_keep_a_name_as_text(command):
     printed = command("fpga build angles --board arria10 --print-commands -o 'a b;$(c).aocx'")
     assert shlex.split(printed.splitlines()[-1])[-1] == "./a b;$(c).aocx"

@@ -128,6 +128,16 @@ def test_a_result_opens_whole(job):
                 assert [row[column] for row in getattr(result, name)] == plain(values).tolist()
 
 
+def test_what_the_first_release_lacked_is_added_as_it_is_read():
+    box = stored("xi-box")
+    expected = box["weighted/dd"] / (1 + box["xi"])
+    np.testing.assert_allclose(box["weighted/rr"], expected, rtol=1e-12)
+    np.testing.assert_array_equal(box["by_region/rr/weighted"].sum(axis=(0, 1)), box["weighted/rr"])
+    assert "only Poisson noise, without the weights" in box.notes[0]
+    assert stored("xi").notes == []
+    assert not stored("fit")["slit"].any()
+
+
 @each_result
 def test_a_result_is_shown_plotted_and_exported(job, command):
     path, result = RESULTS / f"{job}.h5", stored(job)

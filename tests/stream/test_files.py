@@ -65,7 +65,7 @@ def test_a_dataset_of_two_axes_is_one_frame(counts):
 @pytest.mark.parametrize("target", TARGETS)
 def test_write(target, counts):
     for frames in counts, counts[:4] + 1:  # the second replaces the first
-        write(frames, f"filename={target}")
+        write(frames, f"filename={target} overwrite={'raw' in target}")
         assert load(target, (37, 45)).dtype == np.float32
         assert_array_equal(load(target, (37, 45)), frames)
 
@@ -86,7 +86,7 @@ def test_a_file_for_each_frame(counts):
 @pytest.mark.parametrize(
     ("properties", "wanted"),
     [
-        ("bits=8", [0, 51, 255]),
+        ("bits=8 rescale=true", [0, 51, 255]),
         ("bits=8 minimum=0 maximum=510", [0, 25, 145]),
         ("bits=8 rescale=false", [0, 50, 255]),
         ("bits=16 rescale=false", [0, 50, 290]),
@@ -95,6 +95,35 @@ def test_a_file_for_each_frame(counts):
 def test_write_as_integers(properties, wanted):
     write([-10.0, 50.0, 290.0], f"filename=a.tif {properties}")
     assert tifffile.imread("a.tif").tolist() == [wanted]
+
+
+@pytest.mark.parametrize("properties", ["bits=8", "bits=16 minimum=0", "bits=16 maximum=9"])
+def test_frames_are_rescaled_one_by_one_only_on_request(properties):
+    with pytest.raises(InputError, match="rescale=true"):
+        write([1.0, 2.0], f"filename=a.tif {properties}")
+
+
+@pytest.mark.parametrize("target", ["a.h5:/entry/data", "a.tif", "a.raw"])
+def test_recorded_frames_are_replaced_only_on_request(target, counts):
+    save_hdf5("a.h5", counts)
+    save_tiff("a.tif", counts)
+    counts.tofile("a.raw")
+    with pytest.raises(InputError, match="overwrite=true"):
+        write(counts + 1, f"filename={target}")
+    assert_array_equal(load(target, (37, 45), counts.dtype), counts)
+    write(counts + 1, f"filename={target} overwrite=true")
+    assert_array_equal(load(target, (37, 45)), counts + 1)
+
+
+@pytest.mark.parametrize("name", ["s%i.raw", "s-%03i.tif", "s%i.h5:/x"])
+def test_a_series_is_never_mixed_with_an_earlier_one(name, counts):
+    write(counts[:3], f"filename={name} counter-start=8")
+    for frames, more in (3, ""), (2, "overwrite=true"), (3, "overwrite=true counter-step=2"):
+        with pytest.raises(InputError, match="earlier series"):
+            write(counts[:frames] + 1, f"filename={name} counter-start=8 {more}")
+    write(counts[:3] + 1, f"filename={name} counter-start=8 overwrite=true")
+    write(counts[3:4] + 1, f"filename={name} counter-start=11")
+    assert_array_equal([load(name % k, (37, 45))[0] for k in range(8, 12)], counts[:4] + 1)
 
 
 def test_other_datasets_are_kept(counts):

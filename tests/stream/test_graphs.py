@@ -113,7 +113,7 @@ def test_a_kernel_is_compiled_before_frames_flow(kernel, code, message):
 def test_a_mistake_leaves_earlier_outputs_alone():
     Path("a.raw").write_bytes(b"precious")
     with pytest.raises(InputError):
-        run(f"{DATA} ! [write filename=a.raw, average ! crop x=9 ! null]")
+        run(f"{DATA} ! [write filename=a.raw overwrite=true, average ! crop x=9 ! null]")
     assert Path("a.raw").read_bytes() == b"precious"
 
 
@@ -174,7 +174,7 @@ def test_the_command_needs_no_result(capsys):
     assert [path.name for path in Path().iterdir()] == ["a.h5"]
     assert load("a.h5:/y").shape == (5, 4, 3)
     assert main(f"stream {DATA} ! write filename=a.h5:/y -o a.h5".split()) == 2
-    assert "is the job's output" in capsys.readouterr().err
+    assert "a.h5 already exists" in capsys.readouterr().err
 
 
 def test_the_manual_lists_every_task_and_property():

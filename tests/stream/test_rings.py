@@ -1,5 +1,6 @@
 """Live streams."""
 
+import os
 import shutil
 import signal
 import threading
@@ -177,3 +178,12 @@ def test_a_ring_of_version_1():
     with RingReader("in") as ring:
         assert [(n, frame.tolist()) for n, frame in ring] == [(0, [[1, 2, 3]]), (2, [[4, 5, 6]])]
     assert ring.lost == 2
+
+
+def test_a_ring_is_closed_to_other_users(tmp_path):
+    umask = os.umask(0)
+    try:
+        with RingWriter(tmp_path / "ring", (1, 1), "f4"):
+            assert (tmp_path / "ring").stat().st_mode & 0o777 == 0o660
+    finally:
+        os.umask(umask)

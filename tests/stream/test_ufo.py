@@ -65,7 +65,7 @@ def test_the_same_frames(tasks):
 
 
 def test_the_same_integers():
-    ours, theirs = both(FRAMES, "bits=8")
+    ours, theirs = both(FRAMES, "bits=8 rescale=true")
     assert np.abs(ours.astype(int) - theirs).max() <= 1
 
 

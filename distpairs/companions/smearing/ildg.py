@@ -57,7 +57,8 @@ def write(stream: BinaryIO, field: Gauge, plaquette: float, note: str) -> str:
     about = _xml("info", "", plaquette=f"{plaquette:.12f}", smearing=note)
     name = field.records.get("ildg-data-lfn", b"lfn://unnamed").rstrip(b"\0").strip()
     size = {"spacetime": 4, "dims": f"{lx} {ly} {lz} {lt} ", "volfmt": 0}
-    kind: dict[str, object] = {"date": time.asctime(time.gmtime()) + " UTC", "recordtype": 0}
+    kind: dict[str, object] = {"date": time.asctime(time.gmtime()) + " UTC by distpairs"}
+    kind |= {"recordtype": 0}
     kind |= {"datatype": f"QDP_{letter}3_ColorMatrix", "precision": letter, "colors": 3, "spins": 1}
     kind |= {"typesize": 18 * numbers.itemsize, "datacount": 4}
     layout = {"field": "su3gauge", "precision": field.bits, "lx": lx, "ly": ly, "lz": lz, "lt": lt}

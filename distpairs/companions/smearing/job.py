@@ -1,5 +1,6 @@
 """The `smear` job: read a gauge file of either format, smear it, write it, and show the result."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,13 +15,14 @@ from distpairs.companions.smearing import ildg, nersc
 from distpairs.companions.smearing.gauge import Gauge, spelled, with_third_row
 from distpairs.companions.smearing.links import Measures, Smeared, Smearing, smear_field
 from distpairs.companions.smearing.options import SmearOptions
-from distpairs.io.paths import reason, replacing
+from distpairs.io.paths import reason, replacing, require_replaceable
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.mpi.world import World
 
 ROUGH = 1e-3  # an error of unitarity that no storage explains
 HALF_AGREEMENT = 1e-4  # of a plaquette
+OURS = re.compile(rb"WRITTEN_BY = distpairs|UTC by distpairs|APE steps, alpha")
 MEASURES = ("plaquette", "plaquette_space", "plaquette_time", "unitarity")  # as datasets
 
 
@@ -38,6 +40,8 @@ def run(options: SmearOptions, context: Context) -> Result | None:
     with context.in_step() as progress:
         started = time.perf_counter()
         with world.together():
+            if options.output and world.rank == 0:
+                require_replaceable(options.output, "a field that distpairs wrote", OURS.search)
             given = read_gauge(options.field) if world.rank == 0 else None
         reading = time.perf_counter() - started
         links = None if given is None else given.links

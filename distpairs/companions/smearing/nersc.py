@@ -79,6 +79,7 @@ def write(stream: BinaryIO, field: Gauge, plaquette: float, note: str) -> str:
         "PLAQUETTE": f"{plaquette:.12f}",
         "CHECKSUM": checksum(numbers),
         "FLOATING_POINT": kind,
+        "WRITTEN_BY": "distpairs",
     }
     if note:
         header["SMEARING"] = "; ".join(filter(None, [header.get("SMEARING"), note]))

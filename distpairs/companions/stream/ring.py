@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any, BinaryIO, Literal, Self
@@ -199,7 +200,7 @@ def _create(path: Path, slots: int, shape: tuple[int, int], dtype: np.dtype) -> 
             with path.open("r+b") as earlier:
                 if RingFile(path, earlier).has(WRITER):
                     raise InputError(f"the ring {path} has a writer already")
-        file = temporary.open("x+b", buffering=0)
+        file = open(temporary, "x+b", 0, opener=partial(os.open, mode=0o660))  # noqa: SIM115
         try:
             reserve(file.fileno(), 0, size)  # or a full /dev/shm is a bus error later
             header = MAGIC, VERSION, slots, *shape, dtype.str

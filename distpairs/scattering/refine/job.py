@@ -10,7 +10,7 @@ from distpairs.backends.cpu.device import Cpu
 from distpairs.base.errors import InputError, Interrupted, Unsaved, warn
 from distpairs.base.host import require_memory
 from distpairs.engine.checkpoint import Arrays, Checkpoint
-from distpairs.io.paths import replacing, require_outputs
+from distpairs.io.paths import replacing, require_outputs, require_replaceable
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.pairs.box import vectors_of
@@ -23,6 +23,7 @@ from distpairs.scattering.refine.targets import Target
 
 # Of the arrays in a checkpoint, and of the course that follows from them.
 CHAINS_VERSION = 1
+MADE_BY = "generator=distpairs"  # in an XYZ file, which a later run may then replace
 ROUND_SECONDS = 0.5  # between two looks at the signals, the progress and the checkpoint
 
 
@@ -87,6 +88,8 @@ def _prepared(options: RefineOptions, context: Context) -> tuple[Problem, list[S
     """With each chain's state, if it resumes."""
     outputs = [path for path in (options.output, options.xyz_path) if path]
     require_outputs(outputs, options.input_paths())
+    if xyz := options.xyz_path:
+        require_replaceable(xyz, "atoms that refine wrote", lambda start: MADE_BY.encode() in start)
     problem, checkpoint = Problem.of(options), context.checkpoint
     if checkpoint is None or (stored := checkpoint.resume_state(problem.identity)) is None:
         if (options.chains or context.world.size) < context.world.size:
@@ -215,7 +218,7 @@ def _write_xyz(path: Path, result: Result) -> None:
     atoms = zip(result["species"].tolist(), result["positions"].tolist(), strict=True)
     lines = [
         str(len(result["species"])),
-        f'Lattice="{lattice}" Properties=species:S:1:pos:R:3 pbc="T T T"',
+        f'Lattice="{lattice}" Properties=species:S:1:pos:R:3 pbc="T T T" {MADE_BY}',
         *(f"{'_'.join(name.split())} {x!r} {y!r} {z!r}" for name, (x, y, z) in atoms),
     ]
     with replacing(path) as temporary:

@@ -115,7 +115,7 @@ def _keys(given: Any) -> Mapping[str, Any]:
 Measurements = Annotated[
     list[Measurement],
     PlainValidator(_measurements),
-    PlainSerializer(lambda given: [one.model_dump(mode="json") for one in given]),
+    PlainSerializer(lambda given: [one.recorded() for one in given]),
     Flag("FILE[,KEY=VALUE…]"),
     Accepts("str | Path | ArrayLike | Mapping[str, Any] | Sequence[Any]"),
 ]

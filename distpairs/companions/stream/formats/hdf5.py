@@ -80,7 +80,8 @@ class Reader(FrameReader):
         self._file.close()
 
 
-def check_writable(path: Path, member: str) -> None:
+def check_writable(path: Path, member: str) -> bool:
+    """Returns whether that would replace a dataset that no stream wrote."""
     if path.exists() and path.stat().st_size:
         try:
             with h5py.File(path, "r") as file:
@@ -89,8 +90,10 @@ def check_writable(path: Path, member: str) -> None:
                 for parent in map(str, PurePosixPath(member).parents):
                     if isinstance(file.get(parent), h5py.Dataset):
                         raise InputError(f"{parent} in {path} is a dataset, and cannot hold others")
+                return member in file and file[member].attrs.get("written_by") != "distpairs"
         except OSError as error:
             raise InputError(f"cannot add a dataset to {path}: {reason(error)}") from None
+    return False
 
 
 class Writer(Drain):
@@ -119,9 +122,11 @@ class Writer(Drain):
     def _replace(self, name: str, chunk: tuple[int, ...], dtype: np.dtype) -> h5py.Dataset:
         self._file.pop(name, None)
         frame = chunk[1:]
-        return self._file.create_dataset(
+        dataset = self._file.create_dataset(
             name, (0, *frame), dtype, maxshape=(None, *frame), chunks=chunk
         )
+        dataset.attrs["written_by"] = "distpairs"
+        return dataset
 
     def put(self, batch: Batch) -> None:
         done = 0

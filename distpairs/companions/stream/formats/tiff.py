@@ -124,6 +124,7 @@ class Writer(Drain):
                 rowsperstrip=len(frame),
                 photometric="minisblack",
                 metadata=None,
+                software="distpairs",
             )
             self._file.flush()
             self._whole = os.fstat(self._file.fileno()).st_size

@@ -29,7 +29,7 @@ from distpairs.companions.stream.frames import (
     sample_type,
 )
 from distpairs.companions.stream.task import BitDepth, Setting, Sink, Source
-from distpairs.io.paths import reading, reason, require_writable, split_member
+from distpairs.io.paths import reading, reason, require_replaceable, require_writable, split_member
 from distpairs.jobs.options import InputPath, OutputPath
 
 COUNTER = re.compile(r"%(0\d{1,2})?[diu]")
@@ -161,6 +161,7 @@ class Write(Sink):
     rescale: bool = True
     minimum: float | None = None
     maximum: float | None = None
+    overwrite: bool = False
 
     @property
     def path(self) -> Path:
@@ -179,12 +180,16 @@ class Write(Sink):
         name = COUNTER.sub(lambda field: f"{counter:{field[1] or ''}}", self.path.name)
         return self.path.with_name(name)
 
+    def _counter(self, file: Path) -> int:
+        before = COUNTER.split(self.path.name)[0]
+        return int(re.findall(r"\d+", file.name.removeprefix(before))[0])
+
     def writes(self) -> list[Path]:
         """Of a series, the first file and those that exist already."""
         if self.is_series:
             names = re.compile(r"\d+".join(map(re.escape, COUNTER.split(self.path.name)[::2])))
             present = (file for file in self.path.parent.glob("*") if names.fullmatch(file.name))
-            return sorted({self.file(0), *present})
+            return sorted({self.file(0), *present}, key=self._counter)
         if self.member.strip("/"):
             return [self.filename, Path(f"{self.filename}{SEQUENCE}")]
         return [self.filename]
@@ -194,6 +199,12 @@ class Write(Sink):
         require_writable(self.file(0))
         if self.minimum is not None and self.maximum is not None and self.minimum >= self.maximum:
             raise InputError("minimum must be below maximum")
+        is_ranged = self.minimum is not None and self.maximum is not None
+        if self.bits != 32 and not (is_ranged or "rescale" in self.model_fields_set):
+            raise InputError(
+                f"say what {self.bits} bits are to span: minimum and maximum; the values as they "
+                "are, by rescale=false; or each frame's own range, by rescale=true"
+            )
         if kind == "tiff":
             import_extra("tifffile", "stream", "TIFF")
         elif kind == "hdf5":
@@ -202,7 +213,33 @@ class Write(Sink):
             if not self.member.strip("/"):
                 raise InputError(f"name a dataset, as in {self.path.name}:/frames")
             for file, member in map(split_member, self.writes()):
-                hdf5.check_writable(file, member or self.member)
+                if hdf5.check_writable(file, member or self.member) and not self.overwrite:
+                    raise InputError(
+                        f"{file}:{member or self.member} exists already, and no stream wrote it: "
+                        "name another dataset, or give overwrite=true"
+                    )
+        if self.is_series:
+            self._require_one_series(layout.length or 0)
+        elif kind != "hdf5" and not self.overwrite:
+            what = "known to be a stream's (overwrite=true replaces it)"
+            require_replaceable(
+                self.path, what, lambda start: kind == "tiff" and b"distpairs" in start
+            )
+
+    def _require_one_series(self, length: int) -> None:
+        """Files before the first are left, for this series to follow."""
+        first, step = self.counter_start, self.counter_step
+        replaced = range(first, first + step * length * self.overwrite, step)
+        for file in self.writes():
+            if (
+                (counter := self._counter(file)) >= first
+                and counter not in replaced
+                and file.exists()
+            ):
+                raise InputError(
+                    f"{file} exists already, of an earlier series: delete that, go on after it by "
+                    "counter-start or, if this one is as long, give overwrite=true"
+                )
 
     def open(self, layout: Layout, setting: Setting) -> Drain:
         return _Outputs(self, replace(layout, dtype=BIT_DEPTHS[self.bits]))

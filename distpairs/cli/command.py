@@ -1,0 +1,42 @@
+"""What a command is, and the start-up that comes before it."""
+
+import gc
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from distpairs.jobs.context import STOP_SIGNALS
+
+
+@dataclass(frozen=True)
+class Command:
+    options: Any  # a subclass of Options
+    main: Callable[..., None]  # main(options) on rank 0; main(options, world) if `collective`
+    example: str  # one or more command lines, for --help
+    collective: bool = False
+    launches: bool = False  # a job, and so leaves it to `launch` to finish the start-up
+
+
+@contextmanager
+def starting(own_process: bool) -> Iterator[None]:
+    """Signals wait for `finish_starting`, since what they should do depends on the command.
+
+    So does the garbage collector: imports make many objects and no garbage, and searching them
+    again and again, and once more at exit, is a fifth of a small job's time.
+    """
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    if own_process:
+        gc.disable()
+    try:
+        yield
+    finally:
+        finish_starting()
+
+
+def finish_starting() -> None:
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
