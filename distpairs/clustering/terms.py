@@ -195,9 +195,10 @@ class Terms:
     ) -> tuple[dict[str, PairSums], np.ndarray | None]:
         """The sums of each term, and the data pairs' mean separations if they are wanted."""
         counted: dict[str, Totals] = {}
-        for query in self.queries(without):
-            for name, table in coordinator.count(query).items():
-                counted[name] = table | {"count": _copied(table["count"], team)}  # to free the rest
+        for found in coordinator.count_each(self.queries(without)):
+            for name, table in found.items():
+                table["count"] = _copied(table["count"], team)  # which frees the other words
+                counted[name] = table
         for tally in self._counted(without):
             for rows in counted[tally.name].values() if self._is_reversed(tally.term) else ():
                 _swap_points(rows[0] if tally.both_orders else rows, team)

@@ -8,24 +8,29 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from distpairs.backends.cpu import device as cpu
 from distpairs.backends.cpu.driver import PAIRS_A_THREAD
 from distpairs.base.errors import DistpairsError, InputError, warn
 from distpairs.base.units import in_unit
 from distpairs.count.inputs import NOT_GIVEN, Labelled
 from distpairs.engine.coordinator import FEW_PAIRS, Coordinator
 from distpairs.engine.pool import Pool
-from distpairs.engine.worker import count_alone
+from distpairs.engine.worker import count_here
 from distpairs.jobs.progress import ProgressDisplay
 from distpairs.jobs.shares import is_scattered
 from distpairs.mpi.world import Comm, World
 from distpairs.pairs.bins import Bins, LineOfSight, second_axis
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.channels import Totals
+from distpairs.pairs.grid import as_counted
 from distpairs.pairs.index import Index
 from distpairs.pairs.points import real_array
 from distpairs.pairs.query import Precision, Product, Query, RowRule
+from distpairs.pairs.sorting import Sorter
+from distpairs.pairs.tiles import tiling_of
 
 T = TypeVar("T")
+_SORTER = Sorter()
 REMEMBERED_EDGES = 1 << 16
 SAME_POINTS = (
     "{} are the same points, so each point pairs with itself, and every other pair counts twice. "
@@ -115,6 +120,13 @@ class Request:
 
     def count_on(self, coordinator: Coordinator) -> PairCounts:
         return self.counts(coordinator.count(self.query)["pairs"])
+
+    def count_with_no_pool(self) -> PairCounts:
+        """For a count that takes less time than a pool does to open."""
+        query, (processor,) = as_counted(self.query), cpu.find()
+        sums = (tiling := tiling_of(query, _SORTER)).kernel.empty_sums()
+        sums.add(count_here(cpu.Cpu(processor, 1), tiling))
+        return self.counts(query.tables(sums.values())["pairs"])
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:
@@ -206,7 +218,7 @@ def count_pairs(
             devices = "cpu"  # which has finished before a GPU is found
         plain = devices == "cpu" and threads in (None, 1) and memory is None
         if made.query.pair_count <= PAIRS_A_THREAD and plain:
-            return made.counts(count_alone(made.query)["pairs"])
+            return made.count_with_no_pool()
     elif is_scattered(world, scattered, points, other):
         first = Labelled.scattered(world, points, weights, labels)
         second = first and Labelled.scattered(world, other, other_weights, other_labels, first)

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -27,7 +27,7 @@ from distpairs.engine.roster import Roster
 from distpairs.engine.sharded import Distributor
 from distpairs.engine.tiled import Replicator, Tiled
 from distpairs.engine.units import UnitSet
-from distpairs.engine.worker import Worker, reason_of
+from distpairs.engine.worker import Worker, count_here, reason_of
 from distpairs.pairs.channels import Sums, Totals
 from distpairs.pairs.grid import as_counted
 from distpairs.pairs.index import Index
@@ -72,12 +72,27 @@ class Coordinator:
         self.threads = allowed if threads is None else max(min(given, cores), int(threads))
         executor = _sorting_threads(self.threads, usable_cores())
         self._sorter = Sorter(executor, self.roster.has_cpus, worker.stop)
-        self._replicator = Replicator(self.roster, self._sorter, checkpoint is not None)
+        self._replicator = Replicator(
+            self.roster, self._sorter, checkpoint is not None, self.threads
+        )
         self._distributor = Distributor(self.roster, memory)
         self._gathered: dict[Index, Index] = {}  # those that are held
 
     def count(self, query: Query, resumable: bool = True) -> dict[str, Totals]:
         return query.tables(self._sums_of(query, resumable).values())
+
+    def count_each(self, queries: Sequence[Query]) -> Iterator[dict[str, Totals]]:
+        """In any order. Those whose sets are all in the largest index have that, sorted once."""
+        kept = replace(max((q.index for q in queries), key=lambda i: len(i.sets)), is_kept=True)
+        moved = {query: own for query in queries if (own := query.on(kept))}
+        if len(moved) < 2 or (self._checkpoint and "own_indexes" in self._checkpoint.derived):
+            moved = {}
+        yield from (self.count(query) for query in queries if query not in moved)
+        yield from map(self.count, moved.values())
+        if moved:
+            with self._counting():
+                self._distributor.release(kept)
+                self._replicator.held.pop(self._gathered.pop(kept, kept), None)
 
     def count_frames(self, frames: Frames, resumable: bool = True) -> FrameSums:
         """Every rank reads, sorts and counts whole frames, unless they are few and large."""
@@ -164,7 +179,8 @@ class Coordinator:
         return self._replicator.plan(whole())
 
     def _whole(self, index: Index) -> Index:
-        return self.roster.together(distribution.gather, index) if index.scattered else index
+        whole = self.roster.together(distribution.gather, index) if index.scattered else index
+        return self._gathered.setdefault(index, whole) if index.is_kept else whole
 
     @contextmanager
     def _counting(self) -> Iterator[None]:
@@ -208,7 +224,7 @@ class Coordinator:
     def _count_here(self, ledger: Ledger, tiling: Tiling) -> None:
         start = time.perf_counter()
         try:
-            counted = self.roster.worker.count_here(tiling)
+            counted = count_here(self.roster.worker.idle_device(), tiling)
         except Exception as error:
             raise InputError(
                 f"{self.roster.name(0)} cannot take this job: {reason_of(error)}"

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from weakref import ref
 
 from distpairs.mpi.team import Team
 from distpairs.pairs.points import PointSet
@@ -13,6 +14,20 @@ def points_digest(points: PointSet, team: Team) -> str:
     columns = points.columns.items()
     named = (("+".join(c.dtype.names or [name]), c) for name, c in columns)
     return " ".join(f"{name} {team.digest(c, dtype=c.dtype)}" for name, c in named)
+
+
+class Digests:
+    """Of a job's queries, on so many threads. A set that several have is hashed once."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._known = threads, dict[int, tuple[ref[PointSet], str]]()
+
+    def of(self, query: Query) -> str:
+        with Team(self._threads) as team:
+            for points in query.index.sets:
+                if id(points) not in self._known or self._known[id(points)][0]() is not points:
+                    self._known[id(points)] = ref(points), points_digest(points, team)
+        return query_digest(query, [self._known[id(points)][1] for points in query.index.sets])
 
 
 def query_digest(query: Query, digests: Sequence[str] = ()) -> str:

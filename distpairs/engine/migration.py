@@ -22,6 +22,7 @@ Count = tuple[str, Arrays]
 
 # Format 1 stored no points and no centres, so its job must make them as that release did.
 DERIVED_IN_FORMAT_1 = {"library_sines": True, "mending_rounds": 0, "one_query": True}
+DERIVED_IN_FORMAT_2 = {"own_indexes": True}  # each query sorted its own sets, and no others
 
 
 def upgraded(stored: Mapping[str, np.ndarray], counts: list[Count]) -> tuple[list[Count], Arrays]:
@@ -32,7 +33,8 @@ def upgraded(stored: Mapping[str, np.ndarray], counts: list[Count]) -> tuple[lis
         if len(old["missing"]):  # of the tiles, since it kept no costs
             old["done"] = 1 - np.diff(old["missing"]).sum() / old["strip_first_tile"][-1]
     began_so = is_format_1 or stored["first_version"] == 1
-    return counts, {name: np.array(v) for name, v in DERIVED_IN_FORMAT_1.items() if began_so}
+    derived = DERIVED_IN_FORMAT_2 | (DERIVED_IN_FORMAT_1 if began_so else {})
+    return counts, {name: np.array(value) for name, value in derived.items()}
 
 
 def count_upgraded(digest: str, old: Arrays, whole: Callable[[], Query]) -> Count:

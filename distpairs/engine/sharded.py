@@ -67,6 +67,10 @@ class Distributor:
         outline = self._outlines[index] = self._survey(index, with_digests=False)
         self.held[index] = self._distribute(index, outline, self._room([index]))
 
+    def release(self, index: Index) -> None:
+        self.held.pop(index, None)
+        self._outlines.pop(index, None)
+
     def plan(self, query: Query, with_digest: bool) -> Plan:
         outlines = [self._survey(index, with_digest) for index in query.indexes]
         outlined = replace(query, index=outlines[0].index, other=query.other and outlines[1].index)
@@ -83,6 +87,8 @@ class Distributor:
                 self._distribute(index, outline, room, planes)
                 for index, outline in zip(query.indexes, outlines, strict=True)
             ]
+            if query.index.is_kept and not saved:
+                self.held[query.index], self._outlines[query.index] = sides[0], outlines[0]
             if saved:
                 domains = sides[0].domains.at_depth(int(saved.layout["depth"]))
                 ends = saved.layout["domain_a"], saved.layout["domain_b"]
@@ -116,7 +122,7 @@ class Distributor:
     def _distribute(
         self, index: Index, outline: Outline, room: float, planes: np.ndarray | None = None
     ) -> Distributed:
-        if index in self.held:
+        if index in self.held and planes is None:
             return self.held[index]
         roster = self._roster
         with roster.record.phase("sort"):

@@ -7,7 +7,7 @@ import numpy as np
 
 from distpairs.backends import gpu_index
 from distpairs.engine import messages
-from distpairs.engine.digests import query_digest
+from distpairs.engine.digests import Digests
 from distpairs.engine.ledger import Ledger, Plan, Saved
 from distpairs.engine.roster import Roster
 from distpairs.engine.units import Costs, UnitSet
@@ -34,9 +34,10 @@ class _Sorted:
 class Replicator:
     """Rank 0's side of such indexes. It notes their order only if that is to be saved."""
 
-    def __init__(self, roster: Roster, sorter: Sorter, keeps_order: bool) -> None:
+    def __init__(self, roster: Roster, sorter: Sorter, keeps_order: bool, threads: int) -> None:
         self._roster, self._sorter, self._keeps_order = roster, sorter, keeps_order
         self.held: dict[Index, _Sorted] = {}
+        self._digests = Digests(threads)
 
     def hold(self, index: Index) -> None:
         self.held[index] = self._sort(self._sorter.cut(index))
@@ -55,6 +56,7 @@ class Replicator:
                 sums, missing = saved.sums, saved.missing
             else:
                 sides = [held.get(cut.index) or self._sort(cut) for cut in cuts]
+                held.update({side.cut.index: side for side in sides if side.cut.index.is_kept})
                 shards = sides[0].shard, sides[-1].shard
                 tiling, dismissed = list_tiles(query, kernel, *shards, self._sorter)
                 sums, missing = kernel.empty_sums(), UnitSet([range(tiling.tile_count)])
@@ -65,7 +67,7 @@ class Replicator:
             return Ledger(Tiled(query, tiling, self._sorter, ends, sides[0].order), sums, missing)
 
         nbytes = sum(cut.sizes.nbytes for cut in cuts)
-        return Plan(kernel, nbytes, partial(query_digest, query), begin)
+        return Plan(kernel, nbytes, partial(self._digests.of, query), begin)
 
     def _sort(self, cut: BlockPlan, order: np.ndarray | None = None) -> _Sorted:
         roster, key = self._roster, self._roster.new_key()

@@ -13,9 +13,7 @@ from queue import Empty, Queue
 from threading import Event
 from typing import Any, TypeVar
 
-from distpairs.backends.cpu import device as cpu
-from distpairs.backends.cpu.driver import CpuDriver
-from distpairs.backends.device import Device, Driver
+from distpairs.backends.device import Device
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import DistpairsError, InputError
 from distpairs.base.host import peak_bytes
@@ -31,14 +29,11 @@ from distpairs.mpi.messages import Messenger, unpacked
 from distpairs.mpi.sharing import Nodes
 from distpairs.mpi.team import Team
 from distpairs.mpi.world import World
-from distpairs.pairs.channels import SparseSums, Totals
-from distpairs.pairs.grid import as_counted
+from distpairs.pairs.channels import SparseSums
 from distpairs.pairs.index import Index, Shard
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.points import PointSet
-from distpairs.pairs.query import Query
-from distpairs.pairs.sorting import Sorter
-from distpairs.pairs.tiles import Tiling, tiling_of
+from distpairs.pairs.tiles import Tiling
 
 T = TypeVar("T")
 
@@ -47,7 +42,6 @@ SHORTEST_WAIT, LONGEST_IDLE_WAIT = 0.0001, 0.005
 MOVING_WAIT = 0.0001  # while a large message is on its way
 # How long a device may take over an abandoned range: as the pool closes, and as Python exits.
 CLOSING_SECONDS, EXITING_SECONDS = 0.2, 10.0
-_SORTER = Sorter()
 
 
 class Worker:
@@ -114,11 +108,11 @@ class Worker:
         world = self.world
         return Usage(peak_bytes(less_shared=world.rank > min(world.node)), world.network_bytes)
 
-    def count_here(self, tiling: Tiling) -> SparseSums:
-        """All the tiles, on the calling thread: for a query that a thread would slow."""
+    def idle_device(self) -> Device:
+        """Once it has finished any range that it was left with."""
         if self._thread:
             self._thread.join()
-        return _count_all(driver_for(self.device), tiling)
+        return self.device
 
     def answer(self, timeout: float) -> messages.Answer | None:
         """The counting thread's next message, as soon as there is one."""
@@ -200,21 +194,15 @@ class Worker:
         return order
 
 
-def count_alone(query: Query) -> dict[str, Totals]:
-    """On this thread of the CPU: for a query that takes less time than a pool does to open."""
-    query, (processor,) = as_counted(query), cpu.find()
-    tiling = tiling_of(query, _SORTER)
-    sums = tiling.kernel.empty_sums()
-    sums.add(counted := _count_all(CpuDriver(cpu.Cpu(processor, 1)), tiling))
-    require_pairs(counted.pair_count(tiling.kernel.distinct_rows), tiling.pair_count)
-    return query.tables(sums.values())
-
-
-def _count_all(driver: Driver, tiling: Tiling) -> SparseSums:
+def count_here(device: Device, tiling: Tiling) -> SparseSums:
+    """All the tiles, on the calling thread: for a query so small that another would slow it."""
+    driver = driver_for(device)
     driver.check(tiling.kernel)
     driver.load(tiling)
     driver.count(range(tiling.tile_count))
-    return driver.take_sums()
+    counted = driver.take_sums()
+    require_pairs(counted.pair_count(tiling.kernel.distinct_rows), tiling.pair_count)
+    return counted
 
 
 def reason_of(error: Exception) -> str:

@@ -25,6 +25,7 @@ class Index:
     box: np.ndarray | None = None  # from `periodic_box`
     own_boxes: Sequence[np.ndarray] = ()  # in its place, for frames, which pair only within
     fixed_block_size: int | None = None
+    is_kept: bool = False  # once it is sorted, for further queries
 
     @property
     def boxes(self) -> Sequence[np.ndarray]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -138,6 +138,22 @@ class Query:
         with_pi = self.second_axis is not None and self.second_axis.measure == "pi"
         along = np.abs(self.second_axis.edges).max() if self.second_axis and with_pi else 0
         return math.hypot(self.bins.edges[-1], along)
+
+    def on(self, index: Index) -> "Query | None":
+        """The same count on an index that has its sets among others, if that changes nothing."""
+        own, places = self.index, {id(points): k for k, points in enumerate(index.sets)}
+        is_alike = (own.weighted, own.attribute_words) == (index.weighted, index.attribute_words)
+        if self.other or self.precision != "exact" or not is_alike:
+            return None
+        if None in (moved := [places.get(id(points)) for points in own.sets]):
+            return None
+        products = [
+            replace(
+                p, first=moved[p.first] or 0, second=None if p.second is None else moved[p.second]
+            )
+            for p in self.products
+        ]
+        return replace(self, index=index, products=products)
 
     def sets_of(self, product: Product) -> tuple[PointSet, PointSet]:
         first = self.index.sets[product.first]

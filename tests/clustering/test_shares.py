@@ -100,7 +100,8 @@ def test_each_rank_reads_its_own_rows(together, folder, suffix, monkeypatch):
         {"bitwise_weights": "bits", "join_randoms_below": 8, "mean_separation": True},
     ],
 )
-def test_each_rank_passes_its_own_rows(together, more):
+def test_each_rank_passes_its_own_rows(together, more, monkeypatch):
+    monkeypatch.setattr("distpairs.clustering.terms.MOST_SHARED_CELLS", 0)
     data, randoms = field(2000, 0), field(40_000, 1)
     data["bits"] = np.random.default_rng(0).integers(2**62, size=2000)
     job = SURVEY | {"bins": [4, 8, 16], "omega_m": 0.3} | more

@@ -25,6 +25,7 @@ from distpairs import DistpairsWarning, InputError, xi
 from distpairs.base.errors import Interrupted
 from distpairs.clustering import terms
 from distpairs.engine.coordinator import Coordinator
+from distpairs.pairs.sorting import Sorter
 
 pytestmark = pytest.mark.filterwarnings("ignore:the covariance of")
 
@@ -243,6 +244,14 @@ def test_large_tables_are_counted_apart_to_the_same_result(monkeypatch):
     together = xi(DATA, RANDOMS, **options)
     monkeypatch.setattr(terms, "MOST_SHARED_CELLS", 0)
     np.testing.assert_equal(xi(DATA, RANDOMS, **options).datasets, together.datasets)
+
+
+def test_terms_that_are_counted_apart_share_one_sort(monkeypatch):
+    sizes, fill = [], Sorter.fill
+    monkeypatch.setattr(terms, "MOST_SHARED_CELLS", 0)
+    monkeypatch.setattr(Sorter, "fill", lambda *a: sizes.append(a[2].index.size) or fill(*a))
+    xi(DATA, RANDOMS, **JACKKNIFE, mu_bins=MU, join_randoms_below=6, devices="cpu")
+    assert sizes == [170 + 150, 90 + 170 + 150]  # the joined randoms, and then all the sets
 
 
 def test_rr_is_reused_only_for_the_same_cells(tmp_path):
