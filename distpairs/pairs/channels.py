@@ -171,7 +171,8 @@ class Sums:
         return int(self.buffer[0]) + _binned_pairs(self.counts.reshape(-1, cells), 0, distinct)
 
     def _by_row(self, cells: int) -> np.ndarray:
-        return self.buffer[1:].reshape(-1, math.prod(self.shape) // cells, cells)
+        words = sum(channel.words for channel in self.channels)
+        return self.buffer[1:].reshape(words, math.prod(self.shape) // cells, cells)
 
     def values(self) -> Totals:
         return {channel.name: channel.values(words) for channel, words in self}
