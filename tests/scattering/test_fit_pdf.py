@@ -97,6 +97,9 @@ def test_cadmium_selenide_agrees_with_diffpy(shared_data):
     expected = {"scale": 0.352, "stretch": 0.9942, "u.Cd": 0.0437, "u.Se": 0.0178, "delta2": 5.33}
     assert next(fitted(result)) == pytest.approx(expected, rel=0.01)
     assert result.attributes["rw"] == pytest.approx(0.103, rel=0.02)
+    with pytest.warns(DistpairsWarning, match=r"1 to 1[89].* fits it best"):
+        unaided = fit(folder / "CdSe.gr", model=folder / "CdSe.xyz", r_range=(1.5, 20))
+    assert next(fitted(unaided)) == pytest.approx(expected | {"q_damp": 0.06}, rel=0.05)
 
 
 def test_nickel_agrees_with_diffpy(shared_data):

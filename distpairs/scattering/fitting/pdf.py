@@ -137,6 +137,15 @@ class Pdf(Model):
         x = np.minimum(r / values.get("diameter", math.inf), 1)
         return pdf * np.exp(-((values["q_damp"] * r) ** 2) / 2) * (1 - 1.5 * x + 0.5 * x**3)
 
+    def solved(self, data: Data) -> Solution:
+        """A δ₂ that leaves the first peak no width has no slope there, and can trap the search."""
+        solution, sharpening = solve(self, data), self.parameters["delta2"]
+        first = min(peaks.r.min(initial=math.inf) for peaks in self._pairs.peaks)
+        if not (sharpening.free and solution.values["delta2"] > first**2):
+            return solution
+        sharpening.value = sharpening.nearest(0.6 * first**2)
+        return min(solution, solve(self, data), key=_rw)
+
     def starts(self) -> Iterator[Values]:
         """The far peaks of a cell that is 1% off are a whole peak off."""
         if (stretch := self.parameters["stretch"]).free:
@@ -259,18 +268,18 @@ def _solved(
 
     # A cluster's own small-angle peak is never part of a measured G(r).
     ends = measured.q_range or (PDF_Q_MIN * (pairs.volume is None), USUAL_Q_MAX)
-    solution = solve(model(ends), data)
+    solution = model(ends).solved(data)
     for _ in range(0 if measured.q_range else 3):
         highest = min(Q_MAXIMA[1], np.pi * len(measured.r) / np.ptp(measured.r))
         coarse = min([ends[1], *np.arange(Q_MAXIMA[0], highest)], key=misfit)
         high = round(float(min(coarse + np.arange(-7, 8) / 10, key=misfit)), 1)
         if misfit(ends[1]) - misfit(high) <= 0.02 * np.sum(solution.residuals**2):
             break
-        solution = solve(model(ends := (ends[0], high)), data)
+        solution = model(ends := (ends[0], high)).solved(data)
     if is_open:  # a damping that the data cannot tell from none is none
         error = solution.uncertainties[[one.name for one in solution.free].index("q_damp")]
         if not solution.values["q_damp"] > max(error, 0.1 / measured.r.max()):
-            solution = solve(model(ends, options), data)
+            solution = model(ends, options).solved(data)
     return solution, ends
 
 
