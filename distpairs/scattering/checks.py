@@ -19,7 +19,9 @@ SAMPLE = 50_000  # atoms, at most, that show the shape of a model
 
 def polymer_share(atoms: Atoms) -> float:
     """Of the atoms, those of proteins and nucleic acids."""
-    if not (isinstance(atoms, NamedAtoms) and np.isin(atoms.names, ("CA", "C1'", "C1*")).any()):
+    if not (
+        isinstance(atoms, NamedAtoms) and np.isin(atoms.names, ("CA", "C1'", "C1*", "P")).any()
+    ):
         return 0
     return float(elements.is_polymer(atoms.residues).mean())
 
@@ -35,6 +37,18 @@ def require_hydrogens(atoms: Atoms, name: object, radiation: str) -> None:
                 "vacuum, also give --excluded-volume 0 --hydration 0"
             )
         warn(f"{lack}, and none are added: the curve lacks them")
+
+
+def require_heavy_atoms(atoms: NamedAtoms, is_carbon: np.ndarray, is_bonded: np.ndarray) -> None:
+    """A trace or a model of beads has no bonds, and a backbone no side chains."""
+    in_polymer = elements.is_polymer(atoms.residues)
+    core, names = is_carbon | in_polymer, atoms.names[in_polymer & (atoms.residues != "GLY")]
+    is_backbone = 2 * (names == "CB").sum() + 2 < (names == "CA").sum()
+    if is_backbone or 2 * (core & ~is_bonded).sum() > core.sum():
+        raise InputError(
+            "the model is a trace, a backbone or beads, and a solvent needs every heavy atom: give "
+            "--solvent none --radiation none"
+        )
 
 
 def is_particle(atoms: Atoms, box: np.ndarray) -> bool:
@@ -113,10 +127,14 @@ def resolved(curve: Curve) -> np.ndarray:
     return is_seen & ~is_negative & (q > q[is_negative & (q < first_peak)].max(initial=0))
 
 
-def require_small_angles(q: np.ndarray, guinier: float, radius: float) -> None:
-    """For a curve that states no unit. The radii of gyration are its own and the model's."""
-    has_no_plateau = q.max() > 1 and 3 < q.min() * radius < 13
-    if 5 < radius / guinier < 20 or has_no_plateau:
+def require_small_angles(q: np.ndarray, guinier: float, radius: float, is_known: bool) -> None:
+    """For a curve that states no unit. The radii of gyration are its own and the model's.
+
+    The model's `is_known` for a structure, and only a start for shapes.
+    """
+    is_wide, has_no_plateau = q.max() > 1, 3 < q.min() * radius < 13
+    is_tenfold = 5 < radius / guinier < 20
+    if (is_tenfold and (is_wide or is_known)) or (has_no_plateau and is_wide and is_known):
         raise InputError(
             f"the curve states no unit, and suits a model with an R_g of {radius:.3g} Å better if "
             "q is in 1/nm: give --q-unit 1/nm, or --q-unit 1/A if it is not"

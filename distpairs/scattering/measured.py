@@ -140,7 +140,8 @@ def read_pdf(path: Path) -> MeasuredPdf:
         sigma, name = columns.take(table.find("dg", "dg(r)", *_SIGMA))
         if name.lower().startswith("dr") or (not name and len(table.numeric) > 3):
             sigma = columns.take(None)[0]
-        length = _length(table.unit(columns.taken[0]), "r")
+        in_title = "nm" * bool(re.search(r"(?i)\br( is)?( in |\W{1,2})(nm\b|nanomet)", remarks))
+        length = _length(table.unit(columns.taken[0]) or in_title, "r")
     require_reduced_pdf(r, values, str(path))
     try:
         q_range = float(settings.get("qmin", 0)), float(settings["qmax"])

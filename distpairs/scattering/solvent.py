@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distpairs.base.errors import InputError
+from distpairs.scattering import checks
 from distpairs.scattering.atoms import Atoms, NamedAtoms, atomic_model, standard_name
 from distpairs.scattering.factors import FormFactors, element_of, form_factors, nucleus_of
 from distpairs.scattering.scatterers import Group, Scatterers
@@ -90,12 +91,9 @@ def _groups(atoms: NamedAtoms, renamed: Mapping[str, str]) -> Iterator[Group]:
     kinds = np.searchsorted(species, neutral)[kinds]
     elements = np.array([element_of(renamed.get(name, name)) for name in species])[kinds]
     found = hydrogens_of(atoms, elements)
-    is_carbon = elements == "C"
-    if 2 * (is_carbon & (found.bonds + found.carried == 0)).sum() > is_carbon.sum():
-        raise InputError(
-            "most carbons have no bonds, as in a trace or a model of beads, and a solvent needs "
-            "every heavy atom: give --solvent none --radiation none"
-        )
+    checks.require_heavy_atoms(
+        atoms, elements == "C", found.bonds + found.carried + found.is_carried > 0
+    )
     heavy, has_any = ~found.is_carried, found.carried > 0
     columns = kinds, found.carried, found.deuterated, found.peptide & has_any, atoms.occupancies
     keys = np.column_stack(columns)[heavy]

@@ -180,12 +180,12 @@ def _occupancies(topology: Topology, species: np.ndarray, rows: np.ndarray) -> n
     unseen = rows[(shares[rows] == 0) & (topology.columns["altLocs"][rows] == "")]
     if not shares.any():  # as simulations write them
         return shares + 1
-    is_bound = elements.is_polymer(residues[unseen]) | np.isin(species[unseen], ("H", "D"))
-    if len(loose := np.unique(residues[unseen[~is_bound]])):
+    heavy = unseen[~np.isin(species[unseen], ("H", "D"))]
+    if len(loose := np.unique(residues[heavy][~elements.is_polymer(residues[heavy])])):
         raise InputError(
             f"{topology.name}: atoms of {', '.join(loose):.60} have an occupancy of 0. If they are "
             'there, make it 1; if not, give --select "prop occupancy > 0"'
         )
-    if len(unseen):
-        warn(f"{topology.name}: {len(unseen):,} atoms have an occupancy of 0, and count as whole")
+    if len(heavy):
+        warn(f"{topology.name}: {len(heavy):,} atoms have an occupancy of 0, and count as whole")
     return np.where(np.isin(np.arange(len(shares)), unseen), 1, shares)

@@ -259,3 +259,9 @@ def test_a_curve_with_no_sigma_is_weighed_by_its_own_scatter():
         result = fit((q, noisy), shape="sphere:radius=45", vary="radius")
     assert next(fitted(result))["background"] == pytest.approx(0.002, rel=0.1)
     assert np.median(result["sigma"]) == pytest.approx(0.001, rel=0.4)
+
+
+def test_a_curve_in_nanometres_does_not_shrink_a_shape():
+    q, intensity, sigma = measurement(ball(Q, 40) ** 2)
+    with pytest.raises(InputError, match="give --q-unit 1/nm"):
+        fit((10 * q, intensity, sigma), shape="sphere:radius=36", vary="radius")

@@ -136,6 +136,7 @@ PDFGETX3 = "[DEFAULT]\noutputtype = gr\nmode = xray\nqmaxinst = 30\nqmin = 0.5\n
         ("a.gr", text(PDF)),
         ("a.csv", "r (nm),G\n" + text(PDF * [0.1, 100], ",")),
         ("a.dat", text(PDF)),
+        ("b.gr", "# Glass at 300 K; r is in nm\n" + text(PDF * [0.1, 100])),
     ],
 )
 def test_a_pdf_is_read_as_one_and_never_as_an_intensity(tmp_path, name, content):

@@ -122,7 +122,7 @@ def test_turning_a_molecule_changes_nothing():
 
 
 def test_a_trace_is_refused():
-    with pytest.raises(InputError, match="most carbons have no bonds"):
+    with pytest.raises(InputError, match="needs every heavy atom"):
         scatter(Atoms(ring(6, 3.8), "C"), solvent="water", q=Q)
 
 
@@ -151,3 +151,9 @@ def test_heavy_water_needs_a_choice_of_radiation():
     neutron = scatter(xray, d2o=1, radiation="neutron")
     assert scatter(neutron, d2o=0.5).job["radiation"] == "neutron"
     np.testing.assert_allclose(scatter(neutron, radiation="xray")["intensity"], xray["intensity"])
+
+
+@pytest.mark.parametrize(("name", "select"), [("6lyz.pdb", "backbone"), ("1LCD.pdb", "name P")])
+def test_a_part_of_each_residue_takes_no_solvent(shared_data, name, select):
+    with pytest.raises(InputError, match="needs every heavy atom"):
+        scatter(shared_data / "structures" / name, select=select, solvent="water")

@@ -337,7 +337,7 @@ def test_an_atom_of_no_occupancy_is_there_if_its_molecule_is(tmp_path):
         path = written(tmp_path, "a.pdb", pdb_line(" C  ", 0) + unseen)
         return composition(scatter(path, q=[0], **options))
 
-    with pytest.warns(DistpairsWarning, match="2 atoms have an occupancy of 0, and count as whole"):
+    with pytest.warns(DistpairsWarning, match="1 atoms have an occupancy of 0, and count as whole"):
         assert found((" N  ", "ALA", 1.4), (" H  ", "LIG", 5)) == {"C": 1, "N": 1, "H": 1}
     with pytest.raises(InputError, match="LIG have an occupancy of 0"):
         found((" O  ", "LIG", 5))

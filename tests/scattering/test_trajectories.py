@@ -131,3 +131,13 @@ def test_the_window_of_a_particle_weighs_its_structure_function():
     result = scatter(pair, q=[0, 20], radiation="none", window="lorch", r_max=5)
     integrand = np.sin(2.5 * q) / 2.5 * np.sinc(q / 20) * np.sin(np.outer(result["pdf/r"], q))
     np.testing.assert_allclose(result["pdf/G"], 2 / np.pi * simpson(integrand, x=q), atol=1e-5)
+
+
+def test_a_simulated_protein_is_taken_whole_and_in_water():
+    data = pytest.importorskip("MDAnalysisTests.datafiles")
+    result = scatter(data.DCD, topology=data.PSF, frames=1, solvent="water", q=[0])
+    assert result.attributes["molecular_mass"] == pytest.approx(23_582, abs=5) and not result.notes
+    options = {"topology": data.GRO, "select": "protein", "solvent": "none"}
+    for boundary, message in ("auto", "one particle in a periodic box"), ("free", "broken across"):
+        with pytest.raises(InputError, match=message):
+            scatter(data.XTC, boundary=boundary, **options)

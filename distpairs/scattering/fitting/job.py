@@ -13,8 +13,10 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.pairs.query import Query
+from distpairs.scattering import checks
 from distpairs.scattering.fitting import pdf, shapes, structures
 from distpairs.scattering.fitting.batch import fit_batch
+from distpairs.scattering.fitting.closed_forms import reach_of
 from distpairs.scattering.fitting.options import FitOptions, GivenCurve
 from distpairs.scattering.fitting.sample import Sample
 from distpairs.scattering.fitting.solver import Data, Fit
@@ -92,8 +94,8 @@ class Fitter:
     def _of_curve(self, measured: Measured) -> Fit:
         options = self._in_medium
         options.refuse_for("a structure's I(q)" if options.model else "shapes")
-        if options.model and not measured.has_unit:
-            structures.require_unit(measured, self._structures(False, None))
+        if not measured.has_unit:
+            self._require_unit(measured)
         measured, data = _chosen_rows(measured, options)
         sample = Sample(measured, options.distribution)
         if options.model:
@@ -105,6 +107,16 @@ class Fitter:
         rows = {"q": (measured.q, "1/Å"), "intensity": (measured.intensity, "")}
         rows |= {"dq": (measured.dq, "1/Å"), "slit": (measured.slit, "1/Å")}
         return fit._replace(quantities=rows | fit.quantities)
+
+    def _require_unit(self, curve: Measured) -> None:
+        """From all the rows, and before a bad fit can spoil the background."""
+        sigma = np.where(curve.sigma > 0, curve.sigma, 0.01 * np.abs(curve.intensity))
+        guinier = structures.guinier_radius(replace(curve, sigma=sigma), 0)
+        radii = [
+            one.atoms.positions.var(axis=0).sum() ** 0.5 for one in self._structures(False, None)
+        ]
+        radius = min(radii) if radii else reach_of(self._options.shape) / 3
+        checks.require_small_angles(curve.q, guinier, radius, is_known=bool(radii))
 
     def _of_pdf(self, measured: MeasuredPdf) -> Fit:
         self._options.refuse_for("G(r)")

@@ -255,13 +255,6 @@ def guinier_radius(data: Measured, background: float) -> float:
     return math.sqrt(squares[valid][-1]) if valid.any() else math.nan
 
 
-def require_unit(curve: Measured, structures: Sequence[Structure]) -> None:
-    """From all the rows, and before a bad fit can spoil the background."""
-    sigma = np.where(curve.sigma > 0, curve.sigma, 0.01 * np.abs(curve.intensity))
-    radii = [math.sqrt(one.atoms.positions.var(axis=0).sum()) for one in structures]
-    checks.require_small_angles(curve.q, guinier_radius(replace(curve, sigma=sigma), 0), min(radii))
-
-
 def with_solvent(options: FitOptions) -> FitOptions:
     """A protein or nucleic acid is in water, unless they say otherwise."""
     if "solvent" in options.model_fields_set or options.radiation == "none":
