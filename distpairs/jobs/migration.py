@@ -20,7 +20,19 @@ def upgraded(parts: dict[str, Any], version: int) -> dict[str, Any]:
             _upgrade_correlation(parts)
         if parts["kind"] == "fit" and "dq" in datasets and "slit" not in datasets:
             datasets["slit"], parts["units"]["slit"] = np.zeros_like(datasets["dq"]), "1/Å"
+        if parts["kind"] == "scatter":
+            _upgrade_scattering(parts)
+        if parts["kind"] == "rdf" and datasets["edges"][0]:
+            parts["notes"].append("its coordination numbers start at the first edge, and not at 0")
     return parts
+
+
+def _upgrade_scattering(parts: dict[str, Any]) -> None:
+    datasets = parts["datasets"]
+    parts["attributes"]["model"] = "shapes" if "distances/contrasts" in datasets else "atoms"
+    lowest = 2 * np.pi / datasets["r"][-1]
+    if "gr" in datasets and datasets["q"].min() < lowest:
+        parts["notes"].append(f"its box gives no true I(q) or S(q) below q = {lowest:.3g} 1/Å")
 
 
 def _upgrade_correlation(parts: dict[str, Any]) -> None:

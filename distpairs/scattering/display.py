@@ -23,7 +23,7 @@ def summary(result: Result) -> dict[str, str]:
     about, q, intensity = result.attributes, result["q"], result["intensity"]
     names = ", ".join(dict.fromkeys(result["distances/names"]))
     lines = {"model": f"{about['points']:,} pseudo-electrons in {names:.200}"}
-    if "radiation" in about:
+    if about["model"] == "atoms":
         frames = f", {about['frames']:,} frames" if about["frames"] > 1 else ""
         lines["model"] = f"{about['points']:,} atoms of {names:.200}{frames}"
         if "hydrogens" in about:
@@ -41,7 +41,7 @@ def summary(result: Result) -> dict[str, str]:
         lines["radius of gyration"] = f"{about['radius_of_gyration']:.5g} Å"
     where = "mean distances" if "distances/offsets" in result else "centres"
     lines["bins"] = f"{about['bin_width']:g} Å wide, at their {where}"
-    if "estimated_error" in about:
+    if about["model"] == "atoms":
         error = max(about["estimated_error"], 1e-9)
         lines["error from bins"] = f"about {error:.1g} of I, or less"
     if "sampling_noise" in result and (peak := intensity.max()) > 0:

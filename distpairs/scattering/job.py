@@ -167,7 +167,12 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
         "r": (space.r, "Å"),
         "pr": (space.distance_distribution(), f"{unit}/Å"),
     }
-    attributes = {**about, "bin_width": distances.width, "accuracy": options.accuracy}
+    attributes = {
+        **about,
+        "model": distances.kind,
+        "bin_width": distances.width,
+        "accuracy": options.accuracy,
+    }
     if isinstance(curve.factors, InWater):
         attributes |= curve.factors.about
     elif distances.kind == "atoms":
@@ -218,7 +223,7 @@ def _stored_distances(result: Result) -> Distances:
     for name in _STORED.split():
         if (values := result.datasets.get(f"distances/{name}")) is not None:
             stored[name] = values if values.ndim else values.item()
-    if "distances/contrasts" not in result:
+    if result.attributes["model"] == "atoms":
         return Distances("atoms", **stored)
     contrasts = zip(stored["names"].tolist(), result["distances/contrasts"], strict=True)
     return Distances("shapes", contrasts=dict(contrasts), **stored)

@@ -50,7 +50,7 @@ def _misfit(figures: Iterable[str]) -> str:
 
 def _of_intensity(result: Result) -> dict[str, str]:
     q, about = result["q"], result.attributes
-    widths = [name for name in ("dq", "slit") if name in result and result[name].any()]
+    widths = [name for name in ("dq", "slit") if result[name].any()]
     smeared = f"smeared by {' and '.join(widths)}" if widths else "not smeared"
     noise = (result["sampling_noise"] / result["sigma"]).max()
     model = f"{about['points']:,} pseudo-electrons, with noise up to {noise:.2g} σ"
@@ -112,7 +112,7 @@ def table(result: Result) -> dict[str, np.ndarray]:
         first = [f"ranking/{name}" for name in ("names", *_FIGURES)]
         names = [*first, *sorted(name for name in result.datasets if name.startswith("ranking/"))]
         return {name.removeprefix("ranking/"): result[name] for name in names if name in result}
-    names = _COLUMNS.split() + ["slit"] * ("slit" in result and bool(result["slit"].any()))
+    names = _COLUMNS.split() + ["slit"] * ("q" in result and bool(result["slit"].any()))
     return {name: result[name] for name in names if name in result}
 
 
