@@ -24,6 +24,7 @@ from distpairs.pairs.points import real_array, require_finite
 _NO_TOPOLOGY = "xtc trr tng dcd nc ncdf netcdf trj mdcrd h5md"
 
 
+_FAULTS = OSError, EOFError, ValueError, IndexError, StopIteration  # of a reader
 Stamps = tuple[tuple[int, int, int], ...]  # each file's inode, size and time
 
 
@@ -82,8 +83,13 @@ class Trajectory:
 
     def digest(self) -> str:
         digest = hashlib.sha256(str(self.chosen).encode())
-        for piece in [*(part.digest() for part in self.parts), _digest((), self.boxes)]:
-            digest.update(piece)
+        try:
+            for piece in [*(part.digest() for part in self.parts), _digest((), self.boxes)]:
+                digest.update(piece)
+            for part, guard in self.guards.items():
+                guard.require_same(self.parts[part], set())
+        except _FAULTS:  # what was counted must not pass for the frames that are there now
+            digest.update(b"overwritten")
         return digest.hexdigest()
 
     @contextmanager
@@ -135,7 +141,7 @@ class Trajectory:
         """Whatever a reader raises is a fault of this frame."""
         try:
             yield
-        except (OSError, EOFError, ValueError, IndexError, StopIteration) as error:
+        except _FAULTS as error:
             cause = str(error) or "it is damaged"
             raise InputError(f"{self.name(frame)}: {cause}") from None
 
