@@ -9,12 +9,12 @@ ranks=${RANKS:-$(python3 - "$@" <<'END'
 import argparse
 from collections import Counter
 
-from distpairs.backends.discovery import find_all
+from distpairs.backends.discovery import search
 
 parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
 parser.add_argument("--devices", default="")
 named = set(parser.parse_known_args()[0].devices.lower().replace(",", " ").split())
-found = Counter(info.kind for info in find_all() if info.by_default)
+found = Counter(info.kind for info in search()[0] if info.by_default)
 kinds = named or set(found) - {"opencl" if found["cuda"] else ""}  # it lists NVIDIA's GPUs too
 print(sum(max(found[kind], 1) for kind in kinds))
 END

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from distpairs.backends.discovery import find_all
+from distpairs.backends.discovery import search
 from distpairs.base.kernels import instruction_sets
 
 settings.register_profile(
@@ -12,7 +12,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-KINDS = list(dict.fromkeys(info.kind for info in find_all()))
+KINDS = list(dict.fromkeys(info.kind for info in search()[0]))
 TARGETS = [*(f"cpu-{name}" for name in instruction_sets()), *KINDS[1:]]
 
 

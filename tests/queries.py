@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from distpairs.backends.discovery import find_all
+from distpairs.backends.discovery import search
 from distpairs.engine.pool import Pool
 from distpairs.pairs.index import Index
 from distpairs.pairs.query import Query
@@ -50,4 +50,4 @@ def assert_agrees(tables, query, expected, absolute):
 
 def is_stand_in(kind):
     """An emulator, or OpenCL on a processor, which compiles each kernel for many seconds."""
-    return not any(info.by_default for info in find_all() if info.kind == kind)
+    return not any(info.by_default for info in search()[0] if info.kind == kind)

@@ -57,10 +57,6 @@ def search(kinds: Iterable[str] = KINDS) -> tuple[list[DeviceInfo], dict[str, Ab
     return found, absent
 
 
-def find_all() -> list[DeviceInfo]:
-    return search()[0]
-
-
 def bind_device(
     world: World, devices: str | None = None, threads: int | None = None, bind: str | None = None
 ) -> Device:

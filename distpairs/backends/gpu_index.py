@@ -17,24 +17,24 @@ LEAST_PLACE_BITS = 8  # that a key must have left for a point's place across its
 SORTING_BYTES = 72  # for each point of the set that is being sorted
 
 
-def suits(device: Device, cut: BlockPlan) -> TypeGuard[Accelerator]:
+def suits(device: Device, plan: BlockPlan) -> TypeGuard[Accelerator]:
     if not (isinstance(device, Accelerator) and device.can_sort):
         return False
-    sizes = list(map(len, cut.index.sets))
+    sizes = list(map(len, plan.index.sets))
     if not sizes or sum(sizes) < FEWEST_POINTS * len(sizes):
         return False
     needed = (
-        cut.sizes.nbytes
+        plan.sizes.nbytes
         + 4 * sum(sizes)
-        + (SORTING_BYTES + 8 * cut.sizes.attribute_words) * max(sizes)
+        + (SORTING_BYTES + 8 * plan.sizes.attribute_words) * max(sizes)
     )
-    bits = max(sizes).bit_length() + cut.sizes.leaves.bit_length() + LEAST_PLACE_BITS
+    bits = max(sizes).bit_length() + plan.sizes.leaves.bit_length() + LEAST_PLACE_BITS
     return bits <= 64 and needed < device.free_bytes
 
 
-def fill(device: Accelerator, shard: Shard, cut: BlockPlan) -> DeviceArray:
+def fill(device: Accelerator, shard: Shard, plan: BlockPlan) -> DeviceArray:
     """Returns the order. Of the host's copy of the shard, only blocks and boxes are filled."""
-    fill_tables(shard, cut)
+    fill_tables(shard, plan)
     arrays = {
         name: device.upload(piece)
         if name in ("blocks", "boxes")
@@ -42,9 +42,9 @@ def fill(device: Accelerator, shard: Shard, cut: BlockPlan) -> DeviceArray:
         for name, piece in shard.pieces.items()
     }
     order = device.zeros((shard.sizes.points - LEAF,), np.dtype(np.uint32))
-    firsts = cut.blocks["set"].searchsorted(range(len(cut.groups) + 1)).tolist()
+    firsts = plan.blocks["set"].searchsorted(range(len(plan.groups) + 1)).tolist()
     for points, groups, (first, stop) in zip(
-        cut.index.sets, cut.groups, pairwise(firsts), strict=True
+        plan.index.sets, plan.groups, pairwise(firsts), strict=True
     ):
         if first < stop:
             in_shard = [by_value(shard.struct.sizes), *arrays.values(), np.int64(first)]
@@ -52,8 +52,8 @@ def fill(device: Accelerator, shard: Shard, cut: BlockPlan) -> DeviceArray:
                 device,
                 points,
                 groups,
-                cut.blocks[first:stop],
-                cut.index.block_size,
+                plan.blocks[first:stop],
+                plan.index.block_size,
                 in_shard,
                 order,
             )

@@ -27,6 +27,8 @@ COMMANDS = {name: kind.purpose for name, kind in KINDS.items()} | {
 
 
 def load(name: str) -> Command:
+    if name in ("rebin", "combine", "average", "export"):
+        return getattr(import_module("distpairs.cli.correlations"), name.upper())
     if name not in KINDS:
         return import_module(f"distpairs.cli.{name.replace(' ', '_')}").COMMAND
     model, launch = KINDS[name].load("options"), import_module("distpairs.cli.run").launch

@@ -197,7 +197,7 @@ class _Route:
 
 
 def _cut(index: Index, domains: range, classes: list[Any], sorter: Sorter) -> BlockPlan:
-    cut = sorter.cut(index, classes)
+    cut = sorter.plan_blocks(index, classes)
     blocks, labels = cut.blocks, np.array([s.label_count // len(domains) for s in index.sets])
     blocks["domain"], blocks["label"] = np.divmod(blocks["label"], labels[blocks["set"]])
     blocks["domain"] += domains.start

@@ -156,7 +156,7 @@ class Framed(Work):
 
     @cached_property
     def kernel(self) -> PairKernel:
-        spans = [self._sorter.cut(query.index).exponents for query in self._queries]
+        spans = [self._sorter.plan_blocks(query.index).exponents for query in self._queries]
         span = range(min(s.start for s in spans), max(s.stop for s in spans))
         return PairKernel.of(self._largest, span, span, self.pair_count)
 

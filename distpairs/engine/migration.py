@@ -41,7 +41,7 @@ def count_upgraded(digest: str, old: Arrays, whole: Callable[[], Query]) -> Coun
     """It stays as it is, and so matches no digest of today's, unless it is of this very query."""
     if "format" not in old or digest != _digest_in_format_1(query := whole()):
         return digest, old
-    return query_digest(query), _from_format_1(old, Sorter().cut(query.index))
+    return query_digest(query), _from_format_1(old, Sorter().plan_blocks(query.index))
 
 
 def _digest_in_format_1(query: Query) -> str:
@@ -58,7 +58,7 @@ def _digest_in_format_1(query: Query) -> str:
     return "" if query.second_axis or query.pair_weights else digest.hexdigest()
 
 
-def _from_format_1(old: Arrays, cut: BlockPlan) -> Arrays:
+def _from_format_1(old: Arrays, plan: BlockPlan) -> Arrays:
     new = {"outside": old["outside"], "sum_count": old["counts"][None]}
     if "weighted" in old:
         new["sum_weight"] = (old["weighted"] + old["weighted_error"])[None]
@@ -67,11 +67,11 @@ def _from_format_1(old: Arrays, cut: BlockPlan) -> Arrays:
     if not len(old["missing"]):
         return new
 
-    set_starts = np.cumsum([0, *map(len, cut.index.sets)])
+    set_starts = np.cumsum([0, *map(len, plan.index.sets)])
     blocks = np.repeat(np.arange(len(old["block_size"])), old["block_size"])  # of each point
     rows = np.split(old["order"], set_starts[1:-1])
     exponents = np.concatenate(
-        [own.exponents_of(r) for own, r in zip(cut.groups, rows, strict=True)]
+        [own.exponents_of(r) for own, r in zip(plan.groups, rows, strict=True)]
     )
     moved = np.lexsort((exponents, blocks))
     exponents = exponents[moved]

@@ -40,12 +40,14 @@ class Replicator:
         self._digests = Digests(threads)
 
     def hold(self, index: Index) -> None:
-        self.held[index] = self._sort(self._sorter.cut(index))
+        self.held[index] = self._sort(self._sorter.plan_blocks(index))
 
     def plan(self, query: Query) -> Plan:
         held, record = self.held, self._roster.record
         with record.phase("sort"):
-            cuts = [held[i].cut if i in held else self._sorter.cut(i) for i in query.indexes]
+            cuts = [
+                held[i].cut if i in held else self._sorter.plan_blocks(i) for i in query.indexes
+            ]
         kernel = PairKernel.of(query, cuts[0].exponents, cuts[-1].exponents)
 
         def begin(saved: Saved | None) -> Ledger:

@@ -113,7 +113,7 @@ def require_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
 
 
 def require_replaceable(
-    path: Path, what: str, is_such: Callable[[bytes], object], listed: Mapping[str, str] = {}
+    path: Path, what: str, is_such: Callable[[bytes], object], listed: Mapping[str, Any] = {}
 ) -> None:
     """An output replaces only `what` it is itself, which `is_such` tells from a file's start.
 
@@ -127,7 +127,7 @@ def require_replaceable(
                 f"{path} already exists, and is not {what}: choose another output, or delete it"
             )
         file.seek(0)
-        digest = hashlib.file_digest(file, "sha256").hexdigest() if listed else ""
+        digest = hashlib.file_digest(file, "sha256").hexdigest() if any(listed.values()) else ""
     for name, own in listed.items():
         if own == digest or (Path(name).exists() and path.samefile(name)):
             raise InputError(f"the output would overwrite {path}, which is an input of the result")

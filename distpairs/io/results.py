@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -42,15 +42,18 @@ def write_parts(path: Path, parts: Mapping[str, Any]) -> None:
         temporary.write_bytes(image.getbuffer())
 
 
-def require_result_or_nothing(path: Path, listed: Mapping[str, str] = {}) -> None:
+def require_result_or_nothing(path: Path, listed: Iterable[str] = ()) -> None:
+    """Inputs are `listed` by name alone, since to hash a large result would delay every job."""
+
     def is_result(start: bytes) -> bool:
         import h5py
 
-        with suppress(OSError), h5py.File(path, "r", locking=False) as file:
+        # As a stream, since HDF5's own locks would refuse a file that is open elsewhere.
+        with suppress(OSError), path.open("rb") as stream, h5py.File(stream, "r") as file:
             return str(file.attrs.get("format")) == FORMAT
         return False
 
-    require_replaceable(path, "a result of distpairs", is_result, listed)
+    require_replaceable(path, "a result of distpairs", is_result, dict.fromkeys(listed))
 
 
 def read_parts(path: Path) -> tuple[dict[str, Any], int]:

@@ -14,7 +14,7 @@ from distpairs.base.threads import Threads
 from distpairs.base.units import in_unit, unit_of
 
 SHARED = Header("pairs/shared.h")
-SOURCE = SHARED.struct("Source")
+GIVEN_SET = SHARED.struct("GivenSet")
 ATTRIBUTES = SHARED.names_before("ATTRIBUTES")
 MAX_POINTS = 2**31 - 1
 MANY_VALUES = 1 << 22
@@ -79,8 +79,8 @@ class PointSet:
         return replace(self, **columns, total=total)
 
     def as_struct(self) -> Any:
-        """A `Source` for the C code, which keeps its arrays alive."""
-        source = SOURCE(address(self.positions), rows=len(self), class_count=1)
+        """A `GivenSet` for the C code, which keeps its arrays alive."""
+        source = GIVEN_SET(address(self.positions), rows=len(self), class_count=1)
         source.row_stride, source.axis_stride = self.positions.strides
         source.arrays = [self]
         if self.weights is not None:

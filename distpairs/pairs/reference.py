@@ -109,7 +109,7 @@ def _terms(
     def ends(name: str) -> list[np.ndarray]:
         """An attribute of each pair's first point and of its second, as [pair, number]."""
         columns = (a.attribute(name), np.full(len(j), i)), (b.attribute(name), j)
-        zeros = np.zeros((len(j), len(query.attributes[name])))
+        zeros = np.zeros((len(j), len(query.attributes.get(name, [0]))))
         return [zeros if column is None else column[rows] for column, rows in columns]
 
     if factors and factors.by_shared_bits is not None:

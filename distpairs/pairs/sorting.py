@@ -99,12 +99,12 @@ def classes_of(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return classes, np.array(tops, np.int32) + (1 - EXPONENT_BIAS - WEIGHT_BITS)
 
 
-def fill_tables(shard: Shard, cut: BlockPlan) -> list[Any]:
+def fill_tables(shard: Shard, plan: BlockPlan) -> list[Any]:
     """Writes the blocks, less what their points decide, and the boxes, which it returns."""
-    index, pieces = cut.index, shard.pieces
+    index, pieces = plan.index, shard.pieces
     boxes = list(map(box_struct, index.own_boxes)) or [box_struct(index.box)] * len(index.sets)
     pieces["boxes"].data[:] = b"".join(map(bytes, boxes))
-    pieces["blocks"].data[:] = cut.blocks.tobytes()
+    pieces["blocks"].data[:] = plan.blocks.tobytes()
     return boxes
 
 
@@ -121,7 +121,7 @@ class Sorter:
         self._threads, self._finest = threads or _CALLER, TWIG if for_cpu else LEAF
         self._stop = stop or Event()
 
-    def cut(self, index: Index, classes: Sequence[Any] = ()) -> BlockPlan:
+    def plan_blocks(self, index: Index, classes: Sequence[Any] = ()) -> BlockPlan:
         """`classes` are those of each set's weights, where the sets are parts of larger ones."""
         groups = [
             self._group(*given)
@@ -139,23 +139,23 @@ class Sorter:
             index, groups, blocks[:count], Sizes(*sizes, index.weighted, index.attribute_words)
         )
 
-    def fill(self, shard: Shard, cut: BlockPlan, order: np.ndarray | None = None) -> np.ndarray:
+    def fill(self, shard: Shard, plan: BlockPlan, order: np.ndarray | None = None) -> np.ndarray:
         """Returns each sorted point's row in its set. Given such an order, it follows that."""
-        index, pieces, boxes = cut.index, shard.pieces, fill_tables(shard, cut)
-        if order is None and cut.sizes.blocks == 1 and cut.sizes.leaves <= FEW_LEAVES:
-            order = np.arange(cut.sizes.points - LEAF, dtype=np.uint32)
+        index, pieces, boxes = plan.index, shard.pieces, fill_tables(shard, plan)
+        if order is None and plan.sizes.blocks == 1 and plan.sizes.leaves <= FEW_LEAVES:
+            order = np.arange(plan.sizes.points - LEAF, dtype=np.uint32)
         elif order is None:
-            order = np.empty(cut.sizes.points - LEAF, np.uint32)
+            order = np.empty(plan.sizes.points - LEAF, np.uint32)
             # The records borrow the room of the coordinates, which are written last.
-            ranges = self._record(cut, boxes, pieces["xyz"])
+            ranges = self._record(plan, boxes, pieces["xyz"])
             self._sort(pieces["xyz"], ranges, index.block_size, order)
         shard["xyz"][:, -LEAF:] = pieces["weights"][-8 * LEAF :] = 0
 
-        firsts = cut.blocks["set"].searchsorted(range(len(index.sets) + 1)).tolist()
+        firsts = plan.blocks["set"].searchsorted(range(len(index.sets) + 1)).tolist()
         self.run(
             [
                 partial(call, "fill_blocks", shard.struct, own.source, order, part.start, part.stop)
-                for own, ends in zip(cut.groups, pairwise(firsts), strict=True)
+                for own, ends in zip(plan.groups, pairwise(firsts), strict=True)
                 for part in self.parts(range(*ends), least=32)
             ],
             threaded=len(order) > FEW_POINTS,
@@ -164,8 +164,8 @@ class Sorter:
 
     def sorted(self, index: Index) -> Shard:
         """For a count that stays in this process."""
-        cut = self.cut(index)
-        self.fill(shard := Shard(cut.sizes), cut)
+        plan = self.plan_blocks(index)
+        self.fill(shard := Shard(plan.sizes), plan)
         return shard
 
     def parts(self, whole: range, least: int, per_thread: int = 1) -> list[range]:
@@ -219,11 +219,11 @@ class Sorter:
         )
         return counts[:, :size]
 
-    def _record(self, cut: BlockPlan, boxes: list[Any], records: np.ndarray) -> np.ndarray:
+    def _record(self, plan: BlockPlan, boxes: list[Any], records: np.ndarray) -> np.ndarray:
         """Writes the records group by group, and returns the groups' ranges."""
         ranges, jobs = [], []
-        starts = accumulate(map(len, cut.index.sets), initial=0)
-        for own, box, start in zip(cut.groups, boxes, starts, strict=False):
+        starts = accumulate(map(len, plan.index.sets), initial=0)
+        for own, box, start in zip(plan.groups, boxes, starts, strict=False):
             if own.sizes.shape == (1, 1):  # the same, in a tenth of the time
                 places, bounds = [np.array([start])], np.array([[start, start + own.source.rows]])
             elif own.parts:
@@ -240,7 +240,7 @@ class Sorter:
                         call, "make_records", own.source, box, part.start, part.stop, place, records
                     )
                 )
-        self.run(jobs, threaded=cut.sizes.points > FEW_POINTS)
+        self.run(jobs, threaded=plan.sizes.points > FEW_POINTS)
         return ranges[0] if len(ranges) == 1 else np.concatenate([np.empty((0, 2), int), *ranges])
 
     def _sort(self, records: np.ndarray, ranges: np.ndarray, block: int, order: np.ndarray) -> None:

@@ -211,7 +211,7 @@ def _struct(kernel: PairKernel, a: Shard, b: Shard, strips: np.ndarray) -> Any:
 
 def tiling_of(query: Query, sorter: Sorter) -> Tiling:
     """For a count that stays in this process."""
-    cuts = [sorter.cut(index) for index in query.indexes]
+    cuts = [sorter.plan_blocks(index) for index in query.indexes]
     shards = [Shard(cut.sizes) for cut in cuts]
     for shard, cut in zip(shards, cuts, strict=True):
         sorter.fill(shard, cut)

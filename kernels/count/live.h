@@ -65,7 +65,7 @@ INLINE i64 tally_cells(const Live *live) {
 }
 
 INLINE Point in_box(const Live *live, Point point) {
-  const Source source = {.xyz = (const char *)&point, .axis_stride = sizeof(double)};
+  const GivenSet source = {.xyz = (const char *)&point, .axis_stride = sizeof(double)};
   return point_in_box(&source, &live->box, 0);
 }
 

@@ -155,7 +155,7 @@ typedef struct {
   GLOBAL const u64 *attributes;
   GLOBAL const i32 *classes;  // of weights, by their binary exponent + EXPONENT_BIAS
   i64 rows, row_stride, axis_stride, weight_stride, class_count;
-} Source;
+} GivenSet;
 
 #define EXPONENT_BIAS 1075  // the least weight above 0 is 2^-1074
 #define EXPONENTS 2099

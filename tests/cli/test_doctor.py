@@ -27,7 +27,7 @@ def test_every_device_is_tested(distpairs, monkeypatch):
     monkeypatch.setenv("A_TOKEN", "a secret")
     report = distpairs("doctor")
     assert socket.gethostname() in report
-    for info in discovery.find_all():
+    for info in discovery.search()[0]:
         assert re.search(rf"{re.escape(str(info))} +ok", report)
     assert "a secret" not in report
 

@@ -139,6 +139,12 @@ def test_an_input_that_a_result_lists_is_kept_even_if_it_has_moved(distpairs, me
     assert Path("moved.csv").read_text().startswith("a,b,c")
 
 
+def test_a_result_that_is_open_is_still_known_as_one(distpairs):
+    distpairs(f"{COUNT} r.h5")
+    with h5py.File("r.h5"):
+        distpairs(f"{COUNT} r.h5")
+
+
 @pytest.mark.parametrize("line", ["rebin", "combine other.h5", "average other.h5"])
 def test_commands_on_results_take_the_lock(distpairs, measured, line):
     with claiming(Path("o.h5")):

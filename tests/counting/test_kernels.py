@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from queries import answers, assert_agrees, on_pool, query_of
 
-from distpairs.backends.discovery import find_all
+from distpairs.backends.discovery import search
 from distpairs.base.errors import InputError
 from distpairs.pairs import index, kernel
 from distpairs.pairs.bins import Bins
@@ -196,7 +196,7 @@ def saved_binaries(tmp_path_factory):
     return folder
 
 
-@pytest.mark.skipif("emulator" not in str(find_all()), reason="no FPGA emulator")
+@pytest.mark.skipif("emulator" not in str(search()[0]), reason="no FPGA emulator")
 @pytest.mark.parametrize("name", [*QUERIES][::3])
 def test_a_saved_fpga_binary_equals_brute_force(saved_binaries, name, monkeypatch):
     monkeypatch.setenv("DISTPAIRS_FPGA_BINARIES", str(saved_binaries))

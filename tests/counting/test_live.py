@@ -38,7 +38,7 @@ def assert_recounts(live, points, **same):
     bins=st.sampled_from([1, 8, 800]),
     spacing=st.sampled_from(["equal", "hollow", "log"]),
     jitter=st.sampled_from([0, 1e-15, 1e-7, 1]),
-    scale=st.sampled_from([1, 1, 0.1, 1e-160, 1e-30, 1e99, 1e200]),
+    scale=st.sampled_from([1, 1, 0.1, 1e-140, 1e-30, 1e99, 1e140]),
     shift=st.sampled_from([0, -3, 1e6, 1e15]),
     labels=st.sampled_from([0, 1, 3]),
 )

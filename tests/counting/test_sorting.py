@@ -24,7 +24,7 @@ from distpairs.pairs.sorting import TWIG, Sorter
 def sorted_shard(points, **options):
     with Threads(2) as executor:
         sorter = Sorter(executor, **options)
-        cut = sorter.cut(Index([point_set(points)]))
+        cut = sorter.plan_blocks(Index([point_set(points)]))
         return (shard := Shard(cut.sizes)), sorter.fill(shard, cut)
 
 
@@ -94,7 +94,7 @@ def test_leaves_made_on_a_gpu_hardly_overlap(sorting_gpu):
     labelled = point_set(
         rng.random((30_011, 3)) + 1e9, labels=rng.integers(3, size=30_011), label_count=3
     )
-    cut = Sorter().cut(Index([point_set(rng.random((5, 3))), labelled]))
+    cut = Sorter().plan_blocks(Index([point_set(rng.random((5, 3))), labelled]))
     shard, device = Shard(cut.sizes), bind_device(World(), sorting_gpu)
     order = device.download(gpu_index.fill(device, shard, cut))[5:]
     np.testing.assert_array_equal(np.sort(order), np.arange(30_011))

@@ -5,7 +5,7 @@ import pytest
 from fdtd.yee_cases import SCHEMES, check_against_numpy
 
 from distpairs import InputError, fdtd
-from distpairs.backends.discovery import find_all
+from distpairs.backends.discovery import search
 from distpairs.mpi.world import World, launched_comm
 
 pytestmark = [pytest.mark.mpi(min_size=2), pytest.mark.timeout(120, method="thread")]
@@ -19,7 +19,7 @@ def test_slabs_agree_with_numpy(te, absorber, rows):
 
 def test_unlike_devices_are_neighbours():
     world = World(launched_comm())
-    kinds = list(dict.fromkeys(info.kind for info in find_all()))[-world.size :]
+    kinds = list(dict.fromkeys(info.kind for info in search()[0]))[-world.size :]
     check_against_numpy(world, ",".join(kinds), True, 5, (90, 30))
 
 

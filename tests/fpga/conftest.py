@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from distpairs.backends.discovery import find_all
+from distpairs.backends.discovery import search
 from distpairs.cli.entry import main
 
 
@@ -14,7 +14,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def emulator(in_an_empty_folder):
-    if not any(info.kind == "fpga" for info in find_all()):
+    if not any(info.kind == "fpga" for info in search()[0]):
         pytest.skip("no FPGA emulator")
 
 

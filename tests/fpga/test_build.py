@@ -122,10 +122,10 @@ def test_the_shipped_builds_fit_their_boards():
 @pytest.mark.parametrize("design", DESIGNS)
 def test_the_source_for_xilinx_is_opencl_c(design):
     """Another compiler ignores Xilinx's attributes, but reads all the rest."""
-    from distpairs.backends.discovery import find_all
+    from distpairs.backends.discovery import search
     from distpairs.backends.opencl import runtime as opencl_runtime
 
-    if not any(info.kind == "opencl" for info in find_all()):
+    if not any(info.kind == "opencl" for info in search()[0]):
         pytest.skip("no OpenCL device")
     device = next(d for d in opencl_runtime.every_device() if not opencl_runtime.is_fpga(d))
     source = design_named(design)().source("xilinx")

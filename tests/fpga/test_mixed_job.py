@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from distpairs.backends.discovery import find_all
+from distpairs.backends.discovery import search
 from distpairs.jobs.result import read_result
 
 pytestmark = pytest.mark.usefixtures("emulator")
@@ -24,7 +24,7 @@ raise SystemExit(main())
 
 def mixed_job(line):
     launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
-    if not launcher or not any(info.kind == "opencl" for info in find_all()):
+    if not launcher or not any(info.kind == "opencl" for info in search()[0]):
         pytest.skip("no mpiexec, or no OpenCL device")
     words = [*line.split(), "--devices", "cpu,opencl,fpga", "--threads", "1", "-o", "out.h5"]
     command = [launcher, "-n", "3", sys.executable, "-c", PATIENT, *words]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from distpairs.backends.discovery import find_all, open_device
+from distpairs.backends.discovery import open_device, search
 from distpairs.cli.run import load_job
 from distpairs.count.options import CountOptions
 from distpairs.engine.coordinator import Coordinator
@@ -113,7 +113,7 @@ def test_a_timed_device_is_scaled_by_the_share_that_it_counted(monkeypatch):
 
     monkeypatch.setattr(timing, "driver_for", lambda device: Steady())
     monkeypatch.setattr(timing.time, "perf_counter", lambda: clock[0])
-    seconds = measured_seconds(replace(workload, repeats=3), open_device(find_all()[0], 1))
+    seconds = measured_seconds(replace(workload, repeats=3), open_device(search()[0][0], 1))
     assert seconds == pytest.approx(3 * workload.costs.total / 1e7, rel=1e-6)
     assert clock[0] < seconds / 20
 

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 from distpairs import count_pairs
-from distpairs.backends.discovery import find_all
+from distpairs.backends.discovery import search
 from distpairs.backends.opencl import device as opencl
 from distpairs.backends.opencl import runtime
 from distpairs.backends.opencl.runtime import hardware_is_registered
 from distpairs.base.errors import DeviceError, InputError
 
-FOUND = [info for info in find_all() if info.kind == "opencl"]
+FOUND = [info for info in search()[0] if info.kind == "opencl"]
 pytestmark = pytest.mark.skipif(not FOUND, reason="no OpenCL device")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from distpairs.backends.discovery import find_all
+from distpairs.backends.discovery import search
 
 LAUNCH = Path(__file__).parents[2] / "launch"
 SHOW = 'import os; print(os.environ["CUDA_VISIBLE_DEVICES"] or "-", *os.sched_getaffinity(0))'
@@ -22,7 +22,7 @@ def run(script, *arguments, **variables):
 
 
 def test_a_workstation_starts_a_rank_for_each_kind_named():
-    gpus = sum(info.kind == "cuda" for info in find_all())
+    gpus = sum(info.kind == "cuda" for info in search()[0])
     started = run("workstation.sh", "run", "$job", "--devices", "cpu,cuda", MPIEXEC="echo")
     # echo takes the -n for itself
     assert started == f"{1 + max(gpus, 1)} distpairs run $job --devices cpu,cuda".split()

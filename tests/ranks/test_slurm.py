@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from ranks.workloads import cloud, one_set, true_counts
 
-from distpairs.backends.discovery import find_all
+from distpairs.backends.discovery import search
 from distpairs.jobs.result import read_result
 from distpairs.mpi.launchers import library_version, srun_plugin
 
@@ -97,7 +97,7 @@ def test_srun_from_an_interactive_shell_is_guarded_and_the_shell_is_not():
 
 
 def test_a_heterogeneous_job_less_its_gpu_part(monkeypatch, tmp_path):
-    kinds = {"cpu", "fpga"} & {info.kind for info in find_all()}  # the emulator will do
+    kinds = {"cpu", "fpga"} & {info.kind for info in search()[0]}  # the emulator will do
     monkeypatch.setenv("DEVICES", ",".join(kinds))
     script = (ROOT / "slurm" / "heterogeneous.sbatch").read_text()
     script = re.sub(r"#SBATCH --partition=gpu.*\n#SBATCH hetjob\n| --gres=\S+", "", script)

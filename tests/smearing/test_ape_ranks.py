@@ -6,7 +6,7 @@ from smearing.ape_cases import check_against_numpy
 from smearing.ape_reference import random_su3
 
 from distpairs import InputError, smear
-from distpairs.backends.discovery import find_all
+from distpairs.backends.discovery import search
 from distpairs.companions.smearing.links import Smearing
 from distpairs.mpi.world import World, launched_comm
 
@@ -23,7 +23,7 @@ def test_slabs_agree_with_numpy(smearing, slices):
 @pytest.mark.parametrize("last", [1, 3], ids=["alike", "unlike"])
 def test_other_devices_as_neighbours(last):
     world = World(launched_comm())
-    kinds = list(dict.fromkeys(info.kind for info in find_all()))[-min(last, world.size) :]
+    kinds = list(dict.fromkeys(info.kind for info in search()[0]))[-min(last, world.size) :]
     check_against_numpy(world, ",".join(kinds), (5 * world.size, 2, 3, 2), Smearing(0.6, 3))
 
 

@@ -21,7 +21,7 @@ SUFFIXES = {"emulator": ".aocx", "intel": ".aocx", "xilinx": ".xclbin"}
 
 
 @dataclass(frozen=True)
-class Source:
+class DesignSource:
     """A design with its options and its vendor filled in: one file, which includes no other."""
 
     design: str

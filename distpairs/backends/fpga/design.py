@@ -8,7 +8,7 @@ a board file's `[designs.NAME]`, and, in capitals, the source's defines.
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from distpairs.backends.fpga.binaries import BINARIES_VARIABLE, Source, Vendor
+from distpairs.backends.fpga.binaries import BINARIES_VARIABLE, DesignSource, Vendor
 from distpairs.base.errors import InputError
 from distpairs.base.options import Options
 
@@ -46,9 +46,9 @@ class Design(Options):
     def defines(self) -> dict[str, int]:
         return {name.upper(): value for name, value in self}
 
-    def source(self, vendor: Vendor) -> Source:
+    def source(self, vendor: Vendor) -> DesignSource:
         parts = self.name, self.path, self.defines(), self.kernels(), self.copies()
-        return Source.specialised(*parts, vendor)
+        return DesignSource.specialised(*parts, vendor)
 
     def flags(self) -> list[str]:
         """The words of a command line that give these options."""

@@ -10,8 +10,8 @@ import numpy as np
 from distpairs.backends.device import Absent, Device
 from distpairs.backends.fpga.binaries import (
     BINARIES_VARIABLE,
+    DesignSource,
     Manifest,
-    Source,
     Vendor,
     given_binaries,
 )
@@ -99,7 +99,7 @@ class Fpga(Device):
         self.memory_bytes: int = self._device.global_mem_size
         self.binaries = {p: m for p, m in given_binaries().items() if m.vendor == self.vendor}
 
-    def pipelines(self, source: Source, binary: Path | None) -> dict[str, Pipeline]:
+    def pipelines(self, source: DesignSource, binary: Path | None) -> dict[str, Pipeline]:
         """A design's kernels by name: from one of `binaries`, or compiled now for the emulator."""
         if source.fingerprint not in self._programs:
             self._programs.clear()  # a board holds one binary at a time
@@ -143,7 +143,7 @@ class Fpga(Device):
             )
         return into
 
-    def _loaded(self, binary: Path, manifest: Manifest, source: Source) -> Any:
+    def _loaded(self, binary: Path, manifest: Manifest, source: DesignSource) -> Any:
         if manifest.fingerprint != source.fingerprint:
             raise InputError(
                 f"{binary} was built from another source than this distpairs makes of the options "

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from distpairs.backends.device import Absent
 from distpairs.backends.fpga import device as fpga
-from distpairs.backends.fpga.binaries import Source, Vendor
+from distpairs.backends.fpga.binaries import DesignSource, Vendor
 from distpairs.backends.opencl import runtime as opencl_runtime
 from distpairs.base.errors import DistpairsError, InputError
 
 
 def vendor_commands(
-    source: Source, binary: Path, vendor: Vendor, platform: str, flags: Sequence[str]
+    source: DesignSource, binary: Path, vendor: Vendor, platform: str, flags: Sequence[str]
 ) -> list[list[str]]:
     """To run in the binary's folder, where the source has the same name but for `.cl`."""
     stem, output = f"./{binary.stem}", ["-o", f"./{binary.name}"]
@@ -35,7 +35,7 @@ def run_commands(commands: Sequence[Sequence[str]], folder: Path) -> None:
             raise DistpairsError(f"{command[0]} failed with status {status}")
 
 
-def emulator_image(source: Source) -> bytes:
+def emulator_image(source: DesignSource) -> bytes:
     try:
         device = fpga.emulator()
     except Absent:

@@ -10,17 +10,17 @@
   GLOBAL const char *xyz, GLOBAL const char *weights, GLOBAL const i32 *labels,           \
       GLOBAL const u64 *attributes, GLOBAL const i32 *classes, i64 rows, i64 class_count, \
       int given, int row_bits, GLOBAL u64 *keys
-#define DECLARE_SOURCE                               \
-  const Source source = {xyz,                        \
-                         given & 1 ? weights : 0,    \
-                         given & 2 ? labels : 0,     \
-                         given & 4 ? attributes : 0, \
-                         classes,                    \
-                         rows,                       \
-                         24,                         \
-                         8,                          \
-                         8,                          \
-                         class_count}
+#define DECLARE_SOURCE                                 \
+  const GivenSet source = {xyz,                        \
+                           given & 1 ? weights : 0,    \
+                           given & 2 ? labels : 0,     \
+                           given & 4 ? attributes : 0, \
+                           classes,                    \
+                           rows,                       \
+                           24,                         \
+                           8,                          \
+                           8,                          \
+                           class_count}
 #define ROW_OF(key) (i64)((key) & (((u64)1 << row_bits) - 1))
 
 KERNEL(GROUP_SIZE, 1) key_by_group(SET_PARAMETERS) {

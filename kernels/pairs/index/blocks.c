@@ -1,19 +1,19 @@
 // Cuts a set of points into blocks, and fills them once it is sorted.
 #include "pairs/index/source.h"
 
-void count_exponents(const Source *source, i64 start, i64 stop, i64 *counts) {
+void count_exponents(const GivenSet *source, i64 start, i64 stop, i64 *counts) {
   for (i64 row = start; row < stop; row++) counts[exponent_of(given_weight(source, row))]++;
 }
 
-void count_groups(const Source *source, i64 start, i64 stop, i64 *counts) {
+void count_groups(const GivenSet *source, i64 start, i64 stop, i64 *counts) {
   for (i64 row = start; row < stop; row++) counts[group_of(source, row)]++;
 }
 
-void find_groups(const Source *source, const u32 *rows, i64 count, i64 *groups) {
+void find_groups(const GivenSet *source, const u32 *rows, i64 count, i64 *groups) {
   for (i64 k = 0; k < count; k++) groups[k] = group_of(source, rows[k]);
 }
 
-void wrap_points(const Source *source, const Box *box, double *xyz) {
+void wrap_points(const GivenSet *source, const Box *box, double *xyz) {
   for (i64 row = 0; row < source->rows; row++) {
     const Point point = point_in_box(source, box, row);
     memcpy(xyz + 3 * row, &point, sizeof point);
@@ -22,7 +22,7 @@ void wrap_points(const Source *source, const Box *box, double *xyz) {
 
 // Full blocks for each group of a set, then one for its remainder. `next` says where they start,
 // and is left at the next set's. Returns their number.
-i64 cut_blocks(const Source *source, const i64 *sizes, i64 groups, const i32 *exponents,
+i64 cut_blocks(const GivenSet *source, const i64 *sizes, i64 groups, const i32 *exponents,
                i64 block_size, Block *next, Block *blocks) {
   i64 count = 0;
   for (i64 group = 0; group < groups; group++)
@@ -37,9 +37,10 @@ i64 cut_blocks(const Source *source, const i64 *sizes, i64 groups, const i32 *ex
 }
 
 // Writes some blocks of one set into a shard's own arrays: their points, weights and boxes.
-void fill_blocks(const Points *shard, const Source *given, const u32 *order, i64 first, i64 stop) {
+void fill_blocks(const Points *shard, const GivenSet *given, const u32 *order, i64 first,
+                 i64 stop) {
   const Points points = *shard;  // which the compiler knows that no store changes
-  const Source source = *given;
+  const GivenSet source = *given;
   for (Block *block = (Block *)points.blocks + first; block < points.blocks + stop; block++) {
     const i64 end = block->start + block->size;
     const Scaling scaling = scaling_of(block);

@@ -5,7 +5,7 @@
 
 // `planes` is a binary tree from node 1, with the children of node k at 2k and 2k + 1. The source's
 // first row is `first_row` of its set.
-void find_domains(const Source *source, const Box *box, const Plane *planes, i64 depth,
+void find_domains(const GivenSet *source, const Box *box, const Plane *planes, i64 depth,
                   i64 first_row, i64 start, i64 stop, uint16_t *domains, i64 *sizes) {
   for (; start < stop; start += AT_ONCE) {
     const int count = (int)MIN(AT_ONCE, stop - start);
@@ -36,8 +36,8 @@ void place_rows(const void *keys, i64 key_bytes, i64 shift, i64 start, i64 stop,
 
 // Copies rows into contiguous columns, with labels that tell the domain too, among a shard's
 // `each`.
-void pack_points(const Source *source, const uint16_t *domains, i64 each, i64 label_count,
-                 i64 words, const u32 *rows, i64 start, i64 stop, const Source *packed) {
+void pack_points(const GivenSet *source, const uint16_t *domains, i64 each, i64 label_count,
+                 i64 words, const u32 *rows, i64 start, i64 stop, const GivenSet *packed) {
   for (i64 place = start; place < stop; place++) {
     const i64 row = rows[place], ahead = rows[MIN(place + 16, stop - 1)];
     __builtin_prefetch(source->xyz + ahead * source->row_stride);

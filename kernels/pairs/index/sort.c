@@ -23,7 +23,7 @@ static double median(double *values, int count) {
   return values[count / 2];
 }
 
-static double find_origin(const Source *source, const Box *box, Point *origin) {
+static double find_origin(const GivenSet *source, const Box *box, Point *origin) {
   enum { SAMPLE = 15 };
   Point sample[SAMPLE];
   double values[SAMPLE];
@@ -42,7 +42,7 @@ static double find_origin(const Source *source, const Box *box, Point *origin) {
 }
 
 // Records rows `start` to `stop`, group by group. `next` holds the place of each group's next.
-void make_records(const Source *source, const Box *box, i64 start, i64 stop, i64 *next,
+void make_records(const GivenSet *source, const Box *box, i64 start, i64 stop, i64 *next,
                   Record *records) {
   Point origin;
   const double scale = find_origin(source, box, &origin);

@@ -26,7 +26,7 @@ INLINE Point wrapped_in_triclinic(Point point, GLOBAL const Box *box) {
   return no_shift();
 }
 
-INLINE Point point_in_box(const Source *source, GLOBAL const Box *box, i64 row) {
+INLINE Point point_in_box(const GivenSet *source, GLOBAL const Box *box, i64 row) {
   Point point;
   for (int axis = 0; axis < 3; axis++)
     point.at[axis] = *(GLOBAL const double *)(source->xyz + row * source->row_stride +
@@ -38,7 +38,7 @@ INLINE Point point_in_box(const Source *source, GLOBAL const Box *box, i64 row) 
   return point;
 }
 
-INLINE double given_weight(const Source *source, i64 row) {
+INLINE double given_weight(const GivenSet *source, i64 row) {
   return source->weights ? *(GLOBAL const double *)(source->weights + row * source->weight_stride)
                          : 1;
 }
@@ -50,7 +50,7 @@ INLINE int exponent_of(double weight) {
 }
 
 // Blocks never mix labels, nor classes of weights.
-INLINE i64 group_of(const Source *source, i64 row) {
+INLINE i64 group_of(const GivenSet *source, i64 row) {
   const i64 label = source->labels ? source->labels[row] : 0;
   if (source->class_count == 1) return label;
   return label * source->class_count + source->classes[exponent_of(given_weight(source, row))];
@@ -76,7 +76,7 @@ INLINE Scaling scaling_of(GLOBAL const Block *block) {
 }
 
 // Puts a row of the source at a place in the shard.
-INLINE void fill_point(const Points *points, const Source *source, GLOBAL const Box *box,
+INLINE void fill_point(const Points *points, const GivenSet *source, GLOBAL const Box *box,
                        Scaling scaling, i64 place, i64 row) {
   const Point point = point_in_box(source, box, row);
   for (int axis = 0; axis < 3; axis++)

@@ -1,0 +1,118 @@
+"""The commands that work on results of `xi` and `wtheta`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from distpairs.base.options import Flag, Options
+from distpairs.cli.command import Command
+from distpairs.cli.report import print_summary
+from distpairs.clustering.options import Binning
+from distpairs.io.paths import claiming, require_outputs
+from distpairs.io.results import require_result_or_nothing
+from distpairs.jobs.options import InputPath, OutputPath
+from distpairs.jobs.result import Result
+
+Output = Annotated[OutputPath, Flag("OUT.h5", short="-o"), Field(description="the new result")]
+Results = Annotated[list[InputPath], Flag("RESULT.h5", positional=True)]
+
+
+class RebinOptions(Binning):
+    result: Annotated[InputPath, Flag("RESULT.h5", positional=True)] = Field(
+        description="of xi or wtheta"
+    )
+    output: Output
+
+
+def write_derived(make: Callable[[], Result], inputs: list[Path], output: Path) -> None:
+    require_outputs([output], inputs)
+    require_result_or_nothing(output)
+    with claiming(output):
+        result = make()
+        result.write(output)
+    print_summary(result)
+    print(f"\nwrote {output}")
+
+
+def rebin(options: RebinOptions) -> None:
+    from distpairs.clustering.combining import correlation_result, rebinned
+
+    inputs = [options.result, *options.input_paths()]
+    write_derived(
+        lambda: rebinned(correlation_result(options.result), options), inputs, options.output
+    )
+
+
+REBIN = Command(
+    RebinOptions,
+    rebin,
+    example="distpairs rebin xi.h5 --within 48 152 --factor 4 --multipoles 0 2 -o bao.h5\n"
+    "distpairs rebin rppi.h5 --pi-bins lin:0:40:10 -o wp.h5",
+)
+
+
+class CombineOptions(Options):
+    results: Results = Field(description="of caps or fields, each with its own randoms")
+    output: Output
+
+
+def combine(options: CombineOptions) -> None:
+    from distpairs.clustering import combining
+
+    write_derived(lambda: combining.combine(options.results), options.results, options.output)
+
+
+COMBINE = Command(CombineOptions, combine, example="distpairs combine north.h5 south.h5 -o both.h5")
+
+
+class AverageOptions(Binning):
+    results: Results = Field(description="of mocks; any other option rebins each of them first")
+    output: Output
+
+
+def average(options: AverageOptions) -> None:
+    from distpairs.clustering import combining
+
+    rebins = options.model_fields_set & Binning.model_fields.keys()
+    rebinned = (
+        combining.rebinned(combining.correlation_result(path), options) for path in options.results
+    )
+    inputs = [*options.results, *options.input_paths()]
+    write_derived(
+        lambda: combining.average(rebinned if rebins else options.results), inputs, options.output
+    )
+
+
+AVERAGE = Command(
+    AverageOptions,
+    average,
+    example="distpairs average mock-*.h5 --within 48 152 --factor 4 -o mocks.h5",
+)
+
+
+class ExportOptions(Options):
+    result: Annotated[InputPath, Flag("RESULT.h5", positional=True)] = Field(
+        description="of xi or wtheta"
+    )
+    output: Annotated[OutputPath, Flag("FILE", short="-o")] = Field(
+        description="a name in .npy for pycorr, or in .sacc or .fits for SACC"
+    )
+    slice: Annotated[int | None, Flag("N")] = Field(
+        None, description="which slice, from 0, since a file of pycorr's holds one"
+    )
+
+
+def export(options: ExportOptions) -> None:
+    from distpairs.clustering import exports
+
+    exports.export(options.result, options.output, slice=options.slice)
+    print(f"wrote {options.output}")
+
+
+EXPORT = Command(
+    ExportOptions,
+    export,
+    example="distpairs export xi.h5 -o allcounts.npy\ndistpairs export w.h5 -o w.sacc",
+)
