@@ -39,6 +39,9 @@ class Threads(ThreadPoolExecutor):
             other.result()
 
 
+ALONE = Threads(1)  # for `each` and `at_once`, which then start none
+
+
 def in_background(work: Callable[..., T], *arguments: Any) -> Future[T]:
     """For work that may hang or be abandoned, and so must not keep the process alive."""
     future: Future[T] = Future()

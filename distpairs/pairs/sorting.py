@@ -13,7 +13,7 @@ import numpy as np
 
 from distpairs.base.errors import Interrupted
 from distpairs.base.kernels import address, call
-from distpairs.base.threads import Threads
+from distpairs.base.threads import ALONE, Threads
 from distpairs.pairs.box import box_struct
 from distpairs.pairs.index import BLOCK, LEAF, WEIGHT_BITS, Index, Shard, Sizes, laid_out
 from distpairs.pairs.points import SHARED, PointSet
@@ -24,7 +24,6 @@ TWIG, CLASS_BITS, EXPONENTS, EXPONENT_BIAS = map(
 NEXT_BLOCK = SHARED.struct("Block")
 FEW_POINTS = 1 << 14  # to sort without threads
 FEW_LEAVES = 2  # to gain nothing by sorting
-_CALLER = Threads(1)  # which starts none
 UNWEIGHTED = np.array([1 - WEIGHT_BITS], np.int32)
 
 
@@ -118,7 +117,7 @@ class Sorter:
     def __init__(
         self, threads: Threads | None = None, for_cpu: bool = True, stop: Event | None = None
     ) -> None:
-        self._threads, self._finest = threads or _CALLER, TWIG if for_cpu else LEAF
+        self._threads, self._finest = threads or ALONE, TWIG if for_cpu else LEAF
         self._stop = stop or Event()
 
     def plan_blocks(self, index: Index, classes: Sequence[Any] = ()) -> BlockPlan:

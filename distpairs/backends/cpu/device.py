@@ -7,7 +7,7 @@ from pathlib import Path
 
 from distpairs.backends.device import Device
 from distpairs.base.kernels import chosen_instruction_set
-from distpairs.base.threads import Threads
+from distpairs.base.threads import ALONE, Threads
 from distpairs.mpi.binding import DeviceInfo
 
 
@@ -22,14 +22,15 @@ class Cpu(Device):
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)
         self.instruction_set = chosen_instruction_set()
-        self._threads = Threads(threads, "cpu")
+        self._threads = Threads(threads, "cpu") if threads > 1 else ALONE
         self.on_every_thread = self._threads.at_once
 
     def __str__(self) -> str:
         return f"cpu ({self.name}, {self.instruction_set})"
 
     def close(self) -> None:
-        self._threads.shutdown()
+        if self._threads is not ALONE:
+            self._threads.shutdown()
 
 
 open_device = Cpu
