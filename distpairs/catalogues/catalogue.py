@@ -11,7 +11,8 @@ from itertools import accumulate
 import numpy as np
 
 from distpairs.mpi.team import Team
-from distpairs.pairs.points import PointSet
+from distpairs.pairs.box import wrapped
+from distpairs.pairs.points import ATTRIBUTES, PointSet
 
 Columns = dict[str, np.ndarray]
 
@@ -42,6 +43,10 @@ class Catalogue:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name]
 
+    @property
+    def label_count(self) -> int:
+        return 1 if self.label_names is None else len(self.label_names)
+
     def parts(self) -> list["Catalogue"]:
         """Of the tables that were joined."""
         stops = accumulate(rows for _, _, rows in self.joined)
@@ -50,10 +55,15 @@ class Catalogue:
             for (name, size, rows), stop in zip(self.joined, stops, strict=True)
         ] or [self]
 
+    def wrap(self, box: np.ndarray, team: Team) -> None:
+        xyz = self["positions"]
+        team.each_chunk(lambda rows: np.copyto(xyz[rows], wrapped(xyz[rows], box)), len(xyz))
+
     def points(self, team: Team) -> PointSet:
-        weights, labels, bits = map(self.columns.get, ("weights", "labels", "bits"))
-        count = 1 if self.label_names is None else len(self.label_names)
-        points = PointSet(self["positions"], weights, labels, count).with_attributes(bits=bits)
+        """Any column that is named as an attribute becomes one."""
+        weights, labels = self.columns.get("weights"), self.columns.get("labels")
+        points = PointSet(self["positions"], weights, labels, self.label_count)
+        points = points.with_attributes(**{name: self.columns.get(name) for name in ATTRIBUTES})
         return replace(points, total=self.size) if team.world.size > 1 else points
 
 

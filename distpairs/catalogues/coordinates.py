@@ -31,6 +31,11 @@ def sin_cos(radians: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     return sines, cosines
 
 
+def library_sin_cos(radians: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For a checkpoint that asks for them."""
+    return np.sin(radians), np.cos(radians)
+
+
 def unit_vectors(
     longitude: np.ndarray, latitude: np.ndarray, out: np.ndarray, sines: SinCos = sin_cos
 ) -> np.ndarray:

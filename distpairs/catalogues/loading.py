@@ -114,15 +114,13 @@ def _read(
             with open_origin(origin, own_name, is_share=world.size > 1) as table:
                 chosen = choose_columns(table, origin, recipe, first)
                 first, axes = first or chosen, chosen.coordinates
-                lengths |= {
-                    f"column {table.names[k] or k + 1} of {table.source}": table.unit(k)
-                    for k in axes
-                }
+                for k in axes:
+                    lengths[f"column {table.names[k] or k + 1} of {table.source}"] = table.unit(k)
                 require_one_length(recipe.coordinates.stated_lengths | lengths)
                 table = _own_rows(table, axes[0], portion)
                 require_room(loaded := loaded + table.rows(axes[0]), table.source)
                 name = name if isinstance(origin, InMemory) else table.source
-                table = table.prepared(chosen.numeric, team)
+                table = table.prepared(*chosen.as_read(table), team)
                 shares = [_share(table, name, recipe, part, chosen, team)]
             shares[0].is_given = portion is ALL_ROWS
             del table  # and yield with no name for the share, so that either can be freed
@@ -158,7 +156,8 @@ def _share(
         del values
     words = [*map(table.cells, chosen.plain.get("bits", ()))]
     if isinstance(recipe.bits.value, Arrays):
-        words = [*map(rows_kept, np.atleast_2d(np.transpose(recipe.bits.value.arrays[part])))]
+        arrays = recipe.bits.value.arrays[part]
+        words = [rows_kept(word) for own in arrays for word in np.atleast_2d(np.transpose(own))]
     if words:
         table.require_equal_rows(*words)
         columns["bits"], catalogue.bit_count = packed_bits(words, table.source)

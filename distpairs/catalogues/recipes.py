@@ -73,14 +73,14 @@ def _cut(text: str) -> str:
 
 
 # The types of the options that make recipes.
-recorded = PlainSerializer(lambda value: value if isinstance(value, list) else str(value))
+_recorded = PlainSerializer(lambda value: value if isinstance(value, list) else str(value))
 Weights = Annotated[
-    Annotated[str | Arrays, PlainValidator(_formula_or_arrays), recorded] | None,
+    Annotated[str | Arrays, PlainValidator(_formula_or_arrays), _recorded] | None,
     Flag("COL", once='for their product, write "A*B"'),
     Accepts("str | int | ArrayLike | None"),
 ]
 Bits = Annotated[
-    Annotated[list[str] | Arrays, PlainValidator(_columns_or_arrays), recorded] | None,
+    Annotated[list[str] | Arrays, PlainValidator(_columns_or_arrays), _recorded] | None,
     Flag("COL"),
     Accepts("str | int | ArrayLike | None"),
 ]
@@ -115,7 +115,7 @@ UNSET = Setting()
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """Where a setting is `Arrays`, it has one for each of the parts."""
+    """Where a setting is `Arrays`, it has one for each of the parts, or for bits a list."""
 
     name: str
     parts: Parts
@@ -146,10 +146,13 @@ class Chosen:
         of_formulas = (places for name, (_, places) in self.formulas.items() if name != but)
         return {*chain(*of_formulas, *self.plain.values())}
 
-    @property
-    def numeric(self) -> list[int]:
+    def as_read(self, table: Table) -> tuple[set[int], set[int]]:
+        """Those that are read as numbers, and those that are read as text."""
         of_formulas = (formula.numeric(places) for formula, places in self.formulas.values())
-        return [*{*self.coordinates, *self.plain.get("slices", ()), *chain(*of_formulas)}]
+        numbers = {*self.coordinates, *self.plain["slices"], *chain(*of_formulas)} & {
+            *table.numeric
+        }
+        return numbers, {*self.coordinates, *self.used()} - numbers
 
 
 def choose_columns(table: Table, origin: Origin, recipe: Recipe, first: Chosen | None) -> Chosen:

@@ -1,17 +1,19 @@
 """Labels catalogues with the same compact regions, around centres that k-means finds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.kernels import call
-from distpairs.catalogues.catalogue import Catalogue
+from distpairs.catalogues.catalogue import Catalogue, share_label_names
 from distpairs.mpi.team import Team
 
+MAX_REGIONS, MAP_POINTS = 100_000, 10_000
 SAMPLES_PER_REGION = 200  # sizes then scatter by about a tenth
 MIN_SAMPLES = 20_000
-ROUNDS = 8  # few are needed, since the start is already even
+ROUNDS, MENDING_ROUNDS = 8, 4  # few are needed, since the start is already even
 POINTS_PER_TASK = 1 << 16
 
 View = Callable[[np.ndarray], np.ndarray]  # of some rows of positions
@@ -24,17 +26,29 @@ def directions(positions: np.ndarray) -> np.ndarray:
     return positions / np.where(lengths > 0, lengths, 1)[:, None]
 
 
-def sample_size(regions: int) -> int:
-    """For `k_means`."""
-    return max(MIN_SAMPLES, SAMPLES_PER_REGION * regions)
-
-
-def label_by_centres(
-    catalogues: Sequence[Catalogue], centres: np.ndarray, seen: View, team: Team
-) -> None:
-    for catalogue in catalogues:
-        catalogue.columns["labels"] = nearest_centres(catalogue["positions"], centres, team, seen)
-        catalogue.label_names = np.arange(len(centres))
+def share_regions(
+    by_role: Mapping[str, Sequence[Catalogue]],
+    shown: str,
+    centres: np.ndarray | None,
+    seen: View,
+    team: Team,
+) -> dict[str, np.ndarray]:
+    """Around the centres, or else by their own labels. Returns a result's datasets of them."""
+    catalogues, datasets = [*chain(*by_role.values())], {}
+    if centres is not None:
+        datasets["jackknife/centres"] = centres
+        for own in catalogues:
+            own.columns["labels"] = nearest_centres(own["positions"], centres, team, seen)
+            own.label_names = names = np.arange(len(centres))
+    elif (names := share_label_names(catalogues, team)).dtype.kind == "f":
+        raise InputError("the column of --regions holds fractions, not labels")
+    if not 2 <= len(names) <= MAX_REGIONS:
+        raise InputError(f"a jackknife needs 2 to {MAX_REGIONS:,} regions, not {len(names):,}")
+    own = by_role[shown][0]
+    rows = np.arange(0, own.size, -(-own.size // MAP_POINTS))
+    positions, labels = team.rows_of([own["positions"], own["labels"]], rows)
+    datasets["jackknife/map/positions"] = seen(positions).astype(np.float32)
+    return datasets | {"jackknife/labels": names, "jackknife/map/regions": labels}
 
 
 def nearest_centres(
@@ -53,9 +67,7 @@ def nearest_centres(
     return nearest
 
 
-def k_means(
-    sample: np.ndarray, count: int, team: Team, mending_rounds: int = ROUNDS // 2
-) -> np.ndarray:
+def k_means(sample: np.ndarray, count: int, team: Team, mending_rounds: int) -> np.ndarray:
     """The centres of `count` compact regions of about equal size."""
     if len(sample) < count:
         raise InputError(f"{count:,} regions cannot be made from {len(sample):,} random points")

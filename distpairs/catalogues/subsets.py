@@ -1,8 +1,10 @@
 """A catalogue's points by slice and by seeded random set, and such sets joined again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -72,14 +74,11 @@ def _reorder(positions: np.ndarray, order: np.ndarray, team: Team) -> None:
 
 
 def joined(sets: Sequence[PointSet], team: Team) -> PointSet:
-    """Sets without bits, as one."""
+    """Sets with the same columns, as one."""
     if len(sets) == 1:
         return sets[0]
-    weights = labels = None
-    if any(s.weights is not None for s in sets):
-        weights = team.joined([np.ones(len(s)) if s.weights is None else s.weights for s in sets])
-    if sets[0].labels is not None:
-        labels = team.joined([s.labels for s in sets if s.labels is not None])
-    positions = team.joined([s.positions for s in sets])
-    total = None if sets[0].total is None else sum(s.size for s in sets)
-    return PointSet(positions, weights, labels, sets[0].label_count, total=total)
+    columns: dict[str, Any] = {
+        name: team.joined([own.columns[name] for own in sets]) for name in sets[0].columns
+    }
+    total = None if sets[0].total is None else sum(own.size for own in sets)
+    return replace(sets[0], **columns, total=total)

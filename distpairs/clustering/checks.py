@@ -4,7 +4,8 @@ A doubt that a sample raises is a refusal or, with `trust_catalogues`, a note.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from distpairs.catalogues.catalogue import Catalogue, Columns, overlaps, sample_
 from distpairs.catalogues.coordinates import NEEDS_COSMOLOGY
 from distpairs.catalogues.regions import nearest_centres
 from distpairs.clustering.measurement import Measurement
-from distpairs.clustering.options import WITH_SHIFTED, CorrelationOptions
+from distpairs.clustering.options import ROLES, CorrelationOptions
 from distpairs.clustering.separations import Distances, set_bits
 from distpairs.clustering.sums import total
-from distpairs.clustering.terms import Tracer
+from distpairs.clustering.terms import ByRole, Tracer
 from distpairs.mpi.team import Team
 from distpairs.pairs.box import inverse_of, vectors_of
 
@@ -31,124 +32,78 @@ CAP_SAMPLE, CAP_CELLS = 100_000, 100
 EVEN = np.random.default_rng(0).random((4000, 3))
 DIRECTIONS = np.array([*np.eye(3), (1, 1, 1), (1, 1, -1), (1, -1, 1), (-1, 1, 1)])
 
-ByRole = Mapping[str, Sequence[Catalogue]]
+
+def settle(doubt: str | None, options: CorrelationOptions) -> None:
+    if doubt and not options.trust_catalogues:
+        raise InputError(f"{doubt}. If this is meant, give --trust-catalogues")
+    if doubt:
+        warn(doubt)
 
 
-def check_options(options: CorrelationOptions, kind: str, box: np.ndarray | None) -> None:
-    """Not a validator of the options, since only rank 0 is given the catalogues."""
-    if not options.randoms and box is None:
-        otherwise = ", or the --box of a periodic simulation" if kind == "xi" else ""
-        raise InputError(f"{kind} needs --randoms{otherwise}")
-    given = {name for name, value in options if value}
-    randoms = {"randoms", "shifted_randoms"}
-    for names, needed, what in [
-        ({"other_randoms", "reuse_rr"}, {"randoms"}, "needs randoms"),
-        ({"random_weights", "random_where", "join_randoms_below"}, randoms, "needs randoms"),
-        (
-            {"other_shifted_randoms", "shifted_weights"},
-            {"shifted_randoms"},
-            "needs shifted_randoms",
-        ),
-        ({n for n in given if n.startswith("other_")}, {"other"}, "would need a second catalogue"),
-    ]:
-        if names & given and not needed & given:
-            raise InputError(f"{min(names & given)} {what}")
-    if {"other_randoms", "shifted_randoms"} <= given and "other_shifted_randoms" not in given:
-        raise InputError("a second catalogue with its own randoms needs other_shifted_randoms too")
-    if not options.randoms and options.scheme not in (None, "mean"):
-        # Only that scheme's expected counts do not depend on the regions' shapes.
-        raise InputError(f"the scheme {options.scheme} needs randoms; without them there is mean")
-    if "shifted_randoms" in given and options.estimator not in WITH_SHIFTED:
-        raise InputError(f"with shifted randoms, the estimator is {' or '.join(WITH_SHIFTED)}")
-
-
-def check_covariance_fits(values: int) -> None:
-    require_memory(8 * COVARIANCE_COPIES * values**2, f"the covariance of {values:,} bins")
-
-
-def check_box(
-    catalogue: Catalogue, box: np.ndarray, options: CorrelationOptions, team: Team
-) -> None:
-    """Finds a box of another size than the points', which wrapping them would hide."""
-    if catalogue.size < TOO_FEW:
-        return
-    sample = sample_of([catalogue], SAMPLE, team)["positions"]
-    places = inverse_of(box).T @ sample.T  # [axis, point]
-    spans = np.ptp(places, axis=1)
-    # Points that have strayed from a box of the right size fill its faces no more than the rest.
-    doubled = (
-        2 * (places > places.min(axis=1)[:, None] + 1).mean(axis=1) / np.maximum(spans - 1, 0.01)
-    )
-    strayed = (spans - 1).min() * places.shape[1]
-    if spans.max() > 1.5 or (spans.min() > 1.01 and strayed > 50 and doubled.mean() > 1.4):
-        effect = "they would be wrapped into it"
-    elif not options.randoms and _missed_share(places.T % 1, EVEN, np.eye(3), team):
-        effect = "the empty part would show as clustering"
-    else:
-        return
-    lengths = np.linalg.norm(vectors_of(box), axis=1)
-    span, sides = (" × ".join(f"{x:.4g}" for x in row) for row in (spans * lengths, lengths))
-    doubt = f"the points span about {span}, but the box is {sides}, so {effect}: check --box"
-    _settle(f"{catalogue.name}: {doubt}", options)
+def check_covariance_fits(measurement: Measurement) -> None:
+    values = math.prod(measurement.shape)
+    if measurement.has_regions:
+        require_memory(8 * COVARIANCE_COPIES * values**2, f"the covariance of {values:,} bins")
 
 
 def check_catalogues(
     catalogues: ByRole, frame: str, separations: Distances, options: CorrelationOptions, team: Team
 ) -> None:
-    for doubt in filter(None, _doubts(catalogues, frame, separations, options, team)):
-        _settle(doubt, options)
-    for other in catalogues["other"]:
-        (data,), randoms = catalogues["data"], catalogues["randoms"]
-        if other.bit_count not in (0, data.bit_count):
-            raise InputError(
-                f"{other.name} has {other.bit_count} bits in a row, and the data {data.bit_count}"
-            )
-        if data.bit_count and not other.bit_count:
-            warn(f"{other.name}: no bitwise weights, so a point of the data weighs by its own bits")
-        is_sliced = [bool(own) and "slices" in own[0].columns for own in ([other], randoms)]
-        if frame != "sky" and is_sliced == [False, True] and not catalogues["other_randoms"]:
-            raise InputError(
-                f"{other.name} is left whole, but the randoms are sliced: give --other-randoms"
-            )
+    (data,), samples = catalogues["data"], _samples(catalogues, team)
+    if frame == "space" and separations.box is None and not data.says_xyz:
+        settle(_like_a_survey(data.name, samples["data"]["positions"]), options)
+    pairs_at_zero = separations.edges[0] == 0 and not getattr(options, "theta_cut", 0)
+    for doubt in _repeated_points(catalogues, pairs_at_zero, team):
+        settle(doubt, options)
+    for role, sets in catalogues.items():
+        for own in sets:
+            settle(_flag_among_weights(own, team) if "weights" in own.columns else None, options)
+        settle(_unlike_sets(sets, samples[role], team) if sets[1:] else None, options)
+    for role in "data", "other":
+        theirs = "other_randoms" if role == "other" and catalogues["other_randoms"] else "randoms"
+        if not (catalogues[role] and (randoms := catalogues[theirs])):
+            continue
+        own, is_shared = catalogues[role][0], (role, theirs) == ("other", "randoms")
+        if is_shared and options.estimator == "davis-peebles":  # which needs no footprint of it
+            continue
+        if is_shared and frame != "sky" and "slices" in randoms[0].columns.keys() - own.columns:
+            raise InputError(f"{own.name} is whole, but the randoms sliced: give --other-randoms")
+        for both in _by_slice(samples[role], samples[theirs], options.slice_count):
+            settle(_unlike_footprints(own.name, both, frame == "survey", team), options)
+        settle(_unlike_caps(own, randoms, team), options)
 
 
-def check_bits(catalogues: Sequence[Catalogue], realizations: int, offset: int, team: Team) -> None:
-    for catalogue in (own for own in catalogues if own.bit_count):
-        most = max(team.over_all_ranks(lambda words: set_bits(words).max(), catalogue["bits"]))
+def check_bits(catalogues: ByRole, realizations: int, offset: int, team: Team) -> None:
+    for own in catalogues["data"] + catalogues["other"]:
+        if not own.bit_count:
+            return warn(f"{own.name}: no bitwise weights, so the data weigh by their own bits")
+        if own.bit_count != (wanted := catalogues["data"][0].bit_count):
+            raise InputError(f"{own.name} has {own.bit_count} bits in a row, and the data {wanted}")
+        most = max(team.over_all_ranks(lambda words: set_bits(words).max(), own["bits"]))
         if most + offset > realizations:
             raise InputError(
-                f"{catalogue.name}: a point has {most} bits set, which with an offset of {offset} "
-                f"is more than the {realizations} realizations: check --realizations and "
-                "--bitwise-offset"
+                f"{own.name}: a point has {most} bits set, which with an offset of {offset} is "
+                f"more than the {realizations} realizations: check --realizations and the offset"
             )
+    return None
 
 
-def check_regions(
-    catalogues: ByRole, regions: int, options: CorrelationOptions, team: Team
-) -> None:
+def check_regions(catalogues: ByRole, options: CorrelationOptions, team: Team) -> None:
     """Finds a catalogue that lies in a few regions, or numbers them otherwise than the randoms."""
-    samples = {role: sample_of(own, SAMPLE, team) for role, own in catalogues.items() if own}
+    samples = _samples(catalogues, team)
     for role, sample in samples.items():
-        name, shares = (
-            catalogues[role][0].name,
-            np.bincount(sample["labels"]) / len(sample["labels"]),
+        own, shares = catalogues[role][0], np.bincount(sample["labels"]) / len(sample["labels"])
+        regions, filled = own.label_count, 1 / np.square(shares).sum()
+        found = (
+            f"{own.name}: one of the {regions} regions holds {shares.max():.0%} of the catalogue"
         )
-        filled, most = 1 / np.square(shares).sum(), min(regions, len(sample["labels"]))
-        found = f"{name}: one of the {regions} regions holds {shares.max():.0%} of the catalogue"
-        if filled < min(2 * most / (most + 1), 1.5) - 0.1:
-            _settle(
-                f"{found}, so the errors of a jackknife over those regions mean nothing", options
-            )
-        elif filled < most / 10:
+        if filled < min(2 * regions / (regions + 1), 1.5) - 0.1 and own.size > 1:
+            settle(f"{found}, so a jackknife over those regions means nothing", options)
+        elif filled < min(regions, own.size, SAMPLE) / 10:
             warn(f"{found}, and with so few regions in use the jackknife's errors are poor")
-        elif options.regions and _regions_differ(
-            sample, samples.get("randoms", samples["data"]), team
-        ):
-            _settle(
-                f"{name} numbers its regions otherwise than the randoms around its points. Mend "
-                f"the column {options.regions}, or make regions with --jackknife",
-                options,
-            )
+        elif options.regions:
+            randoms = samples.get("randoms", samples["data"])
+            settle(_unlike_regions(own.name, sample, randoms, team), options)
 
 
 def check_terms(
@@ -190,32 +145,29 @@ def check_invertible(values: int, samples: int, what: str = "regions") -> None:
         )
 
 
-def _settle(doubt: str, options: CorrelationOptions) -> None:
-    if not options.trust_catalogues:
-        raise InputError(f"{doubt}. If this is meant, give --trust-catalogues")
-    warn(doubt)
+def unlike_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool, team: Team) -> str | None:
+    """A box of another size than the points', which wrapping them would hide."""
+    places = sample_of([catalogue], SAMPLE, team)["positions"] @ inverse_of(box)
+    spans, strays = np.ptp(places, axis=0), (places > places.min(axis=0) + 1).mean(axis=0)
+    # Points that have strayed from a box of the right size fill its faces no more than the rest.
+    is_small = (spans - 1).min() > max(0.01, 50 / len(places)) and (
+        strays / (spans - 1)
+    ).mean() > 0.7
+    if len(places) < TOO_FEW:
+        return None
+    if spans.max() > 1.5 or is_small:
+        effect = "its points would be wrapped into it"
+    elif must_fill and _missed_share([places % 1, EVEN], lambda points: points.T, team):
+        effect = "the empty part would show as clustering"
+    else:
+        return None
+    lengths = np.linalg.norm(vectors_of(box), axis=1)
+    span, sides = (" × ".join(f"{x:.4g}" for x in row) for row in (spans * lengths, lengths))
+    return f"{catalogue.name} spans about {span}, but the box is {sides}, so {effect}: check --box"
 
 
-def _doubts(
-    catalogues: ByRole, frame: str, separations: Distances, options: CorrelationOptions, team: Team
-) -> Iterator[str | None]:
-    samples = {role: sample_of(own, SAMPLE, team) for role, own in catalogues.items() if own}
-    if frame == "space" and separations.box is None and not catalogues["data"][0].says_xyz:
-        yield _like_a_survey(catalogues["data"][0].name, samples["data"]["positions"])
-    pairs_at_zero = separations.edges[0] == 0 and not getattr(options, "theta_cut", 0)
-    yield from _repeated_points(catalogues, pairs_at_zero, team)
-    for role, sets in catalogues.items():
-        yield from (_flag_among_weights(own, team) for own in sets if "weights" in own.columns)
-        yield _unlike_sets(sets, samples[role], team) if sets[1:] else None
-    for role in "data", "other":
-        theirs = "other_randoms" if role == "other" and catalogues["other_randoms"] else "randoms"
-        # That estimator is for a second catalogue whose footprint is not known.
-        is_free = (role, theirs, options.estimator) == ("other", "randoms", "davis-peebles")
-        if catalogues[role] and catalogues[theirs] and not is_free:
-            name = catalogues[role][0].name
-            for points, randoms in _by_slice(samples[role], samples[theirs], options.slice_count):
-                yield _unlike_footprints(name, points, randoms, frame == "survey", team)
-            yield _unlike_caps(catalogues[role][0], catalogues[theirs], team)
+def _samples(catalogues: ByRole, team: Team) -> dict[str, Columns]:
+    return {role: sample_of(own, SAMPLE, team) for role, own in catalogues.items() if own}
 
 
 def _like_a_survey(name: str, positions: np.ndarray) -> str | None:
@@ -233,24 +185,19 @@ def _like_a_survey(name: str, positions: np.ndarray) -> str | None:
 def _repeated_points(catalogues: ByRole, pairs_at_zero: bool, team: Team) -> Iterator[str]:
     """As when a wildcard catches a file twice, or the data among the randoms."""
     parts = [
-        (role, k, part)
-        for role, sets in catalogues.items()
-        for k, own in enumerate(sets)
-        for part in own.parts()
+        (role, own, part) for role in ROLES for own in catalogues[role] for part in own.parts()
     ]
     for (a, b), share in overlaps([part for *_, part in parts], team).items():
-        (role, k, one), (other_role, other_k, other) = parts[a], parts[b]
+        (role, whole, one), (its_role, its_whole, other) = parts[a], parts[b]
         found = f"about {share:.0%} of the points of {one.name} are the same as in {other.name}"
+        do_meet = {role, its_role} in ({"data", "other"}, {"randoms", "other_randoms"})
         if one.size < TOO_FEW:
             continue
-        if (role, k) == (other_role, other_k) and share > 0.5:
+        if whole is its_whole and share > 0.5:
             yield f"{found}, so that joining them counts those twice"
-        elif share > 0.9 and "randoms" in role and other_role in (role, "data", "other"):
-            yield f"{found}, of the {other_role}, but a set of randoms needs points of its own"
-        elif pairs_at_zero and {role, other_role} in (
-            {"data", "other"},
-            {"randoms", "other_randoms"},
-        ):
+        elif share > 0.9 and "randoms" in role and its_role in (role, "data", "other"):
+            yield f"{found}, of the {its_role}, but a set of randoms needs points of its own"
+        elif pairs_at_zero and do_meet:
             yield f"{found}, and each of those would pair with itself: start the bins above 0"
 
 
@@ -260,12 +207,8 @@ def _flag_among_weights(catalogue: Catalogue, team: Team) -> str | None:
     own = team.each_chunk(lambda rows: weights[rows].min(), len(weights))
     if (least := min(team.world.meet(min(own, default=0)))) >= 0:
         return None
-    tallies = team.world.meet([(weights < 0).sum(), (weights == least).sum()])
-    (negative, equal), sample = (
-        np.sum(tallies, axis=0),
-        sample_of([catalogue], SAMPLE, team)["weights"],
-    )
-    typical, large = np.percentile(sample, [50, 99])
+    negative, equal = np.sum(team.world.meet([(weights < 0).sum(), (weights == least).sum()]), 0)
+    typical, large = np.percentile(sample_of([catalogue], SAMPLE, team)["weights"], [50, 99])
     is_apart = (equal == negative and least % 1 == 0) or 0 < 8 * typical < -least
     if not ((is_apart and negative < catalogue.size / 4) or 0 < 5 * large < -least):
         return None
@@ -278,10 +221,8 @@ def _flag_among_weights(catalogue: Catalogue, team: Team) -> str | None:
 def _unlike_sets(sets: Sequence[Catalogue], sample: Columns, team: Team) -> str | None:
     """Two that fill the same cells with other shares of their points than chance would."""
     cells = sample["positions"][:SET_CELLS]
-    samples = (sample_of([own], SET_SAMPLE, team, seed=1)["positions"] for own in sets)
-    shares = np.array(
-        [np.bincount(nearest_centres(s, cells, team), None, len(cells)) for s in samples]
-    )
+    samples = (sample_of([own], SET_SAMPLE, team, seed=1) for own in sets)
+    shares = np.array([_in_cells({"positions": own["positions"]}, cells, team) for own in samples])
     sizes = shares.sum(axis=1)
     fractions, usual = shares / sizes[:, None], sizes.argmax()
     # Chance gives 0.4 of that root, and scatters by 0.05 of it.
@@ -296,32 +237,40 @@ def _unlike_sets(sets: Sequence[Catalogue], sample: Columns, team: Team) -> str 
     )
 
 
+def _in_cells(sample: Columns, cells: np.ndarray, team: Team) -> np.ndarray:
+    """The weight that is nearest to each."""
+    nearest = nearest_centres(sample["positions"], cells, team)
+    return np.bincount(nearest, sample.get("weights"), len(cells))
+
+
 def _by_slice(data: Columns, randoms: Columns, slices: int) -> Iterator[list[np.ndarray]]:
     """The positions of each that count, wherever they are enough to judge by."""
+
+    def kept(own: Columns, k: int) -> np.ndarray:
+        rows = (own.get("slices", k) == k) & (own.get("weights", 1) != 0)
+        return own["positions"][np.broadcast_to(rows, len(own["positions"]))]
+
     for k in range(slices if "slices" in data else 1):
-        whole = [own["positions"] for own in (data, randoms)]
-        kept = [
-            (own.get("slices", k) == k) & (own.get("weights", 1) != 0) for own in (data, randoms)
-        ]
-        both = [own[np.broadcast_to(rows, len(own))] for own, rows in zip(whole, kept, strict=True)]
-        if min(map(len, both)) >= TOO_FEW:
-            yield both
+        if len(points := kept(data, k)) >= TOO_FEW and len(others := kept(randoms, k)) >= TOO_FEW:
+            yield [points, others]
 
 
 def _unlike_footprints(
-    name: str, data: np.ndarray, randoms: np.ndarray, has_depth: bool, team: Team
+    name: str, both: list[np.ndarray], has_depth: bool, team: Team
 ) -> str | None:
+    data, randoms = both
     probes, landmarks = np.split(randoms, [min(PROBES, len(randoms) // 2)])
 
+    def depths(points: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(points, axis=1)
+
     def gaps(points: np.ndarray) -> np.ndarray:
-        nearest = landmarks[nearest_centres(points, landmarks, team)]
-        return np.linalg.norm(points - nearest, axis=1)
+        return depths(points - landmarks[nearest_centres(points, landmarks, team)])
 
     uncovered = np.mean(gaps(data[:PROBES]) > 1.5 * gaps(probes).max())
-    missed = _missed_share(data, randoms, DIRECTIONS, team, has_depth)
+    missed = _missed_share(both, lambda p: [*DIRECTIONS @ p.T, *[depths(p)] * has_depth], team)
     if has_depth:  # in which a survey is thin beside the gaps between its landmarks
-        depths = (np.linalg.norm(points, axis=1) for points in (randoms, data))
-        uncovered = max(uncovered, _in_wide_gaps(*depths).mean())
+        uncovered = max(uncovered, _in_wide_gaps(depths(randoms), depths(data)).mean())
     if uncovered > 0.01 + 5 / len(probes):
         found = f"{uncovered:.0%} of the points lie outside the footprint of the randoms"
     elif missed > 0.9 and not has_depth:  # as for one cluster, or a test of the counts
@@ -337,20 +286,13 @@ def _unlike_footprints(
     )
 
 
-def _missed_share(
-    points: np.ndarray, others: np.ndarray, ways: np.ndarray, team: Team, has_depth: bool = False
-) -> float:
-    """Of the others, in wide gaps of the points along some way, if the points fill the rest.
+def _missed_share(both: list[np.ndarray], along: Callable[[np.ndarray], Any], team: Team) -> float:
+    """Of the second points, in wide gaps of the first along some way, if those fill the rest.
 
     A few clusters leave such gaps too, but then most of the rest is empty as well.
     """
-    along = [ways @ own.T for own in (points, others)]
-    if has_depth:
-        along = [
-            [*a, np.linalg.norm(own, axis=1)]
-            for a, own in zip(along, (points, others), strict=True)
-        ]
-    missed = np.any([*map(_in_wide_gaps, *along)], axis=0)
+    points, others = both
+    missed = np.any([*map(_in_wide_gaps, along(points), along(others))], axis=0)
     if missed.any() and len(rest := others[~missed]) >= TOO_FEW:
         cells = rest[: min(len(points) // 10, 200)]
         filled = np.isin(nearest_centres(rest, cells, team), nearest_centres(points, cells, team))
@@ -380,11 +322,7 @@ def _unlike_caps(data: Catalogue, randoms: Sequence[Catalogue], team: Team) -> s
     nearest = part[nearest_centres(caps["positions"], cells, team)]
     if data.size < 10 * CAP_CELLS or (nearest == caps["catalogue"]).mean() < 0.8:  # no caps
         return None
-    sums = [
-        np.bincount(nearest_centres(own["positions"], cells, team), own.get("weights"), len(cells))
-        for own in samples
-    ]
-    found, expected = (own / own.sum() for own in sums)
+    found, expected = (own / own.sum() for own in (_in_cells(s, cells, team) for s in samples))
     sizes = np.bincount(part, expected)
     ratios = np.bincount(part, found) / np.where(sizes > 0.05, sizes, np.nan)
     if np.isfinite(ratios).sum() < 2:
@@ -401,13 +339,18 @@ def _unlike_caps(data: Catalogue, randoms: Sequence[Catalogue], team: Team) -> s
     )
 
 
-def _regions_differ(own: Columns, randoms: Columns, team: Team) -> bool:
-    """Whether points are less often in the region of the nearest random one than randoms are."""
+def _unlike_regions(name: str, own: Columns, randoms: Columns, team: Team) -> str | None:
+    """Points that are less often in the region of the nearest random one than randoms are."""
     if (count := min(PROBES, len(randoms["labels"]) // 2, len(own["labels"]))) < TOO_FEW:
-        return False
+        return None
 
     def agreement(sample: Columns) -> float:
         nearest = nearest_centres(sample["positions"][:count], randoms["positions"][count:], team)
         return (randoms["labels"][count:][nearest] == sample["labels"][:count]).mean()
 
-    return agreement(own) < 0.85 * agreement(randoms) - 2 / math.sqrt(count)
+    if agreement(own) >= 0.85 * agreement(randoms) - 2 / math.sqrt(count):
+        return None
+    return (
+        f"{name} numbers its regions otherwise than the randoms around its points. Mend that "
+        "column, or make regions with --jackknife"
+    )

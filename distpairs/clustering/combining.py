@@ -79,11 +79,7 @@ def rebinned(old: Result, binning: Binning) -> Result:
         raise InputError(f"this result's catalogues allow only {' or '.join(was.estimators)}")
     orders, wedges = binning.multipoles, binning.wedges
     if not (orders or wedges or binning.mu_bins):
-        orders = (
-            was.axes["multipole_orders"].tolist()
-            if was.statistic == "multipoles" and was.spans_mu
-            else None
-        )
+        orders = [*was.axes.get("multipole_orders", ())] if was.spans_mu else None
         wedges = len(was.axes.get("wedge_edges", ())) > 2
     chosen = binning.model_dump(include={"estimator", "scheme"}, exclude_none=True)
     new = replace(was.with_settings(**chosen), axes={**was.axes, **merge.edges})
@@ -113,9 +109,8 @@ def combine(results: Iterable[Given]) -> Result:
     if len({tuple(k for k in own if own[k].counts is not None) for own in sums}) > 1:
         raise InputError("the results differ in their terms: in randoms, or a second catalogue")
     sizes = {name for part in parts for name in part.attributes if "_rows" in name}
-    new = new.with_settings(
-        **{k: sum(part.attributes.get(k, 0) for part in parts) for k in sorted(sizes)}
-    )
+    totals = {name: sum(part.attributes.get(name, 0) for part in parts) for name in sorted(sizes)}
+    new = new.with_settings(**totals)
     datasets = {"points": np.sum([part["points"] for part in parts], axis=0)}
     if all("mean_separation" in part for part in parts):
         datasets["mean_separation"] = new.stored(ratio(*np.sum([*map(_moments, parts)], axis=0)))
@@ -185,9 +180,8 @@ def average(results: Iterable[Given]) -> Result:
         scatter = np.maximum(sums["squares"] - sums["offsets"] ** 2 / count, 0)
         datasets["cell_sigma"] = np.sqrt(scatter / (count - 1))
     attributes = {name: value for name, value in new.settings.items() if name != "scheme"}
-    mean = Result(
-        new.kind, datasets, dict(new.units), attributes | {"errors": "mocks", "mocks": count}
-    )
+    attributes |= {"errors": "mocks", "mocks": count}
+    mean = Result(new.kind, datasets, dict(new.units), attributes)
     return _made_by("average", {}, [replace(first, inputs=inputs)], mean)
 
 

@@ -28,16 +28,8 @@ from distpairs.catalogues.origins import (
     is_blank,
     origin_of,
 )
-from distpairs.catalogues.recipes import (
-    Arrays,
-    Bits,
-    Cut,
-    Recipe,
-    Setting,
-    Slices,
-    Weights,
-    recorded,
-)
+from distpairs.catalogues.recipes import Arrays, Bits, Cut, Recipe, Setting, Slices, Weights
+from distpairs.catalogues.regions import MAX_REGIONS
 from distpairs.jobs.options import (
     BinEdges,
     Box,
@@ -57,7 +49,7 @@ AngleUnit = Literal["deg", "arcmin", "arcsec", "mas", "rad"]
 CoordinateUnit = Literal["deg", "rad", "hour"]
 
 WITH_SHIFTED: tuple[Estimator, ...] = ("landy-szalay", "natural")
-MAX_REGIONS, MAX_SLICE_PAIRS = 100_000, 5_000
+MAX_SLICE_PAIRS = 5_000
 VALUES = {"wtheta": "w", "xi": "xi"}  # the main dataset of each kind of job
 PYCORR_SIGHTS = {"first": "firstpoint", "second": "endpoint"}  # its names of lines of sight
 LENGTHS = ("bins", "pi_bins", "box", "join_randoms_below")  # in the unit of the data
@@ -71,6 +63,7 @@ ROLES = {
     "shifted_randoms": ("shifted", "random"),
     "other_shifted_randoms": ("shifted", "random"),
 }
+_SHIFTED = "shifted_randoms"
 BY_ROW = ("weights", "other_weights", "random_weights", "shifted_weights", "bitwise_weights")
 
 
@@ -93,8 +86,9 @@ def _cosmology(value: Any, info: ValidationInfo) -> str | Origin:
     return value if is_name else origin_of(value, info)
 
 
-_Curve = Annotated[Origin, PlainValidator(origin_of), recorded, Accepts("str | Path | ArrayLike")]
-_Cosmology = Annotated[str | Origin, PlainValidator(_cosmology), recorded, Accepts("Any")]
+_text = PlainSerializer(str)
+_Curve = Annotated[Origin, PlainValidator(origin_of), _text, Accepts("str | Path | ArrayLike")]
+_Cosmology = Annotated[str | Origin, PlainValidator(_cosmology), _text, Accepts("Any")]
 _CoordinateUnits = Annotated[
     CoordinateUnit | None,
     BeforeValidator(short_unit),
@@ -113,7 +107,7 @@ Wedges = Annotated[
     Field(description="take each bin of μ as a wedge, with their covariance (default: if ≤ 3)"),
 ]
 SKIP_EMPTY_CELLS = "take multipoles or w_p from the cells that have random pairs, not NaN"
-_Slices = Annotated[Slices, PlainValidator(Slices.parse), PlainSerializer(str), Accepts("str")]
+_Slices = Annotated[Slices, PlainValidator(Slices.parse), _text, Accepts("str")]
 _Column = Annotated[Column | None, Flag("COL")]
 _Result = Annotated[InputPath | None, Flag("RESULT.h5")]
 
@@ -230,59 +224,47 @@ class CorrelationOptions(PairJobOptions):
         return [given] if isinstance(given, Parts) else given
 
     def tables(self) -> list[Any]:
-        arrays = [value for _, value in self if isinstance(value, Arrays)]
-        return [
-            *arrays,
-            *(part for role in ROLES for parts in self.catalogues(role) for part in parts),
-        ]
+        sets = chain(*map(self.catalogues, ROLES))
+        return [*chain(*sets), *(value for _, value in self if isinstance(value, Arrays))]
 
-    def recipes(self, coordinates: Coordinates) -> list[tuple[str, Recipe]]:
-        """Of every catalogue, after its role."""
-        found: list[tuple[str, Recipe]] = []
-        for role in ROLES:
-            for index, parts in enumerate(sets := self.catalogues(role)):
-                weights, where, slices, bits = self._settings(role)
+    def recipes(self, coordinates: Coordinates) -> dict[Recipe, str]:
+        """Of every catalogue, with its role. Any but the data may lack the slices and the bits."""
+        roles = {}
+        for role in filter(self.catalogues, ROLES):
+            owners = ROLES[role]
+            weights = Setting.of(self, *(f"{owner}_weights" for owner in owners), "weights")
+            where = Setting.of(self, *(f"{owner}_where" for owner in owners[-1:]), "where")
+            slices = Setting(self.slices and self.slices.column, "slices", bool(owners), True)
+            if role.startswith("other") and self.other_slices:
+                slices = Setting(Setting.of(self, "other_slices").value, "", role != "other", True)
+            bits = None if "randoms" in role else self.bitwise_weights
+            for k, parts in enumerate(sets := self.catalogues(role)):
                 recipe = Recipe(
-                    role + f"[{index}]" * (len(sets) > 1),
+                    role + f"[{k}]" * (len(sets) > 1),
                     parts,
                     coordinates,
-                    {"weights": self._own_arrays(weights, role, index)},
+                    {"weights": self._own(weights, role, k)},
                     where,
                     Setting(self.regions),
                     slices,
                     self.slices.edges if self.slices else (),
-                    self._own_arrays(bits, role, index),
+                    self._own(Setting(bits, "bitwise_weights", bool(owners), True), role, k),
                     with_digest=role in ("randoms", "other_randoms"),
                 )
-                found.append((role, recipe))
-        return found
+                roles[recipe] = role
+        return roles
 
-    def _settings(self, role: str) -> tuple[Setting, Setting, Setting, Setting]:
-        """Of its weights, cut, slices and bits. It may lack the columns of the last two."""
-        weights = Setting.of(self, *(f"{owner}_weights" for owner in ROLES[role]), "weights")
-        where = Setting.of(self, *(f"{owner}_where" for owner in ROLES[role][-1:]), "where")
-        if isinstance(self.weights, Arrays) and weights.inherited and weights.value is self.weights:
-            raise InputError(
-                f'the data\'s weights are arrays: give {weights.option} too, or "none"'
-            )
-        slices = Setting(self.slices and self.slices.column, "slices", role != "data", True)
-        if role.startswith("other") and self.other_slices:
-            slices = Setting(Setting.of(self, "other_slices").value, "", role != "other", True)
-        bits = Setting(self.bitwise_weights, "bitwise_weights", role != "data", True)
-        return weights, where, slices, bits if role in ("data", "other") else Setting()
-
-    def _own_arrays(self, setting: Setting, role: str, index: int) -> Setting:
+    def _own(self, setting: Setting, role: str, index: int) -> Setting:
         """An option has an array for each table of the catalogues that it is for, in turn."""
         if not isinstance(setting.value, Arrays):
             return setting
+        if setting.value is self.weights and setting.inherited:
+            raise InputError(f"the weights are arrays: give {setting.option} too, or 'none'")
         arrays, roles = setting.value.arrays, [own for own in ROLES if ROLES[own] == ROLES[role]]
-        if setting.option == "bitwise_weights":
-            if role == "data" and len(self.data) == 1 and not self.other:
-                arrays = [np.column_stack(arrays) if arrays[1:] else arrays[0]]
+        if setting.option == "bitwise_weights":  # those of a lone table may be several
+            arrays = [[one] for one in arrays] if self.other or self.data[1:] else [arrays]
             roles = ["data", "other"][: 1 + (len(arrays) > len(self.data))]
-        tables = [
-            (own, k) for own in roles for k, parts in enumerate(self.catalogues(own)) for _ in parts
-        ]
+        tables = [(r, k) for r in roles for k, own in enumerate(self.catalogues(r)) for _ in own]
         if len(arrays) != len(tables):
             raise InputError(
                 f"{setting.option} has {len(arrays)} arrays, but needs one for each of "
@@ -290,6 +272,28 @@ class CorrelationOptions(PairJobOptions):
             )
         own = [array for array, table in zip(arrays, tables, strict=True) if table == (role, index)]
         return setting._replace(value=Arrays(own) if own else None)
+
+    def check_catalogues_given(self, kind: str, has_box: bool) -> None:
+        """Not a validator, since only rank 0 is given the catalogues."""
+        given = {name for name, value in self if value}
+        if not (self.randoms or has_box):
+            otherwise = ", or the --box of a periodic simulation" if kind == "xi" else ""
+            raise InputError(f"{kind} needs --randoms{otherwise}")
+        for names, needed in [
+            ({"other_randoms", "reuse_rr"}, ["randoms"]),
+            ({"random_weights", "random_where", "join_randoms_below"}, ["randoms", _SHIFTED]),
+            ({"other_shifted_randoms", "shifted_weights"}, [_SHIFTED]),
+            ({"other_randoms"} if _SHIFTED in given else set(), ["other_shifted_randoms"]),
+        ]:
+            if names & given and not given.intersection(needed):
+                raise InputError(f"{min(names & given)} needs {needed[0]}")
+        if not self.other and (names := {name for name in given if name.startswith("other_")}):
+            raise InputError(f"{min(names)} would need a second catalogue")
+        if not self.randoms and self.scheme not in (None, "mean"):
+            # Only that scheme's expected counts do not depend on the regions' shapes.
+            raise InputError(f"the scheme {self.scheme} needs randoms; without them there is mean")
+        if _SHIFTED in given and self.estimator not in WITH_SHIFTED:
+            raise InputError(f"with shifted randoms, the estimator is {' or '.join(WITH_SHIFTED)}")
 
     def with_own_rows(self, world: World) -> Self:
         """A rank without data takes the weights and lengths that depend on them from another."""

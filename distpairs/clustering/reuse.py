@@ -30,27 +30,21 @@ CAUSES = {
 }
 
 
-def earlier_result(path: Path, kind: str) -> Result:
-    result = read_result(path)
-    if result.kind != kind:
+def earlier_result(path: Path | None, kind: str) -> Result | None:
+    if (result := path and read_result(path)) and result.kind != kind:
         raise InputError(f"{path} is a result of {result.kind}, not of {kind}")
-    return result
+    return result or None
 
 
 def earlier_centres(
     options: CorrelationOptions, now: Measurement, lender: Result | None
 ) -> np.ndarray | None:
     """`lender` has an RR to reuse, whose centres the k-means of another version may not find."""
-    if not (path := options.regions_from):
-        alike = lender and all(
-            lender.job.get(k) == getattr(options, k) for k in ("jackknife", "seed")
-        )
-        return (
-            lender.datasets.get("jackknife/centres")
-            if lender and alike and options.jackknife
-            else None
-        )
-    result = earlier_result(path, now.kind)
+    if lender and (count := options.jackknife):
+        is_alike = (lender.job.get("jackknife"), lender.job.get("seed")) == (count, options.seed)
+        return lender.datasets.get("jackknife/centres") if is_alike else None
+    if not (result := earlier_result(path := options.regions_from, now.kind)):
+        return None
     if "jackknife/centres" not in result:
         why = "took its regions from a column" if "jackknife/labels" in result else "has no regions"
         raise InputError(
@@ -75,16 +69,13 @@ def rr_hashes(
         return [team.digest(c[name], dtype=dtype) if name in c.columns else "" for _, c in randoms]
 
     cut, axis = any("slices" in own.columns for _, own in randoms), separations.axis
-    crossed, regions = (
-        options.slice_pairs()[options.slice_count :],
-        catalogues["data"][0].label_names,
-    )
+    crossed = options.slice_pairs()[options.slice_count :]
     split = [options.split_randoms, options.seed] if options.split_randoms > 1 else []
     parts: dict[str, Sequence[object]] = {
         "randoms": [f"{role} {own.digest}" for role, own in randoms],
         "bins": [Team(1).digest(separations.identity())],
         "weights": digests("weights", "<f8"),
-        "regions": [1 if regions is None else len(regions), *digests("labels", "<i4")],
+        "regions": [catalogues["data"][0].label_count, *digests("labels", "<i4")],
         "slices": [options.slice_count, *digests("slices", "<i4"), *crossed] if cut else [],
         "sets": split + [separations.joined_bins] * bool(separations.joined_bins),
         "precision": [options.precision],
@@ -101,7 +92,7 @@ def _hash(values: Sequence[object]) -> str:
 
 
 def earlier_rr(
-    result: Result, path: Path, hashes: Mapping[str, str], normalisation: np.ndarray
+    result: Result, path: object, hashes: Mapping[str, str], normalisation: np.ndarray
 ) -> PairSums:
     if "hash_randoms" not in result.attributes:
         raise InputError(f"{path} was rebinned, combined or averaged: take RR from a count")

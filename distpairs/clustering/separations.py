@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -102,24 +103,26 @@ def bit_factors(words: int, realizations: int, offset: int, otherwise: float = 0
     )
 
 
-def read_upweights(origin: Origin) -> dict[str, np.ndarray]:
-    """The tables of DD and of DR, which are one unless the file has a column for each."""
-    what = "θ in degrees and the weight (or three, named theta, dd and dr)"
-    (degrees, *factors), names, units = read_curve(
-        origin, "the angular weights", what, ANGLES, ("dd", "dr")
-    )
-    if short_unit(units[0] or "deg") != "deg" or not 0 <= degrees[0] < degrees[-1] <= 180:
-        raise InputError(f"{origin} must have two or more angles, in degrees from 0 to 180")
-    terms = [*map(plain_name, names[1:])] if factors[1:] else ["dd", "dr"]
-    cosines, rows = np.unique(sin_cos(np.radians(degrees))[1], return_index=True)
-    return {t: np.array([cosines, factors[k % len(factors)][rows]]) for k, t in enumerate(terms)}
-
-
 @dataclass(frozen=True, eq=False)
 class Corrections:
-    by_bits: np.ndarray | None  # from `bit_factors`
-    by_angle: dict[str, np.ndarray]  # from `read_upweights`
+    by_angle: dict[str, np.ndarray]  # of DD and of DR, as for `PairWeights`
     theta_cut: float | None  # degrees
+    by_bits: np.ndarray | None = None  # from `bit_factors`
+
+    @classmethod
+    def of(cls, upweights: Origin | None, theta_cut: float | None) -> "Corrections":
+        """The two terms have the same upweights, unless their table has a column for each."""
+        if not upweights:
+            return cls({}, theta_cut)
+        what = "θ in degrees and the weight (or three, named theta, dd and dr)"
+        curve = read_curve(upweights, "the angular weights", what, ANGLES, ("dd", "dr"))
+        (degrees, *factors), names, units = curve
+        if short_unit(units[0] or "deg") != "deg" or not 0 <= degrees[0] < degrees[-1] <= 180:
+            raise InputError(f"{upweights} must have two or more angles, in degrees from 0 to 180")
+        terms = map(plain_name, names[1:]) if factors[1:] else ["dd", "dr"]
+        cosines, rows = np.unique(sin_cos(np.radians(degrees))[1], return_index=True)
+        tables = (np.array([cosines, own[rows]]) for own in cycle(factors))
+        return cls(dict(zip(terms, tables, strict=False)), theta_cut)
 
     def of_term(self, term: str, both_have_bits: bool) -> PairWeights | None:
         by_bits = self.by_bits if both_have_bits else None

@@ -26,6 +26,7 @@ from distpairs.pairs.query import PairWeights, Product, Query, RowRule
 # The engine keeps several copies of a query's sums, so beyond this each table is counted alone.
 MOST_SHARED_CELLS = 4_000_000
 
+ByRole = dict[str, list[Catalogue]]
 Pairing = tuple[PointSet, PointSet]  # a set with itself stands for the pairs within it
 
 
@@ -52,7 +53,7 @@ def pairings(first: Tracer, second: Tracer, with_rd: bool) -> Iterator[tuple[str
 
 
 def tracer_pairs(
-    catalogues: dict[str, list[Catalogue]], options: CorrelationOptions, team: Team
+    catalogues: ByRole, options: CorrelationOptions, team: Team
 ) -> list[tuple[Tracer, Tracer]]:
     """For each of the options' `slice_pairs`. A second catalogue may share the first's randoms.
 
@@ -79,9 +80,7 @@ def tracer_pairs(
 
 def region_weights(points: PointSet, team: Team) -> np.ndarray:
     """Σw and Σw² of each region, [2, region]."""
-    given = {
-        name: column for name, column in points.columns.items() if name in ("weights", "labels")
-    }
+    given = {k: column for k, column in points.columns.items() if k in ("weights", "labels")}
 
     def add_chunk(positions: np.ndarray, *columns: np.ndarray) -> np.ndarray:
         own = dict(zip(given, map(np.ascontiguousarray, columns), strict=True))
@@ -181,9 +180,8 @@ class Terms:
         groups: dict[object, list[_Tally]] = {}
         for tally in tallies:
             alone = None if cells * len(tallies) <= MOST_SHARED_CELLS else tally
-            groups.setdefault((tally.binning, self._groups.get(tally.name, alone)), []).append(
-                tally
-            )
+            key = tally.binning, self._groups.get(tally.name, alone)
+            groups.setdefault(key, []).append(tally)
         queries = [self._query(group) for group in groups.values()]
         if self._all_in_one and queries[1:] and not any(query.pair_weights for query in queries):
             whole = self._query(tallies, _Binning(self.separations.bins))
@@ -197,14 +195,14 @@ class Terms:
         counted: dict[str, Totals] = {}
         for found in coordinator.count_each(self.queries(without)):
             for name, table in found.items():
-                table["count"] = _copied(table["count"], team)  # which frees the other words
+                shape = table["count"].shape  # a copy frees the other words of the query's sums
+                table["count"] = team.concatenate([table["count"].ravel()]).reshape(shape)
                 counted[name] = table
         for tally in self._counted(without):
             for rows in counted[tally.name].values() if self._is_reversed(tally.term) else ():
                 _swap_points(rows[0] if tally.both_orders else rows, team)
-        sums = {
-            term: self._sums(term, counted, team) for term in self._parts if term not in without
-        }
+        wanted = (term for term in self._parts if term not in without)
+        sums = {term: self._sums(term, counted, team) for term in wanted}
         if not self._options.mean_separation:
             return sums, None
         tables = [self._table(parts[0], counted) for parts in self._parts["dd"]]
@@ -287,9 +285,8 @@ class Terms:
             second_axis=separations.axis,
             pair_weights=binning.pair_weights,
         )
-        means = offset_channels(
-            binning.with_means and self._options.mean_separation, query.weighted
-        )
+        kind = binning.with_means and self._options.mean_separation
+        means = offset_channels(kind, query.weighted)
         return replace(query, also=("square",) * (self._regions == 1) + means)
 
     def _table(self, tally: _Tally, counted: Mapping[str, Totals]) -> Totals:
@@ -330,10 +327,6 @@ def _key(pairs: Sequence[Pairing], binning: _Binning) -> tuple[object, ...]:
 
 def _stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return arrays[0][None] if len(arrays) == 1 else np.array(arrays)  # one is not copied
-
-
-def _copied(rows: np.ndarray, team: Team) -> np.ndarray:
-    return team.concatenate([rows.ravel()]).reshape(rows.shape)
 
 
 def _end_to_end(runs: Sequence[np.ndarray], team: Team) -> np.ndarray:

@@ -37,9 +37,7 @@ class Loaded(NamedTuple):
 def load(options: CountOptions, context: Context) -> Loaded:
     team, box = context.team, periodic_box(options.box)
     edges, lengths = team.world.of_rank_0(lambda: _edges(options, box))
-    coordinates = Coordinates(
-        "space", options.columns or (), takes_angles=True, stated_lengths=lengths
-    )
+    space = Coordinates("space", options.columns or (), takes_angles=True, stated_lengths=lengths)
     recipes = []
     for name, owners in {"points": [""], "other": ["other_", ""]}.items():
         weights, where, labels = (
@@ -47,15 +45,13 @@ def load(options: CountOptions, context: Context) -> Loaded:
             for key in ("weights", "where", "labels")
         )
         if parts := getattr(options, name):
-            recipes.append(Recipe(name, parts, coordinates, {"weights": weights}, where, labels))
+            recipes.append(Recipe(name, parts, space, {"weights": weights}, where, labels))
     with context.record.phase("read"):
         catalogues = load_catalogues(recipes, team)
         for parts in (catalogue.parts() for catalogue in catalogues):
             if twins := [pair for pair, share in overlaps(parts, team).items() if share > 0.9]:
                 names = " and ".join(parts[k].name for k in twins[0])
-                raise InputError(
-                    f"{names} have the same points, which joining them would count twice"
-                )
+                raise InputError(f"{names} have the same points: joining them would count twice")
     sets = [Labelled(catalogue.points(team), catalogue.label_names) for catalogue in catalogues]
     settings = options.model_dump(include={"line_of_sight", "mean_separation", "precision"})
     request = Request(sets[0], box, sets[1] if sets[1:] else None, **edges, **settings)
@@ -67,10 +63,8 @@ def compute(loaded: Loaded, coordinator: Coordinator) -> Result:
     counts, query = loaded.request.count_on(coordinator), loaded.request.query
     datasets = {name: values for name, values in vars(counts).items() if values is not None}
     units = {name: loaded.unit for name in LENGTHS if loaded.unit and name in datasets}
-    attributes: dict[str, Any] = dict(
-        zip(["points", "other_points"], (s.size for s in loaded.sets), strict=False)
-    )
-    pairs = query.pair_count
+    sizes, pairs = (points.size for points in loaded.sets), query.pair_count
+    attributes: dict[str, Any] = dict(zip(["points", "other_points"], sizes, strict=False))
     attributes["pairs"] = pairs if pairs < 2**63 else float(pairs)  # as HDF5 can hold it
     if axis := query.second_axis:
         attributes |= {"line_of_sight": axis.line_of_sight, "ordered": axis.ordered}
@@ -87,7 +81,5 @@ def _edges(options: CountOptions, box: np.ndarray | None) -> tuple[dict[str, Any
     edges = options.bins.values(lambda unit: lengths.update({str(options.bins.spelling()): unit}))
     mu, pi = (grid.values() if grid else None for grid in (options.mu_bins, options.pi_bins))
     axis = second_axis(mu, pi, options.line_of_sight, box is not None)
-    Query(
-        Index([], box), [], Bins(edges), second_axis=axis
-    )  # refuses a small box before a long read
+    Query(Index([], box), [], Bins(edges), second_axis=axis)  # refuses a small box at once
     return {"edges": edges, "mu_edges": mu, "pi_edges": pi}, lengths

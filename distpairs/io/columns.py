@@ -16,6 +16,7 @@ from distpairs.base.host import require_memory
 from distpairs.base.threads import Threads
 
 Block = Sequence[np.ndarray]  # some rows of each column
+Parsed = dict[tuple[int, bool], list[np.ndarray]]  # the blocks of a column, as numbers or as text
 
 _NO_LABEL = ["", "nan", "NaN", "<NA>", "#N/A"]
 _UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
@@ -36,7 +37,7 @@ class Table(ABC):
         self._units = list(units) or [""] * len(names)
         self._rows = range(sys.maxsize)
         self._kept: np.ndarray | None = None  # for each of `_rows`
-        self._parsed: dict[int, list[np.ndarray]] = {}  # some columns' numbers, block by block
+        self._parsed: Parsed = {}
         self._threads = Threads()
 
     def part(self, start: int, stop: int) -> Self:
@@ -49,13 +50,10 @@ class Table(ABC):
         part._kept = None if self._kept is None else self._kept[start:stop]
         return part
 
-    def prepared(self, columns: Sequence[int], threads: Threads) -> Self:
-        """To give the numbers of these columns on threads, and from one pass over any text."""
-        table, columns = copy(self), [k for k in columns if k in self.numeric]
-        table._threads = threads
-        if columns and self.is_text:
-            blocks = [[*map(np.array, block)] for block in self._blocks(columns, text=False)]
-            table._parsed = {k: [block[n] for block in blocks] for n, k in enumerate(columns)}
+    def prepared(self, numbers: Iterable[int], texts: Iterable[int], threads: Threads) -> Self:
+        """To give these columns with the help of threads, and from one pass over any text."""
+        table = copy(self)
+        table._threads, table._parsed = threads, self._parse_ahead([*numbers], [*texts])
         return table
 
     def only(self, kept: np.ndarray) -> Self:
@@ -164,8 +162,8 @@ class Table(ABC):
         """A column of names or numbers that sort points into classes. None may be missing."""
         values = None
         if column in self.numeric:
-            with suppress(InputError):  # text further down makes it a column of text
-                values = self.numbers([column], missing=True)[:, 0]
+            with suppress(ValueError):  # text further down makes it a column of text
+                values = self._label_numbers(column)
         if values is not None and (np.abs(values) < 2**53).all():  # larger identifiers would merge
             return values.astype(np.int64) if (values % 1 == 0).all() else values
         cells = self.text(column)
@@ -174,6 +172,12 @@ class Table(ABC):
         if empty.any():
             raise InputError(f"{self.where(int(empty.argmax()), column)}: the label is missing")
         return cells
+
+    def _label_numbers(self, column: int) -> np.ndarray:
+        return self.numbers([column], missing=True)[:, 0]
+
+    def _parse_ahead(self, numbers: list[int], texts: list[int]) -> Parsed:
+        return {}
 
     def _mask(self, column: int) -> np.ndarray:
         """Astropy saves which cells are masked as a column of its own. Empty if there is none."""
@@ -199,8 +203,8 @@ class Table(ABC):
         self, columns: Sequence[int], text: bool
     ) -> Iterator[tuple[Block, Any, slice]]:
         """Each block, what picks the rows of it that are kept, and their place among all those."""
-        if not text and columns and {*columns} <= self._parsed.keys():
-            blocks: Iterable[Block] = zip(*(self._parsed[k] for k in columns), strict=True)
+        if columns and all((k, text) in self._parsed for k in columns):
+            blocks: Iterable[Block] = zip(*(self._parsed[k, text] for k in columns), strict=True)
         else:
             blocks = self._blocks(columns, text)
         read = stop = 0

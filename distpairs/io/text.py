@@ -11,7 +11,7 @@ import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.io.cells import MISSING, NOT_A_ROW, SWAP_MARKS, is_row, is_value
-from distpairs.io.columns import Block, Table, cut
+from distpairs.io.columns import Block, Parsed, Table, cut
 from distpairs.io.layout import Layout, find_layout, is_marked_row, starts_with_numbering
 from distpairs.io.paths import open_text, require_text
 
@@ -75,20 +75,27 @@ class TextTable(Table):
                 "a header, or a row. Start a header with # and a blank, and write a row's 0 as 0.0"
             )
 
-    def labels(self, column: int) -> np.ndarray:
+    def _label_numbers(self, column: int) -> np.ndarray:
         """Numbers stay words if two spellings would become one label, as 1 and 01 would."""
-        labels = super().labels(column)
-        if labels.dtype.kind == "U":
-            return labels
-        blocks = self._kept_blocks([column], text=True)
-        spellings = {cell.strip() for (cells,) in blocks for cell in set(cells.tolist())}
+        cells = self.text(column)
+        spellings = np.array(sorted(set(cells.tolist())), str)
+        values = self._numbers(spellings)[spellings.searchsorted(cells)]
+        if not (np.abs(values) < 2**53).all():
+            return values
         whole = {re.sub(r"[.,]0+$", "", cell) for cell in spellings}
         if len(set(self._numbers(whole).tolist())) < len(whole):
-            return self.text(column)
+            raise ValueError
         if len(whole) < len(spellings):
             name = self.names[column] or column + 1
             warn(f"{self.source}, column {name}: labels such as 1 and 1.0 are taken as one number")
-        return labels
+        return values
+
+    def _parse_ahead(self, numbers: list[int], texts: list[int]) -> Parsed:
+        keys = [(k, k in texts) for k in numbers + texts]
+        blocks = [
+            [*map(np.array, own)] for own in cut(self._parse(numbers + texts, texts), self._rows)
+        ]
+        return {key: [block[n] for block in blocks] for n, key in enumerate(keys)}
 
     def _length(self, column: int) -> int:
         longest = max(len(line.encode()) for line in self._text.sample)
@@ -102,9 +109,9 @@ class TextTable(Table):
             warn(f"{self.source}: line {lines[0][0]}, {lines[0][1].strip()!r:.60},{more} {what}")
 
     def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
-        return cut(self._parse(columns, text), self._rows)
+        return cut(self._parse(columns, columns if text else ()), self._rows)
 
-    def _parse(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
+    def _parse(self, columns: Sequence[int], texts: Sequence[int]) -> Iterator[Block]:
         footer: list[tuple[int, str]] = []
         marked: list[tuple[int, str]] = []
         last = ""
@@ -114,10 +121,10 @@ class TextTable(Table):
             if _IRREGULAR.search(f"\n{stretch}"):
                 marked += (found for found in enumerate(lines, number) if self._is_marked(found[1]))
                 lines = list(filter(is_row, lines))
-            block = None if footer else self._parse_at_once(lines, columns, text)
+            block = None if footer else self._parse_at_once(lines, columns, texts)
             if block is None:
                 rows = list(self._cells(number, stretch, footer))
-                block = self._parse_by_cell(rows, columns, text)
+                block = self._parse_by_cell(rows, columns, texts)
             yield block
         if not footer and any(map(_TOTAL.fullmatch, self._layout.dialect.split(last))):
             raise InputError(f"{self.source}: {last!r:.60} looks like a row of totals; remove it")
@@ -140,20 +147,22 @@ class TextTable(Table):
     def _is_marked(self, line: str) -> bool:
         return is_marked_row(line, self._layout.dialect, len(self.names), self._layout.valued)
 
-    def _parse_at_once(self, lines: list[str], columns: Sequence[int], text: bool) -> Block | None:
+    def _parse_at_once(
+        self, lines: list[str], columns: Sequence[int], texts: Sequence[int]
+    ) -> Block | None:
         """None unless every row is plain and whole."""
         dialect, joined = self._layout.dialect, "\n".join(lines)
         if not lines or "#" in joined:
             return None
-        if dialect.decimal_comma and not text:
-            if dialect.separator == ",":
+        kinds = {k: "O" if k in texts else "f8" for k in columns}
+        if dialect.decimal_comma and "f8" in kinds.values():
+            if dialect.separator == "," or texts:
                 return None
             lines = joined.translate(SWAP_MARKS).split("\n")
-        kinds = dict.fromkeys(columns, "O" if text else "f8")
-        if text:  # a header that comes again must not pass for a row
-            if '"' in joined or not (others := set(self.numeric) - set(columns)):
+        if texts:  # a header that comes again must not pass for a row
+            if '"' in joined or not (others := set(self.numeric) - set(texts)):
                 return None
-            kinds[min(others)] = "f8"
+            kinds[min(others & kinds.keys() or others)] = "f8"
         record = np.dtype([(str(k), kinds.get(k, "U1")) for k in range(len(self.names))])
         try:
             rows = np.loadtxt(
@@ -163,16 +172,17 @@ class TextTable(Table):
             return None
         if len(rows) != len(lines):  # an open quote swallowed some
             return None
-        return [rows[str(k)].astype(str) if text else rows[str(k)] for k in columns]
+        return [rows[str(k)].astype(str) if k in texts else rows[str(k)] for k in columns]
 
     def _parse_by_cell(
-        self, rows: list[tuple[int, list[str]]], columns: Sequence[int], text: bool
+        self, rows: list[tuple[int, list[str]]], columns: Sequence[int], texts: Sequence[int]
     ) -> Block:
-        by_column = [[cells[k] for _, cells in rows] for k in columns]
+        by_column = [(k, [cells[k] for _, cells in rows]) for k in columns]
         try:
-            return [np.array(cells, str) if text else self._numbers(cells) for cells in by_column]
+            return [np.array(c, str) if k in texts else self._numbers(c) for k, c in by_column]
         except ValueError:
-            places = ((line, k, cells[k]) for line, cells in rows for k in columns)
+            numeric = [k for k in columns if k not in texts]
+            places = ((line, k, cells[k]) for line, cells in rows for k in numeric)
             line, k, cell = next(at for at in places if not self._is_number_or_missing(at[2]))
         hint = ""
         if re.fullmatch(r"[-+]?[\d.,' ]+", cell):

@@ -152,13 +152,14 @@ def test_rows_with_no_position_are_left_out_aloud():
     assert_array_equal(result["w"], clean["w"])
 
 
+@pytest.mark.filterwarnings("ignore:.*outside the footprint")
 def test_regions_may_be_words_and_differ_between_catalogues():
     data, randoms = field(200, 3), field(600, 4)
     data = rows(data, data["stripe"] != 0)
-    numbered = wtheta(data, randoms, bins=EDGES, regions="stripe")
+    numbered = wtheta(data, randoms, bins=EDGES, regions="stripe", trust_catalogues=True)
     for table in (data, randoms):
         table["stripe"] = np.char.add("S", table["stripe"].astype(str))
-    worded = wtheta(data, randoms, bins=EDGES, regions="stripe")
+    worded = wtheta(data, randoms, bins=EDGES, regions="stripe", trust_catalogues=True)
     assert worded["jackknife/labels"].tolist() == ["S0", "S10", "S20", "S30", "S40"]
     assert not numbered["by_region/dd/counts"][:, 0].any()
     assert_array_equal(worded["covariance"], numbered["covariance"])

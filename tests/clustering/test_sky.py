@@ -202,7 +202,7 @@ def test_footprints_that_agree_raise_no_alarm():
         ({"regions": "z"}, "holds fractions"),
         ({"scheme": "simple"}, "needs regions"),
         ({"other_randoms": RANDOMS}, "need a second catalogue"),
-        ({"bins": "lin:0:1:1000000"}, "covariance of 1,000,000 bins needs about"),
+        ({"bins": "lin:0:1:1000000", "jackknife": 5}, "covariance of 1,000,000 bins needs about"),
         ({"ra": "dec"}, "cannot tell which two columns"),
     ],
 )

@@ -51,7 +51,7 @@ def test_a_table_is_not_joined_to_itself():
 
 
 def test_text_is_parsed_once(monkeypatch):
-    passes, parse = [], TextTable._blocks
-    monkeypatch.setattr(TextTable, "_blocks", lambda *a, **k: passes.append(a) or parse(*a, **k))
-    counted("a.csv --where m>0.3&z<0.9 --weights m*(1+f)")
+    passes, parse = [], TextTable._parse
+    monkeypatch.setattr(TextTable, "_parse", lambda *a, **k: passes.append(a) or parse(*a, **k))
+    counted("a.csv --where m>0.3&z<0.9 --weights m*(1+m) --labels f")
     assert len(passes) == 1
