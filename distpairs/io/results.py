@@ -22,9 +22,7 @@ def write_parts(path: Path, parts: Mapping[str, Any]) -> None:
     """Write the file whole, or leave an earlier one as it was."""
     import h5py
 
-    # HDF5 cannot close a file on a full disk, and then crashes at exit: build it in memory.
-    image = io.BytesIO()
-    with h5py.File(image, "w") as file:
+    with replacing(path) as temporary, _Unfailing(temporary) as sink, h5py.File(sink, "w") as file:
         given = {name: value for name, value in parts["attributes"].items() if value is not None}
         file.attrs.update({name: _storable(value) for name, value in given.items()})
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, kind=parts["kind"])
@@ -38,8 +36,35 @@ def write_parts(path: Path, parts: Mapping[str, Any]) -> None:
             group, rows = file.create_group(f"run/{name}", track_order=True), parts[name]
             for column in rows[0] if rows else ():
                 group[column] = _storable([row[column] for row in rows])
-    with replacing(path) as temporary:
-        temporary.write_bytes(image.getbuffer())
+
+
+class _Unfailing(io.FileIO):
+    """Keeps its error until it closes: on a full disk HDF5 could not, and would crash at exit."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "w+")
+        self._error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        try:
+            while rest and not self._error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self._error = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            super().truncate(size)
+        except OSError as error:
+            self._error = error
+        return size or 0
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+        if self._error:
+            raise self._error
 
 
 def require_result_or_nothing(path: Path, listed: Iterable[str] = ()) -> None:
