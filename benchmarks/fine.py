@@ -8,7 +8,7 @@ import numpy as np
 from workloads import crystal, timed
 
 from distpairs import count_pairs
-from distpairs.tools.scaling import EDGES, ball_of
+from distpairs.tools.trials import EDGES, ball_of
 
 
 def pyausaxs_counts(points: np.ndarray, threads: int) -> np.ndarray:

@@ -1,14 +1,17 @@
 """How much of its devices' speed a job on several ranks keeps. It starts mpiexec itself.
 
-    python benchmarks/ranks.py [equal] [unequal] [gpu] [simulated] [--cores N] [--seconds S]
+    python benchmarks/ranks.py [ROW …] [--cores N] [--seconds S] [--size SHARE] [--hosts N]
 
+regions    ξ(s, μ) of a survey with 128 jackknife regions: ranks against one process's threads
+desi       a survey of 26 million points on the GPU, from launch to exit
 equal      one rank for each core, against as many separate runs at once
 unequal    ranks of 1, 2, 4, … threads, against separate runs of as many threads at once
 gpu        the GPU and a CPU rank on every other core, against the GPU alone
 simulated  1,024 unlike ranks for a minute, with the cost of messages between two real ones
 
-The work is a ball of random points in 21,600 bins. A job is timed from host arrays to host
-counts. The separate runs count the start of the same job, before it and after, without the sort.
+In the last four, the work is a ball of random points in 21,600 bins. A job is timed from host
+arrays to host counts. The separate runs count the start of the same job, before it and after,
+without the sort.
 """
 
 import argparse
@@ -17,10 +20,10 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 from threading import Event
 
 import numpy as np
+from surveys import OPEN_MPI, desi_row, mpiexec, regions_row
 
 from distpairs import count_pairs
 from distpairs.base.errors import Interrupted
@@ -30,16 +33,10 @@ from distpairs.engine.coordinator import Coordinator
 from distpairs.engine.pool import Pool
 from distpairs.engine.record import Record
 from distpairs.mpi.world import Comm, World
-from distpairs.tools.scaling import EDGES, ball
 from distpairs.tools.simulation import Simulation, Units, measure_overheads
+from distpairs.tools.trials import EDGES, ball
 
-ROWS = ("equal", "unequal", "gpu", "simulated")
-OPEN_MPI = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_hwloc_base_binding_policy": "none",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-}
+ROWS = ("regions", "desi", "equal", "unequal", "gpu", "simulated")
 
 
 def rate_alone(points: np.ndarray, device: str, threads: int | None, seconds: float) -> float:
@@ -136,6 +133,9 @@ def main() -> bool | None:
     parser.add_argument("--cores", type=int, default=len(usable_cores()))
     parser.add_argument("--seconds", type=float, default=21, help="of the longest job")
     parser.add_argument("--gpu", default="cuda", help="its kind")
+    parser.add_argument("--size", type=float, default=1, help="the share of a survey's points")
+    parser.add_argument("--repeats", type=int, default=3, help="of a survey")
+    parser.add_argument("--hosts", type=int, default=0, help="of tests/hosts.sh, for regions too")
     parser.add_argument("--launched", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
@@ -152,13 +152,19 @@ def main() -> bool | None:
             line = cpu_row(row, comm, options.seconds / (1 if row == "equal" else 2))
         return print(line, flush=True) if comm.rank == 0 else None
 
-    own = Path(sys.executable).with_name("mpiexec")
     statuses = []
     for row in options.rows:
+        if row == "regions":
+            print(
+                *regions_row(options.cores, options.size, options.repeats, options.hosts), sep="\n"
+            )
+            continue
+        if row == "desi":
+            print(desi_row(options.gpu, options.size, options.repeats))
+            continue
         sizes = {"unequal": (options.cores + 1).bit_length() - 1, "simulated": 2}
         ranks = sizes.get(row, options.cores)
-        command = [str(own) if own.exists() else "mpiexec", "-n", str(ranks)]
-        command += [sys.executable, "-m", "mpi4py", __file__, row, "--launched"]
+        command = [*mpiexec(ranks), sys.executable, "-m", "mpi4py", __file__, row, "--launched"]
         command += ["--seconds", str(options.seconds), "--gpu", options.gpu]
         limit = {"MPIEXEC_TIMEOUT": str(int(2 * options.seconds + 30))}
         statuses.append(subprocess.call(command, env=OPEN_MPI | limit | os.environ))

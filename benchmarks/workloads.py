@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from distpairs.tools.scaling import RADIUS
+from distpairs.tools.trials import RADIUS
 
 T = TypeVar("T")
 

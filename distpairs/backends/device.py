@@ -111,6 +111,10 @@ class Accelerator(Device, ABC):
     @abstractmethod
     def download(self, array: DeviceArray, into: np.ndarray | None = None) -> np.ndarray: ...
 
+    @abstractmethod
+    def download_aside(self, array: DeviceArray, into: np.ndarray) -> None:
+        """Without waiting for the queue, which must be done with the array."""
+
     def sort(self, keys: DeviceArray) -> None:
         """In place, if `can_sort`."""
         raise NotImplementedError
@@ -139,8 +143,9 @@ class Driver(ABC):
         """Add these tiles to the sums, and return when that is done."""
 
     @abstractmethod
-    def take_sums(self) -> SparseSums:
-        """The sums so far, at the cost of the rows that were touched. They start again from 0."""
+    def take_sums(self) -> Callable[[], SparseSums]:
+        """The sums start again from zero. Returns what fetches those so far, at the cost of the
+        rows that were touched. Another thread may call that, while the device counts on."""
 
     def cancel(self) -> None:  # noqa: B027
         """Cut counting short, for good, if the device can. The sums are then worthless."""

@@ -1,6 +1,9 @@
 """Drives the GPU kernels, which CUDA and OpenCL share."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,20 +104,20 @@ class GpuDriver(Driver):
         self._touched.update(self._tiling.pages_of(tiles))
         self._device.wait()
 
-    def take_sums(self) -> SparseSums:
-        kernel, download, words = self._kernel, self._device.download, self._sums
-        touched, self._touched, self._sums = self._touched, set(), None
-        if words is None:
-            return SparseSums()
+    def take_sums(self) -> Callable[[], SparseSums]:
+        words, touched, self._sums, self._touched = self._sums, self._touched, None, set()
+        return SparseSums if words is None else partial(self._download, words, touched)
+
+    def _download(self, words: DeviceArray, first_rows: set[int]) -> SparseSums:
+        kernel, download = self._kernel, self._device.download_aside
         rows, cells, step = kernel.shape[0], math.prod(kernel.shape[1:]), kernel.rows_a_page
+        head = np.empty(words.size if rows <= step else 1, np.int64)  # a lone page comes with it
+        download(words[: head.size], head)
+        sums = SparseSums(kernel.channels, outside=int(head[0]))
         if rows <= step:
-            whole = download(words)
-            return SparseSums(
-                kernel.channels, {0: whole[1:].reshape(-1, rows, cells)}, int(whole[0])
-            )
-        sums = SparseSums(kernel.channels, outside=int(download(words[:1])[0]))
+            return replace(sums, pages={0: head[1:].reshape(-1, rows, cells)})
         starts = range(1, words.size, rows * cells)
-        for first in touched:
+        for first in first_rows:
             page = np.empty((len(starts), min(step, rows - first), cells), np.int64)
             for start, part in zip(starts, page, strict=True):
                 download(words[start + first * cells :][: part.size], part.reshape(-1))

@@ -124,9 +124,8 @@ class Request:
     def count_with_no_pool(self) -> PairCounts:
         """For a count that takes less time than a pool does to open."""
         query, (processor,) = as_counted(self.query), cpu.find()
-        sums = (tiling := tiling_of(query, _SORTER)).kernel.empty_sums()
-        sums.add(count_here(cpu.Cpu(processor, 1), tiling))
-        return self.counts(query.tables(sums.values())["pairs"])
+        sums = count_here(cpu.Cpu(processor, 1), tiling := tiling_of(query, _SORTER))
+        return self.counts(query.tables(sums.values(tiling.kernel.shape))["pairs"])
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:

@@ -157,7 +157,7 @@ class Checkpoint:
 
     def finish(self, sums: Sums) -> None:
         self._wait()
-        self._latest = sums.copy()  # the job is free to change the tables that it is given
+        self._latest = sums
         self._has_news |= not self._is_restored
 
     def is_due(self) -> bool:

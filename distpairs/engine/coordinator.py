@@ -17,7 +17,7 @@ from distpairs.base.errors import (
 )
 from distpairs.base.host import require_memory, thread_limit, usable_cores
 from distpairs.base.threads import Threads
-from distpairs.engine import distribution, messages
+from distpairs.engine import distribution, messages, reduction
 from distpairs.engine.checkpoint import Arrays, Checkpoint
 from distpairs.engine.dealing import Dealer
 from distpairs.engine.frames import Framed, Frames, FrameSums
@@ -36,7 +36,6 @@ from distpairs.pairs.query import Query
 from distpairs.pairs.sorting import Sorter
 from distpairs.pairs.tiles import Tiling
 
-PAGES_A_RANK = 32  # of sums, that it touches beyond its own share
 FEW_PAIRS = 1 << 22  # are counted before a thread and a scheduler would have begun
 
 
@@ -70,8 +69,8 @@ class Coordinator:
         cores, given = len(usable_cores()), sum(rank.threads for rank in self._node)
         allowed = int(min(cores, thread_limit(len(self._node)) * len(self._node)))
         self.threads = allowed if threads is None else max(min(given, cores), int(threads))
-        executor = _sorting_threads(self.threads, usable_cores())
-        self._sorter = Sorter(executor, self.roster.has_cpus, worker.stop)
+        self._helpers = _sorting_threads(self.threads, usable_cores())
+        self._sorter = Sorter(self._helpers, self.roster.has_cpus, worker.stop)
         self._replicator = Replicator(
             self.roster, self._sorter, checkpoint is not None, self.threads
         )
@@ -79,7 +78,7 @@ class Coordinator:
         self._gathered: dict[Index, Index] = {}  # those that are held
 
     def count(self, query: Query, resumable: bool = True) -> dict[str, Totals]:
-        return query.tables(self._sums_of(query, resumable).values())
+        return query.tables(self._sums_of(query, resumable).values(self._helpers))
 
     def count_each(self, queries: Sequence[Query]) -> Iterator[dict[str, Totals]]:
         """In any order. Those whose sets are all in the largest index have that, sorted once."""
@@ -193,15 +192,12 @@ class Coordinator:
             self.record.update_shares()
 
     def _require_memory(self, kernel: PairKernel, points_bytes: int, blocks: int = 1) -> None:
-        # The ledger, a checkpoint's copy, and the devices' and the workers' sums. Ranks share out
-        # the pages, unless there are few.
-        pages = -(-kernel.shape[0] // kernel.rows_a_page) * blocks
-        copies = blocks * (2 + 2 * min(len(self._node), 1 + PAGES_A_RANK * len(self._node) / pages))
+        sums = reduction.node_bytes(kernel, self.roster.size, len(self._node), blocks)
         threads = sum(rank.threads for rank in self._node if rank.kind == "cpu")
         cells, terms = math.prod(kernel.shape[1:]), len(kernel.channels) - 1
         private = cells * (4 + 4 * terms if kernel.family != "pruned" else 4 + 48 * terms)
         require_memory(
-            points_bytes + copies * kernel.sums_nbytes + threads * private,
+            points_bytes + sums + threads * private,
             f"counting into {kernel.shape[0]:,} rows (by label) of {cells:,} bins",
         )
 
@@ -237,7 +233,7 @@ class Coordinator:
         self._progress(1.0)
 
     def _complete(self, ledger: Ledger, checkpoint: Checkpoint | None) -> None:
-        dealer = Dealer(self.roster, ledger, self._rates, self._progress, checkpoint)
+        dealer = Dealer(self.roster, ledger, self._rates, self._progress, checkpoint, self._helpers)
         self._unfinished = dealer if checkpoint else None
         dealer.complete()
         self._unfinished = None

@@ -1,6 +1,7 @@
 """Rank 0's loop for one count: it deals ranges, collects sums, and saves checkpoints."""
 
 from distpairs.base.errors import DeviceError, InputError, Interrupted, warn
+from distpairs.base.threads import Threads
 from distpairs.engine import messages
 from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.ledger import Ledger
@@ -22,10 +23,11 @@ class Dealer:
         rates: dict[int, float],
         progress: Progress,
         checkpoint: Checkpoint | None,
+        threads: Threads,
     ) -> None:
         self.ledger, self._work, self._costs = ledger, ledger.work, ledger.work.costs()
         self._roster, self._record, self._rates = roster, roster.record, rates
-        self._progress, self._checkpoint = progress, checkpoint
+        self._progress, self._checkpoint, self._threads = progress, checkpoint, threads
         self._scheduler = Scheduler(self._costs, ledger.missing, roster.size, self._work.homes)
         hosts = [rank.host for rank in self._record.ranks]
         nbytes, serial = ledger.sums.buffer.nbytes, roster.worker.serial
@@ -156,7 +158,7 @@ class Dealer:
         for rank, usage in partial.usages.items():
             self._record.add_usage(rank, usage)
         if self._collector.settle(handed):
-            if not self.ledger.enter(partial):
+            if not self.ledger.enter(partial, self._threads):
                 raise DeviceError("the self-check failed: some pairs were counted twice")
             for rank, ranges in partial.ranges.items():
                 self._record.add_pairs(rank, sum(map(self._work.pairs_in, ranges)))

@@ -120,8 +120,8 @@ def distribute(
     if not for_cpu and index.size < shards * FULL_LAUNCH_POINTS:
         block_size = min(block_size, SHORT_LAUNCH_BLOCK)
 
-    def own(number: int, shard: Shard, cut: BlockPlan) -> tuple[Address, Domains]:
-        _fill(shard, cut, sorter, worker.device)
+    def own(number: int, shard: Shard, block_plan: BlockPlan) -> tuple[Address, Domains]:
+        _fill(shard, block_plan, sorter, worker.device)
         worker.store.owned[key, number] = shard
         address = Address(key, number, world.rank, shard.sizes.nbytes)
         return address, Domains.of(shard["blocks"], domains, len(routes))
@@ -133,11 +133,13 @@ def distribute(
             sets = [route.exchange(numbers) for route in routes]
             if (number := int(numbers[world.rank])) >= 0:
                 part = Index(sets, index.box, (), block_size)
-                cut = _cut(part, range(number * domains, (number + 1) * domains), classes, sorter)
-                shard = _mapped(Shard(cut.sizes), sorter)
+                block_plan = _plan_blocks(
+                    part, range(number * domains, (number + 1) * domains), classes, sorter
+                )
+                shard = _mapped(Shard(block_plan.sizes), sorter)
                 for earlier in made[-1:]:
                     earlier.result()
-                made.append(thread.submit(own, number, shard, cut))
+                made.append(thread.submit(own, number, shard, block_plan))
     every = world.meet([one.result() for one in made])
     addresses, parts = zip(*chain(*every), strict=True)
     whole = Domains(*map(np.concatenate, zip(*parts, strict=True)))
@@ -196,12 +198,15 @@ class _Route:
         return packed.mapped(partial(self._world.exchange, counts=counts))
 
 
-def _cut(index: Index, domains: range, classes: list[Any], sorter: Sorter) -> BlockPlan:
-    cut = sorter.plan_blocks(index, classes)
-    blocks, labels = cut.blocks, np.array([s.label_count // len(domains) for s in index.sets])
+def _plan_blocks(index: Index, domains: range, classes: list[Any], sorter: Sorter) -> BlockPlan:
+    block_plan = sorter.plan_blocks(index, classes)
+    blocks, labels = (
+        block_plan.blocks,
+        np.array([s.label_count // len(domains) for s in index.sets]),
+    )
     blocks["domain"], blocks["label"] = np.divmod(blocks["label"], labels[blocks["set"]])
     blocks["domain"] += domains.start
-    return cut
+    return block_plan
 
 
 def _mapped(shard: Shard, sorter: Sorter) -> Shard:
@@ -212,10 +217,10 @@ def _mapped(shard: Shard, sorter: Sorter) -> Shard:
     return shard
 
 
-def _fill(shard: Shard, cut: BlockPlan, sorter: Sorter, device: Device) -> None:
-    if gpu_index.suits(device, cut):
-        gpu_index.fill(device, shard, cut)
+def _fill(shard: Shard, block_plan: BlockPlan, sorter: Sorter, device: Device) -> None:
+    if gpu_index.suits(device, block_plan):
+        gpu_index.fill(device, shard, block_plan)
         for piece, made in zip(shard.pieces.values(), device.resident.pop(shard), strict=True):
             device.download(made, piece)
     else:
-        sorter.fill(shard, cut)
+        sorter.fill(shard, block_plan)

@@ -297,11 +297,11 @@ class _FrameCounter(Counter):
             units = units[len(batch.frames) :]
         return pairs
 
-    def take_sums(self) -> SparseSums:
+    def take_sums(self) -> Callable[[], SparseSums]:
         self._collect()
         sums = replace(self._sums, tallies=self._tallies)
         self._sums, self._tallies = SparseSums(), _no_tallies(self._frames)
-        return sums
+        return lambda: sums
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -322,7 +322,7 @@ class _FrameCounter(Counter):
 
     def _collect(self) -> None:
         if self._unsummed:
-            self._add(self.driver.take_sums())
+            self._add(self.driver.take_sums()())
         self._unsummed = False
 
     def _begin_batches(self) -> None:

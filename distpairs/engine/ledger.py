@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distpairs.base.errors import DeviceError
-from distpairs.base.threads import Threads
+from distpairs.base.threads import ALONE, Threads
 from distpairs.engine.record import Usage
 from distpairs.engine.units import UnitSet
 from distpairs.engine.work import Work
@@ -65,12 +65,12 @@ class Ledger:
             self._adding.popleft().result()
         return len(self._adding)
 
-    def enter(self, partial: Partial) -> bool:
+    def enter(self, partial: Partial, threads: Threads = ALONE) -> bool:
         """Add a partial, or drop it whole if it overlaps."""
         if not self.missing.take([units for own in partial.ranges.values() for units in own]):
             return False
         if self.backlog or partial.sums.nbytes > QUICKLY_ADDED_BYTES:
-            self._adding.append(self._in_turn(self._sums.add, partial.sums))
+            self._adding.append(self._in_turn(self._sums.add, partial.sums, threads))
         else:
             self._sums.add(partial.sums)
         return True

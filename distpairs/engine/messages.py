@@ -134,7 +134,7 @@ class Counted(Answer):
     """The worker's oldest range is done, and it has room for another."""
 
     seconds: float
-    taking: float = 0.0  # those of the seconds in which the sums were taken from the device
+    taking: float = 0.0  # further seconds, in which the sums were taken from the device
     waited: float | None = None  # how long the device stood idle since its last range
     fetched_bytes: int = 0  # for this range
 

@@ -47,6 +47,10 @@ class Pool:
         ranks, cores = zip(*world.allgather((own, usable_cores())), strict=True)
         self.record = Record(list(ranks))
         world.node = {rank.rank for rank in ranks if rank.host == own.host}
+        # Whether a launcher keeps this rank from most of the cores of the node's ranks.
+        self.is_confined = 2 * len(usable_cores()) < len(
+            set().union(*(cores[k] for k in world.node))
+        )
         self._worker = Worker(
             world, device, stop or Event(), self.record, *_host_threads(own, ranks, cores, threads)
         )

@@ -18,12 +18,26 @@ from distpairs.engine.record import Usage
 from distpairs.engine.scheduler import Scheduler
 from distpairs.engine.units import UnitSet
 from distpairs.pairs.channels import SparseSums
+from distpairs.pairs.kernel import PairKernel
 
 # A rank has two partials on their way to it, or as many small ones as make these bytes.
 ARRIVING_BYTES = 1 << 24
 FEWEST_JOINED, MOST_JOINED = 4, 16  # branches that make one of the next level
+PAGES_A_RANK = 32  # of sums, that it touches beyond its own share of them
+# With so much dealt, sums are collected once, so that the end waits only for the rest. That pays
+# if a rank has so many bytes of them that it is done with most by then.
+EARLY_SHARE, EARLY_BYTES_A_RANK = 0.7, 1 << 22
 # A rank's main thread answers even while it counts. The network is taken for a slow one.
 ANSWER_SECONDS, SLOW_BYTES_A_SECOND = 1.0, 100e6
+
+
+def node_bytes(kernel: PairKernel, ranks: int, node_ranks: int, blocks: int = 1) -> float:
+    """Of the sums on rank 0's node: the ledger's and a checkpoint's, and the pages that each of its
+    devices and workers has."""
+    whole = blocks * kernel.sums_nbytes
+    return 2 * whole + 2 * node_ranks * min(
+        whole / ranks + PAGES_A_RANK * kernel.page_nbytes, whole
+    )
 
 
 def tree_of(nodes: Sequence[Sequence[int]], joined: int) -> Branch:
@@ -44,18 +58,18 @@ class Gathering:
     def __init__(self, order: Collect) -> None:
         self.order = order
         self._unwarned = [child for child in order.branch.children if child.children]
-        self._unasked = deque(order.branch.children)
+        self.unasked = deque(order.branch.children)
         self.asked: dict[int, Branch] = {}
 
     @property
     def is_done(self) -> bool:
-        return not (self._unasked or self.asked)
+        return not (self.unasked or self.asked)
 
     def orders(self, in_hand: int = 0) -> Iterator[tuple[int, Collect]]:
         """Partials that are `in_hand` have come, but still take memory."""
         order, unwarned, self._unwarned = self.order, self._unwarned, []
-        while self._unasked and len(self.asked) + in_hand < order.at_once:
-            child = self._unasked.popleft()
+        while self.unasked and len(self.asked) + in_hand < order.at_once:
+            child = self.unasked.popleft()
             self.asked[child.rank] = child
             yield child.rank, replace(order, branch=child, parent=order.branch.rank)
         for child in unwarned:
@@ -140,11 +154,17 @@ class Collector:
         self._due: dict[int, UnitSet] = {}  # what the ranks had finished when the collection began
         self._asked: dict[int, float] = {}  # by when each child should have answered
         self._recalled: dict[int, float] = {}  # the same
+        self._next_recall = 0.0
+        self._collects_early = table_bytes > EARLY_BYTES_A_RANK * len(hosts)
         self.collections = 0  # that have ended
 
     @property
     def is_collecting(self) -> bool:
         return self._gathering is not None
+
+    @property
+    def _awaits_recalled(self) -> bool:
+        return bool(self._recalled or self._scheduler.recalls)
 
     def collect(self, now: float) -> None:
         """Begin to collect all that is counted, unless that is under way."""
@@ -178,11 +198,15 @@ class Collector:
     def orders(self, now: float, in_hand: int = 0) -> Iterator[tuple[int, Collect | Recall]]:
         """Call it after every other method. `in_hand` are the partials that wait to be added."""
         scheduler = self._scheduler
-        while scheduler.recalls:
+        # The late may be many, and are recalled no faster than their sums can come.
+        while scheduler.recalls and (
+            len(self._recalled) < self._at_once or now > self._next_recall
+        ):
+            self._next_recall = now + self._transfer_seconds / 4
             patience = scheduler.holdings[rank := scheduler.recalls.popleft()].patience
             self._recalled[rank] = now + patience * ANSWER_SECONDS + self._transfer_seconds
             yield rank, Recall(self._serial)
-        if scheduler.is_counted and not self._recalled:
+        if scheduler.is_counted and not self._awaits_recalled:
             self.collect(now)
         if not self._gathering:
             return
@@ -191,19 +215,23 @@ class Collector:
                 seconds = ANSWER_SECONDS + self._transfer_seconds
                 self._asked[rank] = now + seconds * (1 + math.log2(len(ranks_in(order.branch))))
             yield rank, order
-        if self._gathering.is_done and not self._recalled:
+        if self._gathering.is_done and not self._awaits_recalled:
             for rank, units in self._due.items():  # a rank may have frozen with others' sums
                 scheduler.write_off(rank, units)
             self._gathering, self.collections = None, self.collections + 1
 
     def review(self, now: float) -> None:
-        """Look for silent ranks. Call it when no message waits."""
+        """Call it when no message waits, since it looks for silent ranks."""
         scheduler = self._scheduler
+        if self._collects_early and scheduler.free_share < 1 - EARLY_SHARE:
+            self._collects_early = False
+            self.collect(now)
         for child in [rank for rank, deadline in self._asked.items() if now > deadline]:
             assert self._gathering is not None
             del self._asked[child]
-            for rank in ranks_in(self._gathering.asked.pop(child)):  # any may be the one
-                scheduler.recall(rank)
+            # Either it has frozen, or it waits for one that has.
+            self._gathering.unasked.extend(self._gathering.asked.pop(child).children)
+            scheduler.recall(child)
         for rank in [rank for rank, deadline in self._recalled.items() if now > deadline]:
             del self._recalled[rank]
             scheduler.write_off(rank, scheduler.holdings[rank].units)

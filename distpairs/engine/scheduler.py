@@ -81,7 +81,7 @@ class Holding:
     def finish(self, seconds: float, taking: float, now: float) -> None:
         _, cost = self.queued.popleft()
         self.overhead = min(self.overhead, taking)
-        seconds -= self.overhead
+        seconds += taking - self.overhead
         remembered = min(self._measured_seconds, max(MEMORY_SECONDS - seconds, 0))
         self.rate = (self.rate * remembered + cost) / (remembered + seconds + 1e-6)
         self._measured_seconds += seconds
@@ -120,21 +120,21 @@ class Stretches:
         self._ahead, self._ahead_costs = [range(0)] * ranks, np.zeros(ranks)
         for rank in sorted(range(len(homes)), key=homes.__getitem__, reverse=True):
             self._claim(rank, self._spare.range_from(homes[rank]))
-        for rank in range(0 if homes else ranks):
-            if first := next(iter(self._spare), None):
-                self._claim(rank, costs.head(first, costs.of(self._spare) / (ranks - rank)))
+        self._is_shared_out = bool(homes)
 
     def __bool__(self) -> bool:
         return self._units > 0
 
     def ahead_of(self, rank: int, wanted: float, rates: np.ndarray) -> range:
         """At the end of its stretch, a rank takes a spare one, or the far end of another's."""
+        if not self._is_shared_out:
+            self._share_out(rates)
         if not self._ahead[rank] and self._spare:
             self._claim(rank, next(iter(self._spare)))
         elif not self._ahead[rank]:
             shares = self._ahead_costs * rates[rank] / (rates + rates[rank])
             # Ranks with near numbers add their sums together early, so they should share rows.
-            nearness = 1 / (1 + np.log2(1 + np.abs(np.arange(len(rates)) - rank)))
+            nearness = (1 + np.abs(np.arange(len(rates)) - rank)) ** -0.5
             other = int(np.argmax(shares * nearness))
             theirs, left = self._ahead[other], self._ahead_costs[other] - max(shares[other], wanted)
             kept = len(self._costs.head(theirs, left)) % len(theirs) if left > 0 else 0
@@ -153,6 +153,13 @@ class Stretches:
         for units in ranges:
             self._spare.add(units)
             self.cost, self._units = self.cost + self._costs.of([units]), self._units + len(units)
+
+    def _share_out(self, rates: np.ndarray) -> None:
+        self._is_shared_out, left, later = True, self.cost, np.cumsum(rates[::-1])[::-1]
+        for rank in np.flatnonzero(rates).tolist():
+            if first := next(iter(self._spare), None):
+                self._claim(rank, self._costs.head(first, left * rates[rank] / later[rank]))
+                left -= self._ahead_costs[rank]
 
     def _claim(self, rank: int, units: range) -> None:
         self._spare.remove(units)
@@ -188,6 +195,10 @@ class Scheduler:
         return not (self._free or self._counting)
 
     @property
+    def free_share(self) -> float:
+        return self._free.cost / (self._costs.total or 1)
+
+    @property
     def done(self) -> float:
         """The share of the work that is counted."""
         queued = sum(self.holdings[rank].queued_cost for rank in self._counting)
@@ -203,7 +214,7 @@ class Scheduler:
             rank = next(iter(self._asking))
             del self._asking[rank]
             holding = self.holdings[rank]
-            if holding.late or not (units := self._next_range(rank)):
+            if holding.late or not (units := self._next_range(rank, now)):
                 continue
             holding.started = holding.started if holding.queued else now
             holding.queued.append((units, self._free.take(rank, units)))
@@ -212,7 +223,7 @@ class Scheduler:
             yield rank, units
 
     def finish(self, rank: int, seconds: float, taking: float, now: float) -> None:
-        """The rank has counted its oldest range in these seconds, `taking` the sums included."""
+        """The rank has counted its oldest range in these seconds, and then taken the sums."""
         self.holdings[rank].finish(seconds, taking, now)
         self._ask(rank)
 
@@ -263,20 +274,27 @@ class Scheduler:
         to_go = {rank: holding.seconds_to_go(now) for rank, holding in taking.items()}
         left = {r: min(to_go[r] * h.rate, h.queued_cost) for r, h in taking.items()}
         work, rate = self._free.cost + sum(left.values()), float(self._rates.sum())
+        fastest = float(self._rates.max())
         for rank, holding in taking.items():
             self._ask(rank)  # again, if it was turned away
             grace = holding.grace_seconds(len(self._rates))
             if min(to_go[rank], now - holding.started) < grace:
                 continue
             # It is late if the others would finish everything, its ranges too, well before it.
-            theirs = work - left[rank] + holding.queued_cost
-            if (to_go[rank] - grace) * (rate - holding.rate) > 1.5 * theirs:
+            # They cannot share out one unit.
+            theirs, spare = work - left[rank] + holding.queued_cost, to_go[rank] - grace
+            unit = max(cost / len(units) for units, cost in holding.queued)
+            if spare * (rate - holding.rate) > 1.5 * theirs and spare * fastest > 1.5 * unit:
                 holding.fall_behind(now)
                 self.recall(rank)
                 rate = float(self._rates.sum())
 
-    def _next_range(self, rank: int) -> range | None:
+    def _next_range(self, rank: int, now: float) -> range | None:
         holding, ranks, rate = self.holdings[rank], len(self._rates), float(self._rates.sum())
+        # Where units are long, the others may be done with all that is free before it could begin.
+        busy = holding.seconds_to_go(now) - 2 * shortest_seconds(ranks) if holding.queued else 0.0
+        if busy * (rate - holding.rate) > self._free.cost:
+            return None
         # Ranges shrink towards the end, so that all ranks finish together. A rank that does most
         # of the work has less need of that, since the end is when it finishes.
         seconds = self._free.cost / rate / (3 - 2 * holding.rate / rate)

@@ -334,11 +334,9 @@ class _ShardCounter(Counter):
             units = units[len(step.units) :]
         return pairs
 
-    def take_sums(self) -> SparseSums:
-        sums = self.driver.take_sums()
-        sums.outside += self._dismissed
-        self._dismissed = 0
-        return sums
+    def take_sums(self) -> Callable[[], SparseSums]:
+        fetch, dismissed, self._dismissed = self.driver.take_sums(), self._dismissed, 0
+        return lambda: replace(sums := fetch(), outside=sums.outside + dismissed)
 
     def cancel(self) -> None:
         self._cancelled = True

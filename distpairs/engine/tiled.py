@@ -25,7 +25,7 @@ STRIP_COLUMNS = ("first_tile", "first_pair", "first_row", "a", "first_b", "row_w
 
 @dataclass(frozen=True)
 class _Sorted:
-    cut: BlockPlan
+    block_plan: BlockPlan
     key: int  # of its shard, on every worker
     shard: Shard
     order: np.ndarray
@@ -45,20 +45,26 @@ class Replicator:
     def plan(self, query: Query) -> Plan:
         held, record = self.held, self._roster.record
         with record.phase("sort"):
-            cuts = [
-                held[i].cut if i in held else self._sorter.plan_blocks(i) for i in query.indexes
+            block_plans = [
+                held[i].block_plan if i in held else self._sorter.plan_blocks(i)
+                for i in query.indexes
             ]
-        kernel = PairKernel.of(query, cuts[0].exponents, cuts[-1].exponents)
+        kernel = PairKernel.of(query, block_plans[0].exponents, block_plans[-1].exponents)
 
         def begin(saved: Saved | None) -> Ledger:
             if saved:
-                cut, order, strips = _from_layout(saved.layout, cuts[0])
-                sides = [self._sort(cut, order)]
+                block_plan, order, strips = _from_layout(saved.layout, block_plans[0])
+                sides = [self._sort(block_plan, order)]
                 tiling = Tiling(kernel, sides[0].shard, sides[0].shard, strips)
                 sums, missing = saved.sums, saved.missing
             else:
-                sides = [held.get(cut.index) or self._sort(cut) for cut in cuts]
-                held.update({side.cut.index: side for side in sides if side.cut.index.is_kept})
+                sides = [
+                    held.get(block_plan.index) or self._sort(block_plan)
+                    for block_plan in block_plans
+                ]
+                held.update(
+                    {side.block_plan.index: side for side in sides if side.block_plan.index.is_kept}
+                )
                 shards = sides[0].shard, sides[-1].shard
                 tiling, dismissed = list_tiles(query, kernel, *shards, self._sorter)
                 sums, missing = kernel.empty_sums(), UnitSet([range(tiling.tile_count)])
@@ -68,26 +74,26 @@ class Replicator:
             ends = keys[tiling.a], keys[tiling.b]
             return Ledger(Tiled(query, tiling, self._sorter, ends, sides[0].order), sums, missing)
 
-        nbytes = sum(cut.sizes.nbytes for cut in cuts)
+        nbytes = sum(block_plan.sizes.nbytes for block_plan in block_plans)
         return Plan(kernel, nbytes, partial(self._digests.of, query), begin)
 
-    def _sort(self, cut: BlockPlan, order: np.ndarray | None = None) -> _Sorted:
+    def _sort(self, block_plan: BlockPlan, order: np.ndarray | None = None) -> _Sorted:
         roster, key = self._roster, self._roster.new_key()
         worker = roster.worker
         with roster.record.phase("sort"):
             if not roster.lost:
-                roster.tell_all(messages.Allocate(key, cut.sizes))
-            shard = Shard(cut.sizes) if roster.lost else worker.shards[key]
-            if roster.size == 1 and order is None and gpu_index.suits(worker.device, cut):
-                made = gpu_index.fill(worker.device, shard, cut)
+                roster.tell_all(messages.Allocate(key, block_plan.sizes))
+            shard = Shard(block_plan.sizes) if roster.lost else worker.shards[key]
+            if roster.size == 1 and order is None and gpu_index.suits(worker.device, block_plan):
+                made = gpu_index.fill(worker.device, shard, block_plan)
                 order = worker.device.download(made if self._keeps_order else made[:0])
             else:
-                order = self._sorter.fill(shard, cut, order)
+                order = self._sorter.fill(shard, block_plan, order)
         if roster.size > 1:
             with roster.record.phase("broadcast"):
-                copy = messages.Copy(key, cut.sizes, shard.buffer)
+                copy = messages.Copy(key, block_plan.sizes, shard.buffer)
                 roster.tell_all(copy if roster.lost else messages.Spread(key))
-        return _Sorted(cut, key, shard, order)
+        return _Sorted(block_plan, key, shard, order)
 
 
 @dataclass
@@ -125,14 +131,14 @@ class Tiled(Work):
 
 
 def _from_layout(
-    layout: dict[str, np.ndarray], cut: BlockPlan
+    layout: dict[str, np.ndarray], block_plan: BlockPlan
 ) -> tuple[BlockPlan, np.ndarray, np.ndarray]:
     """The blocks, the order and the strips that a checkpoint's tiles mean."""
     strips = np.zeros(len(layout["strip_a"]), STRIP)
     for name in STRIP_COLUMNS:
         strips[name] = layout[f"strip_{name}"]
     blocks = {name: layout[f"block_{name}"] for name in BLOCK_COLUMNS}
-    return cut.with_blocks(blocks), layout["order"], strips
+    return block_plan.with_blocks(blocks), layout["order"], strips
 
 
 class _TileCounter(Counter):

@@ -55,8 +55,8 @@ class Counter(ABC):
     def count(self, units: range) -> int:
         """Returns the number of pairs that they have, to check the sums by."""
 
-    def take_sums(self) -> SparseSums:
-        """The sums so far. They start again from zero."""
+    def take_sums(self) -> Callable[[], SparseSums]:
+        """As a driver's."""
         return self.driver.take_sums()
 
     def cancel(self) -> None:

@@ -5,9 +5,9 @@ A thread counts, which leaves the main thread free for messages and signals.
 
 import atexit
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from queue import Empty, Queue
 from threading import Event
@@ -17,7 +17,7 @@ from distpairs.backends.device import Device
 from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import DistpairsError, InputError
 from distpairs.base.host import peak_bytes
-from distpairs.base.threads import in_background
+from distpairs.base.threads import Threads, in_background
 from distpairs.engine import messages
 from distpairs.engine.ledger import require_pairs
 from distpairs.engine.record import Record, Usage
@@ -200,7 +200,7 @@ def count_here(device: Device, tiling: Tiling) -> SparseSums:
     driver.check(tiling.kernel)
     driver.load(tiling)
     driver.count(range(tiling.tile_count))
-    counted = driver.take_sums()
+    counted = driver.take_sums()()
     require_pairs(counted.pair_count(tiling.kernel.distinct_rows), tiling.pair_count)
     return counted
 
@@ -239,17 +239,21 @@ class _CountingThread:
             counter.cancel()
 
     def _run(self) -> None:
-        try:
+        with self._reporting_failure():
             if self._after:
                 self._after.join()
             if not self._dropped:
                 self._open()
+        self._counter, self._after, self.inbox = None, None, Queue()  # with their memory
+
+    @contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
-            self._send(
-                messages.Failed(*self._sender, reason_of(error), isinstance(error, InputError))
-            )
-        finally:
-            self._counter, self._after, self.inbox = None, None, Queue()  # with their memory
+            self._dropped, is_refusal = True, isinstance(error, InputError)
+            self._send(messages.Failed(*self._sender, reason_of(error), is_refusal))
+            self.inbox.put(None)
 
     def _open(self) -> None:
         driver = driver_for(self._device)
@@ -259,11 +263,12 @@ class _CountingThread:
         opener, shards = loaded
         lent = self._store, self._device, self._threads
         self._counter = opener(Site(driver, self._kernel, shards, *lent))
-        with closing(self._counter):
+        with closing(self._counter), Threads(1, "sums") as fetcher:
             self._send(messages.Loaded(*self._sender, driver.guessed_rate, self._usage()))
-            self._count(self._counter)
+            self._count(self._counter, fetcher)
 
-    def _count(self, counter: Counter) -> None:
+    def _count(self, counter: Counter, fetcher: Threads) -> None:
+        """The sums leave the device after every range, so that none are lost if it hangs later."""
         ended: float | None = None
         fetched = 0
         while (given := self.inbox.get()) and not self._dropped:
@@ -271,13 +276,23 @@ class _CountingThread:
             pairs = counter.count(units)
             if self._dropped:
                 return
-            # The sums leave the device at once, so that they can be had even if it hangs later.
-            counted, sums = time.perf_counter(), counter.take_sums()
+            seconds, sums = time.perf_counter() - start, counter.take_sums()
+            waited, ended = ended and start - ended, time.perf_counter()
+            more, taking = counter.fetched_bytes - fetched, ended - start - seconds
+            fetched += more
+            counted = messages.Counted(*self._sender, seconds, taking, waited, more)
+            fetcher.submit(self._keep, sums, pairs, units, recalls, counted)
+
+    def _keep(
+        self,
+        fetch: Callable[[], SparseSums],
+        pairs: int,
+        units: range,
+        recalls: int,
+        counted: messages.Counted,
+    ) -> None:
+        with self._reporting_failure():
+            start, sums = time.perf_counter(), fetch()
             require_pairs(sums.pair_count(self._kernel.distinct_rows), pairs)
             self._keeper.keep(units, sums, recalls)
-            waited, ended = ended and start - ended, time.perf_counter()
-            more = counter.fetched_bytes - fetched
-            fetched += more
-            self._send(
-                messages.Counted(*self._sender, ended - start, ended - counted, waited, more)
-            )
+            self._send(replace(counted, taking=counted.taking + time.perf_counter() - start))

@@ -32,8 +32,7 @@ def loaded_by(job: Any, options: PairJobOptions, context: Context, pool: Pool) -
     world, context.record = context.world, pool.record
     is_shared = getattr(options, "scattered", False)
     if world.size > 1 and not is_shared:
-        is_confined = pool.threads_alone < pool.threads_together * len(world.node) / 2
-        least = SOME_BYTES if is_confined else MANY_BYTES
+        least = SOME_BYTES if pool.is_confined else MANY_BYTES
         if is_shared := _all_read(options.tables(), least, world):
             options = world.bcast(options)
     threads, readers = (

@@ -7,11 +7,12 @@ import pickle
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from distpairs.mpi.sharing import pieces
+from distpairs.mpi.sharing import pieces, room_for
 from distpairs.mpi.world import World
 
 SIZES, PARTS = 0, 1  # tags: a message is the sizes of its parts, and then its pickle and its arrays
@@ -71,7 +72,7 @@ class Messenger:
         if sizes := comm.improbe(tag=SIZES, status=status) or comm.improbe(
             tag=SIZES, status=status
         ):
-            parts = [np.empty(size, np.uint8) for size in sizes.recv()]
+            _, parts = room_for(sizes.recv(), partial(np.empty, dtype=np.uint8))
             self._world.note_received(status.source, sum(map(len, parts)))
             requests = [comm.Irecv(piece, status.source, PARTS) for piece in pieces(*parts)]
             self._arriving.setdefault(status.source, deque()).append((requests, parts))

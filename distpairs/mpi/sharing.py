@@ -3,8 +3,9 @@
 import mmap
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +56,7 @@ class Nodes:
 
     def broadcast(self, sizes: list[int], parts: Sequence[memoryview] = ()) -> list[np.ndarray]:
         """Rank 0's parts, of these sizes."""
-        starts = np.cumsum([0, *(-(-size // ALIGNMENT) * ALIGNMENT for size in sizes)]).tolist()
-        buffer = self.allocate(starts[-1])
-        places = [buffer[start : start + size] for start, size in zip(starts, sizes, strict=False)]
+        buffer, places = room_for(sizes, self.allocate)
         for place, part in zip(places, parts, strict=False):
             place[:] = part
         self.spread(buffer)
@@ -91,6 +90,15 @@ class Nodes:
             with file, suppress(OSError, ValueError):  # it is too short if there was no room
                 buffer = np.frombuffer(mmap.mmap(file.fileno(), nbytes), np.uint8)
         return buffer
+
+
+def room_for(
+    sizes: list[int], allocate: Callable[[int], np.ndarray]
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """One buffer, which the system gives out much faster than many, and each part's place in it."""
+    starts = [0, *accumulate(-(-size // ALIGNMENT) * ALIGNMENT for size in sizes)]
+    buffer = allocate(starts.pop())
+    return buffer, [buffer[start : start + size] for start, size in zip(starts, sizes, strict=True)]
 
 
 def pieces(*buffers: Any) -> list[Any]:

@@ -1,13 +1,14 @@
 """Channels: the sums that are kept for each bin. The engine carries them without knowing them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from distpairs.base.kernels import call
+from distpairs.base.threads import ALONE, Threads
 from distpairs.pairs.points import SHARED
 
 Totals = dict[str, np.ndarray]  # each channel's values, by its name
@@ -31,6 +32,9 @@ TERMS = {
 }
 
 
+CELLS_A_TASK = 1 << 18
+
+
 @dataclass(frozen=True)
 class Channel:
     """In each cell, a whole number of `words` 64-bit words, times 2^exponent."""
@@ -39,11 +43,22 @@ class Channel:
     words: int = 1
     exponent: int | None = None  # None for a count
 
-    def values(self, words: np.ndarray) -> np.ndarray:
-        if self.exponent is None:
-            return words[0]
-        values = np.empty(words.shape[1:])
-        call("words_to_doubles", words, self.words, values.size, self.exponent, values)
+    def values(self, words: np.ndarray, threads: Threads = ALONE) -> np.ndarray:
+        """Always a new array."""
+        if self.exponent is None and words.size <= CELLS_A_TASK:
+            return words[0].copy()
+        values = np.empty(words.shape[1:], words.dtype if self.exponent is None else float)
+        flat, lowest = values.reshape(-1), np.ascontiguousarray(words).reshape(-1)
+
+        def convert(start: int) -> None:
+            part = flat[start : start + CELLS_A_TASK]
+            if self.exponent is None:
+                part[:] = lowest[start : start + len(part)]
+            else:
+                shape = flat.size, self.words, len(part)
+                call("words_to_doubles", lowest[start:], *shape, self.exponent, part)
+
+        threads.each(convert, range(0, flat.size, CELLS_A_TASK))
         return values
 
     def store(self, values: np.ndarray, words: np.ndarray) -> None:
@@ -59,7 +74,7 @@ COUNT = Channel("count")
 _NO_TALLIES = np.empty(0, object)
 
 # Sums travel by pages of whole rows. Each costs some microseconds, however small it is.
-PAGE_BYTES, MOST_PAGES = 1 << 16, 1024
+PAGE_BYTES, MOST_PAGES, PAGES_A_TASK = 1 << 16, 1024, 4
 
 
 def rows_a_page(channels: tuple[Channel, ...], shape: tuple[int, ...]) -> int:
@@ -90,9 +105,31 @@ class SparseSums:
             if (own := self.pages.setdefault(first_row + row, page)) is not page:
                 _add_page(self.channels, own, page)
 
+    def values(self, shape: tuple[int, ...]) -> "Totals":
+        """Of sums of that shape. A lone page needs no adding."""
+        if (page := self.pages.get(0)) is None or page.shape[1] < shape[0]:
+            (sums := Sums(self.channels, shape)).add(self)
+            return sums.values()
+        words, totals = page.reshape(-1, *shape), {}
+        for channel in self.channels:
+            totals[channel.name], words = (
+                channel.values(words[: channel.words]),
+                words[channel.words :],
+            )
+        return totals
+
     def pair_count(self, distinct: np.ndarray) -> int:
         pages = self.pages.items()
         return self.outside + sum(_binned_pairs(page[0], row, distinct) for row, page in pages)
+
+
+def _each_page(threads: Threads, step: Callable[[int], None], first_rows: Iterable[int]) -> None:
+    """A thread takes neighbours, since the system gives out memory in pieces larger than a page."""
+    if len(rows := sorted(first_rows)) == 1:
+        return step(rows[0])
+    share = max(-(-len(rows) // threads.count), PAGES_A_TASK)
+    threads.each(lambda k: [*map(step, rows[k : k + share])], range(0, len(rows), share))
+    return None
 
 
 def _add_page(channels: tuple[Channel, ...], total: np.ndarray, page: np.ndarray) -> None:
@@ -148,22 +185,33 @@ class Sums:
     def copy(self) -> "Sums":
         return Sums(self.channels, self.shape, self.buffer.copy(), self.tallies.copy())
 
-    def add(self, other: SparseSums) -> None:
+    def add(self, other: SparseSums, threads: Threads = ALONE) -> None:
         self.buffer[0] += other.outside
         if self.tallies.size:
             self.tallies += other.tallies
-        for first, page in other.pages.items():
+
+        def add_page(first: int) -> None:
+            page = other.pages[first]
             total = self._by_row(page.shape[2])[:, first : first + page.shape[1]]
             _add_page(self.channels, total, page)
 
-    def take_pages(self, first_rows: Iterable[int] | None = None) -> SparseSums:
+        _each_page(threads, add_page, other.pages)
+
+    def take_pages(
+        self, first_rows: Iterable[int] | None = None, threads: Threads = ALONE
+    ) -> SparseSums:
         """Those that start at these rows, or all, and the pairs outside. Zeros stay behind."""
         rows, step = self._by_row(math.prod(self.shape[1:])), rows_a_page(self.channels, self.shape)
         taken = SparseSums(self.channels)
-        for first in range(0, self.shape[0], step) if first_rows is None else first_rows:
-            if (page := rows[:, first : first + step])[0].any():
-                taken.pages[first], page[:] = page.copy(), 0
         taken.outside, self.buffer[0] = int(self.buffer[0]), 0
+
+        def take(first: int) -> None:
+            if np.count_nonzero((page := rows[:, first : first + step])[0]):
+                taken.pages[first], page[:] = page.copy(), 0
+
+        _each_page(
+            threads, take, range(0, len(rows[0]), step) if first_rows is None else first_rows
+        )
         return taken
 
     def pair_count(self, distinct: np.ndarray, cells: int) -> int:
@@ -174,5 +222,5 @@ class Sums:
         words = sum(channel.words for channel in self.channels)
         return self.buffer[1:].reshape(words, math.prod(self.shape) // cells, cells)
 
-    def values(self) -> Totals:
-        return {channel.name: channel.values(words) for channel, words in self}
+    def values(self, threads: Threads = ALONE) -> Totals:
+        return {channel.name: channel.values(words, threads) for channel, words in self}

@@ -17,7 +17,7 @@ from distpairs.pairs.points import SHARED
 from distpairs.pairs.query import Query
 
 PLANE = np.dtype(SHARED.struct("Plane"))
-DOMAIN_POINTS = 1 << 14  # of each set, at least: few blocks are then short
+DOMAIN_POINTS = 1 << 13  # of each set, at least: few blocks are short, and no unit takes long
 LABEL_POINTS = 1 << 11  # and of each label that a domain has
 LEAST_DEPTH, MOST_DEPTH = 6, 15
 SHARD_DEPTH = 11  # at most; a query's domains are never coarser

@@ -92,6 +92,10 @@ class PairKernel:
     def rows_a_page(self) -> int:
         return rows_a_page(self.channels, self.shape)
 
+    @property
+    def page_nbytes(self) -> int:
+        return (self.sums_nbytes - 8) // self.shape[0] * min(self.rows_a_page, self.shape[0])
+
     def within(self, window: range) -> Any:
         """The settings, with no reach beyond these bins of the first axis."""
         settings = self.settings

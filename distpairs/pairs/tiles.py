@@ -9,10 +9,11 @@ import numpy as np
 
 from distpairs.base.errors import InputError
 from distpairs.base.kernels import address, call
+from distpairs.pairs.domains import halving_planes
 from distpairs.pairs.index import Shard
 from distpairs.pairs.kernel import PairKernel
 from distpairs.pairs.points import SHARED
-from distpairs.pairs.query import Product, Query
+from distpairs.pairs.query import Product, Query, RowRule
 from distpairs.pairs.sorting import Sorter
 
 QUERY, LISTING, STRIP = (
@@ -24,10 +25,10 @@ A_FIRST, A_SECOND, MIRRORED, LOWER_FIRST = map(
     SHARED.constant, ["A_FIRST", "A_SECOND", "MIRRORED", "LOWER_FIRST"]
 )
 
-# While there are no more strips than this, the tiles of a pair of labels are numbered together, so
-# that a device seldom changes rows.
 MOST_COORDINATE = 1e70
+# While there are no more strips than this, each has one pair of labels.
 MOST_GROUPED_STRIPS = 1 << 21
+LEAST_STRIPS_BY_PLACE = 256  # with fewer, ordering the regions would take longer than it saves
 
 
 class Tiling:
@@ -116,9 +117,7 @@ def list_tiles(
         _require_moderate_coordinates(a, b)
     struct, nodes = _struct(kernel, a, b, np.empty(0, STRIP)), np.empty((b.sizes.blocks, 6))
     call("grow_trees", b.struct, nodes)
-    # A tile's rows change only with its blocks' groups.
-    keys_a, keys_b = (_groups(shard) for shard in (a, b)) if b.sizes.blocks > 2 else (None, None)
-    groups = 1 if keys_b is None else int(keys_b[-1]) + 1
+    groups = _group_count(b) if b.sizes.blocks > 2 else 1
     by_group = groups > b.sizes.sets and groups * a.sizes.blocks <= MOST_GROUPED_STRIPS
 
     def listed(listing: Any) -> tuple[np.ndarray, int]:
@@ -128,19 +127,35 @@ def list_tiles(
             strips = np.empty(listing.count + 1, STRIP)
             listing.room, listing.count, listing.dismissed = listing.count, 0, 0
             call("list_strips", struct, nodes, listing, strips)
-        strips = strips[: listing.count]
-        if by_group and keys_a is not None and keys_b is not None:
-            strips = strips[
-                np.argsort(keys_a[strips["a"]] * groups + keys_b[strips["first_b"]], kind="stable")
-            ]
-        return strips, listing.dismissed
+        return strips[: listing.count], listing.dismissed
 
     listings = _listings(query, products or query.products, kernel, a, b, sorter)
     found = sorter.run(
         [partial(listed, listing) for listing in listings], threaded=a.sizes.blocks > 256
     )
     joined = bytearray().join([*(strips.tobytes() for strips, _ in found), bytes(STRIP.itemsize)])
-    return Tiling(kernel, a, b, numbered(np.frombuffer(joined, STRIP))), sum(n for _, n in found)
+    strips = np.frombuffer(joined, STRIP)
+    if groups > b.sizes.sets:
+        strips = strips[np.append(_order_by_rows(query, strips[:-1], a, b), -1)]
+    return Tiling(kernel, a, b, numbered(strips)), sum(n for _, n in found)
+
+
+def _order_by_rows(query: Query, strips: np.ndarray, a: Shard, b: Shard) -> np.ndarray:
+    """Tiles of the same rows come together, whatever their sets, so that a device seldom changes
+    rows. Regions follow their neighbours, so that a stretch of tiles touches few."""
+    blocks_a, blocks_b = a["blocks"], b["blocks"]
+    labels = blocks_a["label"]
+    if query.rows is RowRule.BY_REGION and strips.size >= LEAST_STRIPS_BY_PLACE:
+        _, firsts, labels = np.unique(labels, return_index=True, return_inverse=True)
+        depth = (len(firsts) - 1).bit_length()
+        samples = np.arange(1 << depth) * len(firsts) >> depth
+        corners = blocks_a["bounds"]["low"][firsts[samples]]
+        places = np.empty(len(firsts), int)
+        places[samples[halving_planes(corners, samples, depth)[1].ravel()]] = range(1 << depth)
+        labels = places[labels]
+    held, met = strips["a"], strips["first_b"]
+    keys = [blocks_b["exponent"][met], blocks_a["exponent"][held], blocks_b["label"][met]]
+    return np.lexsort([*keys, strips["order"], labels[held], strips["first_row"]])
 
 
 def _require_moderate_coordinates(*shards: Shard) -> None:
@@ -194,11 +209,11 @@ def _listings(
                 yield LISTING(like, part.start, part.stop, *blocks_b, triangular)
 
 
-def _groups(shard: Shard) -> np.ndarray:
+def _group_count(shard: Shard) -> int:
+    """A tile's rows change only with its blocks' groups."""
     blocks = shard["blocks"]
     columns = blocks["set"], blocks["domain"], blocks["label"], blocks["exponent"]
-    changes = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
-    return np.concatenate([[0], changes.cumsum()])
+    return 1 + int(np.logical_or.reduce([column[1:] != column[:-1] for column in columns]).sum())
 
 
 def _struct(kernel: PairKernel, a: Shard, b: Shard, strips: np.ndarray) -> Any:

@@ -1,7 +1,7 @@
 """One query on a cluster that is not there: its network's bytes, and its nodes' memory.
 
-The domains come from a sample of the points. The real scheduler deals their pairs, and the real
-cache says what a rank fetches for those that it is dealt.
+The domains come from a sample of the points. The real scheduler deals their pairs, the real cache
+says what a rank fetches for those that it is dealt, and the real reduction moves the rows of sums.
 """
 
 import math
@@ -10,22 +10,24 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from distpairs.backends.device import Device
 from distpairs.base.errors import InputError
+from distpairs.engine import reduction
 from distpairs.engine.distribution import Distributed
 from distpairs.engine.sharded import (
     DEVICE_SHARE,
-    MANY_POINTS,
     Itinerary,
     Sharded,
     needs_owners,
     shard_count,
 )
 from distpairs.engine.store import Address, Cache, Store
+from distpairs.engine.units import Costs
 from distpairs.mpi.binding import DeviceInfo
 from distpairs.pairs.box import wrapped
 from distpairs.pairs.domains import (
@@ -37,8 +39,9 @@ from distpairs.pairs.domains import (
 )
 from distpairs.pairs.index import Index
 from distpairs.pairs.kernel import PairKernel
-from distpairs.pairs.query import Query
-from distpairs.tools.simulation import LINK, Overheads, Simulation, Units
+from distpairs.pairs.query import Query, RowRule
+from distpairs.pairs.tiles import Tiling
+from distpairs.tools.simulation import LINK, TILE_PAIRS, TYPICAL, Overheads, Simulation, Units
 
 HOST_BYTES, DRIVER_BYTES = 80e6, 600e6  # a rank's libraries, without a GPU's driver and with it
 READ_BY_ALL = ("count", "wtheta", "xi")  # kinds of job, if their tables are large
@@ -54,6 +57,8 @@ class Cluster:
     link: float = LINK  # into each node, and out of it
     memory: float = math.inf  # as in a job's options
     device_room: float = math.inf  # of a GPU
+    overheads: Overheads = TYPICAL
+    checkpoint_seconds: float = math.inf
 
     def node_of(self, rank: Any) -> Any:
         return rank * self.nodes // self.ranks
@@ -70,7 +75,8 @@ def link_of(gigabits: float | None) -> float:
 class Spread:
     """A query that has `growth` times the points of the one given, in the same space.
 
-    Each rank alone would count it in its number of `seconds_alone`.
+    Each rank alone would count it in its number of `seconds_alone`. Without the `tiles` of the
+    query as it is given, every range is taken to touch every row.
     """
 
     def __init__(
@@ -81,34 +87,35 @@ class Spread:
         cluster: Cluster,
         seconds_alone: Sequence[float],
         read_by_all: bool = False,
-        overheads: Overheads | None = None,
+        tiles: tuple[Tiling, Costs] | None = None,
     ) -> None:
         self._cluster, self._kernel, index = cluster, kernel, grown(query.index, growth)
-        self._overheads = overheads or Overheads()
-        self.readers = cluster.nodes if read_by_all and index.size > MANY_POINTS else 1
+        self.readers = cluster.nodes if read_by_all else 1
         room = min(DEVICE_SHARE * cluster.device_room, cluster.memory)
-        is_apart = cluster.nodes > 1 or (read_by_all and cluster.ranks > 1)
+        is_apart = cluster.nodes > 1 or read_by_all
         self.has_owners = not index.own_boxes and needs_owners([index], is_apart, lambda: room)
         self.planning_seconds = 0.0  # on rank 0, while the others wait
-        self.network_bytes = 0.0
+        self.network_bytes = self.reducing_seconds = 0.0
 
         given = growth * sum(c.nbytes for s in index.sets for c in s.columns.values())
         libraries = HOST_BYTES if cluster.device_room == math.inf else DRIVER_BYTES
-        self.node_bytes = given / self.readers + 2 * kernel.sums_nbytes  # of the fullest
-        self.node_bytes += cluster.ranks_a_node * (libraries + 2 * kernel.sums_nbytes)
+        self.node_bytes = given / self.readers + cluster.ranks_a_node * libraries  # of the fullest
+        self.node_bytes += reduction.node_bytes(kernel, cluster.ranks, cluster.ranks_a_node)
         rates = [1 / seconds for seconds in seconds_alone]
         if self.has_owners:
-            self._share_out(self._plan(query, index, room), index, rates)
+            self._share_out(*self._plan(query, index, room), index, rates)
         else:
             nbytes = index.size * index.point_bytes
-            self.counting_seconds, _ = self._simulate(rates, replace(query, index=index).pair_count)
+            whole = Units.tiles(replace(query, index=index).pair_count)
+            units = _grown_tiles(*tiles, growth) if tiles else whole
+            self.counting_seconds, _ = self._simulate(rates, units, is_paged=bool(tiles))
             self.sending_seconds = nbytes / cluster.link * (cluster.nodes > 1)
             self.network_bytes += nbytes * (cluster.nodes - 1)
             self.node_bytes += nbytes + 4 * index.size  # with their order
 
-    def _plan(self, query: Query, index: Index, room: float) -> Sharded:
+    def _plan(self, query: Query, index: Index, room: float) -> tuple[Sharded, Units]:
         cluster, began = self._cluster, time.thread_time()
-        planes, domains = sampled_domains(query.index, [points.size for points in index.sets])
+        planes, domains, labels = sampled_domains(query.index, [s.size for s in index.sets])
         shards = shard_count(index, len(planes), cluster.ranks, room)
         firsts = np.arange(cluster.ranks + 1) * shards // cluster.ranks
         owners = firsts.searchsorted(range(shards), "right") - 1
@@ -117,18 +124,20 @@ class Spread:
         side = Distributed(0, planes, domains, [Address(0, k, *own) for k, own in each])
         pairs = DomainPairs.in_reach(query, self._kernel, domains, domains)
         work = Sharded(pairs, self._kernel, [side], cluster.ranks, cluster.memory)
-        self._costs = work.costs()
+        units = Units(
+            work.costs(), work.homes, partial(_pages_of_domains, pairs, self._kernel, labels)
+        )
         self.planning_seconds = time.thread_time() - began
-        return work
+        return work, units
 
-    def _share_out(self, work: Sharded, index: Index, rates: list[float]) -> None:
+    def _share_out(self, work: Sharded, units: Units, index: Index, rates: list[float]) -> None:
         cluster, itinerary = self._cluster, work.itinerary
         owners, sizes = np.array([at[2:4] for at in itinerary.sides[0].addresses]).T
         owned = np.bincount(cluster.node_of(owners), sizes).max()
         rows = index.size * (index.point_bytes + 3)  # in transit, with a label and no leaves
         crossing = rows * (1 - 1 / cluster.nodes)
         self.sending_seconds = crossing / self.readers / cluster.link
-        self.counting_seconds, dealt = self._simulate(rates, self._costs.total, work)
+        self.counting_seconds, dealt = self._simulate(rates, units)
 
         budget = itinerary.budget(cluster.ranks, cluster.memory, cluster.device_room)
         followed = range(0, cluster.ranks, -(-cluster.ranks // FOLLOWED_RANKS))
@@ -146,20 +155,55 @@ class Spread:
         self.node_bytes += owned + max(counting, sorting + cluster.ranks_a_node * sizes.max())
 
     def _simulate(
-        self, rates: list[float], cost: float, work: Sharded | None = None
+        self, rates: list[float], units: Units, is_paged: bool = True
     ) -> tuple[float, list[list[range]]]:
         """The seconds of counting, and each rank's ranges. The rates are in queries a second."""
+        cluster, kernel, cost = self._cluster, self._kernel, units.costs.total
         if len(rates) == 1 or not cost:
             return 1 / sum(rates), [[] for _ in rates]
+        page = kernel.page_nbytes if is_paged else kernel.sums_nbytes
+        units = units._replace(page_bytes=page, pages=kernel.sums_nbytes // page)
         haste = max(1 / sum(rates) / LONGEST_SIMULATED, 1)
-        units = Units(self._costs, work.homes) if work else Units.tiles(cost)
-        units = units._replace(page_bytes=self._kernel.sums_nbytes)
-        rates = [rate * cost * haste for rate in rates]
-        hosts = list(map(self._cluster.node_of, range(len(rates))))
-        simulation = Simulation(rates, units, self._overheads, hosts, self._cluster.link)
-        seconds = haste * simulation.run()
+        hosts = list(map(cluster.node_of, range(len(rates))))
+        simulation = Simulation(
+            [rate * cost * haste for rate in rates], units, cluster.overheads, hosts, cluster.link
+        )
+        seconds = simulation.run(cluster.checkpoint_seconds / haste)
+        self.reducing_seconds = seconds - simulation.counted_at
         self.network_bytes += simulation.network_bytes
-        return seconds, simulation.dealt
+        return haste * simulation.counted_at, simulation.dealt
+
+
+def _grown_tiles(tiling: Tiling, costs: Costs, growth: float) -> Units:
+    """More points have more tiles, which meet the same rows after the same share of the work."""
+    every = range(tiling.tile_count)
+    count = max(len(every), round(tiling.pair_count * growth**2 / TILE_PAIRS))
+
+    def pages_of(units: range) -> list[int]:
+        first, last = (
+            costs.head(every, costs.total * k / count).stop for k in (units.start, units.stop)
+        )
+        return tiling.pages_of(range(first - 1, last))
+
+    return Units(Costs(np.array([0, count]), np.array([costs.total])), pages_of=pages_of)
+
+
+def _pages_of_domains(
+    pairs: DomainPairs, kernel: PairKernel, labels: np.ndarray, units: range
+) -> list[int]:
+    """Those of every row of the labels that the domains have, which is a little too many."""
+    if kernel.shape[0] <= kernel.rows_a_page:
+        return [0]
+    query, domains = (
+        pairs.query,
+        np.union1d(*(side[units.start : units.stop] for side in (pairs.a, pairs.b))),
+    )
+    marks, met = np.zeros(kernel.shape[0], bool), np.unique(labels[domains])
+    for name, shape in query.table_shapes.items():
+        axes = shape if query.rows is RowRule.BY_LABEL else shape[-1:]
+        own: Any = (..., *np.ix_(*(met[met < count] for count in axes)))
+        marks[query.table_rows[name]].reshape(shape)[own] = True
+    return np.unique(np.flatnonzero(marks) // kernel.rows_a_page).tolist()
 
 
 def grown(index: Index, growth: float) -> Index:
@@ -167,17 +211,27 @@ def grown(index: Index, growth: float) -> Index:
     return replace(index, sets=[replace(s, total=round(s.size * growth)) for s in index.sets])
 
 
-def sampled_domains(index: Index, sizes: list[int]) -> tuple[np.ndarray, Domains]:
-    """The planes and about the domains of sets of these sizes, which are spread as the index's."""
-    depth, growth = depth_for(sizes), sum(sizes) / index.size
-    if growth > 1 and index.size < LEAST_SAMPLED << depth:
+def require_sample(index: Index, growth: float) -> None:
+    """It must say where each domain of the larger set lies."""
+    sizes = [points.size for points in grown(index, growth).sets]
+    if growth > 1 and index.size < (least := LEAST_SAMPLED << depth_for(sizes)):
         raise InputError(
-            f"to stand for {sum(sizes):.3g} points, a sample needs {LEAST_SAMPLED << depth:,}, "
+            f"to stand for {sum(sizes):.3g} points, a sample needs {least:,}, "
             f"and this has {index.size:,}"
         )
+
+
+def sampled_domains(index: Index, sizes: list[int]) -> tuple[np.ndarray, Domains, np.ndarray]:
+    """The planes and about the domains of sets of these sizes, which are spread as the index's.
+
+    Also returns a sample of the labels, as [domain, point].
+    """
+    depth = depth_for(sizes)
     rows = sampled_rows(sizes)
     each = zip(index.sets, rows, sizes, strict=True)
-    sample = np.concatenate([s.positions[own * len(s) // max(size, 1)] for s, own, size in each])
+    chosen = [(s, own * len(s) // max(size, 1)) for s, own, size in each]
+    sample = np.concatenate([s.positions[own] for s, own in chosen])
+    labels = np.concatenate([0 * own if s.labels is None else s.labels[own] for s, own in chosen])
     sample = sample if index.box is None else wrapped(sample, index.box)
     planes, members = halving_planes(sample, np.concatenate(rows), depth)
 
@@ -192,7 +246,7 @@ def sampled_domains(index: Index, sizes: list[int]) -> tuple[np.ndarray, Domains
     sets = np.repeat(range(len(sizes)), list(map(len, rows)))[members]
     counts = np.column_stack([(sets == k).sum(axis=1) for k in range(len(sizes))])
     counts = np.ceil(counts * (sum(sizes) / len(sample))).astype(np.int64)
-    return planes, Domains(counts, wider.clip(cells[:, :1], cells[:, 1:]))
+    return planes, Domains(counts, wider.clip(cells[:, :1], cells[:, 1:])), labels[members]
 
 
 def cost_growth(query: Query, kernel: PairKernel, growth: float) -> float:
@@ -200,7 +254,7 @@ def cost_growth(query: Query, kernel: PairKernel, growth: float) -> float:
     square of that, since leaves shrink, and take in less beyond the last edge."""
     if growth == 1:
         return 1.0
-    _, few = sampled_domains(query.index, [points.size for points in query.index.sets])
+    _, few, _ = sampled_domains(query.index, [points.size for points in query.index.sets])
     costs = []
     for domains in few, few._replace(sizes=np.rint(few.sizes * growth).astype(np.int64)):
         pairs = DomainPairs.in_reach(query, kernel, domains, domains)

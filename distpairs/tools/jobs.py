@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any
 
@@ -32,16 +32,17 @@ from distpairs.companions.smearing.fpga import SLACK, ApeChain
 from distpairs.companions.smearing.job import read_gauge
 from distpairs.companions.smearing.links import Smearing, smear_field
 from distpairs.companions.smearing.options import SmearOptions
-from distpairs.io.provenance import pieces_of
 from distpairs.jobs.options import PairJobOptions
 from distpairs.jobs.progress import duration
 from distpairs.mpi.world import World
 from distpairs.tools.boards import Board, Candidate, Work, estimate
-from distpairs.tools.cluster import Cluster, cost_growth, grown
+from distpairs.tools.cluster import Cluster, cost_growth, grown, require_sample
 from distpairs.tools.workload import (
     WholeJob,
     Workload,
+    file_sizes,
     measured_seconds,
+    owned_sort_seconds,
     workloads_of,
 )
 
@@ -87,11 +88,14 @@ class PairJob:
 
     def spread_over(self, cluster: Cluster) -> dict[str, str]:
         """Once it has been timed."""
-        files = {file for file, _ in pieces_of(self._options.input_paths())}
-        sizes = [file.stat().st_size * self._growth for file in files]
-        whole = self._whole = WholeJob(cluster, self._read_seconds * self._growth, sizes)
+        options, growth = self._options, self._growth
+        cluster = replace(cluster, checkpoint_seconds=options.checkpoint_every)
+        whole = WholeJob(self._kind, cluster, growth, self._read_seconds, file_sizes(options))
+        self._whole = whole
         for workload, seconds in zip(self.workloads, self._seconds, strict=True):
-            whole.add(self._kind, self._options, workload, self._growth, seconds)
+            whole.add(workload, [seconds] * cluster.ranks, partial(owned_sort_seconds, options))
+            if whole.has_owners:
+                require_sample(workload.query.index, growth)
         return whole.lines()
 
     def times(self, seconds: float, ranks: int) -> dict[str, str]:

@@ -2,33 +2,23 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from distpairs.backends.discovery import bind_device
 from distpairs.base.errors import InputError, warn
 from distpairs.base.host import forget_peak
-from distpairs.count import job as count
-from distpairs.count.options import CountOptions
-from distpairs.engine.sharded import MANY_POINTS
 from distpairs.jobs.context import Context
+from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.progress import in_bytes
 from distpairs.jobs.result import Result, read_result
 from distpairs.jobs.run import run_job
 from distpairs.mpi.world import World
-from distpairs.pairs.bins import Bins
-from distpairs.pairs.index import Index
-from distpairs.pairs.kernel import PairKernel
-from distpairs.pairs.points import point_set
-from distpairs.pairs.query import Product, Query
-from distpairs.tools.cluster import READ_BY_ALL, Cluster, Spread
-from distpairs.tools.simulation import BINS, Overheads
+from distpairs.tools.trials import EXAMPLES, Example, Job
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,16 +28,12 @@ LIKE_LOADS = 1.25  # runs whose work for each unit of rate is within this factor
 
 DeviceKey = tuple[str, int]  # a device's description, and its threads
 
-RADIUS = 108
-EDGES = np.linspace(0, 2 * RADIUS, BINS + 1)
-SAMPLED_POINTS = 1 << 18  # of a simulated job
-
 SIMULATED = "simulation"
 
 
 @dataclass(frozen=True)
 class Run:
-    pairs: int
+    pairs: int  # 0 for a job that counts none
     phases: dict[str, float]
     devices: Sequence[DeviceKey]  # by rank
     rates_alone: Sequence[float]  # by rank, in pairs a second
@@ -56,7 +42,11 @@ class Run:
     network_bytes: float = math.nan
     node_bytes: float = math.nan  # the peak of the fullest
     near: float = 1.0  # the share of the pairs that are in tiles
-    read_by_all: bool = False
+    origin: Path | None = None  # its result, if it is one of a sweep
+
+    @property
+    def work(self) -> int:
+        return self.pairs or 1
 
     @property
     def seconds(self) -> float:
@@ -64,11 +54,11 @@ class Run:
 
     @property
     def rate(self) -> float:
-        return self.pairs / self.seconds
+        return self.work / self.seconds
 
     @property
     def ideal_seconds(self) -> float:
-        return self.pairs / sum(self.rates_alone)
+        return self.work / sum(self.rates_alone)
 
     @property
     def efficiency(self) -> float:
@@ -81,12 +71,12 @@ class Run:
     @property
     def counting_efficiency(self) -> float:
         """Without the phases that come before the first tile is dealt, or after the last."""
-        return self.pairs / sum(self.counting_rates) / self.counting_seconds
+        return self.work / sum(self.counting_rates) / self.counting_seconds
 
     def against(self, alone: Mapping[DeviceKey, "Run"]) -> "Run":
         """With each device's rates from its one-rank run, where it has one."""
         whole = {key: run.rate for key, run in alone.items()}
-        counting = {key: run.pairs / run.counting_seconds for key, run in alone.items()}
+        counting = {key: run.work / run.counting_seconds for key, run in alone.items()}
         busy = self.rates_alone or [math.nan] * len(self.devices)
         return replace(
             self,
@@ -121,52 +111,22 @@ def read_sweep(paths: Sequence[Path]) -> Studies:
     return {name: series for name, series in studies.items() if series}
 
 
-def simulate(measured: Run, ranks: int, seconds: float, overheads: Overheads, link: float) -> Run:
-    """A job that ideally counts for so many seconds, on copies of a measured run's nodes.
-
-    What comes before the counting keeps its measured time for each point that a node handles.
-    The points fill a ball, with about the measured share of their pairs in reach.
-    """
-    devices = list(islice(cycle(measured.devices), ranks))
-    rates = list(islice(cycle(measured.counting_rates), ranks))
-    pairs, points = round(seconds * sum(rates)), math.sqrt(2 * measured.pairs)
-    growth = math.sqrt(pairs / measured.pairs)
-    cluster = Cluster(ranks, -(-ranks * measured.nodes // len(measured.devices)), link)
-    bins = Bins(EDGES * np.cbrt(max(measured.near, 1e-12)))
-    query = Query(Index([point_set(ball_of(SAMPLED_POINTS))]), [Product(0)], bins)
-    spread = Spread(
-        query,
-        PairKernel.of(query, range(1), range(1)),
-        points * growth / SAMPLED_POINTS,
-        cluster,
-        [pairs / rate for rate in rates],
-        measured.read_by_all,
-        overheads,
-    )
-
-    sorters = measured.nodes if points > MANY_POINTS else 1
-    readers = sorters if measured.read_by_all else 1
-    factors = dict.fromkeys(["read", "prepare"], growth * readers / spread.readers)
-    factors["sort"] = growth * sorters / (cluster.nodes if spread.has_owners else 1)
-    factors |= {"broadcast": growth * (not spread.has_owners), "compile": 1, "other": 1}
-    phases = {name: measured.phases.get(name, 0.0) * factor for name, factor in factors.items()}
-    phases["sort"] += spread.planning_seconds + spread.sending_seconds * spread.has_owners
-    phases["broadcast"] = max(phases["broadcast"], spread.sending_seconds * (not spread.has_owners))
-    phases["count"] = spread.counting_seconds
-    usage = cluster.nodes, spread.network_bytes, spread.node_bytes
-    return Run(pairs, phases, devices, rates, rates, *usage)
-
-
 def _read_run(path: Path) -> Run:
     result = read_result(path)
     if not result.timings.get("pairs") or "count" not in result.timings.get("phases", {}):
         raise InputError(f"{path} is not the result of a job that counted pairs")
-    return _run_of(result)
+    return replace(_run_of(result), origin=path)
 
 
 def _run_of(result: Result) -> Run:
     """Older results say nothing of memory or of the network."""
-    pairs, timed, ranks = result.timings["pairs"], result.timings["phases"], result.ranks
+    timings, ranks = result.timings, result.ranks
+    if not (pairs := timings.get("pairs", 0)):
+        devices = [(rank["device"], rank["threads"]) for rank in ranks]
+        return Run(
+            0, {"count": timings["seconds"]}, devices, [], nodes=len({r["host"] for r in ranks})
+        )
+    timed = timings["phases"]
     phases = {name: timed.get(name, 0.0) for name in PHASES}
     phases["prepare"] += timed.get("regions", 0.0)
     whole = result.timings.get("seconds", sum(timed.values()))
@@ -184,7 +144,6 @@ def _run_of(result: Result) -> Run:
         network_bytes=sum(rank.get("network_bytes", math.nan) for rank in ranks),
         node_bytes=max(peaks.values()),
         near=near,
-        read_by_all=result.kind in READ_BY_ALL,
     )
 
 
@@ -192,17 +151,6 @@ def _against(alone: list[Run], run: Run) -> Run:
     """Of a device's one-rank runs, that of the nearest size holds."""
     farthest_first = sorted(alone, key=lambda other: -abs(math.log(other.pairs / run.pairs)))
     return run.against({other.devices[0]: other for other in farthest_first})
-
-
-def ball(pairs: float) -> np.ndarray:
-    """Random points with about this many pairs, all of which cost the same to count."""
-    return ball_of(max(math.isqrt(int(2 * pairs)) + 1, 2))
-
-
-def ball_of(size: int) -> np.ndarray:
-    rng = np.random.default_rng(0)
-    points = rng.normal(size=(size, 3))
-    return points * (RADIUS * np.cbrt(rng.random(size)) / np.linalg.norm(points, axis=1))[:, None]
 
 
 class Study:
@@ -218,42 +166,58 @@ class Study:
         self._devices: list[DeviceKey] = world.allgather((str(device), device.threads))
         self._alone: dict[DeviceKey, Run] = {}
 
-    def run(self, sizes: Sequence[int], seconds: float) -> Studies:
-        """Each weak job should take `seconds`, and the strong one as long on the fewest ranks."""
-        for rank, device in enumerate(self._devices[: max(sizes)]):
-            if device not in self._alone:
-                self._alone[device] = self._run_alone(rank, seconds)
+    def of_job(self, job: Job, sizes: Sequence[int]) -> Studies:
+        """A first run, on the most ranks, brings the files and the kernels into their caches."""
+        time = partial(self._time, lambda folder: job)
+        time(range(max(sizes)))
+        self._run_alone(max(sizes), lambda rank: time([rank]))
         first = self._alone[self._devices[0]]
-        load = first.pairs / first.rate
+        return {
+            "strong": [(time(range(k)) if k > 1 else first).against(self._alone) for k in sizes]
+        }
+
+    def of_example(self, example: Example, sizes: Sequence[int], seconds: float) -> Studies:
+        """Each weak job should take `seconds`, and the strong one as long on the fewest ranks."""
+
+        def time(ranks: Sequence[int], pairs: float) -> Run:
+            return self._time(partial(EXAMPLES[example], pairs), ranks)
+
+        def alone(rank: int) -> Run:
+            """The first runs compile the kernel, and find a job of the right length."""
+            time([rank], 1e5)
+            run = time([rank], 1e6)
+            while run.counting_seconds < seconds / 20:
+                run = time([rank], 4 * run.pairs)
+            return time([rank], run.pairs / run.counting_seconds * seconds)
 
         def on(ranks: int, pairs: float | None = None) -> Run:
             rates = [self._alone[device].rate for device in self._devices[:ranks]]
-            run = first if ranks == 1 else self._time(range(ranks), pairs or load * sum(rates))
+            run = first if ranks == 1 else time(range(ranks), pairs or first.seconds * sum(rates))
             return run.against(self._alone)
 
+        self._run_alone(max(sizes), alone)
+        first = self._alone[self._devices[0]]
         weak = [on(ranks) for ranks in sizes]
         return {"strong": [weak[0], *(on(k, weak[0].pairs) for k in sizes[1:])], "weak": weak}
 
-    def _run_alone(self, rank: int, seconds: float) -> Run:
-        """The first runs compile the kernel, and find a job of the right length."""
-        self._time([rank], 1e5)
-        run = self._time([rank], 1e6)
-        while run.counting_seconds < seconds / 20:
-            run = self._time([rank], 4 * run.pairs)
-        return self._time([rank], run.pairs / run.counting_seconds * seconds)
+    def _run_alone(self, ranks: int, run_on: Callable[[int], Run]) -> None:
+        for rank, device in enumerate(self._devices[:ranks]):
+            if device not in self._alone:
+                self._alone[device] = run_on(rank)
 
-    def _time(self, ranks: Sequence[int], pairs: float) -> Run:
-        """A whole `count` job, from a file to its result."""
+    def _time(self, make: Callable[[Path], Job], ranks: Sequence[int]) -> Run:
+        """A whole job, from its files to a result, which goes into a temporary folder."""
         run, bind = None, ",".join(self._names[rank] for rank in ranks)
         with self._world.only(ranks) as part, TemporaryDirectory(prefix="distpairs-") as folder:
             if part is not None:
-                files = {"points": Path(folder, "ball.npy"), "output": Path(folder, "ball.h5")}
                 with part.together():
-                    if part.rank == 0:
-                        np.save(files["points"], ball(pairs))
-                given = files | {"bins": EDGES, "threads": self._threads, "bind": bind}
+                    made = make(Path(folder)) if part.rank == 0 else None
+                kind, options = part.bcast(made)
+                own: dict[str, Any] = {"threads": self._threads, "bind": bind, "devices": None}
+                own["output"] = options.output and Path(part.bcast(folder), options.output.name)
                 forget_peak()
-                result = run_job(count, CountOptions.parse(given), Context(part.comm), share=False)
+                job, context = KINDS[kind].load("job"), Context(part.comm)
+                result = run_job(job, options.model_copy(update=own), context, share=False)
                 run = _run_of(result) if part.rank == 0 else None
         run = self._world.bcast(run, root=ranks[0])
         return replace(run, devices=[self._devices[rank] for rank in ranks])
@@ -267,7 +231,7 @@ def columns_of(studies: Studies) -> dict[str, list[Any]]:
             "ranks": len(run.devices),
             "pairs": run.pairs,
             "seconds": run.seconds,
-            "pairs_per_second": run.rate,
+            "pairs_per_second": run.pairs / run.seconds,
             "speedup": run.rate / (first if name == SIMULATED else series[0]).rate,
             "efficiency": run.efficiency,
             "counting_efficiency": run.counting_efficiency,
@@ -296,7 +260,7 @@ def printed_rows(columns: dict[str, list[Any]]) -> list[tuple[str, ...]]:
     cells = [
         [headings.get(key, key), *(cell(key, value) for value in values)]
         for key, values in columns.items()
-        if key not in PHASES or any(values)
+        if any(values)
     ]
     return list(zip(*cells, strict=True))
 

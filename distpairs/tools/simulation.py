@@ -48,10 +48,13 @@ class Overheads:
     launch_seconds: float = 0.5e-3  # that a device loses on every tile range
 
 
+TYPICAL = Overheads()
+
+
 def measure_overheads(world: World) -> Overheads:
     """Collective. Rank 0 times its answers to the last rank, which may be on another node."""
     if world.size == 1:
-        return Overheads()
+        return TYPICAL
     messenger, seconds, last = Messenger(world), [], world.size - 1
     sums = Sums((COUNT,), TIMED_SHAPE)
     sums.counts[:] = 1
@@ -130,7 +133,7 @@ class Simulation:
         self._messages: deque[Counted | Handed] = deque()  # for rank 0
         self._now = 0.0  # of the event that is happening
         self.dealt: list[list[range]] = [[] for _ in ranks]
-        self.network_bytes = self.bytes_to_rank_0 = self.largest_partial_bytes = 0
+        self.network_bytes = self.bytes_to_rank_0 = 0
         self.counted_at = 0.0
 
     def run(self, checkpoint_seconds: float = math.inf) -> float:
@@ -180,7 +183,6 @@ class Simulation:
             arrival = self._free_at[rank] = max(arrival, self._free_at[rank]) + seconds
             self.network_bytes += crosses * nbytes
             self.bytes_to_rank_0 += nbytes * (rank == 0)
-            self.largest_partial_bytes = max(self.largest_partial_bytes, nbytes)
         self._at(arrival, self._receive, rank, message)
 
     def _receive(self, rank: int, message: Any) -> None:
@@ -200,8 +202,8 @@ class Simulation:
         taking = len(sums.pages) * self._units.page_bytes / overheads.adding_rate
         seconds = self._duration(rank, self._units.costs.of([units]), self._now)
         seconds = seconds * self._random.lognormvariate(0, JITTER) + overheads.launch_seconds
-        counted = Counted(rank, 1, seconds + taking, taking)
-        self._at(self._now + counted.seconds, self._finish, counted, sums)
+        counted = Counted(rank, 1, seconds, taking)
+        self._at(self._now + seconds + taking, self._finish, counted, sums)
 
     def _finish(self, counted: Counted, sums: SparseSums) -> None:
         rank = counted.rank

@@ -2,8 +2,10 @@
 
 import hashlib
 import math
+import statistics
 import time
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -17,12 +19,12 @@ from distpairs.base.threads import Threads
 from distpairs.engine.pool import Pool
 from distpairs.engine.sharded import Distributor
 from distpairs.engine.units import Costs
-from distpairs.io.provenance import LONGEST_WHOLE, PIECE_BYTES
+from distpairs.io.provenance import LONGEST_WHOLE, PIECE_BYTES, pieces_of
 from distpairs.jobs.context import Context
 from distpairs.jobs.kinds import KINDS
 from distpairs.jobs.options import PairJobOptions
 from distpairs.jobs.progress import duration, in_bytes
-from distpairs.jobs.shares import MANY_HASHED_BYTES, loaded_by
+from distpairs.jobs.shares import MANY_BYTES, MANY_HASHED_BYTES, loaded_by
 from distpairs.pairs.grid import as_counted
 from distpairs.pairs.index import Index
 from distpairs.pairs.query import Query
@@ -79,16 +81,20 @@ def workloads_of(kind: str, options: PairJobOptions) -> tuple[list[Workload], fl
         raise InputError("this job counts no pairs, so there is nothing to predict")
     for group in alike.values():
         repeats = sum(query.pair_count for query in group) / group[0].pair_count
-        workloads.append(_sorted(as_counted(group[0]), repeats, len(group), threads))
+        workloads.append(workload_of(as_counted(group[0]), repeats, len(group), threads))
     return sorted(workloads, key=lambda workload: -workload.pairs), seconds
 
 
-def _sorted(query: Query, repeats: float, alike: int, threads: int) -> Workload:
+def workload_of(query: Query, repeats: float, alike: int, threads: int) -> Workload:
     started = time.perf_counter()
     with Threads(threads) as executor:
         tiling = tiling_of(query, sorter := Sorter(executor))
         costs = Costs(tiling.strips["first_tile"], tiling.strip_costs(sorter))
     return Workload(query, repeats, tiling, costs, alike, time.perf_counter() - started)
+
+
+def file_sizes(options: PairJobOptions) -> list[int]:
+    return [file.stat().st_size for file in {file for file, _ in pieces_of(options.input_paths())}]
 
 
 def hash_seconds(sizes: list[float], cluster: Cluster) -> tuple[float, float]:
@@ -102,7 +108,7 @@ def hash_seconds(sizes: list[float], cluster: Cluster) -> tuple[float, float]:
     return a_byte * max(sum(sizes) / cluster.nodes / len(usable_cores()), longest), 0.0
 
 
-def owned_sort_seconds(index: Index, options: PairJobOptions) -> float:
+def owned_sort_seconds(options: PairJobOptions, index: Index) -> float:
     """What one process here takes to send its points to their shards, and to sort those."""
     with Pool(options.devices, options.threads, options.bind) as pool:
         pool.run(lambda opened: Distributor(opened.roster, options.memory).hold(index))
@@ -132,37 +138,60 @@ def measured_seconds(workload: Workload, device: Device) -> float:
         cost *= min(max(1.3 * TIMED_SECONDS / seconds, 2), 10)
 
 
-class WholeJob:
-    """A job's phases on a cluster of nodes like this one, with its traffic and its memory."""
+def all_ranks_read(kind: str, sizes: Sequence[float], ranks: int) -> bool:
+    """Of files of these sizes, as jobs/shares.py decides it."""
+    return kind in READ_BY_ALL and ranks > 1 and sum(sizes) > MANY_BYTES
 
-    def __init__(self, cluster: Cluster, read_seconds: float, file_sizes: list[float]) -> None:
-        self._cluster, self._read_seconds = cluster, read_seconds
-        shared, self._hash_seconds = hash_seconds(file_sizes, cluster)
-        self.phases = {"hash": shared, "read": read_seconds}
-        self.phases |= dict.fromkeys(["plan", "send", "sort", "count"], 0.0)
+
+class WholeJob:
+    """A job's phases on a cluster, with its traffic and its memory: `predict`'s, and `scale`'s.
+
+    It has `growth` times the points of one whose files one node has read in `read_seconds`.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        cluster: Cluster,
+        growth: float,
+        read_seconds: float,
+        sizes: Sequence[float],
+    ) -> None:
+        self._kind, self._cluster, self._growth = kind, cluster, growth
+        sizes = [size * growth for size in sizes]
+        self._read_by_all = all_ranks_read(kind, sizes, cluster.ranks)
+        shared, self._hash_seconds = hash_seconds(sizes, cluster)
+        readers = cluster.nodes if self._read_by_all else 1
+        self.phases = {"hash": shared, "read": read_seconds * growth / readers}
+        self.phases |= dict.fromkeys(["plan", "send", "sort", "count", "reduce"], 0.0)
         self.network_bytes = self.node_bytes = 0.0
         self.has_owners = False
 
     def add(
-        self, kind: str, options: PairJobOptions, workload: Workload, growth: float, seconds: float
+        self,
+        workload: Workload,
+        seconds_alone: Sequence[float],
+        owned_sort: Callable[[Index], float] | None = None,
     ) -> None:
-        """One device would count the workload in these seconds."""
+        """Each rank alone would count the workload, as it has grown, in its number of seconds."""
         cluster, alike, phases = self._cluster, workload.alike, self.phases
-        query, sort = workload.query, workload.sort_seconds
+        query, sort, growth = workload.query, workload.sort_seconds, self._growth
+        alone = [seconds / alike for seconds in seconds_alone]
         # Frames are dealt whole, so each is a job of one rank.
-        is_dealt = kind in HAVE_FRAMES and alike >= cluster.ranks > 1
+        is_dealt = self._kind in HAVE_FRAMES and alike >= cluster.ranks > 1
         own = replace(cluster, ranks=1, nodes=1) if is_dealt else cluster
-        alone = [seconds / alike] * own.ranks
-        spread = Spread(query, workload.tiling.kernel, growth, own, alone, kind in READ_BY_ALL)
+        alone = [statistics.harmonic_mean(alone)] if is_dealt else alone
+        tiles = workload.tiling, workload.costs
+        spread = Spread(query, workload.tiling.kernel, growth, own, alone, self._read_by_all, tiles)
         if spread.has_owners:  # ranks route the rows that they read, and sort those that they own
-            owned = owned_sort_seconds(query.index, options)
+            owned = owned_sort(query.index) if owned_sort else sort
             sort = max(owned - sort, 0) / spread.readers + min(owned, sort) / own.nodes
         turns = -(-alike // cluster.ranks) if is_dealt else alike
-        phases["read"] = min(phases["read"], self._read_seconds / spread.readers)
         phases["plan"] += turns * spread.planning_seconds
         phases["send"] += turns * spread.sending_seconds
         phases["sort"] += (alike / cluster.nodes if is_dealt else alike) * sort * growth
         phases["count"] += turns * spread.counting_seconds
+        phases["reduce"] += turns * spread.reducing_seconds
         self.network_bytes += alike * spread.network_bytes
         at_once = cluster.ranks_a_node if is_dealt else 1
         self.node_bytes = max(self.node_bytes, at_once * spread.node_bytes)

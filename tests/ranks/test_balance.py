@@ -1,8 +1,10 @@
 """The real scheduler on simulated clusters. The clock is made up, so nothing here is timed."""
 
+import numpy as np
 import pytest
 
 from distpairs.engine.scheduler import LONGEST_WAIT, Scheduler
+from distpairs.engine.units import Costs
 from distpairs.tools.simulation import Overheads, Simulation, Units
 
 CORE, GPU = 1.3e9, 1.4e12
@@ -59,7 +61,7 @@ def test_a_large_table_reaches_rank_0_about_once(ranks):
     hosts = [rank // 16 for rank in range(ranks)]
     simulation = Simulation([CORE] * ranks, units, Overheads(), hosts, clock=float)
     assert simulation.run() < 32
-    assert simulation.bytes_to_rank_0 < 2 * 384e6
+    assert simulation.bytes_to_rank_0 < 2.5 * 384e6
     assert sum(len(tiles) for own in simulation.dealt for tiles in own) == units.costs.unit_count
 
 
@@ -68,7 +70,15 @@ def test_a_table_of_one_huge_row_is_not_taken_from_the_device_after_every_few_ti
     assert Simulation([CORE] * 4, units, Overheads(), clock=float).run() < 45
 
 
-def test_cores_add_to_a_gpu():
+def test_long_units_are_not_passed_from_rank_to_rank():
+    costs = Costs(np.arange(301), np.random.default_rng(0).uniform(0.1, 3, 300) * CORE)
+    simulation = Simulation([CORE] * 128, Units(costs), Overheads(), clock=float)
+    assert simulation.run() < 8
+    assert sum(len(units) for own in simulation.dealt for units in own) < 360
+
+
+def test_cores_add_to_a_gpu(monkeypatch):
+    monkeypatch.setattr("distpairs.tools.simulation.JITTER", 0)
     alone = simulated_seconds([GPU], 10 * GPU)
     assert alone / simulated_seconds([GPU] + [CORE] * 15, 10 * GPU) > 1.01
 

@@ -33,7 +33,7 @@ def spread(points, reach, cluster, read_by_all=True):
 
 
 def test_a_small_job_is_copied_once_to_each_node():
-    small = spread(5e6, 0.1, Cluster(ranks=8, nodes=4, link=1e9))
+    small = spread(5e6, 0.1, Cluster(ranks=8, nodes=4, link=1e9), read_by_all=False)
     assert not small.has_owners
     assert small.network_bytes == pytest.approx(3 * 5e6 * POINT_BYTES, rel=0.01)
     assert small.sending_seconds == pytest.approx(0.125)

@@ -309,7 +309,7 @@ def test_an_accelerator_and_cpus_share_a_job(comm, device, edges):
 
 
 def test_a_scaling_study_holds_the_pairs_or_the_load(comm):
-    studies = Study(World(comm), "cpu", 1, None).run([1, comm.size], seconds=0.02)
+    studies = Study(World(comm), "cpu", 1, None).of_example("ball", [1, comm.size], seconds=0.02)
     (alone, strong), (_, weak) = studies["strong"], studies["weak"]
     assert len(strong.devices) == len(weak.devices) == comm.size
     assert strong.pairs == alone.pairs

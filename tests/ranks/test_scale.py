@@ -1,6 +1,8 @@
 import csv
+import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from distpairs.cli import main
@@ -61,7 +63,7 @@ def test_rates_while_busy_are_of_the_pairs_in_tiles():
 def test_a_simulation_is_labelled_and_scales_the_sort_with_the_points(capsys):
     sweep = result("cpu", 1e10, 10, sort=0.1)
     row = scale(sweep, "--simulate", "4", "--simulated-seconds", "10")["simulation", 4]
-    assert (row["pairs"], row["sort"]) == (4e10, 0.2)
+    assert (row["pairs"], row["sort"]) == pytest.approx((4e10, 0.2))
     assert 10 < row["count"] < 10.5
     assert "simulation rows were not run" in capsys.readouterr().out
 
@@ -98,17 +100,44 @@ def test_jobs_of_its_own_give_a_table_and_a_plot():
     assert Path("scaling.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_job_file_is_timed_and_simulated_and_leaves_nothing_behind():
+    lines = ['kind = "wtheta"', 'data = "mock:even:3000"', 'randoms = "mock:even:6000:1"']
+    Path("job.toml").write_text("\n".join([*lines, 'bins = "log:1:10:3"', "jackknife = 8"]))
+    rows = scale("job.toml", "--devices", "cpu", "--simulate", "4", "--simulated-seconds", "5")
+    assert rows["strong", 1]["pairs"] == math.comb(9000, 2)
+    assert 5 < rows["simulation", 4]["count"] < 5.5
+    assert sorted(path.name for path in Path().iterdir()) == ["job.toml", "scaling.csv"]
+
+
+def test_a_job_that_counts_no_pairs_is_timed_too():
+    Path("job.toml").write_text('kind = "fdtd"\nradius = 10\nsteps = 2000')
+    (row,) = scale("job.toml", "--devices", "cpu").values()
+    assert (row["pairs"], row["efficiency"]) == pytest.approx((0, 1))
+
+
+def test_the_sums_of_a_sweeps_regions_are_charged_for():
+    """Three nodes send rank 0's most of a table of 154 MB, and some of its rows more than once."""
+    timings = {"pairs": 10**11, "phases": {"count": 10}}
+    counts = np.zeros((3, 64, 1000, 100), np.int64)
+    ranks = [{"device": "cpu", "threads": 1, "rate": 1e8, "pairs": 10**9}]
+    Result("xi", {"by_region/dd/counts": counts}, timings=timings, ranks=ranks).write("xi.h5")
+    row = scale("xi.h5", "--simulate", "4", "--simulated-seconds", "10")["simulation", 4]
+    assert counts.nbytes / 2 < row["network_bytes"] < 3 * counts.nbytes
+    assert 0.02 < row["reduce"] < 0.5
+
+
 def test_a_study_sizes_its_jobs_by_each_devices_rate_alone(monkeypatch):
     """On a made-up clock: a GPU counts three times what a CPU does, and ranks together lose 20%."""
     rates, study = [1e9, 3e9], Study(World(), "cpu", 1, None)
     study._devices = [("cpu", 1), ("gpu", 1)]
 
-    def timed(ranks, pairs):
+    def timed(make, ranks):
+        pairs = make.args[0]
         rate = sum(rates[rank] for rank in ranks) * (0.8 if len(ranks) > 1 else 1)
         return Run(pairs, {"count": pairs / rate}, [study._devices[rank] for rank in ranks], [])
 
     monkeypatch.setattr(study, "_time", timed)
-    studies = study.run([1, 2], seconds=2)
+    studies = study.of_example("ball", [1, 2], seconds=2)
     assert [run.pairs for run in studies["weak"]] == pytest.approx([2e9, 8e9])
     assert [run.pairs for run in studies["strong"]] == pytest.approx([2e9, 2e9])
     assert [series[1].efficiency for series in studies.values()] == pytest.approx([0.8, 0.8])
@@ -119,6 +148,8 @@ def test_a_study_sizes_its_jobs_by_each_devices_rate_alone(monkeypatch):
     [
         ("--ranks 1 4", "mpiexec -n 4"),
         ("--plot scaling.doc", ".png"),
+        ("job.toml empty.h5", "job.toml as a result"),
+        ("empty.h5 --example-job survey", "for the examples"),
         ("--network 10", "--simulate"),
         ("--csv nowhere/scaling.csv", "no folder"),
         ("empty.h5", "not the result of a job that counted pairs"),
@@ -127,5 +158,6 @@ def test_a_study_sizes_its_jobs_by_each_devices_rate_alone(monkeypatch):
 )
 def test_bad_input_is_named_before_any_job_runs(arguments, cause, capsys):
     Result("fdtd", {}).write("empty.h5")
+    Path("job.toml").touch()
     assert main(["scale", *arguments.split()]) == 2
     assert cause in capsys.readouterr().err

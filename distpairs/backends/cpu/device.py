@@ -22,15 +22,15 @@ class Cpu(Device):
     def __init__(self, info: DeviceInfo, threads: int) -> None:
         super().__init__(info, threads)
         self.instruction_set = chosen_instruction_set()
-        self._threads = Threads(threads, "cpu") if threads > 1 else ALONE
-        self.on_every_thread = self._threads.at_once
+        self.team = Threads(threads, "cpu") if threads > 1 else ALONE
+        self.on_every_thread = self.team.at_once
 
     def __str__(self) -> str:
         return f"cpu ({self.name}, {self.instruction_set})"
 
     def close(self) -> None:
-        if self._threads is not ALONE:
-            self._threads.shutdown()
+        if self.team is not ALONE:
+            self.team.shutdown()
 
 
 open_device = Cpu

@@ -1,5 +1,7 @@
 """Drives the C kernels, on every thread of a CPU rank."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from distpairs.backends.cpu.device import Cpu
@@ -41,11 +43,12 @@ class CpuDriver(Driver):
         self._touched.update(self._tiling.pages_of(tiles))
         self._on_every_thread(f"count_{self._family}", self._range)
 
-    def take_sums(self) -> SparseSums:
+    def take_sums(self) -> Callable[[], SparseSums]:
         if self._family != "coarse" and self._touched:
             self._on_every_thread(f"flush_{self._family}")
-        touched, self._touched = sorted(self._touched), set()
-        return self._sums.take_pages(touched)
+        touched, self._touched = self._touched, set()
+        sums = self._sums.take_pages(touched, self._device.team)
+        return lambda: sums
 
     def cancel(self) -> None:
         self._range.cancelled = 1

@@ -121,6 +121,11 @@ class Cuda(Accelerator):
         self.context.use()
         return array.get(out=into)
 
+    def download_aside(self, array: DeviceArray, into: np.ndarray) -> None:
+        self.context.use()
+        array.get(self._aside, out=into)
+        self._aside.synchronize()
+
     def sort(self, keys: DeviceArray) -> None:
         self.context.use()
         keys.sort()

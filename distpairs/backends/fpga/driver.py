@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -88,7 +89,7 @@ class FpgaDriver(Driver):
             for tray in trays:
                 tray.wait()
 
-    def take_sums(self) -> SparseSums:
+    def take_sums(self) -> Callable[[], SparseSums]:
         sums = self._kernel.empty_sums()
         values: dict[str, np.ndarray] = {}
         for name, each in self._passes.items():
@@ -105,7 +106,7 @@ class FpgaDriver(Driver):
         for channel, words in sums:
             channel.store(values[channel.name], words)
         sums.outside[0], self._dismissed = outside[0] + self._dismissed, 0
-        return sums.take_pages()
+        return sums.take_pages
 
     def cancel(self) -> None:
         self._cancelled = True

@@ -66,6 +66,7 @@ class OpenCl(Accelerator):
         self._cl: Any = pyopencl
         self._device = device = device or _devices()[info.index]
         self.queue = pyopencl.CommandQueue(runtime.context_of(device))
+        self._aside = pyopencl.CommandQueue(self.queue.context)
         self.units = device.max_compute_units
         self.max_group_size = device.max_work_group_size
         self.on_chip_bytes = device.local_mem_size
@@ -106,6 +107,9 @@ class OpenCl(Accelerator):
 
     def download(self, array: DeviceArray, into: np.ndarray | None = None) -> np.ndarray:
         return array.get(ary=into)
+
+    def download_aside(self, array: DeviceArray, into: np.ndarray) -> None:
+        array.get(self._aside, into)
 
     def wait(self) -> None:
         self.queue.finish()

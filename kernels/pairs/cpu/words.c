@@ -19,20 +19,35 @@ void add_words(u64 *total, i64 stride, const u64 *part, i64 words, i64 cells) {
   else add_cells(total, stride, part, words, cells);
 }
 
+// A number of two words, of which the higher is not 0, times 2^exponent, correctly rounded.
+INLINE double as_double(u64 high, u64 low, i64 exponent) {
+  const int zeros = __builtin_clzll(high);
+  const u64 top = high << zeros | low >> 1 >> (63 - zeros);
+  const double value = (double)(i64)(top >> 1 | (top & 1) | (low << zeros != 0));
+  const i64 power = exponent + 65 - zeros;
+  if (power < -1022 || power > 1023) return ldexp(value, (int)power);
+  const union {
+    u64 bits;
+    double value;
+  } scale = {(u64)(power + 1023) << 52};
+  return value * scale.value;
+}
+
 // Each sum times 2^exponent, correctly rounded, and so the same however many words hold it.
-void words_to_doubles(const u64 *sums, i64 words, i64 cells, i64 exponent, double *values) {
+void words_to_doubles(const u64 *sums, i64 stride, i64 words, i64 cells, i64 exponent,
+                      double *values) {
   for (i64 cell = 0; cell < cells; cell++) {
-    const bool negative = (i64)sums[(words - 1) * cells + cell] < 0;
+    const bool negative = (i64)sums[(words - 1) * stride + cell] < 0;
     u64 carry = negative, previous = 0, lower = 0;
-    unsigned __int128 top = 0;  // the two highest words of the magnitude, and a bit for any below
+    u64 high = 0, low = 0;  // the two highest words of the magnitude, and a bit for any below
     i64 place = 0;
     for (i64 k = 0; k < words; k++) {
-      const u64 word = (negative ? ~sums[k * cells + cell] : sums[k * cells + cell]) + carry;
-      if (word) top = (unsigned __int128)word << 64 | previous | (lower != 0), place = k - 1;
+      const u64 word = (negative ? ~sums[k * stride + cell] : sums[k * stride + cell]) + carry;
+      if (word) high = word, low = previous | (lower != 0), place = k - 1;
       carry &= !word, lower |= previous, previous = word;
     }
-    values[cell] =
-        top ? ldexp(negative ? -(double)top : (double)top, (int)(exponent + 64 * place)) : 0;
+    const double magnitude = high ? as_double(high, low, exponent + 64 * place) : 0;
+    values[cell] = negative ? -magnitude : magnitude;
   }
 }
 
