@@ -163,8 +163,11 @@ def _refuse_angles(table: Table, axes: list[int]) -> None:
 
 
 def _find_redshift(table: Table, angles: list[int], taken: set[int]) -> int:
-    is_cartesian = table.matches("x") and table.matches("y")
-    found = table.find(*(name for name in REDSHIFTS if name != "z" or not is_cartesian))
+    # Beside x and y, z is a coordinate, and beside other bands a magnitude.
+    is_other = (
+        all(map(table.matches, "xy")) or sum(bool(table.matches(band)) for band in "ugriy") > 1
+    )
+    found = table.find(*(name for name in REDSHIFTS if name != "z" or not is_other))
     spare = [k for k in table.numeric if k not in angles]
     spare = [k for k in spare if k not in taken] if spare[1:] else spare
     if found is None and len(set(table.names)) == len(spare) == 1:  # no header

@@ -1,5 +1,6 @@
 """Results as values: other bins, caps combined and mocks averaged, all from the stored sums."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -69,7 +70,7 @@ def rebin(
 
 @keeping_notes
 def rebinned(old: Result, binning: Binning) -> Result:
-    inherit(old.notes)
+    _inherit_notes(old)
     sums, merge, was = sums_of(old), _Merge.of(old, binning), _measurement_of(old)
     if binning.scheme and not was.has_regions:
         raise InputError("a scheme needs regions, and this result has none")
@@ -317,6 +318,7 @@ def _alike(results: Iterable[Given], *settings: str) -> Iterable[Result]:
                 f"{name} has the very values of {seen[values]}, which would count twice"
             )
         seen[values] = name
+        _inherit_notes(result)
         yield result
     if count < 2:
         raise InputError(f"there must be two or more results, not {count}")
@@ -330,6 +332,11 @@ def _agree(one: Any, other: Any) -> bool:
 
 def _named(given: Given, otherwise: str) -> str:
     return otherwise if isinstance(given, Result) else str(given)
+
+
+def _inherit_notes(result: Result) -> None:
+    """But for those of its bins and errors, which are judged anew."""
+    inherit(note for note in result.notes if not re.search("is singular|is NaN in", note))
 
 
 def _measurement_of(result: Result) -> Measurement:

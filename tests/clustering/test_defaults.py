@@ -186,3 +186,21 @@ def test_poisson_noise_is_not_called_the_error():
 def test_limits(options, cause):
     with pytest.raises(InputError, match=cause):
         wtheta(DATA, RANDOMS, bins=EDGES, **options)
+
+
+def test_a_band_is_no_redshift():
+    data, randoms, job = shell(400, 1), shell(1200, 2), {"bins": [20, 40], "omega_m": 0.3}
+    bands = dict.fromkeys("griz", data["w"] + 17)
+    with pytest.raises(InputError, match="name it with --redshift"):
+        xi(data | bands, randoms, **job)
+    found = xi(data | bands | {"z_spec": data["z"]}, randoms, **job)
+    assert found["dd"] == xi(data, randoms, **job)["dd"]
+
+
+@pytest.mark.filterwarnings("ignore::distpairs.DistpairsWarning")
+def test_a_derived_result_keeps_only_the_notes_that_still_hold():
+    gap = {name: np.append(DATA[name], np.nan) for name in ("ra", "dec")}
+    parts = [wtheta(data, RANDOMS, bins="lin:1:2:8", jackknife=5) for data in (gap, field(400, 3))]
+    assert len(parts[0].notes) == 2
+    for made in rebin(parts[0], factor=4), combine(parts):
+        assert ["no position" in note for note in made.notes] == [True]
