@@ -2,12 +2,17 @@
 
 import gc
 import signal
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from distpairs.jobs.context import STOP_SIGNALS
+from distpairs.mpi.world import World
+
+FORWARDING_SECONDS = 0.5  # for the launcher to pass on what was printed, which an abort cuts off
 
 
 @dataclass(frozen=True)
@@ -40,3 +45,12 @@ def finish_starting() -> None:
         gc.freeze()
         gc.enable()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+
+def abort(world: World, status: int) -> int:
+    """End every rank, where some may be waiting for ever."""
+    if world.size > 1:
+        sys.stderr.flush()
+        time.sleep(FORWARDING_SECONDS)
+        world.abort(status)
+    return status

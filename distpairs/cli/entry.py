@@ -12,11 +12,10 @@ from typing import Any
 import distpairs
 from distpairs.base.errors import DistpairsError, InputError, Interrupted, noting
 from distpairs.cli import registry
-from distpairs.cli.command import finish_starting, starting
+from distpairs.cli.command import abort, finish_starting, starting
 from distpairs.mpi.world import World, launched_comm
 
 PATIENCE_SECONDS = 10  # for the other ranks to meet the same error, or to finish too
-FORWARDING_SECONDS = 0.5  # for the launcher to pass on what was printed, which an abort cuts off
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -36,15 +35,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         together = meeting is None or _all_arrive(meeting, PATIENCE_SECONDS)
         if world.rank == 0 or not together:
             print(f"distpairs: {message}", file=sys.stderr, flush=True)
-        return status if together else _abort(world, status)
+        return status if together else abort(world, status)
     except BrokenPipeError:  # as in `distpairs show ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
-        return _abort(world, 1)
+        return abort(world, 1)
     if meeting is None or _all_arrive(meeting, math.inf if world.rank else PATIENCE_SECONDS):
         return 0
-    return _abort(world, 0)  # MPI would wait for a frozen rank as it finalises
+    return abort(world, 0)  # MPI would wait for a frozen rank as it finalises
 
 
 def _world(words: list[str]) -> World:
@@ -116,11 +115,3 @@ def _all_arrive(meeting: Any, seconds: float) -> bool:
             return False
         time.sleep(0.002)
     return True
-
-
-def _abort(world: World, status: int) -> int:
-    if world.size > 1:
-        sys.stderr.flush()
-        time.sleep(FORWARDING_SECONDS)
-        world.abort(status)
-    return status

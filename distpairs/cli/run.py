@@ -1,5 +1,6 @@
 """`distpairs run`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,7 +8,7 @@ from pydantic import Field
 
 from distpairs.base.errors import DistpairsError, InputError
 from distpairs.base.options import Flag
-from distpairs.cli.command import Command, finish_starting
+from distpairs.cli.command import Command, abort, finish_starting
 from distpairs.cli.flags import read_flags
 from distpairs.cli.report import print_summary
 from distpairs.io.job_files import read_job_file
@@ -43,6 +44,7 @@ def launch(kind: str, options: JobOptions, world: World) -> None:
         raise InputError("say where the result goes, with -o OUT.h5")
     job, bar = KINDS[kind].load("job"), ProgressDisplay(log=True)
     context = Context(world.comm, bar)
+    context.abort = partial(abort, world)
     signals = STOP_SIGNALS if isinstance(options, ResumableOptions) else ()
     with context.stopping(*signals, once_begun=True), bar:
         finish_starting()

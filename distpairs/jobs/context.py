@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event, current_thread, main_thread
 from typing import TYPE_CHECKING, Any
@@ -25,14 +25,16 @@ class Context:
     team: "Team"  # while a job loads: the ranks that read, with their threads
     record: "Record"  # of its pool
     checkpoint: "Checkpoint | None" = None  # in a resumable job with an output
+    # Ends every rank with this status, from any thread. Only a command may do that.
+    abort: Callable[[int], object] | None = None
 
     def __init__(self, comm: Comm | None = None, show: "Progress" = lambda done: None) -> None:
         self.world, self.stop = World(comm), Event()
-        self._show, self._has_begun = show, False
+        self._show, self.reports = show, 0  # of progress
 
     def progress(self, done: float) -> None:
         """From 0 to 1. A share that falls starts the job's next step."""
-        self._has_begun = True
+        self.reports += 1
         if self.world.rank == 0:
             self._show(done)
 
@@ -50,7 +52,7 @@ class Context:
         def handle(number: int, frame: Any) -> None:
             if not self.stop.is_set():
                 self.stop.set()
-                if once_begun and self.world.size == 1 and not self._has_begun:
+                if once_begun and self.world.size == 1 and not self.reports:
                     raise Interrupted("stopped before counting began")
             elif number == signal.SIGINT:
                 if once_begun:

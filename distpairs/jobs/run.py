@@ -32,7 +32,8 @@ from distpairs.io.results import require_result_or_nothing
 from distpairs.jobs.context import Context
 from distpairs.jobs.options import JobOptions, PairJobOptions, ResumableOptions
 from distpairs.jobs.result import Result
-from distpairs.jobs.shares import input_hashes, loaded_by
+from distpairs.jobs.shares import file_bytes, input_hashes, loaded_by
+from distpairs.jobs.vigil import vigil
 
 # Results store these names.
 RANK_COLUMNS = (
@@ -122,7 +123,11 @@ def _on_pool(
         return finished(result, hashes)
 
     devices = options.devices, options.threads, options.bind, context.world.comm
-    with Pool(*devices, context.progress, context.checkpoint, context.stop, options.memory) as pool:
+    nbytes = sum(map(file_bytes, options.input_paths()))
+    with (
+        Pool(*devices, context.progress, context.checkpoint, context.stop, options.memory) as pool,
+        vigil(context, nbytes),
+    ):
         hashes = input_hashes(options.input_paths(), context.world, pool.threads_together)
         if context.checkpoint:
             context.checkpoint.key = cache(partial(_key, options, hashes))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from distpairs.base.host import reserve
-from distpairs.mpi.world import Comm, World
+from distpairs.mpi.world import WAIT, Comm, World
 
 PIECE = 1 << 30  # before MPI 4, a count must fit 31 bits
 WORTH_SHARING = 1 << 20
@@ -108,4 +108,5 @@ def pieces(*buffers: Any) -> list[Any]:
 
 def _broadcast(comm: Comm, buffer: np.ndarray) -> None:
     for piece in pieces(buffer):
-        comm.Bcast(piece)
+        with WAIT:
+            comm.Bcast(piece)

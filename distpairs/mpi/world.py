@@ -52,6 +52,21 @@ def launched_comm(cautious: bool = False) -> Comm | None:
     return None if foreign else MPI.COMM_WORLD
 
 
+class _Wait:
+    """Tells other threads whether this process is in a call that cannot end without all ranks."""
+
+    current: object | None = None  # another for each call
+
+    def __enter__(self) -> None:
+        self.current = object()
+
+    def __exit__(self, *exception: object) -> None:
+        self.current = None
+
+
+WAIT = _Wait()
+
+
 class World:
     def __init__(self, comm: Comm | None = None) -> None:
         if comm is not None and not hasattr(comm, "Get_size"):
@@ -77,15 +92,18 @@ class World:
         """The root's value, of any size."""
         if self.size == 1:
             return value
-        received = self.large.bcast(value, root)
+        with WAIT:
+            received = self.large.bcast(value, root)
         return value if self.rank == root else received
 
     def allgather(self, value: Any) -> list[Any]:
-        return [value] if self.size == 1 else self.comm.allgather(value)
+        with WAIT:
+            return [value] if self.size == 1 else self.comm.allgather(value)
 
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value, of any size, on rank 0. The others get an empty list."""
-        return [value] if self.size == 1 else self.large.gather(value) or []
+        with WAIT:
+            return [value] if self.size == 1 else self.large.gather(value) or []
 
     @contextmanager
     def only(self, ranks: Container[int]) -> Iterator["World | None"]:
@@ -100,8 +118,9 @@ class World:
         """A barrier that leaves the cores to those still working; MPI's own would spin."""
         if self.size > 1:
             request, start = self.comm.Ibarrier(), time.perf_counter()
-            while not request.Test():
-                time.sleep(min((time.perf_counter() - start) / 8, 0.002))
+            with WAIT:
+                while not request.Test():
+                    time.sleep(min((time.perf_counter() - start) / 8, 0.002))
 
     def meet(self, value: Any) -> list[Any]:
         """Every rank's value, unless one has failed in the `together` block around this."""
@@ -152,13 +171,15 @@ class World:
             from mpi4py import MPI
 
             self.meet(None)
-            self.comm.Allreduce(MPI.IN_PLACE, array)
+            with WAIT:
+                self.comm.Allreduce(MPI.IN_PLACE, array)
         return array
 
     def alltoall(self, values: list[Any]) -> list[Any]:
         """Sends one to each rank, and returns one from each."""
         self.meet(None)
-        return values if self.size == 1 else self.comm.alltoall(values)
+        with WAIT:
+            return values if self.size == 1 else self.comm.alltoall(values)
 
     def exchange(self, rows: "np.ndarray", counts: list[int]) -> "np.ndarray":
         """Sends so many rows to each rank in turn, and returns those that come, in rank order."""
@@ -174,7 +195,8 @@ class World:
         row_bytes = rows.itemsize * math.prod(rows.shape[1:])
         row = MPI.BYTE.Create_contiguous(row_bytes).Commit()
         sent, room = (array.reshape(-1).view(np.uint8) for array in (rows, received))
-        self.comm.Alltoallv([sent, counts, row], [room, coming, row])
+        with WAIT:
+            self.comm.Alltoallv([sent, counts, row], [room, coming, row])
         row.Free()
         for rank, count in enumerate(coming):
             self.note_received(rank, count * row_bytes)

@@ -134,6 +134,22 @@ def test_a_frozen_rank_holds_up_neither_the_result_nor_the_end(expected):
     assert not Path("out.h5.checkpoint").exists()
 
 
+@pytest.mark.parametrize("step", ["read", "sort"])
+def test_a_rank_that_freezes_in_a_step_of_all_ranks_ends_the_job_with_75(step):
+    """The first case is signalled, and the second waits until rank 0 gives up."""
+    np.save("randoms.npy", cloud(4000, seed=1))
+    words = shlex.split("xi points.npy --randoms randoms.npy --bins lin:0.1:0.3:4 --devices cpu")
+    job = start(2, *words, "-o", "out.h5", module="ranks.freezing", FREEZING_IN=step)
+    if step == "read":
+        wait_for("frozen", job)
+        send(signal.SIGTERM, [0])
+    assert ("keeps 1 whole count" in finish(job, status=75)) == (step == "sort")
+    resumed = finish(start(1, *words, "-o", "out.h5", module="ranks.freezing", FREEZING_IN=""))
+    assert ("resuming from" in resumed) == (step == "sort")
+    expected = true_counts(one_set(POINTS, np.linspace(0.1, 0.3, 5)))
+    assert np.array_equal(read_result("out.h5")["dd"], expected)
+
+
 def test_a_failed_device_is_a_warning(expected):
     assert "its tiles go to the other ranks" in finish(start(2, *COUNT, FAILING_RANK="0"))
     assert np.array_equal(read_result("out.h5")["counts"], expected)
