@@ -3,7 +3,6 @@
 The whole is the ranks' rows in rank order, so nothing that is made from it depends on the ranks.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -17,7 +16,7 @@ from distpairs.pairs.points import ATTRIBUTES, PointSet
 Columns = dict[str, np.ndarray]
 
 COMPARED_POINTS = 1000
-_SIEVE_BITS = 20
+_SIEVE_BITS, _MIXER = 20, 0x9E3779B97F4A7C15
 
 
 @dataclass
@@ -87,47 +86,54 @@ def sample_of(catalogues: Sequence[Catalogue], size: int, team: Team, seed: int 
     starts = np.cumsum([0, *(catalogue.size for catalogue in catalogues)])
     rows = np.random.default_rng(seed).choice(starts[-1], min(size, starts[-1]), replace=False)
     places = starts.searchsorted(rows, side="right") - 1
-    order = places.argsort(kind="stable")
-    wanted = np.split(
-        (rows - starts[places])[order], places[order].searchsorted(range(1, len(starts)))
-    )
-    found = [
-        dict(zip(own.columns, team.rows_of([*own.columns.values()], at), strict=True))
-        for own, at in zip(catalogues, wanted, strict=False)
-    ]
-    names, drawn = [name for name in found[0] if all(name in own for own in found)], order.argsort()
-    sample = {name: np.concatenate([own[name] for own in found])[drawn] for name in names}
+    names = [name for name in catalogues[0].columns if all(name in c.columns for c in catalogues)]
+    sample: Columns = {}
+    for k, own in enumerate(catalogues):
+        at = np.flatnonzero(places == k)
+        found = team.rows_of([own[name] for name in names], rows[at] - starts[k])
+        for name, values in zip(names, found, strict=True):
+            if not k:
+                sample[name] = np.empty((len(rows), *values.shape[1:]), values.dtype)
+            sample[name][at] = values
     return sample | {"catalogue": places}
 
 
 def overlaps(catalogues: Sequence[Catalogue], team: Team) -> dict[tuple[int, int], float]:
     """For (a, b), about what share of a's points b has too. Those that share none are left out."""
 
-    def keys(positions: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(positions).view("V24")[:, 0]
-
-    def meshes(positions: np.ndarray) -> np.ndarray:
-        return (positions[:, 0].view(np.uint64) * 0x9E3779B97F4A7C15) >> (64 - _SIEVE_BITS)
-
     if len(catalogues) < 2:
         return {}
     samples = [sample_of([own], COMPARED_POINTS, team)["positions"] for own in catalogues]
     owners = np.arange(len(samples)).repeat([*map(len, samples)])
-    distinct, places = np.unique(keys(np.concatenate(samples)), return_inverse=True)
-    sieve = np.zeros(1 << _SIEVE_BITS, bool)  # which spares most rows a search
-    sieve[meshes(np.concatenate(samples)).view(int)] = True
+    distinct, places = np.unique(_hashes(np.concatenate(samples)), return_inverse=True)
+    sieve = np.zeros(1 << _SIEVE_BITS, bool)  # of x alone, which spares most rows a search
+    sieve[_meshes(np.concatenate(samples))] = True
 
-    def found_in(positions: np.ndarray) -> set[int]:
-        def search(rows: slice) -> np.ndarray:
-            near = keys(positions[rows][sieve[meshes(positions[rows]).view(int)]])
+    def found_in(positions: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(distinct), bool)
+
+        def search(rows: slice) -> None:
+            near = _hashes(positions[rows][sieve[_meshes(positions[rows])]])
             at = distinct[:-1].searchsorted(near)
-            return at[distinct[at] == near]
+            found[at[distinct[at] == near]] = True
 
-        return {k for some in team.each_chunk(search, len(positions)) for k in some.tolist()}
+        team.each_chunk(search, len(positions))
+        return np.flatnonzero(found)
 
     every = team.world.meet([found_in(own["positions"]) for own in catalogues])
     shares: dict[tuple[int, int], float] = {}
     for b, found in enumerate(zip(*every, strict=True)):
-        hits = Counter(owners[np.isin(places, [*set().union(*found)])].tolist())
-        shares |= {(a, b): count / len(samples[a]) for a, count in hits.items() if a != b}
+        hits = np.bincount(owners[np.isin(places, np.concatenate(found), kind="table")])
+        shares |= {(a, b): hits[a] / len(samples[a]) for a in hits.nonzero()[0].tolist() if a != b}
     return shares
+
+
+def _hashes(columns: np.ndarray) -> np.ndarray:
+    mixed = np.zeros(len(columns), np.uint64)
+    for bits in columns.view(np.uint64).T:
+        mixed = ((mixed >> 32) ^ mixed ^ bits) * _MIXER
+    return mixed
+
+
+def _meshes(positions: np.ndarray) -> np.ndarray:
+    return (positions[:, 0].view(np.uint64) * _MIXER >> (64 - _SIEVE_BITS)).view(int)

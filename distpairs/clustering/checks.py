@@ -147,7 +147,8 @@ def check_invertible(values: int, samples: int, what: str = "regions") -> None:
 
 def unlike_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool, team: Team) -> str | None:
     """A box of another size than the points', which wrapping them would hide."""
-    places = sample_of([catalogue], SAMPLE, team)["positions"] @ inverse_of(box)
+    sample = sample_of([catalogue], SAMPLE, team)["positions"]
+    places = np.asfortranarray(sample @ inverse_of(box))
     spans, strays = np.ptp(places, axis=0), (places > places.min(axis=0) + 1).mean(axis=0)
     # Points that have strayed from a box of the right size fill its faces no more than the rest.
     is_small = (spans - 1).min() > max(0.01, 50 / len(places)) and (
@@ -157,7 +158,9 @@ def unlike_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool, team: Tea
         return None
     if spans.max() > 1.5 or is_small:
         effect = "its points would be wrapped into it"
-    elif must_fill and _missed_share([places % 1, EVEN], lambda points: points.T, team):
+    elif must_fill and _missed_share(
+        [places - np.floor(places), EVEN], lambda points: points.T, team
+    ):
         effect = "the empty part would show as clustering"
     else:
         return None
@@ -303,12 +306,14 @@ def _missed_share(both: list[np.ndarray], along: Callable[[np.ndarray], Any], te
 def _in_wide_gaps(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Which others lie in the two fullest gaps between the values, if the third is far emptier."""
     values, ordered = np.sort(values), np.sort(others)
-    below, above = (ordered.searchsorted(values, side) for side in ("left", "right"))
+    below, least = ordered.searchsorted(values), max(0.015, 15 / len(values), 15 / len(others))
+    if np.diff(below, prepend=0, append=len(others)).max() <= least * len(others):
+        return np.zeros(len(others), bool)
+    above = ordered.searchsorted(values, side="right")
     shares = (np.append(below, len(others)) - np.append(0, above)) / len(others)
     third, *fullest = shares.argpartition(-3)[-3:]
-    least = max(0.015, 5 * shares[third], 15 / len(values), 15 / len(others))
     ends, found = np.concatenate([[-np.inf], values, [np.inf]]), np.zeros(len(others), bool)
-    for gap in fullest if shares.max() > least else ():
+    for gap in fullest if shares.max() > max(least, 5 * shares[third]) else ():
         found |= (ends[gap] < others) & (others < ends[gap + 1])
     return found
 

@@ -64,7 +64,7 @@ class Table(ABC):
 
     def matches(self, name: str) -> list[int]:
         """The columns of that very name, or else of one that differs in case, spacing or unit."""
-        for spell in (str, str.casefold, _squeezed, plain_name):
+        for spell in (str, str.casefold, _squeezed, plain_name) if any(self.names) else ():
             wanted = _squeezed(name) if spell is plain_name else spell(name)
             if found := [k for k, own in enumerate(self.names) if own and spell(own) == wanted]:
                 return found

@@ -57,6 +57,8 @@ class Team(Threads):
         return self.rows_of([column], rows)[0]
 
     def rows_of(self, columns: Sequence[np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
+        if self.world.size == 1:
+            return [column.take(rows, axis=0) for column in columns]
         own, _ = self.own_rows(len(columns[0]))
         places = np.flatnonzero((rows >= own.start) & (rows < own.stop))
         found = [np.empty((len(rows), *column.shape[1:]), column.dtype) for column in columns]

@@ -125,7 +125,7 @@ def projected(estimator):
     [
         {},
         {"mu_bins": MU},
-        {"mu_bins": 2, "join_randoms_below": 6, "split_randoms": 2},
+        {"mu_bins": 4, "join_randoms_below": 6, "split_randoms": 2},
         {"mu_bins": MU, "other": OTHER, "line_of_sight": "first"},
         {"pi_bins": PI[2:], "other": OTHER},
         {"pi_bins": PI, "shifted_randoms": OTHER},
