@@ -222,6 +222,9 @@ def xi(
 def scatter(
     model: str | Path | Atoms | Sequence[Atoms] | Result | Any = None, *,
     shape: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None = None,
+    weights: str | int | ArrayLike | None = None, labels: str | int | ArrayLike | None = None,
+    self_term: bool = True, where: str | None = None,
+    columns: str | int | Sequence[str | int] | None = None,
     overlap: Literal['add', 'replace'] = 'add', sampling: Literal['sobol', 'random'] = 'sobol',
     seed: int = 0, bin_width: float | None = None, accuracy: float = 0.001,
     radiation: Literal['xray', 'neutron', 'none'] = 'xray',
@@ -246,8 +249,9 @@ def scatter(
 ) -> Result:
     """Compute the scattering curve of a structure, of shapes or of a simulation.
 
-    `model` may be `Atoms`, a list of them as frames, or an earlier result, which is not counted
-    again. With no model, `shape` is filled with pseudo-electrons. NAME=VALUE words may be a dict.
+    `model` may be `Atoms`, a list of them as frames, an array or table of points with `weights`
+    and `labels`, or an earlier result, which is not counted again. With no model, `shape` is
+    filled with pseudo-electrons. NAME=VALUE words may be a dict.
 
     >>> water = distpairs.Atoms([[0, 0, 0], [0.96, 0, 0], [-0.24, 0.93, 0]], ["O", "H", "H"])
     >>> result = distpairs.scatter(water, q="0:25:251", b_factor={"H": 2})
@@ -255,8 +259,13 @@ def scatter(
     100
 
     Args:
-        model: a PDB, mmCIF, crystal CIF or XYZ file, a trajectory, or an earlier result
+        model: a PDB, mmCIF, crystal CIF or XYZ file, a trajectory, a table of points, a CCP4 or MRC map, or an earlier result
         shape: (KIND:KEY=VALUE,…) shapes to fill or to cut a crystal by, such as sphere:radius=20
+        weights: (COL) of a table's points: a column, a formula such as "rho*v", or none
+        labels: (COL) a column that names their parts
+        self_term: Σ w²; leave it out of random points that sample a density (default: on)
+        where: (CUT) keep the rows or voxels where, say, "density > 0.1"
+        columns: (COL) a table's x, y and z, in Å
         overlap: where shapes meet, add them or keep the later
         sampling: how points fill the shapes
         seed: (N) of those points
@@ -280,10 +289,10 @@ def scatter(
         b_factor: ([NAME=]Å²) Debye–Waller B, for all atoms or by species (default: 0)
         excluded_volume: (FACTOR) scales the radii of the water that atoms displace
         hydration: (SHARE) by which the layer is denser than the bulk
-        contrasts: (NAME=VALUE) other contrasts for the layers of shapes
+        contrasts: (NAME=VALUE) other contrasts for the layers of shapes, or the labels of points
         points: (N) pseudo-electrons in the shapes
         frames: (FIRST:LAST[:STEP]) models or frames to average, from 1 (default: all)
-        bin_distance: what stands for a bin; auto: mean for atoms, centre for shapes
+        bin_distance: what stands for a bin; auto: mean for atoms and lattices
         r_step: (Å) of p(r), g(r) and G(r) (default: 0.02, or a given --bin-width)
         r_max: (Å) where G(r) ends (default: 50; in a box, half its shortest side)
         q_damp: (1/Å) damps G(r)
@@ -302,6 +311,9 @@ def scatter(
 def fit(
     curve: str | Path | ArrayLike | Sequence[str | Path | ArrayLike], *,
     shape: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None = None,
+    weights: str | int | ArrayLike | None = None, labels: str | int | ArrayLike | None = None,
+    self_term: bool = True, where: str | None = None,
+    columns: str | int | Sequence[str | int] | None = None,
     overlap: Literal['add', 'replace'] = 'add', sampling: Literal['sobol', 'random'] = 'sobol',
     seed: int = 0, bin_width: float | None = None, accuracy: float = 0.001,
     radiation: Literal['xray', 'neutron', 'none'] = 'xray',
@@ -341,6 +353,11 @@ def fit(
     Args:
         curve: I(q) as columns of q, I, σ and dq or as canSAS; or G(r); or a series
         shape: (KIND:KEY=VALUE,…) shapes to fill or to cut a crystal by, such as sphere:radius=20
+        weights: (COL) of a table's points: a column, a formula such as "rho*v", or none
+        labels: (COL) a column that names their parts
+        self_term: Σ w²; leave it out of random points that sample a density (default: on)
+        where: (CUT) keep the rows or voxels where, say, "density > 0.1"
+        columns: (COL) a table's x, y and z, in Å
         overlap: where shapes meet, add them or keep the later
         sampling: how points fill the shapes
         seed: (N) of those points

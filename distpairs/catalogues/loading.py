@@ -18,7 +18,7 @@ from distpairs.catalogues.recipes import Arrays, Chosen, Recipe, choose_columns
 from distpairs.io.tables import Table
 from distpairs.jobs.shares import file_bytes
 from distpairs.mpi.team import Team
-from distpairs.pairs.points import MAX_POINTS, real_array
+from distpairs.pairs.points import MAX_POINTS, index_labels, real_array
 
 COMPARED_ROWS = 64  # the first so many tell whether two ranks were given the same share
 
@@ -147,6 +147,9 @@ def _share(
     # Columns that shrink come first, lest their float64 forms lie beside the positions.
     for k in chosen.plain["labels"]:
         catalogue.label_names, columns["labels"] = _numbered(table.labels(k), team)
+    if isinstance(recipe.labels.value, Arrays):
+        names, kinds = index_labels(recipe.labels.value.arrays[part])
+        catalogue.label_names, columns["labels"] = names, rows_kept(kinds)
     for k in chosen.plain["slices"]:
         values = table.numbers([k], missing=True)[:, 0]
         if len(missing := np.flatnonzero(np.isnan(values))):

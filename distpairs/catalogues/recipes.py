@@ -52,6 +52,8 @@ class Slices(NamedTuple):
 
 
 def _formula_or_arrays(value: Any) -> str | Arrays:
+    if isinstance(value, Arrays):
+        return value
     items = [*value] if isinstance(value, list | tuple) else [value]
     if isinstance(value, Integral) or all(isinstance(item, str) for item in items):
         # A sum must be multiplied as a whole. A lone word may be the very name of a column.
@@ -66,6 +68,12 @@ def _columns_or_arrays(value: Any) -> list[str] | Arrays:
     return Arrays(items) if any(map(np.ndim, items)) else [*map(str, items)]
 
 
+def _column_or_array(value: Any) -> str | Arrays:
+    if isinstance(value, Arrays):
+        return value
+    return Arrays([value]) if np.ndim(value) else str(value)
+
+
 def _cut(text: str) -> str:
     if text.lower() != "none":
         Formula.of_cut(text)
@@ -77,6 +85,11 @@ _recorded = PlainSerializer(lambda value: value if isinstance(value, list) else 
 Weights = Annotated[
     Annotated[str | Arrays, PlainValidator(_formula_or_arrays), _recorded] | None,
     Flag("COL", once='for their product, write "A*B"'),
+    Accepts("str | int | ArrayLike | None"),
+]
+Labels = Annotated[
+    Annotated[str | Arrays, PlainValidator(_column_or_array), _recorded] | None,
+    Flag("COL"),
     Accepts("str | int | ArrayLike | None"),
 ]
 Bits = Annotated[
@@ -127,6 +140,7 @@ class Recipe:
     slice_edges: Sequence[float] = ()
     bits: Setting = UNSET
     with_digest: bool = False
+    expects_weights: bool = False  # so any column of numbers that has no use may hold them
 
 
 Use = tuple[Formula, list[int]]  # with the column of each of its names
@@ -184,7 +198,8 @@ def choose_columns(table: Table, origin: Origin, recipe: Recipe, first: Chosen |
                 )
                 chosen.formulas[name] = formula, places(formula.names, setting)
         for name, setting in ("labels", recipe.labels), ("slices", recipe.slices):
-            chosen.plain[name] = places([setting.value] if setting.value else [], setting)
+            is_named = isinstance(setting.value, str) and setting.value
+            chosen.plain[name] = places([setting.value] if is_named else [], setting)
         if isinstance(names := recipe.bits.value, list):
             vectors = [table.matches(name) or places([name], recipe.bits) for name in names]
             chosen.plain["bits"] = [*dict.fromkeys(chain(*vectors))] if all(vectors) else []
@@ -213,6 +228,11 @@ def _require_weights_used(table: Table, origin: Origin, recipe: Recipe, used: se
                 f"{table.source} has the column {name}, which no option uses: give "
                 f"{weights.flag} {name}, or a formula, or {weights.flag} none"
             )
+    if recipe.expects_weights and len({*table.numeric} - used) > recipe.coordinates.dimensions:
+        raise InputError(
+            f"{table.source} has more numbers than positions: give {weights.flag} COL, or a "
+            f"formula, or {weights.flag} none. {table.describe()}"
+        )
     is_bare = isinstance(origin, InMemory) and not any([*table.names, *recipe.coordinates.names])
     if is_bare and recipe.coordinates.dimensions + len(used) < last < 6 and last - 1 not in used:
         raise InputError(

@@ -67,18 +67,19 @@ class _Unfailing(io.FileIO):
             raise self._error
 
 
+def is_result(path: Path) -> bool:
+    import h5py
+
+    # As a stream, since HDF5's own locks would refuse a file that is open elsewhere.
+    with suppress(OSError), path.open("rb") as stream, h5py.File(stream, "r") as file:
+        return str(file.attrs.get("format")) == FORMAT
+    return False
+
+
 def require_result_or_nothing(path: Path, listed: Iterable[str] = ()) -> None:
     """Inputs are `listed` by name alone, since to hash a large result would delay every job."""
-
-    def is_result(start: bytes) -> bool:
-        import h5py
-
-        # As a stream, since HDF5's own locks would refuse a file that is open elsewhere.
-        with suppress(OSError), path.open("rb") as stream, h5py.File(stream, "r") as file:
-            return str(file.attrs.get("format")) == FORMAT
-        return False
-
-    require_replaceable(path, "a result of distpairs", is_result, dict.fromkeys(listed))
+    what = "a result of distpairs"
+    require_replaceable(path, what, lambda start: is_result(path), dict.fromkeys(listed))
 
 
 def read_parts(path: Path) -> tuple[dict[str, Any], int]:

@@ -15,6 +15,7 @@ from pathlib import Path
 from distpairs.io import binary
 from distpairs.io.columns import Table
 from distpairs.io.described import open_described
+from distpairs.io.maps import MAP_SUFFIXES, open_map
 from distpairs.io.paths import HDF5_SUFFIXES, open_text, reading, require_file, split_member
 from distpairs.io.text import Text, TextTable
 
@@ -24,6 +25,7 @@ _BINARY = {
     ".npy": binary.open_npy,
     **dict.fromkeys(HDF5_SUFFIXES, binary.open_hdf5),
     ".fits": binary.open_fits,
+    **dict.fromkeys(MAP_SUFFIXES, open_map),
     **dict.fromkeys([".parquet", ".pqt", ".parq", ".pq"], binary.open_parquet),
 }
 

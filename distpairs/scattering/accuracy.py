@@ -17,6 +17,7 @@ from distpairs.scattering.transform import ROUNDING, sinc_sums
 
 # |sinc′(x)| and |sinc″(x)| are at most min(cap, tail / x).
 _SLOPE, _CURVATURE = (0.44, 1.07), (1 / 3, 1.03)
+POINT_BINS = 20_000  # at least. With signed weights, I can lie far below the self term
 _IMAGES = 48  # the order of the largest point group of a crystal
 
 
@@ -26,8 +27,10 @@ def usual_width(
     """Even bins damp the pair term by (q width)²/24: this allows that term to be 40 × I."""
     for_curve = 0.8 * math.sqrt(accuracy) / q_max if q_max else math.inf
     # Bins this fine cost little, draw p(r), and leave room for a later, higher q.
-    for_later = {"atoms": 0.01, "solution": 0.05}.get(kind, reach / 500)
-    return round_width(min(for_curve, for_later))
+    for_later = {"atoms": 0.01, "solution": 0.05, "shapes": reach / 500}.get(
+        kind, reach / POINT_BINS
+    )
+    return round_width(min(for_curve, for_later) or 1)
 
 
 def round_width(width: float) -> float:
@@ -71,6 +74,24 @@ def error_estimates(distances: Distances, q: np.ndarray, sums: np.ndarray) -> np
             shifts = 2.0**-22 * distances.counts[row, bins] + _weight_shifts(distances, row, bins)
             estimates[row] += q * distances.width * _envelope(shifts, r, q, _SLOPE, power=2)
     return estimates
+
+
+def signed_error_estimate(total: Distances, q: np.ndarray) -> np.ndarray:
+    """As above, of one row whose weights have any sign and size, so that its counts tell little.
+
+    The weights' second differences show what the pairs in a bin add up to by chance.
+    """
+    if total.weighted is None:
+        return error_estimates(total, q, total.sinc_sums(q))[0]
+    width, weights = total.width, total.weighted[0]
+    bends = np.diff(weights, 2, prepend=weights[0], append=0)
+    centres = (np.arange(len(bends)) + 0.5) * width
+    shifts = np.abs(bends) * math.sqrt(2 * total.variances[0])  # three and a half deviations
+    if total.offsets is not None:
+        shifts = shifts * (total.counts[0] > 1) + 2.0**-22 * np.abs(weights)
+    even = _likely_variance(total, 0) * np.abs(sinc_sums([(centres, bends)], total.reach, q)[0])
+    flat = np.minimum(q * total.reach / (3 * _SLOPE[0]), 1)  # |sinc′(x)| is at most x/3 too
+    return even + flat * q * width * _envelope(shifts, centres, q, _SLOPE, power=2)
 
 
 def _likely_variance(distances: Distances, row: int) -> float:

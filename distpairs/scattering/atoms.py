@@ -10,7 +10,7 @@ from distpairs.base.units import in_unit
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import point_set
 from distpairs.scattering.factors import parse_species
-from distpairs.scattering.scatterers import Group, Scatterers
+from distpairs.scattering.scatterers import Group, Scatterers, grouped
 
 
 class Atoms:
@@ -97,12 +97,6 @@ def standard_name(name: str) -> str:
 
 def _groups(atoms: Atoms) -> Iterator[Group]:
     alike = len(atoms) and (atoms.species == atoms.species[0]).all()  # spares a sort of strings
-    for name in atoms.species[:1] if alike else np.unique(atoms.species):
-        chosen = slice(None) if alike else atoms.species == name
-        positions = atoms.positions[chosen]
-        if atoms.occupancies is None:
-            yield Group(standard_name(str(name)), 1.0, positions)
-            continue
-        occupancies = atoms.occupancies[chosen]
-        for amount in np.unique(occupancies[occupancies > 0]):
-            yield Group(standard_name(str(name)), float(amount), positions[occupancies == amount])
+    names = atoms.species[:1] if alike else np.unique(atoms.species)
+    kinds = None if alike else names.searchsorted(atoms.species)
+    return grouped([*map(standard_name, names.tolist())], kinds, atoms.occupancies, atoms.positions)

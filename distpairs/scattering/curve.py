@@ -9,12 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from distpairs.scattering.accuracy import error_bounds, error_estimates
+from distpairs.scattering.accuracy import error_bounds, error_estimates, signed_error_estimate
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.factors import Factors
 from distpairs.scattering.options import R_MAX
 from distpairs.scattering.transform import ROUNDING, sinc_sums
 
+BARNS = {"fm²": 0.01, "e²": 2.8179403**2 / 100}
 _GAUSS = np.polynomial.legendre.leggauss(24)
 
 
@@ -45,9 +46,13 @@ class Curve:
         return self.distances.sinc_sums(self.q)
 
     @cached_property
-    def self_terms(self) -> np.ndarray:
-        """[label, q]"""
+    def squares(self) -> np.ndarray:
+        """Σ f² as [label, q]."""
         return self.distances.squared_populations[:, None] * np.abs(self.amplitudes) ** 2
+
+    @cached_property
+    def self_terms(self) -> np.ndarray:
+        return self.squares * self.distances.self_term
 
     @cached_property
     def pair_term(self) -> np.ndarray:
@@ -56,9 +61,12 @@ class Curve:
     @cached_property
     def intensity(self) -> np.ndarray:
         total = self.self_terms.sum(axis=0) + self.pair_term
-        # The true curve of free atoms is never negative, so clipping only brings this nearer.
-        free_atoms = self.distances.kind == "atoms" and not self.distances.periodic
-        return np.maximum(total, 0) if free_atoms else total
+        return np.maximum(total, 0) if self._is_a_square else total  # which only brings it nearer
+
+    @property
+    def _is_a_square(self) -> bool:
+        """Of an amplitude, so that the true curve is never negative."""
+        return self.distances.self_term and not self.distances.periodic
 
     def partials(self) -> np.ndarray:
         """[pair of names, q], which add up to the intensity."""
@@ -70,6 +78,10 @@ class Curve:
         """S(q), which is NaN where the mean form factor is 0."""
         total = np.abs(self.distances.populations @ self.amplitudes)
         return 1 + self.distances.atoms * self.pair_term / np.where(total == 0, np.nan, total**2)
+
+    def cross_section(self) -> np.ndarray:
+        """⟨f⟩² (S − 1), in barns for each steradian and atom. It is finite where ⟨f⟩ is 0."""
+        return BARNS[self.factors.unit] * self.pair_term / self.distances.atoms
 
     def partial_structure_factors(self) -> np.ndarray:
         """Faber and Ziman's, of a periodic box: [pair of names, q]."""
@@ -105,11 +117,16 @@ class Curve:
     @cached_property
     def relative_error(self) -> float:
         """An estimate of the largest error from binning, relative to I at its q."""
-        estimates = error_estimates(self.distances, self.q, self.sums)
-        errors = (np.abs(self.pair_factors) * estimates).sum(axis=0)
-        # A periodic curve passes through 0, so there the error is set against the self term too.
-        self_term = self.self_terms.sum(axis=0)
-        floor = self_term if self.distances.periodic else 1e-12 * self_term
+        distances = self.distances
+        if distances.contrasts:  # one row then holds it all, and its parts' errors may cancel
+            contrasts = self.factors.amplitudes(distances.names.tolist(), np.zeros(1))[:, 0]
+            total = distances.merged(np.full(len(contrasts), ""), contrasts)
+            errors = 2 * total.amounts**2 * signed_error_estimate(total, self.q)
+        else:
+            estimates = error_estimates(distances, self.q, self.sums)
+            errors = (np.abs(self.pair_factors) * estimates).sum(axis=0)
+        # Any other curve passes through 0, so there the error is set against Σ f² too.
+        floor = self.squares.sum(axis=0) * (1e-12 if self._is_a_square else 1)
         return float((errors / np.maximum(np.abs(self.intensity), floor).clip(1e-300)).max())
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_COLUMNS = "q q_nm two_theta intensity error_bound sampling_noise exact sq fq"
+_COLUMNS = "q q_nm two_theta intensity error_bound sampling_noise exact sq fq cross_section"
 _RADIATIONS = {"xray": "X-rays", "neutron": "neutrons", "none": "unit form factors"}
 MOST_CURVES = 10
 PR_POINTS = 300  # finer than this, p(r) of many points shows only its noise
@@ -23,6 +23,10 @@ def summary(result: Result) -> dict[str, str]:
     about, q, intensity = result.attributes, result["q"], result["intensity"]
     names = ", ".join(dict.fromkeys(result["distances/names"]))
     lines = {"model": f"{about['points']:,} pseudo-electrons in {names:.200}"}
+    if about["model"] == "points":
+        term = "with" if result.job["self_term"] else "without"
+        parts = f" in {names:.200}" * (names != "points")
+        lines["model"] = f"{about['points']:,} points{parts}, {term} the self term"
     if about["model"] == "atoms":
         frames = f", {about['frames']:,} frames" if about["frames"] > 1 else ""
         lines["model"] = f"{about['points']:,} atoms of {names:.200}{frames}"
@@ -41,7 +45,7 @@ def summary(result: Result) -> dict[str, str]:
         lines["radius of gyration"] = f"{about['radius_of_gyration']:.5g} Å"
     where = "mean distances" if "distances/offsets" in result else "centres"
     lines["bins"] = f"{about['bin_width']:g} Å wide, at their {where}"
-    if about["model"] == "atoms":
+    if "estimated_error" in about:
         error = max(about["estimated_error"], 1e-9)
         lines["error from bins"] = f"about {error:.1g} of I, or less"
     if "sampling_noise" in result and (peak := intensity.max()) > 0:
@@ -105,9 +109,11 @@ def _distance_distribution(result: Result, axes: "Axes") -> None:
 
 
 def _structure_factor(result: Result, axes: "Axes") -> None:
-    x, s = _abscissa(result, axes), result["sq"]
+    # The mean length of neutrons can be near 0, as in H₂O.
+    in_barns = "gr" in result and "cross_section" in result and result.job["radiation"] == "neutron"
+    x, s = _abscissa(result, axes), result["cross_section" if in_barns else "sq"]
     axes.plot(x, s, color="black", linewidth=1)
-    axes.set_ylabel("S(q)")
+    axes.set_ylabel("⟨b⟩² (S − 1) (barn/sr/atom)" if in_barns else "S(q)")
     # A particle's small-angle peak is as high as it has atoms.
     beyond = s[(result["q"] > 1) & np.isfinite(s)]
     if "gr" not in result and beyond.size:

@@ -7,7 +7,7 @@ damping is divided out. What is left comes from detail finer than a bin.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,11 +46,12 @@ class Distances:
     counts: np.ndarray  # [row, bin]
     weighted: np.ndarray | None = None
     offsets: np.ndarray | None = None
-    contrasts: Mapping[str, float] = field(default_factory=dict)  # of the layers of shapes
+    contrasts: Mapping[str, float] = field(default_factory=dict)  # with none, names are species
     by_sample: np.ndarray | None = None  # [sample, row, bin]: its pairs with the other samples
     pair_densities: np.ndarray | None = None  # [row]: Σ pairs / volume over periodic frames
     volume: float | None = None  # of a mean periodic frame
     window: str = "none"  # by which `sinc_sums` weighs the pairs of a box
+    self_term: bool = True
 
     @property
     def labels(self) -> list[tuple[str, float]]:
@@ -97,6 +98,33 @@ class Distances:
     @property
     def weights(self) -> np.ndarray:
         return self.counts if self.weighted is None else self.weighted
+
+    def merged(self, names: np.ndarray, factors: np.ndarray | float = 1.0) -> "Distances":
+        """With one label for each of these new names, as if amount × factor had been weights."""
+        distinct, labels = np.unique(names, return_inverse=True)
+        if len(distinct) == len(names):
+            return replace(self, amounts=self.amounts * factors)
+        weights, amounts = self.amounts * factors, np.zeros(len(distinct))
+        np.maximum.at(amounts, labels, np.abs(weights))
+        shares = weights / amounts[labels].clip(1e-300)
+        places = np.zeros((len(distinct),) * 2, int)
+        places[np.triu_indices(len(distinct))] = range(len(distinct) * (len(distinct) + 1) // 2)
+        first, second = self.rows
+        rows = np.maximum(places, places.T)[labels[first], labels[second]]
+
+        def summed(table: np.ndarray) -> np.ndarray:
+            return np.array([table[rows == row].sum(axis=0) for row in range(rows.max() + 1)])
+
+        return replace(
+            self,
+            names=distinct,
+            amounts=amounts,
+            populations=np.bincount(labels, shares * self.populations),
+            squared_populations=np.bincount(labels, shares**2 * self.squared_populations),
+            counts=summed(self.counts),
+            weighted=summed((shares[first] * shares[second])[:, None] * self.weights),
+            offsets=None if self.offsets is None else summed(self.offsets),
+        )
 
     @cached_property
     def occupied(self) -> list[tuple[np.ndarray, np.ndarray]]:

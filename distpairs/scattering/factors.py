@@ -58,13 +58,13 @@ class FormFactors:
 
 @dataclass(frozen=True)
 class Contrasts:
-    """Of shapes, which scatter alike at every q."""
+    """Of the parts of a model that is not of atoms. They scatter alike at every q."""
 
-    by_layer: Mapping[str, float]
-    unit = "(contrast Å³)²"
+    by_name: Mapping[str, float]
+    unit: str = "(contrast Å³)²"
 
     def amplitudes(self, names: Sequence[str], q: np.ndarray) -> np.ndarray:
-        return np.outer([self.by_layer[name] for name in names], np.ones(len(q)))
+        return np.outer([self.by_name[name] for name in names], np.ones(len(q)))
 
     def displacements(self, names: Sequence[str]) -> np.ndarray:
         return np.zeros(len(names))

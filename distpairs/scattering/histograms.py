@@ -1,7 +1,7 @@
 """Counts a model's distances, in the widest bins that reach the accuracy: those count faster."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations, zip_longest
 from typing import Any
@@ -42,11 +42,11 @@ def distance_queries(
     precision: Precision = "exact",
     r_max: float | None = None,
 ) -> list[Query]:
-    """One for all the samples of shapes, or one for each frame of atoms that is in memory.
+    """One for all the samples of shapes, or one for each frame that is in memory.
 
     `r_max` shortens the count in a periodic box. A free model is counted with no cut-off.
     """
-    if model.kind == "shapes":
+    if model.samples:
         indices = [Index(model.point_sets)]
     else:
         indices = [Index([frame], box) for frame, box in zip_longest(model.point_sets, model.boxes)]
@@ -65,7 +65,7 @@ def count_distances(
 ) -> Distances:
     """Of the model's `distance_queries`, in bins of this width."""
     bins, precision = queries[0].bins, queries[0].precision
-    if model.kind == "shapes":
+    if model.samples:
         tables = {name: _by_rows(t) for name, t in coordinator.count(queries[0], resumable).items()}
         total, particular = reduce(_add, tables.values()), _of_samples(model, tables)
     else:
@@ -76,7 +76,7 @@ def count_distances(
 
     names, amounts = zip(*model.labels, strict=True)
     moved = {"exact": 0.0, "single": 2.0**-20 * bins.edges[-1]}.get(precision, 3**0.5 * width)
-    return Distances(
+    distances = Distances(
         kind=model.kind,
         contrasts=model.contrasts,
         width=width,
@@ -88,6 +88,8 @@ def count_distances(
         offsets=total["offset"] * np.diff(bins.edges) if "offset" in total else None,
         **particular,
     )
+    # Classes of equal weight have served their turn. Apart, each two would cost a transform.
+    return distances.merged(distances.names) if model.kind == "points" else distances
 
 
 def _bins(model: Scatterers, width: float, r_max: float | None) -> Bins:
@@ -105,9 +107,8 @@ def _bins(model: Scatterers, width: float, r_max: float | None) -> Bins:
 
 
 def _products(model: Scatterers) -> list[Product]:
-    if model.kind == "atoms":
+    if not (samples := range(model.samples)):
         return [Product(0)]
-    samples = range(len(model.clouds))
     across = [Product(a, b, f"{a} {b}") for a, b in combinations(samples, 2)]
     return across + [Product(a, table="within") for a in samples if model.independent_points]
 
@@ -127,7 +128,7 @@ def _add(one: Totals, other: Totals) -> Totals:
 
 
 def _of_samples(model: Scatterers, tables: dict[str, Totals]) -> dict[str, Any]:
-    samples = len(model.clouds)
+    samples = model.samples
     sums = {name: t.get("weight", t["count"]) for name, t in tables.items()}
     by_sample = [
         sum(table for name, table in sums.items() if str(sample) in name.split())
@@ -135,7 +136,8 @@ def _of_samples(model: Scatterers, tables: dict[str, Totals]) -> dict[str, Any]:
     ]
     return {
         "populations": model.label_sums(1).sum(axis=0),
-        "squared_populations": np.zeros(len(model.labels)),  # a density has no self term
+        "squared_populations": np.zeros(len(model.labels)),
+        "self_term": False,  # of a density, it is only noise
         "normalisation": 1.0 if model.independent_points else samples / (samples - 1),
         "by_sample": np.array(by_sample),
     }
@@ -175,8 +177,10 @@ class Binning:
         if options.bin_width:
             return options.bin_width
         width = self._usual_width()
+        if model.kind == "points" and model.spacing:  # so that a bin holds one distance
+            width = min(width, round_width(model.spacing**2 / (5 * model.reach)))
         # u16 moves the atoms themselves by part of a bin, which no histogram shows.
-        large = model.kind == "atoms" and len(model.point_sets[0]) >= LARGE
+        large = model.kind == "atoms" and model.size >= LARGE
         wider = {self._usual_width(times) for times in (10, 4)} - {width}
         if large and wider and self._at_means and options.precision != "u16":
             piece = model.piece(TRIAL_ATOMS)
@@ -188,26 +192,34 @@ class Binning:
         return distance_queries(self.model, width, self._at_means, options.precision, options.r_max)
 
     def accurate_curve(self) -> Curve:
-        """Count again, more finely, while the estimated error of an atomic curve is too large."""
+        """Count again, more finely, while the estimated error of the curve is too large."""
         model, accuracy, width = self.model, self.options.accuracy, self.first_width()
         finest = finest_width(model, CHOSEN_CELLS)
         while True:
             distances = count_distances(
                 self.coordinator, model, self.queries(width), width, self.resumable
             )
+            if not self.options.self_term:
+                distances = replace(distances, self_term=False)
             curve = Curve(distances, self.factors, self.q)
-            if self.options.bin_width or model.kind == "shapes" or width <= finest:
+            if self.options.bin_width or model.samples or width <= finest:
                 return curve
             with self.coordinator.record.phase("transform"):
                 if curve.relative_error <= accuracy:
                     return curve
-            shrink = (accuracy / curve.relative_error) ** (0.5 if self._at_means else 1)
+            is_signed = model.contrasts and distances.weighted is not None
+            # Of the error in the width. Signed weights gain from means only as distances part.
+            order = (1.5 if is_signed else 2) if self._at_means else 1
+            shrink = (accuracy / curve.relative_error) ** (1 / order)
             width = max(min(round_width(0.8 * shrink * width), self._usual_width()), finest)
 
     @property
     def _at_means(self) -> bool:
-        choice = self.options.bin_distance
-        return self.model.kind == "atoms" if choice == "auto" else choice == "mean"
+        """Centres count faster, and will do for many points that lie on no lattice."""
+        model, choice = self.model, self.options.bin_distance
+        if choice != "auto" or model.samples:
+            return choice == "mean"
+        return model.kind == "atoms" or model.size < LARGE or model.spacing > 0
 
     def _usual_width(self, times: int = 1) -> float:
         accuracy = times**2 * self.options.accuracy
@@ -217,9 +229,6 @@ class Binning:
     def _suits(self, piece: Scatterers, width: float) -> bool:
         queries = distance_queries(piece, width, mean_distances=True)
         distances = count_distances(self.coordinator, piece, queries, width, resumable=False)
-        with self.coordinator.record.phase(
-            "transform"
-        ):  # the whole has deeper minima than the piece
-            return (
-                Curve(distances, self.factors, self.q).relative_error <= self.options.accuracy / 4
-            )
+        with self.coordinator.record.phase("transform"):
+            error = Curve(distances, self.factors, self.q).relative_error
+        return error <= self.options.accuracy / 4  # the whole has deeper minima than the piece

@@ -13,7 +13,7 @@ from distpairs.jobs.result import Result
 from distpairs.pairs.query import Query
 from distpairs.scattering import checks
 from distpairs.scattering.accuracy import round_width
-from distpairs.scattering.curve import Curve, RealSpace, radius_from_slope
+from distpairs.scattering.curve import BARNS, Curve, RealSpace, radius_from_slope
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.histograms import Binning
 from distpairs.scattering.models import build_model, chosen_factors, earlier_result
@@ -25,11 +25,12 @@ from distpairs.scattering.transform import require_room, sphere_amplitude
 
 # A job that starts from a result keeps these, unless it gives its own.
 _KEPT_OPTIONS = "radiation species b_factor contrasts accuracy q_damp r_step r_max solvent d2o "
-_KEPT_OPTIONS += "concentration excluded_volume hydration window pdf_q_min"
+_KEPT_OPTIONS += "concentration excluded_volume hydration window pdf_q_min self_term"
 _KEPT_ATTRIBUTES = ("points", "frames", "sphere_layers", "sphere_radii")
+_OF_Q = "intensity error_bound sq fq cross_section partials/intensity partials/sq"
 
 Quantities = dict[str, tuple[np.ndarray, str]]  # name -> values, unit
-# The names of `Distances` in a result, which must never change. Shapes also store their contrasts.
+# The names of `Distances` in a result, which must never change. Any contrasts are stored too.
 _STORED = (
     "width names amounts populations squared_populations normalisation slack counts weighted "
     "offsets by_sample pair_densities volume"
@@ -57,11 +58,11 @@ def queries(options: ScatterOptions, coordinator: Coordinator) -> list[Query]:
 
 def _binning(options: ScatterOptions, coordinator: Coordinator) -> Binning:
     with coordinator.record.phase("read"):
-        model = build_model(options)
-        q, samples = _q_values(options, model), len(model.clouds) if model.kind == "shapes" else 1
+        model = build_model(options, coordinator.threads)
+        q, samples = _q_values(options, model), model.samples or 1
         factors = chosen_factors(options, model, q)
         require_room(math.comb(len(model.labels) + 1, 2) * samples, model.reach, q)
-    if options.precision == "u16" and model.kind == "atoms":
+    if options.precision == "u16" and not model.samples:
         warn(
             "u16 moves the atoms onto a grid, so a crystal can miss the accuracy: only "
             "error_bound allows for that, and estimated_error does not"
@@ -76,6 +77,7 @@ def _from_result(earlier: Result, options: ScatterOptions) -> Result:
     kept = {name: earlier.job[name] for name in names}
     options.require_radiation(kept.get("radiation", "xray"))
     options = options.model_copy(update=kept)
+    distances = replace(distances, self_term=options.self_term and distances.by_sample is None)
     q = earlier["q"] if options.q is None else _q_values(options)
     curve = Curve(distances, chosen_factors(options, distances, q), q)
     most = 10 * options.accuracy if q.max() > earlier["q"].max() else math.inf
@@ -89,8 +91,8 @@ def _from_result(earlier: Result, options: ScatterOptions) -> Result:
 def _q_values(options: ScatterOptions, model: Scatterers | None = None) -> np.ndarray:
     """In 1/Å."""
     if options.q is None:
-        if model is not None and model.kind == "shapes":
-            return np.linspace(0, round_width(60 / model.reach), 501)[1:]
+        if model is not None and model.contrasts:
+            return np.linspace(0, round_width(60 / (model.reach or 60)), 501)[1:]
         if options.solvent == "water":
             return np.linspace(0, 0.5, 501)
         if model is not None and model.boxes:
@@ -114,8 +116,8 @@ def _q_values(options: ScatterOptions, model: Scatterers | None = None) -> np.nd
 
 def warn_if_inaccurate(curve: Curve, accuracy: float, remedy: str, most: float = math.inf) -> None:
     """An error over `most` is refused."""
-    width, of_atoms = curve.distances.width, curve.distances.kind == "atoms"
-    error = curve.relative_error if of_atoms else (curve.q.max() * width) ** 2 / 12
+    width, is_sampled = curve.distances.width, curve.distances.by_sample is not None
+    error = (curve.q.max() * width) ** 2 / 12 if is_sampled else curve.relative_error
     if error > accuracy:
         message = (
             f"with bins of {width:g} Å, I(q) may be off by {error:.1g} of its value, and the "
@@ -136,10 +138,9 @@ def _pdf_range(q: np.ndarray, radius: float, options: ScatterOptions) -> tuple[f
 
 
 def _about(model: Scatterers, shapes: Sequence[Shape]) -> dict[str, Any]:
-    sizes = [len(points) for points in model.point_sets]
-    if model.kind == "atoms":
-        return {"points": sizes[0], "frames": model.frames}
-    about: dict[str, Any] = {"points": sum(sizes)}
+    about: dict[str, Any] = {"points": model.size}
+    if not model.samples:
+        return about | {"frames": model.frames}
     if len(shapes) == 1 and isinstance(shapes[0], Sphere):
         layers = layers_of(shapes)
         about["sphere_layers"] = [layer.name for layer in layers]
@@ -188,8 +189,12 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
             "pdf/r": (r, "Å"),
             "pdf/G": (pdf, "1/Å²"),
         }
+        if unit in BARNS:
+            quantities["cross_section"] = (curve.cross_section(), "barn/sr/atom")
     if distances.kind == "atoms":
-        attributes |= {"radiation": options.radiation, "estimated_error": curve.relative_error}
+        attributes["radiation"] = options.radiation
+    if distances.by_sample is None:
+        attributes["estimated_error"] = curve.relative_error
     else:
         quantities["sampling_noise"] = (curve.sampling_noise, unit)
         if "sphere_radii" in about:
@@ -200,7 +205,7 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
         quantities["partials/gr"] = (space.partial_correlations(), "")
         quantities["partials/sq"] = (curve.partial_structure_factors(), "")
         known = checks.resolved(curve)
-        for name in ("intensity", "error_bound", "sq", "fq", "partials/intensity", "partials/sq"):
+        for name in quantities.keys() & _OF_Q.split():
             quantities[name] = np.where(known, quantities[name][0], np.nan), quantities[name][1]
     elif isinstance(curve.factors, InWater):
         near_zero = Curve(distances, curve.factors, np.array([0, 0.05 / distances.reach]))
@@ -212,7 +217,7 @@ def _result(curve: Curve, options: ScatterOptions, about: Mapping[str, Any]) -> 
     for name in _STORED.split():
         if (value := getattr(distances, name)) is not None:
             quantities[f"distances/{name}"] = (np.asarray(value), "")
-    if distances.kind == "shapes":
+    if distances.contrasts:
         by_label = [distances.contrasts[name] for name in distances.names]
         quantities["distances/contrasts"] = (np.array(by_label), "")
     return result_of("scatter", quantities, attributes)
@@ -223,10 +228,8 @@ def _stored_distances(result: Result) -> Distances:
     for name in _STORED.split():
         if (values := result.datasets.get(f"distances/{name}")) is not None:
             stored[name] = values if values.ndim else values.item()
-    if result.attributes["model"] == "atoms":
-        return Distances("atoms", **stored)
-    contrasts = zip(stored["names"].tolist(), result["distances/contrasts"], strict=True)
-    return Distances("shapes", contrasts=dict(contrasts), **stored)
+    contrasts = zip(stored["names"].tolist(), result.datasets.get("distances/contrasts", ()))  # noqa: B905
+    return Distances(result.attributes["model"], contrasts=dict(contrasts), **stored)
 
 
 def _layered_sphere(radii: list[float], contrasts: np.ndarray, q: np.ndarray) -> np.ndarray:

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from distpairs.base.errors import InputError
+from distpairs.io.results import is_result
 from distpairs.jobs.result import Result, read_result
 from distpairs.scattering import checks, factors, solvent
 from distpairs.scattering.atoms import Atoms, atomic_model, standard_name
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.options import ScatterOptions, assignments
+from distpairs.scattering.points import is_table, tabled_model
 from distpairs.scattering.sampling import Filling
 from distpairs.scattering.scatterers import Scatterers
 from distpairs.scattering.simulations import Simulation, is_simulation
@@ -20,17 +23,19 @@ from distpairs.scattering.structures import frames_of
 
 def earlier_result(model: object, kind: str) -> Result | None:
     """The result that stands in a model's place, if one does."""
-    if isinstance(model, Path) and model.suffix.lower() in (".h5", ".hdf5"):
+    if isinstance(model, Path) and model.suffix.lower() in (".h5", ".hdf5") and is_result(model):
         model = read_result(model)
     if isinstance(model, Result) and model.kind != kind:
         raise InputError(f"the model is a result of `{model.kind}`, not of `{kind}`")
     return model if isinstance(model, Result) else None
 
 
-def build_model(options: ScatterOptions) -> Scatterers:
+def build_model(options: ScatterOptions, threads: int) -> Scatterers:
+    if is_table(options):
+        return tabled_model(options, threads)
     if options.model is None:
         if not options.shape:
-            raise InputError("there is no model: give a structure file, or a --shape to fill")
+            raise InputError("there is no model: give a structure, a table, or a --shape to fill")
         options.refuse_for("a model of shapes")
         filling = Filling(
             options.shape, options.points, options.seed, options.sampling, options.overlap
@@ -81,10 +86,13 @@ def chosen_factors(
 ) -> factors.Factors:
     """Check the options against a model, or against its counted distances."""
     names = [name for name, _ in model.labels]
-    if model.kind == "shapes":
-        options.refuse_for("a model of shapes")
+    if model.contrasts:
+        options.refuse_for(f"a model of {model.kind}")
         given = _by_name("contrasts", options.contrasts, names, atoms=False)
-        return factors.Contrasts({**model.contrasts, **_numbers("contrasts", given, -math.inf)})
+        contrasts = factors.Contrasts(
+            {**model.contrasts, **_numbers("contrasts", given, -math.inf)}
+        )
+        return replace(contrasts, unit="weight²") if model.kind == "points" else contrasts
     options.refuse_for("atoms")
     if model.periodic:
         options.refuse_for("a periodic box")

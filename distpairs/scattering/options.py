@@ -18,8 +18,11 @@ from pydantic import (
 from distpairs.base.errors import InputError
 from distpairs.base.options import Accepts, Flag, Several
 from distpairs.base.units import in_units
+from distpairs.catalogues.origins import InMemory
+from distpairs.catalogues.recipes import Cut, Labels, Weights
 from distpairs.jobs.options import (
     Box,
+    Column,
     FrameRange,
     InputPath,
     PairJobOptions,
@@ -44,20 +47,24 @@ MAX_R_STEPS = 1_000_000
 _SHAPES, _CRYSTALS = "points seed sampling overlap", "shape cells"
 _MACROMOLECULES, _ATOMS = "assembly waters", "frames box boundary topology select"
 _SOLVENT = "d2o concentration excluded_volume hydration"
+OF_POINTS = "weights labels where columns"
+_OF_SPECIES = f"cells {_MACROMOLECULES} {_ATOMS} species b_factor q_damp r_max window pdf_q_min "
+_OF_SPECIES += f"solvent {_SOLVENT}"
 # The options that would do nothing, by the sort of model.
 _IDLE = {
-    "a model of shapes": f"cells {_MACROMOLECULES} {_ATOMS} species b_factor q_damp r_max window "
-    f"pdf_q_min solvent {_SOLVENT}",
+    "a model of shapes": f"{_OF_SPECIES} {OF_POINTS}",
+    "a model of points": f"{_OF_SPECIES} {_SHAPES} shape",
     "atoms in vacuum": _SOLVENT,
     "atoms in water": "q_damp r_max window pdf_q_min",
     "a periodic box": "pdf_q_min",
-    "atoms": f"{_SHAPES} contrasts",
+    "atoms": f"{_SHAPES} {OF_POINTS} contrasts self_term",
     **dict.fromkeys(
         ["atoms given as arrays", "an XYZ file", "a trajectory"], f"{_CRYSTALS} {_MACROMOLECULES}"
     ),
     **dict.fromkeys(["a PDB file", "an mmCIF file"], _CRYSTALS),
     "a crystal": _MACROMOLECULES,
-    "an earlier result": f"{_SHAPES} {_CRYSTALS} {_MACROMOLECULES} {_ATOMS} bin_width bin_distance",
+    "an earlier result": f"{_SHAPES} {_CRYSTALS} {_MACROMOLECULES} {_ATOMS} {OF_POINTS} "
+    "bin_width bin_distance",
 }
 
 
@@ -79,12 +86,15 @@ def _model(value: Any, as_path: Any) -> Any:
         return list(map(as_path, frames))
     if isinstance(value, Result | np.ndarray) or hasattr(value, "universe"):
         return value
+    is_flat = frames is value and frames and np.ndim(frames[0]) == 1  # rows, or columns
+    if is_flat or hasattr(value, "keys"):
+        return InMemory(value)
     if frames and (isinstance(frames[0], np.ndarray) or hasattr(frames[0], "positions")):
         return list(frames)
     if not isinstance(value, str | PathLike | None):
         raise InputError(
-            "expected a file, a result, a trajectory or distpairs.Atoms(positions, species), not "
-            f"{type(value).__module__}.{type(value).__name__}"
+            "expected a file, a table, a result, a trajectory or distpairs.Atoms(positions, "
+            f"species), not {type(value).__module__}.{type(value).__name__}"
         )
     return as_path(value)
 
@@ -108,6 +118,17 @@ class ShapeJobOptions(PairJobOptions):
 
     shape: Annotated[Several[AnyShape], Flag("KIND:KEY=VALUE,…")] = Field(
         [], description="shapes to fill or to cut a crystal by, such as sphere:radius=20"
+    )
+    weights: Weights = Field(
+        None, description='of a table\'s points: a column, a formula such as "rho*v", or none'
+    )
+    labels: Labels = Field(None, description="a column that names their parts")
+    self_term: bool = Field(
+        True, description="Σ w²; leave it out of random points that sample a density (default: on)"
+    )
+    where: Cut = Field(None, description='keep the rows or voxels where, say, "density > 0.1"')
+    columns: Annotated[Several[Column] | None, Flag("COL")] = Field(
+        None, min_length=3, max_length=3, description="a table's x, y and z, in Å"
     )
     overlap: Overlap = Field("add", description="where shapes meet, add them or keep the later")
     sampling: Sampling = Field("sobol", description="how points fill the shapes")
@@ -176,8 +197,9 @@ class ShapeJobOptions(PairJobOptions):
 
 
 class ScatterOptions(ShapeJobOptions):
-    """`model` may be `Atoms`, a list of them as frames, or an earlier result, which is not counted
-    again. With no model, `shape` is filled with pseudo-electrons. NAME=VALUE words may be a dict.
+    """`model` may be `Atoms`, a list of them as frames, an array or table of points with `weights`
+    and `labels`, or an earlier result, which is not counted again. With no model, `shape` is
+    filled with pseudo-electrons. NAME=VALUE words may be a dict.
 
     >>> water = distpairs.Atoms([[0, 0, 0], [0.96, 0, 0], [-0.24, 0.93, 0]], ["O", "H", "H"])
     >>> result = distpairs.scatter(water, q="0:25:251", b_factor={"H": 2})
@@ -189,6 +211,7 @@ class ScatterOptions(ShapeJobOptions):
         "distpairs scatter protein.pdb --solvent water --q 0.005:0.5:200 -o protein.h5\n"
         "distpairs scatter gold.cif --shape sphere:radius=20 --q 0.05:25:500 -o gold.h5\n"
         "distpairs scatter gold.h5 --radiation neutron -o gold-neutron.h5\n"
+        "distpairs scatter beads.csv --weights b --labels part -o beads.h5\n"
         "distpairs scatter --shape cylinder:radius=20,length=100 -o rod.h5"
     )
 
@@ -200,7 +223,8 @@ class ScatterOptions(ShapeJobOptions):
         Accepts("str | Path | Atoms | Sequence[Atoms] | Result | Any"),
     ] = Field(
         None,
-        description="a PDB, mmCIF, crystal CIF or XYZ file, a trajectory, or an earlier result",
+        description="a PDB, mmCIF, crystal CIF or XYZ file, a trajectory, a table of points, a "
+        "CCP4 or MRC map, or an earlier result",
     )
     q: Annotated[QValues | None, Flag("FIRST:LAST:N")] = Field(
         None,
@@ -220,7 +244,7 @@ class ScatterOptions(ShapeJobOptions):
         0.02, ge=-1, le=1, description="by which the layer is denser than the bulk"
     )
     contrasts: Annotated[Assignments, Flag("NAME=VALUE")] = Field(
-        [], description="other contrasts for the layers of shapes"
+        [], description="other contrasts for the layers of shapes, or the labels of points"
     )
     points: Annotated[int, Flag("N")] = Field(
         50_000, ge=8, le=100_000_000, description="pseudo-electrons in the shapes"
@@ -230,7 +254,7 @@ class ScatterOptions(ShapeJobOptions):
         description="models or frames to average, from 1 (default: all)",
     )
     bin_distance: Literal["auto", "mean", "centre"] = Field(
-        "auto", description="what stands for a bin; auto: mean for atoms, centre for shapes"
+        "auto", description="what stands for a bin; auto: mean for atoms and lattices"
     )
     r_step: Annotated[Length | None, Flag("Å")] = Field(
         None, description="of p(r), g(r) and G(r) (default: 0.02, or a given --bin-width)"

@@ -64,9 +64,8 @@ class Filling:
             for units in self._units
         ]
         contrasts = {piece.layer.name: piece.layer.contrast for piece in pieces}
-        return Scatterers(
-            "shapes", clouds, contrasts, independent_points=self._sampling == "random"
-        )
+        is_random = self._sampling == "random"
+        return Scatterers("shapes", clouds, contrasts, (), SAMPLES, independent_points=is_random)
 
     def _group(self, shapes: Sequence[Shape], piece: _Piece, unit: np.ndarray) -> Group:
         shape = shapes[piece.layer.shape]

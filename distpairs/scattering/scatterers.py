@@ -1,9 +1,9 @@
-"""What every model becomes before it is counted: groups of points that scatter alike."""
+"""The one kind of model: named points with signed weights. Atoms, shapes and tables all make it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,28 +11,47 @@ from distpairs.jobs.trajectories import Snapshots
 from distpairs.pairs.box import heights
 from distpairs.pairs.points import PointSet
 
-ModelKind = Literal["atoms", "shapes"]
+ModelKind = Literal["atoms", "shapes", "points"]  # what it was made from
 MAX_LABELS = 16  # a table has a row for each pair of labels
+LATTICE_POINTS = 200  # that show whether the rest lie on one
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     """Each point scatters as `amount` × the form factor or contrast of `name`."""
 
     name: str
-    amount: float  # an atom's occupancy, or the volume that a pseudo-electron stands for
+    # Its weight, or each point's: an occupancy, or the volume that a pseudo-electron stands for.
+    amount: float | np.ndarray
     positions: np.ndarray
+
+
+def grouped(
+    names: Sequence[str], kinds: np.ndarray | None, weights: np.ndarray | None, xyz: np.ndarray
+) -> Iterator[Group]:
+    """Points of the `names[kinds]`, by rising weight, less those that weigh nothing."""
+    for kind, name in enumerate(names):
+        chosen = slice(None) if kinds is None or len(names) == 1 else kinds == kind
+        own, positions = None if weights is None else weights[chosen], xyz[chosen]
+        if own is None:
+            yield from [Group(name, 1.0, positions)] if len(positions) else ()
+        elif len(distinct := np.unique(own[own != 0])) <= MAX_LABELS:
+            for amount in distinct.tolist():
+                yield Group(name, amount, positions.compress(own == amount, axis=0))
+        else:
+            order = np.flatnonzero(own)[own[own != 0].argsort(kind="stable")]
+            yield Group(name, own[order], positions.take(order, axis=0))
 
 
 @dataclass(frozen=True)
 class Scatterers:
-    """Clouds of groups: the frames of atoms, or independent samples of one set of shapes."""
+    """Clouds of groups: frames, whose curves are averaged, or samples of one density."""
 
     kind: ModelKind
     clouds: Sequence[Sequence[Group]]
-    contrasts: Mapping[str, float] = field(default_factory=dict)  # of the layers of shapes
+    contrasts: Mapping[str, float] = field(default_factory=dict)  # with none, names are species
     boxes: Sequence[np.ndarray] = ()  # of periodic frames
-    independent_points: bool = False  # so pairs within one sample of the shapes count too
+    samples: int = 0  # if the clouds are such. The pairs between them count, and show the noise
+    independent_points: bool = False  # so pairs within one sample count too
     snapshots: Snapshots | None = None  # every frame of a trajectory, whose first is the one cloud
     their_reach: float = 0.0
 
@@ -44,25 +63,35 @@ class Scatterers:
     def periodic(self) -> bool:
         return bool(self.boxes)
 
+    @property
+    def size(self) -> int:
+        """The points of a frame."""
+        return sum(map(len, self.point_sets[: self.samples or 1]))
+
     @cached_property
     def labels(self) -> list[tuple[str, float]]:
         """Names and amounts. Labels count faster than weights, so only many amounts are weights."""
-        distinct = sorted({(group.name, group.amount) for cloud in self.clouds for group in cloud})
-        return distinct if len(distinct) <= MAX_LABELS else list(dict(distinct).items())
-
-    def label_of(self, group: Group) -> int:
-        if (group.name, group.amount) in self.labels:
-            return self.labels.index((group.name, group.amount))
-        return [name for name, _ in self.labels].index(group.name)
+        groups = [group for cloud in self.clouds for group in cloud]
+        distinct = sorted({(one.name, _greatest(one.amount)) for one in groups})
+        if len(distinct) <= MAX_LABELS and not any(np.ndim(one.amount) for one in groups):
+            return distinct
+        return sorted(dict(sorted(distinct, key=lambda label: abs(label[1]))).items())
 
     def label_sums(self, power: int) -> np.ndarray:
         """Σ weightᵖ as [cloud, label]."""
         sums = np.zeros((len(self.clouds), len(self.labels)))
         for row, cloud in zip(sums, self.clouds, strict=True):
             for group in cloud:
-                label = self.label_of(group)
-                row[label] += len(group.positions) * (group.amount / self.labels[label][1]) ** power
+                label, share = self._counted_as(group)
+                row[label] += len(group.positions) * np.mean(share**power)
         return sums
+
+    def _counted_as(self, group: Group) -> tuple[int, float | np.ndarray]:
+        """Its label, and its weights as shares of the label's amount, which lie within ±1."""
+        if not np.ndim(group.amount) and (group.name, group.amount) in self.labels:
+            return self.labels.index((group.name, float(group.amount))), 1.0
+        label = [name for name, _ in self.labels].index(group.name)
+        return label, group.amount / self.labels[label][1]
 
     @property
     def populations(self) -> np.ndarray:
@@ -71,38 +100,44 @@ class Scatterers:
 
     @cached_property
     def point_sets(self) -> list[PointSet]:
-        """One for each cloud. Weights, if there are any, are shares of the label's amount."""
-        labels = [[self.label_of(group) for group in cloud] for cloud in self.clouds]
-        shares = [
-            [group.amount / self.labels[label][1] for group, label in zip(*pair, strict=True)]
-            for pair in zip(self.clouds, labels, strict=True)
-        ]
-        weighted = any(share != 1 for cloud in shares for share in cloud)
+        """One for each cloud."""
+        counted = [list(map(self._counted_as, cloud)) for cloud in self.clouds]
+        weighted = any(np.any(share != 1) for cloud in counted for _, share in cloud)
         sets = []
-        for cloud, label, share in zip(self.clouds, labels, shares, strict=True):
-            positions = [group.positions for group in cloud]
+        for cloud, own in zip(self.clouds, counted, strict=True):
+            positions, (labels, shares) = [one.positions for one in cloud], zip(*own, strict=True)
             sizes = list(map(len, positions))
             sets.append(
                 PointSet(
                     np.concatenate(positions) if len(cloud) > 1 else positions[0],
-                    np.repeat(share, sizes) if weighted else None,
-                    np.repeat(np.array(label, np.int32), sizes) if len(self.labels) > 1 else None,
+                    np.concatenate([*map(np.broadcast_to, shares, sizes)]) if weighted else None,
+                    np.repeat(np.array(labels, np.int32), sizes) if len(self.labels) > 1 else None,
                     len(self.labels),
                 )
             )
         return sets
 
     def piece(self, size: int) -> "Scatterers":
-        """The first frame's atoms that lie nearest to its median, as a free particle."""
+        """The first frame's points that lie nearest to its median, as a free particle."""
         positions = self.point_sets[0].positions
         centre = np.median(positions[:: len(positions) // size + 1], axis=0)
         squares = [_squared_distances(group.positions, centre) for group in self.clouds[0]]
         farthest = np.partition(np.concatenate(squares), size - 1)[size - 1]
-        groups = (
-            replace(group, positions=group.positions.compress(square <= farthest, axis=0))
-            for group, square in zip(self.clouds[0], squares, strict=True)
-        )
-        return Scatterers("atoms", [[group for group in groups if len(group.positions)]])
+        groups = []
+        for (name, amount, xyz), square in zip(self.clouds[0], squares, strict=True):
+            if len(rows := np.flatnonzero(square <= farthest)):
+                own = amount[rows] if isinstance(amount, np.ndarray) else amount
+                groups.append(Group(name, own, xyz[rows]))
+        return Scatterers(self.kind, [groups], self.contrasts)
+
+    @cached_property
+    def spacing(self) -> float:
+        """Of the nearest points, if they lie on a lattice, and so have few distances; or else 0."""
+        xyz = self.piece(min(self.size, LATTICE_POINTS)).point_sets[0].positions[:LATTICE_POINTS]
+        r = np.linalg.norm(xyz[:, None] - xyz, axis=2)
+        r = r[r > 0]
+        filled = np.count_nonzero(np.histogram(r, len(r) // 20 + 1)[0])
+        return float(r.min()) if 50 * filled < len(r) else 0.0
 
     @cached_property
     def reach(self) -> float:
@@ -112,8 +147,12 @@ class Scatterers:
         if self.boxes:
             return min(float(heights(box).min()) for box in self.boxes) / 2
         positions = [points.positions for points in self.point_sets]
-        together = [positions] if self.kind == "shapes" else [[frame] for frame in positions]
-        return max(diameter(arrays) for arrays in together)
+        return max(map(diameter, [positions] if self.samples else [[xyz] for xyz in positions]))
+
+
+def _greatest(amount: float | np.ndarray) -> float:
+    """With its sign."""
+    return float(amount[np.abs(amount).argmax()] if isinstance(amount, np.ndarray) else amount)
 
 
 def diameter(arrays: Sequence[np.ndarray]) -> float:

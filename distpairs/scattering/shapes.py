@@ -113,6 +113,8 @@ def parse_shape(given: Any) -> Shape:
     if isinstance(given, str):
         kind, _, keys = given.partition(":")
         keys = re.sub(r"(?i)\b(name\s*=\s*)([\w.-]+)", r'\1"\2"', keys)  # a shell eats quotes
+        keys = re.sub(r"(?<![\w.])\.(?=\d)", "0.", keys)  # TOML takes neither .33
+        keys = re.sub(r"(?<=\d)\.(?=[eE][-+]?\d|\s*([,}\]]|$))", ".0", keys)  # nor 20.
         try:
             given = tomllib.loads(f"keys = {{{keys}}}")["keys"] | {"kind": kind.strip()}
         except tomllib.TOMLDecodeError:

@@ -30,6 +30,10 @@ T = TypeVar("T")
 CHOOSE_BOUNDARY = "Choose --boundary periodic, or --boundary free for one particle"
 
 
+def is_structure(path: Path) -> bool:
+    return bool(re.fullmatch(r"(pdb|ent|cif|mmcif)\d*|(ext)?xyz", suffix_of(path)))
+
+
 def frames_of(options: ScatterOptions, whole_crystals: bool = False) -> list[Atoms]:
     """Those that `frames` chooses. With `whole_crystals`, a crystal that is not cut is its cell."""
     model: Any = options.model
@@ -83,10 +87,9 @@ def _read(path: Path, options: ScatterOptions, whole_crystals: bool) -> Iterable
     if (suffix := suffix_of(path)) in ("xyz", "extxyz"):
         options.refuse_for("an XYZ file")
         return _masked(path, read_xyz(path), options)
-    if not re.fullmatch(r"(pdb|ent|cif|mmcif)\d*", suffix):
+    if not is_structure(path):
         raise InputError(
-            f"cannot tell the format of {path}: a model is .pdb, .cif or .xyz, a trajectory, "
-            "or an earlier result in .h5. For a job file, use `distpairs run`"
+            f"{path} holds no atoms: a structure is .pdb, .cif or .xyz, or a trajectory"
         )
     import_extra("gemmi", "scattering", "reading PDB and CIF files")
     from distpairs.scattering import crystals, macromolecules

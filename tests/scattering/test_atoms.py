@@ -121,9 +121,9 @@ def test_a_stored_result_gives_new_radiation_and_q_with_no_recount(tmp_path):
         scatter(first, bin_width=0.1)
 
 
-def test_bare_positions_are_no_model():
+def test_bare_positions_are_no_atoms():
     with pytest.raises(InputError, match=r"Atoms\(positions, species\), not numpy.ndarray"):
-        scatter(np.zeros((2, 3)))
+        scatter(np.zeros((2, 3)), radiation="neutron")
 
 
 def test_a_stored_result_says_when_its_bins_are_too_coarse():

@@ -233,7 +233,7 @@ def test_xyz_as_people_save_it(tmp_path, text):
         ("a.cif", GOLD.replace("F m -3 m", "F x"), "'F x' is unknown"),
         ("a.cif", GOLD.replace("0 0 0", "0 ? 0"), "Au1 lacks a coordinate"),
         ("a.cif", GOLD.replace("4.0782", "4,0782"), "cell's three lengths"),
-        ("a.txt", "0 0 0", "cannot tell the format"),
+        ("a.toml", "0 0 0", "For a job file"),
     ],
 )
 def test_bad_files_are_named(tmp_path, name, text, message):

@@ -98,7 +98,7 @@ def test_arrays_and_ase_are_models():
     result = scatter(np.array([positions] * 2), topology=["Ar"] * 30, q=Q)
     np.testing.assert_allclose(result["intensity"], expected, rtol=1e-3)
     with pytest.raises(InputError, match="what the atoms are"):
-        scatter(positions)
+        scatter(positions[None])
 
 
 def test_a_molecule_that_is_broken_across_the_box_is_refused():
