@@ -1,8 +1,10 @@
-"""Scattering curves: gold spheres beside DebyeCalculator, and the error of the core–shell job.
+"""Scattering curves: gold beside DebyeCalculator, signed points beside pyausaxs, and a core–shell.
 
 python benchmarks/scatter.py gold
 python benchmarks/scatter.py gold --atoms 2000 --jitter 0 --peer-methods direct
 python benchmarks/scatter.py gold --atoms 1000000 --devices cuda
+python benchmarks/scatter.py signed --threads 1
+python benchmarks/scatter.py signed --points 2000000 --devices cuda
 python benchmarks/scatter.py core-shell
 """
 
@@ -17,6 +19,7 @@ from workloads import best_of
 
 from distpairs import Atoms, Result, scatter
 from distpairs.base.kernels import shipped
+from distpairs.tools.trials import ball_of
 
 Q = 0.05 * np.arange(1, 501)
 LATTICE = 4.0782  # Å
@@ -104,6 +107,61 @@ def direct_sum(positions: np.ndarray) -> np.ndarray:
     return len(positions) + 2 * sums.ravel() / Q
 
 
+def signed(arguments: argparse.Namespace) -> None:
+    """The published ball, with the self term, at 500 q to 0.5."""
+    points, rng = ball_of(arguments.points), np.random.default_rng(1)
+    steps = np.where(np.linalg.norm(points, axis=1) < 54, -0.08, 0.07)
+    models = {
+        "plain": np.ones(len(points)),
+        "two": steps,
+        "eight": steps * rng.choice([0.4, 0.8, 1.2, 1.6], len(points)),
+        "each": steps * rng.uniform(0.5, 1.5, len(points)),
+    }
+    q, pairs, first = 0.001 * np.arange(1, 501), len(points) * (len(points) - 1) // 2, 0.0
+    ours = partial(scatter, q=q, devices=arguments.devices, threads=arguments.threads)
+    for name in arguments.weights:
+        weights = models[name]
+        ours(points[:5000], weights=weights[:5000])  # compiles the kernels
+        seconds, result = best_of(arguments.repeats, partial(ours, points, weights=weights))
+        first, about = first or seconds, result.attributes
+        phases = ", ".join(f"{phase} {t:.3f}" for phase, t in result.timings["phases"].items())
+        print(f"{len(points):,} points, weights: {name}, on {result.ranks[0]['device']}")
+        print(f"  distpairs: {seconds:.3f} s, {seconds / first:.2f} × the first ({phases})")
+        print(
+            f"  counted {result.timings['pairs'] // pairs} time(s); bins of {about['bin_width']} Å;"
+            f" estimated error {about['estimated_error']:.1e}"
+        )
+        check(result["intensity"][29], powder_mean(points, weights, q[29]), ACCURACY)
+        if arguments.devices == "cpu" and find_spec("pyausaxs"):
+            peer = partial(pyausaxs_curve, points, weights, q, arguments.threads)
+            theirs, curve = best_of(arguments.repeats, peer)
+            error = np.abs(curve / result["intensity"] - 1).max()
+            print(f"  pyausaxs: {theirs:.3f} s, {theirs / seconds:.2f} × ours, off by {error:.1e}")
+
+
+def powder_mean(points: np.ndarray, weights: np.ndarray, q: float) -> float:
+    """|Σ w exp(ik·r)|² over half the directions, which is enough of them for q R up to 4."""
+    total = 0.0
+    for z, share in zip(*np.polynomial.legendre.leggauss(8), strict=True):
+        for angle in np.arange(8) * np.pi / 8:
+            across = np.sqrt(1 - z * z)
+            phases = q * points @ [across * np.cos(angle), across * np.sin(angle), z]
+            total += (
+                share / 16 * ((weights @ np.cos(phases)) ** 2 + (weights @ np.sin(phases)) ** 2)
+            )
+    return total
+
+
+def pyausaxs_curve(
+    points: np.ndarray, weights: np.ndarray, q: np.ndarray, threads: int
+) -> np.ndarray:
+    import pyausaxs
+
+    pyausaxs.settings.general(threads=threads, verbose=False, offline=True)
+    pyausaxs.settings.exv(pyausaxs.ExvModel.none)
+    return pyausaxs.create_molecule(*points.T.copy(), weights).debye_raw(q)[1]
+
+
 def core_shell(arguments: argparse.Namespace) -> None:
     job = tomllib.loads((shipped("configs") / "core-shell.toml").read_text())
     del job["kind"], job["output"]
@@ -123,7 +181,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     modes = parser.add_subparsers(required=True)
     spheres, shells = modes.add_parser("gold"), modes.add_parser("core-shell")
-    for mode, run in ((spheres, gold), (shells, core_shell)):
+    balls = modes.add_parser("signed")
+    for mode, run in ((spheres, gold), (shells, core_shell), (balls, signed)):
         mode.set_defaults(run=run)
         mode.add_argument("--devices", default="cpu")
         mode.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
@@ -133,6 +192,10 @@ def main() -> None:
     spheres.add_argument("--repeats", type=int, default=5)
     spheres.add_argument("--radiation", default="xray", help="none needs no periodictable")
     spheres.add_argument("--peer-methods", nargs="*", default=["grid"], choices=["grid", "direct"])
+    balls.add_argument("--points", type=int, default=100_000)
+    balls.add_argument("--repeats", type=int, default=3)
+    sorts = ["plain", "two", "eight", "each"]
+    balls.add_argument("--weights", nargs="+", default=sorts, choices=sorts, help="distinct ones")
     shells.add_argument("--points", type=int, nargs="+", default=[20_000, 200_000])
     shells.add_argument("--seeds", type=int, nargs="+", default=range(8))
     shells.add_argument("--sampling", nargs="+", default=["random", "sobol"])

@@ -228,7 +228,8 @@ def scatter(
     overlap: Literal['add', 'replace'] = 'add', sampling: Literal['sobol', 'random'] = 'sobol',
     seed: int = 0, bin_width: float | None = None, accuracy: float = 0.001,
     radiation: Literal['xray', 'neutron', 'none'] = 'xray',
-    species: str | Sequence[str] | Mapping[str, Any] | None = None,
+    species: str | Sequence[str] | Mapping[str, Any] | None = None, deuterate: Any = None,
+    deuterium: float | str | Sequence[str] | Mapping[str, Any] | None = None,
     cells: int | Sequence[int] | ndarray | None = None, assembly: str | int | None = None,
     waters: Literal['keep', 'drop'] = 'keep', topology: Any = None, select: Any = None,
     box: ArrayLike | None = None, boundary: Literal['auto', 'periodic', 'free'] = 'auto',
@@ -273,6 +274,8 @@ def scatter(
         accuracy: the error that binning may cause, relative to I(q)
         radiation: for atoms; with none, each scatters as 1
         species: (OLD=NEW) other ions or isotopes, such as H=D or Fe=Fe3+
+        deuterate: (TEXT) a selection, such as "chainID A", whose hydrogens are deuterium
+        deuterium: ([NAME=]SHARE) the share of D in a species, or else in that selection or all hydrogens
         cells: (N) cut this many whole cells from a crystal, along a, b and c
         assembly: (NAME) build this assembly, ncs for the MTRIX copies, or none (default: as written)
         waters: those in a PDB or mmCIF file (default: keep; in a solvent, drop)
@@ -317,7 +320,8 @@ def fit(
     overlap: Literal['add', 'replace'] = 'add', sampling: Literal['sobol', 'random'] = 'sobol',
     seed: int = 0, bin_width: float | None = None, accuracy: float = 0.001,
     radiation: Literal['xray', 'neutron', 'none'] = 'xray',
-    species: str | Sequence[str] | Mapping[str, Any] | None = None,
+    species: str | Sequence[str] | Mapping[str, Any] | None = None, deuterate: Any = None,
+    deuterium: float | str | Sequence[str] | Mapping[str, Any] | None = None,
     cells: int | Sequence[int] | ndarray | None = None, assembly: str | int | None = None,
     waters: Literal['keep', 'drop'] = 'keep', topology: Any = None, select: Any = None,
     box: ArrayLike | None = None, boundary: Literal['auto', 'periodic', 'free'] = 'auto',
@@ -332,8 +336,9 @@ def fit(
     smearing: Literal['dq', 'none'] = 'dq', spread: float = 0,
     distribution: Literal['lognormal', 'gaussian', 'schulz'] = 'lognormal',
     volume_fraction: float = 0, hard_radius: float | None = None, q_damp: float | None = None,
-    q_broad: float | None = None, scale: float | None = None, background: float | None = None,
-    points: int | None = None, output: str | Path | None = None,
+    q_broad: float | None = None, r_max: float | None = None,
+    window: Literal['none', 'lorch', 'sphere'] = 'none', scale: float | None = None,
+    background: float | None = None, points: int | None = None, output: str | Path | None = None,
     devices: str | Sequence[str] | None = None, threads: int | None = None,
     bind: str | Sequence[str] | None = None, checkpoint_every: float = 300,
     precision: Literal['exact', 'single', 'u16'] = 'exact', memory: int | str | None = None,
@@ -365,6 +370,8 @@ def fit(
         accuracy: the error that binning may cause, relative to I(q)
         radiation: for atoms; with none, each scatters as 1
         species: (OLD=NEW) other ions or isotopes, such as H=D or Fe=Fe3+
+        deuterate: (TEXT) a selection, such as "chainID A", whose hydrogens are deuterium
+        deuterium: ([NAME=]SHARE) the share of D in a species, or else in that selection or all hydrogens
         cells: (N) cut this many whole cells from a crystal, along a, b and c
         assembly: (NAME) build this assembly, ncs for the MTRIX copies, or none (default: as written)
         waters: those in a PDB or mmCIF file (default: keep; in a solvent, drop)
@@ -375,9 +382,9 @@ def fit(
         solvent: water adds hydrogens, the excluded volume and a hydration layer. Of a protein or nucleic acid, scatter asks which, and fit takes water
         d2o: (SHARE) of the solvent, for neutrons
         concentration: (MG/ML) puts a solution's I(q) on an absolute scale, in 1/cm
-        model: (FILE) PDB, mmCIF, crystal CIF or XYZ files, or trajectories
+        model: (FILE) PDB, mmCIF, CIF or XYZ files, trajectories, tables or maps
         frames: (FIRST:LAST[:STEP]) each file's models or frames to rank, from 1 (default: all)
-        vary: (NAME[=LOW:HIGH]) what else to fit, such as radius, shell.thickness=5:30 or spread
+        vary: (NAME[=LOW:HIGH]) what else to fit, such as radius, core.contrast=-1:1 or spread
         hold: (NAME=VALUE) what not to fit, such as hydration=0.02 or delta2=0
         q_range: (Q) the q to fit, in 1/Å (default: all), or that a G(r) was made from
         r_range: (Å) the lowest and the highest r of a G(r) to fit (default: from 1)
@@ -390,6 +397,8 @@ def fit(
         hard_radius: (Å) of those spheres, or its start (default: the particle's own)
         q_damp: (1/Å) the instrument's damping of G(r), or its start (default: fitted)
         q_broad: (1/Å) its broadening of far peaks, or its start (default: 0)
+        r_max: (Å) to which a box's pairs count for I(q) (default: half its least side)
+        window: against the ripples of that cut-off
         scale: hold it at this (default: fitted)
         background: hold it at this (default: fitted)
         points: (N) pseudo-electrons (default: a closed form, or else enough for the data)

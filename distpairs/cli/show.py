@@ -1,12 +1,13 @@
 """`distpairs show`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
+import numpy as np
 from pydantic import Field
 
 from distpairs.base.errors import InputError
-from distpairs.base.options import Flag, Options
+from distpairs.base.options import Flag, Options, Several
 from distpairs.cli.command import Command
 from distpairs.cli.exports import (
     TERMINAL,
@@ -32,6 +33,10 @@ class ShowOptions(Options):
     )
     plot: PlotPath = Field(None, description="plot it, as .png, .pdf or .svg")
     csv: CsvPath = Field(None, description="write its main table as CSV; - prints it")
+    table: Annotated[Several[str], Flag("DATASET")] = Field(
+        [], description="what the CSV holds in its place: datasets or a group, as in r pr, or pdf"
+    )
+    x_scale: Literal["linear", "log"] | None = Field(None, description="of the plot")
     timeline: PlotPath = Field(None, description="plot what each rank did, and when")
 
 
@@ -42,18 +47,51 @@ def show(options: ShowOptions) -> None:
         [options.plot, options.timeline], options.csv, [options.result], result.inputs
     )
 
+    if (options.table and not options.csv) or (options.x_scale and not options.plot):
+        raise InputError("--table goes with --csv, and --x-scale with --plot")
+
     if options.plot:
-        save_figure(options.plot, result.plot())
+        figure = result.plot()
+        if options.x_scale:  # of the main panel, and those that share its axis
+            figure.axes[0].set_xscale(options.x_scale)
+        save_figure(options.plot, figure)
     if options.timeline:
         if not result.timeline:
             raise InputError(f"{options.result} has no timeline")
         save_figure(options.timeline, figure_of(partial(plot_timeline, result)))
     if options.csv:
-        write_csv(options.csv, display_of(result, "table")(result))
+        table = partial(_table, options.table) if options.table else display_of(result, "table")
+        write_csv(options.csv, table(result))
     if not outputs:
         _describe(result)
     elif options.csv != TERMINAL:
         print(f"wrote {', '.join(map(str, outputs))}")
+
+
+def _table(words: list[str], result: Result) -> dict[str, np.ndarray]:
+    """A dataset of two dimensions gives a column for each row, named as its group names them."""
+    columns = {}
+    for word in words:
+        found = [name for name in result.datasets if f"{name}/".startswith(f"{word.strip('/')}/")]
+        if not found:
+            raise InputError(
+                f"there is no dataset {word!r}, only {', '.join(result.datasets):.600}"
+            )
+        # Axes first, as r before G.
+        for name in sorted(found, key=lambda name: name.rpartition("/")[2] not in ("q", "r")):
+            values, group = result[name], name.rpartition("/")[0]
+            if values.ndim not in (1, 2):
+                raise InputError(f"{name} has {values.ndim} dimensions, and so is no table")
+            named = (result.datasets.get(f"{group}/{key}", ()) for key in ("pairs", "names"))
+            rows = next((n for n in named if len(n) == len(values)), range(1, len(values) + 1))
+            if values.ndim == 1:
+                columns[name] = values
+            else:
+                columns |= {f"{name} {row}": v for row, v in zip(rows, values, strict=True)}
+    if len(lengths := {len(values): name for name, values in columns.items()}) > 1:
+        sizes = ", ".join(f"{name} has {length:,}" for length, name in lengths.items())
+        raise InputError(f"the columns of a table must have one length, but {sizes}")
+    return columns
 
 
 def _describe(result: Result) -> None:

@@ -28,7 +28,7 @@ def polymer_share(atoms: Atoms) -> float:
 
 def require_hydrogens(atoms: Atoms, name: object, radiation: str) -> None:
     """In vacuum none are added. Half of a protein's atoms are hydrogens, and a third of DNA's."""
-    hydrogens = np.isin(atoms.species, ("H", "D")).mean() if polymer_share(atoms) else 1
+    hydrogens = np.isin(atoms.species, ("H", "D", "H*")).mean() if polymer_share(atoms) else 1
     if hydrogens < 0.25 and radiation != "none":
         lack = f"{name} has {'few' if hydrogens else 'no'} hydrogens"
         if radiation == "neutron":
@@ -138,6 +138,15 @@ def require_small_angles(q: np.ndarray, guinier: float, radius: float, is_known:
         raise InputError(
             f"the curve states no unit, and suits a model with an R_g of {radius:.3g} Å better if "
             "q is in 1/nm: give --q-unit 1/nm, or --q-unit 1/A if it is not"
+        )
+
+
+def require_wide_angles(q: np.ndarray) -> None:
+    """For a curve of a liquid or a solid that states no unit. No diffractometer reaches so far."""
+    if q.max() > 65:
+        raise InputError(
+            f"the curve states no unit, and reaches q = {q.max():.3g}, which suits 1/nm: give "
+            "--q-unit 1/nm, or --q-unit 1/A if it is not"
         )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -18,6 +18,7 @@ _STRONGLY_ABSORBING = 0.2  # fm of imaginary length, which boron has
 
 _NAME = re.compile(r"(\d*)([A-Za-z]{1,2})(?:(\d?)([+-])|([+-])(\d)|[\d_]\w*)?")
 _HYDROGENS = {"D": 2, "T": 3}
+DEUTERATED = "H*"  # the name of the hydrogens that `deuterate` selects
 
 
 class Species(NamedTuple):
@@ -40,11 +41,21 @@ class FormFactors:
     b_factors: Mapping[str, float]
     radiation: Radiation
     wavelength: float | None = None
+    deuterium: Mapping[str, float] = field(default_factory=dict)  # shares, of kinds of hydrogen
 
     def amplitudes(self, names: Sequence[str], q: np.ndarray) -> np.ndarray:
-        """[name, q]"""
+        """[name, q]. A mixed site scatters as its mean, since the rest is incoherent."""
         species = [self.species[name] for name in names]
-        return form_factors(species, self.radiation, q, self.wavelength)
+        found = form_factors(species, self.radiation, q, self.wavelength)
+        for row, name in enumerate(names):
+            if (share := self.deuterium.get(name)) is not None:
+                found[row] = [1 - share, share] @ form_factors(["H", "D"], self.radiation, q)
+        return found
+
+    def mass(self, name: str) -> float:
+        if (share := self.deuterium.get(name)) is None:
+            return nucleus_of(self.species[name]).mass
+        return (1 - share) * nucleus_of("H").mass + share * nucleus_of("D").mass
 
     def displacements(self, names: Sequence[str]) -> np.ndarray:
         """U, the mean square along any one direction."""

@@ -25,7 +25,7 @@ from distpairs.scattering.transform import require_room, sphere_amplitude
 
 # A job that starts from a result keeps these, unless it gives its own.
 _KEPT_OPTIONS = "radiation species b_factor contrasts accuracy q_damp r_step r_max solvent d2o "
-_KEPT_OPTIONS += "concentration excluded_volume hydration window pdf_q_min self_term"
+_KEPT_OPTIONS += "concentration excluded_volume hydration window pdf_q_min self_term deuterium"
 _KEPT_ATTRIBUTES = ("points", "frames", "sphere_layers", "sphere_radii")
 _OF_Q = "intensity error_bound sq fq cross_section partials/intensity partials/sq"
 

@@ -42,41 +42,41 @@ def build_model(options: ScatterOptions, threads: int) -> Scatterers:
         )
         return filling.model(options.shape)
 
+    frames, simulation = read_atoms(options)
+    if options.solvent == "water":
+        return model_of(simulation.frames() if simulation else frames, options)
+    return simulation.model() if simulation else atomic_model(frames)
+
+
+def read_atoms(
+    options: ScatterOptions, whole_crystals: bool = False, in_vacuum: bool = False
+) -> tuple[list[Atoms], Simulation | None]:
+    """The chosen frames, or a simulation with its first. `in_vacuum` needs no option to say so."""
     options.refuse_for("atoms")
     simulation = Simulation(options) if is_simulation(options) else None
-    frames = [simulation.first] if simulation else frames_of(options)
+    frames: list[Atoms] = [simulation.first] if simulation else frames_of(options, whole_crystals)
     if options.solvent == "none":
-        is_open = "solvent" not in options.model_fields_set and options.radiation != "none"
-        if is_open and frames[0].box is None and checks.polymer_share(frames[0]):
+        is_open = not (in_vacuum or "solvent" in options.model_fields_set)
+        is_free = frames[0].box is None and options.radiation != "none"
+        if is_open and is_free and checks.polymer_share(frames[0]):
             raise InputError(
                 "a protein or nucleic acid scatters quite otherwise in solution than in vacuum: "
                 "give --solvent water, or --solvent none"
             )
-        _require_hydrogens(frames, options)
-        return simulation.model() if simulation else atomic_model(frames)
-    return model_of(simulation.frames() if simulation else frames, options)
+        name = options.model if isinstance(options.model, Path) else "the model"
+        checks.require_hydrogens(frames[0], name, options.radiation)
+    return frames, simulation
 
 
 def atoms_of(options: ScatterOptions, whole_crystals: bool = False) -> list[Atoms]:
-    """The chosen frames of any model, all in memory."""
-    if is_simulation(options):
-        frames = Simulation(options).frames()
-    else:
-        frames = frames_of(options, whole_crystals)
-    if options.solvent == "none":
-        _require_hydrogens(frames, options)
-    return frames
-
-
-def _require_hydrogens(frames: Sequence[Atoms], options: ScatterOptions) -> None:
-    name = options.model if isinstance(options.model, Path) else "the model"
-    checks.require_hydrogens(frames[0], name, options.radiation)
+    """The chosen frames of any model of atoms, all in memory."""
+    frames, simulation = read_atoms(options, whole_crystals, in_vacuum=True)
+    return simulation.frames() if simulation else frames
 
 
 def model_of(frames: Sequence[Atoms], options: ScatterOptions) -> Scatterers:
     if options.solvent == "none":
         return atomic_model(frames)
-    options.require_radiation()
     renamed = {standard_name(old): new for old, new in assignments(options.species).items()}
     return solvent.solvated_model(frames, renamed)
 
@@ -102,11 +102,14 @@ def chosen_factors(
     if in_water != (options.solvent == "water"):
         raise InputError("a result keeps its solvent, or its vacuum: count the structure again")
     options.refuse_for("atoms in water" if in_water else "atoms in vacuum")
+    options.require_radiation(options.radiation)
     names = solvent.constituents(names) if in_water else names
-    species = {name: name for name in names} | _by_name("species", options.species, names)
+    species = {name: name.removesuffix("*") for name in names}
+    species |= _by_name("species", options.species, names)
     factors.check_species(list(species.values()), options.radiation, q, options.wavelength)
     b_factors = _numbers("b_factor", _by_name("b_factor", options.b_factor, names), 0)
-    atoms = factors.FormFactors(species, b_factors, options.radiation, options.wavelength)
+    shares = _deuterium(options.deuterium, species)
+    atoms = factors.FormFactors(species, b_factors, options.radiation, options.wavelength, shares)
     if not in_water:
         return atoms
     if options.radiation == "none":
@@ -118,6 +121,22 @@ def chosen_factors(
     return solvent.InWater(atoms, contents, *numbers)
 
 
+def _deuterium(words: Sequence[str], species: Mapping[str, str]) -> dict[str, float]:
+    """A share with no name is of the selected hydrogens, or of all if none are."""
+    hydrogens = [name for name in species if factors.element_of(species[name]) == "H"]
+    selected = [name for name in hydrogens if name == factors.DEUTERATED]
+    shares = dict.fromkeys(selected, 1.0)
+    for key, share in sorted(_numbers("deuterium", assignments(words), 0).items()):
+        named = [n for n in hydrogens if n == standard_name(key)] if key else selected or hydrogens
+        if not named:
+            known = ", ".join(hydrogens) or "none"
+            raise InputError(f"deuterium: {key or 'it'} must name hydrogens: the model has {known}")
+        if share > 1:
+            raise InputError(f"deuterium: a share is from 0 to 1, not {share:g}")
+        shares |= dict.fromkeys(named, share)
+    return shares
+
+
 def _by_name(
     option: str, words: Sequence[str], names: Sequence[str], atoms: bool = True
 ) -> dict[str, str]:
@@ -126,7 +145,9 @@ def _by_name(
     elements = {n: one.element for n in names if atoms and (one := factors.parse_species(n))}
     for key, value in sorted(assignments(words).items()):  # the more general key sorts first
         wanted = standard_name(key) if atoms else key
-        matches = [n for n in names if wanted in ("", n) or wanted == elements.get(n) != "H"]
+        matches = [
+            n for n in names if wanted in ("", n, n.rstrip("*")) or wanted == elements.get(n) != "H"
+        ]
         if not matches:
             known = ", ".join(dict.fromkeys(names))
             raise InputError(f"{option} names {key!r}, but the model has only {known}")

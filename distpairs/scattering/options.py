@@ -38,6 +38,7 @@ from distpairs.scattering.shapes import AnyShape, Length
 
 Sampling = Literal["sobol", "random"]
 Overlap = Literal["add", "replace"]
+Window = Literal["none", "lorch", "sphere"]
 
 R_STEP, R_MAX = 0.02, 50.0  # Å, by default
 PDF_Q_MIN = 1.0  # 1/Å, from which a particle's G(r) is made if nothing says otherwise
@@ -45,11 +46,11 @@ WIDE_ANGLE = 2.0  # 1/Å; a curve that ends below it says nothing of G(r)
 MAX_R_STEPS = 1_000_000
 
 _SHAPES, _CRYSTALS = "points seed sampling overlap", "shape cells"
-_MACROMOLECULES, _ATOMS = "assembly waters", "frames box boundary topology select"
+_MACROMOLECULES, _ATOMS = "assembly waters", "frames box boundary topology select deuterate"
 _SOLVENT = "d2o concentration excluded_volume hydration"
 OF_POINTS = "weights labels where columns"
 _OF_SPECIES = f"cells {_MACROMOLECULES} {_ATOMS} species b_factor q_damp r_max window pdf_q_min "
-_OF_SPECIES += f"solvent {_SOLVENT}"
+_OF_SPECIES += f"deuterium solvent {_SOLVENT}"
 # The options that would do nothing, by the sort of model.
 _IDLE = {
     "a model of shapes": f"{_OF_SPECIES} {OF_POINTS}",
@@ -143,6 +144,12 @@ class ShapeJobOptions(PairJobOptions):
     species: Annotated[Assignments, Flag("OLD=NEW")] = Field(
         [], description="other ions or isotopes, such as H=D or Fe=Fe3+"
     )
+    deuterate: Selected = Field(
+        None, description='a selection, such as "chainID A", whose hydrogens are deuterium'
+    )
+    deuterium: Annotated[Assignments, Flag("[NAME=]SHARE"), Accepts(f"float | {_WORDS}")] = Field(
+        [], description="the share of D in a species, or else in that selection or all hydrogens"
+    )
     cells: Annotated[Several[PositiveInt] | None, Flag("N")] = Field(
         None, description="cut this many whole cells from a crystal, along a, b and c"
     )
@@ -186,8 +193,11 @@ class ShapeJobOptions(PairJobOptions):
         return cells and cells * (3 // len(cells))
 
     def require_radiation(self, usual: str = "xray") -> None:
-        if self.d2o and usual != "neutron" and "radiation" not in self.model_fields_set:
-            raise InputError("X-rays see no difference in D₂O: give --radiation neutron, or xray")
+        is_heavy = self.d2o or self.deuterium or self.deuterate is not None
+        if is_heavy and usual != "neutron" and "radiation" not in self.model_fields_set:
+            raise InputError(
+                "X-rays see no difference in D₂O or deuterium: give --radiation neutron, or xray"
+            )
 
     def refuse(self, names: str, model: str) -> None:
         """An option that would do nothing is a mistake."""
@@ -266,7 +276,7 @@ class ScatterOptions(ShapeJobOptions):
     pdf_q_min: Annotated[float | None, Flag("1/Å")] = Field(
         None, ge=0, description="where a particle's G(r) starts in q (default: past its own peak)"
     )
-    window: Literal["none", "lorch", "sphere"] = Field(
+    window: Window = Field(
         "none", description="against ripples: of S(q) and I(q) in a box, and else of G(r)"
     )
 

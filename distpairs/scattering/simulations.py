@@ -19,7 +19,7 @@ from distpairs.scattering.atoms import Atoms, NamedAtoms, atomic_model, standard
 from distpairs.scattering.factors import require_named_types
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.scatterers import Scatterers, diameter
-from distpairs.scattering.structures import box_of, require_settled_boundary
+from distpairs.scattering.structures import box_of, marked, require_settled_boundary
 
 SHRINKAGE = 0.9  # that a box is trusted not to pass. If it does, the count says so
 
@@ -57,6 +57,7 @@ class Simulation:
         if topology.universe is not None and options.radiation != "none":
             require_named_types(set(given[kinds[rows]].tolist()) - set(options.renamed))
         species = np.array([standard_name(str(one)) for one in given])[kinds]
+        species = marked(species, topology, options)
         self._selection = Selection.of(rows, species)
         self._snapshots = Snapshots(trajectory, [self._selection], box is not None)
         self._topology, self._r_max = topology, options.r_max

@@ -16,7 +16,13 @@ import numpy as np
 from distpairs.base.errors import InputError
 from distpairs.scattering import checks
 from distpairs.scattering.atoms import Atoms, NamedAtoms, atomic_model, standard_name
-from distpairs.scattering.factors import FormFactors, element_of, form_factors, nucleus_of
+from distpairs.scattering.factors import (
+    DEUTERATED,
+    FormFactors,
+    element_of,
+    form_factors,
+    nucleus_of,
+)
 from distpairs.scattering.scatterers import Group, Scatterers
 
 LAYER = "hydration"  # its label
@@ -30,6 +36,7 @@ _ELECTRON_DENSITY = 0.334  # e/Å³
 _LIGHT_WATER, _HEAVY_WATER = -0.056, 0.636  # fm/Å³
 _BOND = 1.0  # Å, from an atom to its hydrogens
 _PEPTIDE_EXCHANGE = 0.9
+_ISOTOPES = "H", "D", DEUTERATED
 _CM_SQUARED = {"xray": 2.8179403e-13**2, "neutron": 1e-26}  # of one e² or fm²
 _AVOGADRO = 6.02214076e23
 
@@ -48,7 +55,7 @@ class AtomGroup(NamedTuple):
 
     @classmethod
     def named(cls, name: str) -> "AtomGroup":
-        if not (match := re.fullmatch(r"(.*[A-Za-z+-])([HD])(\d*)( peptide)?", name)):
+        if not (match := re.fullmatch(r"(.*[A-Za-z+-])([HD]\*?)(\d*)( peptide)?", name)):
             return cls(name)
         return cls(match[1], int(match[3] or 1), match[2], bool(match[4]))
 
@@ -84,6 +91,8 @@ def _groups(atoms: NamedAtoms, renamed: Mapping[str, str]) -> Iterator[Group]:
     from distpairs.scattering.hydrogens import hydrogens_of
 
     atoms = atoms.rows(atoms.occupancies > 0)
+    is_marked = np.char.endswith(atoms.species, "*")  # by `deuterate`
+    atoms.species = np.char.rstrip(atoms.species, "*")
     given, kinds = np.unique(atoms.species, return_inverse=True)
     # Few files mark the charged groups of a molecule, and the curve should not depend on that.
     neutral = [re.sub(r"^([NOS])\d[+-]$", r"\1", standard_name(name)) for name in given.tolist()]
@@ -95,16 +104,17 @@ def _groups(atoms: NamedAtoms, renamed: Mapping[str, str]) -> Iterator[Group]:
         atoms, elements == "C", found.bonds + found.carried + found.is_carried > 0
     )
     heavy, has_any = ~found.is_carried, found.carried > 0
-    columns = kinds, found.carried, found.deuterated, found.peptide & has_any, atoms.occupancies
+    isotopes = np.where(is_marked & has_any, 2, found.deuterated)
+    columns = kinds, found.carried, isotopes, found.peptide & has_any, atoms.occupancies
     keys = np.column_stack(columns)[heavy]
     order = np.lexsort(keys.T)
     firsts = np.flatnonzero(np.diff(keys[order], axis=0, prepend=-1).any(axis=1))
-    for (kind, count, deuterated, peptide, amount), positions in zip(
+    for (kind, count, isotope, peptide, amount), positions in zip(
         keys[order[firsts]].tolist(),
         np.split(atoms.positions[heavy][order], firsts[1:]),
         strict=True,
     ):
-        group = AtomGroup(species[int(kind)], int(count), "HD"[int(deuterated)], bool(peptide))
+        group = AtomGroup(species[int(kind)], int(count), _ISOTOPES[int(isotope)], bool(peptide))
         yield Group(str(group), amount, positions)
     yield _layer(atoms.positions[heavy])
 
@@ -177,11 +187,11 @@ class InWater:
     @cached_property
     def mass(self) -> float:
         """In daltons, with the hydrogens that it has in light water."""
-        total, species = 0.0, self.atoms.species
+        total, mass = 0.0, self.atoms.mass
         for group, count in self._groups:
-            hydrogen = nucleus_of("H" if group.exchanged else species.get(group.isotope, "H"))
-            heavy = nucleus_of(species[group.species])
-            total += count * (heavy.mass + group.hydrogens * hydrogen.mass)
+            is_own = group.hydrogens and not group.exchanged
+            hydrogen = mass(group.isotope) if is_own else nucleus_of("H").mass
+            total += count * (mass(group.species) + group.hydrogens * hydrogen)
         return total
 
     @property

@@ -19,9 +19,9 @@ from distpairs.io.topologies import Topology, is_by_place
 from distpairs.io.trajectories import chosen_frames
 from distpairs.pairs.box import periodic_box
 from distpairs.scattering import checks
-from distpairs.scattering.atoms import Atoms, NamedAtoms
-from distpairs.scattering.factors import Species
-from distpairs.scattering.options import ScatterOptions
+from distpairs.scattering.atoms import Atoms, NamedAtoms, standard_name
+from distpairs.scattering.factors import DEUTERATED, Species, element_of
+from distpairs.scattering.options import ScatterOptions, assignments
 
 if TYPE_CHECKING:  # it imports gemmi
     from distpairs.scattering.crystals import Crystal
@@ -77,6 +77,24 @@ def require_settled_boundary(
         raise InputError(f"{name}: the atoms fill their cell, as a liquid does. {CHOOSE_BOUNDARY}")
 
 
+def marked(species: np.ndarray, topology: Topology, options: ScatterOptions) -> np.ndarray:
+    """A * marks the hydrogens that `deuterate` selects, or all its atoms if a solvent adds them."""
+    if options.deuterate is None:
+        return species
+    rows, species = topology.select(options.deuterate, "deuterate"), species.astype("U16")
+    if options.solvent == "water":
+        rows = rows[species[rows] != elements.VIRTUAL]
+        species[rows] = np.char.add(species[rows], "*")
+        return species
+    renamed = {standard_name(old): new for old, new in assignments(options.species).items()}
+    names = np.unique(species[rows]).tolist()
+    hydrogens = [n for n in names if element_of(renamed.get(standard_name(n), n)) == "H"]
+    if not hydrogens:
+        raise InputError(f"deuterate: the selection has no hydrogens in {topology.name}")
+    species[rows[np.isin(species[rows], hydrogens)]] = DEUTERATED
+    return species
+
+
 def _chosen(frames: Iterable[T], options: ScatterOptions) -> list[T]:
     frames = list(frames)
     return frames and [frames[k] for k in chosen_frames(options.frames, len(frames))]
@@ -123,11 +141,12 @@ def _cut(crystal: "Crystal", options: ScatterOptions, whole: bool) -> Atoms:
 
 
 def _selected(atoms: Atoms, name: object, options: ScatterOptions) -> Atoms:
-    if options.select is not None:
+    if options.select is not None or options.deuterate is not None:
         topology = Topology(str(name), atoms.positions, atoms.box, {"species": atoms.species})
         rows = topology.select(options.select)
         shares = None if atoms.occupancies is None else atoms.occupancies[rows]
-        atoms = Atoms(atoms.positions[rows], atoms.species[rows], shares, atoms.box)
+        species = marked(atoms.species, topology, options)
+        atoms = Atoms(atoms.positions[rows], species[rows], shares, atoms.box)
     atoms = copy(atoms)
     atoms.box = box_of(options, name, atoms.box, PERIODIC)
     return atoms
@@ -143,7 +162,7 @@ def _masked(path: Path, frames: Iterable[Frame], options: ScatterOptions) -> Ite
         is_alike = columns is known or all(
             np.array_equal(v, known.get(k, ())) for k, v in columns.items()
         )
-        if not is_alike or is_by_place(options.select):
+        if not is_alike or is_by_place(options.select) or is_by_place(options.deuterate):
             topology = Topology(str(path), positions, box, columns, kept=options.renamed)
             (rows, first), known = _first_of_its_kind(topology, options), columns
             first.box = box
@@ -165,14 +184,16 @@ def _first_of_its_kind(topology: Topology, options: ScatterOptions) -> tuple[np.
     rows = rows[species[rows] != elements.VIRTUAL]
     if "resnames" not in columns:
         shares = columns["occupancies"][rows] if "occupancies" in columns else None
-        return rows, Atoms(topology.positions[rows], species[rows], shares)
+        return rows, Atoms(
+            topology.positions[rows], marked(species, topology, options)[rows], shares
+        )
 
     for row in np.flatnonzero(columns["formalcharges"] * (columns["elements"] != "")):
         species[row] = str(Species(species[row], columns["formalcharges"][row]))
     residues = columns["resnames"].astype("U3")
     if not options.keeps_waters:
         rows = rows[~elements.is_water(residues[rows])]
-    shares = _occupancies(topology, species, rows)
+    shares, species = _occupancies(topology, species, rows), marked(species, topology, options)
     own = topology.positions, species, shares, columns["names"], residues, columns["altLocs"]
     return rows, NamedAtoms(*(column[rows] for column in own))
 

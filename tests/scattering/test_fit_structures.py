@@ -95,7 +95,7 @@ def test_frames_are_ranked_and_their_weights_found(tmp_path, scale):
     misfits = result["ranking/reduced_chi_squared"]
     assert result["ranking/names"][0] == f"{path}:4" and (np.diff(misfits) > 0).all()
     assert result.attributes["reduced_chi_squared"] < 1e-3 < 1 < misfits[0]
-    assert len(result.plot().axes) == 2
+    assert len(result.plot().axes) == 3
 
 
 def test_a_trajectory_is_ranked_by_frame():
@@ -137,7 +137,8 @@ def test_frames_that_end_at_a_bound_are_counted():
         ({"solvent": "water", "hold": "hydration=2"}, "from -1 to 1"),
         ({"spread": 0.1}, "spread does not apply"),
         ({"q_damp": 0.1}, "q_damp does not apply"),
-        ({"box": 80}, "periodic"),
+        ({"box": 80, "solvent": "water"}, "periodic"),
+        ({"box": 80, "volume_fraction": 0.1}, "does not apply to a periodic"),
         ({"model": "absent.pdb"}, "cannot read absent.pdb"),
         ({"model": 7}, "expected a file"),
     ],

@@ -4,9 +4,10 @@ import gemmi
 import h5py
 import numpy as np
 import pytest
-from scattering.answers import ball, direct_sum
+from scattering.answers import ball, direct_sum, fitted
 
-from distpairs import InputError, read_result, scatter
+from distpairs import InputError, fit, read_result, scatter
+from distpairs.cli import main
 
 Q = np.linspace(0.004, 0.6, 40)
 
@@ -165,6 +166,47 @@ def test_a_map_that_is_part_of_a_skew_cell(order, tmp_path):
 def test_refusals(table, options, message):
     with pytest.raises(InputError, match=message):
         scatter({"x": [0, 1], "y": [0, 0], "z": [0, 0]} | table, **options)
+
+
+@pytest.mark.parametrize("self_term", [True, False])
+def test_a_fit_finds_a_contrast_and_a_stretch(self_term, device):
+    positions, rng = cloud(400)
+    weights, is_core = rng.uniform(0.5, 1.5, 400), np.linalg.norm(positions, axis=1) < 18
+    true, q = weights * np.where(is_core, -0.7, 1) * 1.06**3, Q / 3
+    curve = direct_sum(1.06 * positions, q, true) - (not self_term) * true @ true
+    result = fit(
+        (q, 3 * curve + 50, 0.01 * np.abs(curve) + 1),
+        model=positions,
+        weights=weights,
+        labels=np.where(is_core, "core", "shell"),
+        self_term=self_term,
+        vary=["core.contrast=-2:1", "stretch"],
+        devices=device,
+    )
+    values, _ = fitted(result)
+    expected = {"scale": 3, "background": 50, "core.contrast": -0.7, "stretch": 1.06}
+    assert values == pytest.approx(expected, rel=2e-3)
+
+
+def test_an_ensemble_keeps_its_curves_and_any_table_is_exported(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    models = [cloud(60, seed)[0] * size for seed, size in enumerate((0.5, 1.5))]
+    curves = np.array([direct_sum(one, Q) for one in models])
+    mixture = [0.3, 0.7] @ curves
+    result = fit((Q, mixture, 0.01 * mixture), model=models, background=0, output="a.h5")
+    order = result["ranking/names"].astype(int) - 1
+    np.testing.assert_allclose(result["ranking/curves"], curves[order], rtol=1e-3)
+    np.testing.assert_allclose(
+        result["ranking/weights"] @ result["ranking/curves"], result["model"]
+    )
+    bars = result.plot().axes[-1]
+    assert [bar.get_width() for bar in bars.patches] == pytest.approx([0.7, 0.3], abs=1e-3)
+
+    line = "show a.h5 --csv a.csv --table q ranking/curves --plot a.svg --x-scale linear"
+    assert main(line.split()) == 0
+    table = np.genfromtxt("a.csv", delimiter=",", names=True)
+    np.testing.assert_allclose(table["rankingcurves_1"], curves[0], rtol=1e-3)
+    assert main(["show", "a.h5", "--csv", "a.csv"]) == 0
 
 
 def test_one_point():

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -55,8 +55,11 @@ def _of_intensity(result: Result) -> dict[str, str]:
     noise = (result["sampling_noise"] / result["sigma"]).max()
     model = f"{about['points']:,} pseudo-electrons, with noise up to {noise:.2g} σ"
     if "structure" in about:
-        atoms = "" if "ranking/names" in result else f" {about['points']:,} atoms,"
-        model = f"{about['structure']},{atoms} in {about['medium']}"
+        size = f"{about['points']:,} {'atoms' if 'medium' in about else 'points'}"
+        words = [about["structure"]] + [size] * ("ranking/names" not in result)
+        words += [f"in {about['medium']}"] if "medium" in about else []
+        words += [f"{about['frames']:,} frames"] if about.get("frames", 1) > 1 else []
+        model = ", ".join(words)
     return {
         "data": f"{len(q):,} rows from {q.min():g} to {q.max():g} 1/Å, {smeared}",
         "model": model if about["points"] else "a closed form, with no pairs to count",
@@ -111,7 +114,8 @@ def table(result: Result) -> dict[str, np.ndarray]:
     if "ranking/names" in result:
         first = [f"ranking/{name}" for name in ("names", *_FIGURES)]
         names = [*first, *sorted(name for name in result.datasets if name.startswith("ranking/"))]
-        return {name.removeprefix("ranking/"): result[name] for name in names if name in result}
+        names = [name for name in names if name in result and result[name].ndim == 1]
+        return {name.removeprefix("ranking/"): result[name] for name in names}
     names = _COLUMNS.split() + ["slit"] * ("q" in result and bool(result["slit"].any()))
     return {name: result[name] for name in names if name in result}
 
@@ -123,7 +127,12 @@ def plot(result: Result, figure: "Figure") -> None:
     names = ("r", "G") if is_pdf else ("q", "intensity")
     order = np.argsort(result[names[0]])
     x, y, sigma, model = (result[name][order] for name in (*names, "sigma", "model"))
-    curve, residuals = figure.subplots(2, sharex=True, height_ratios=[3, 1])
+    is_ensemble = "ranking/weights" in result
+    parts: Any = figure.subfigures(2, height_ratios=[3, 1]) if is_ensemble else [figure]
+    curve, residuals = parts[0].subplots(2, sharex=True, height_ratios=[3, 1])
+    if is_ensemble:
+        figure.set_figheight(6.5)
+        _plot_members(result, order, curve, parts[1].subplots())
     style = {"color": "grey", "markersize": 2 if is_pdf else 6}
     curve.errorbar(
         x, y, None if is_pdf else sigma, fmt=".", elinewidth=0.6, label="measured", **style
@@ -137,13 +146,29 @@ def plot(result: Result, figure: "Figure") -> None:
         curve.set(ylabel="G (1/Å²)")
         residuals.set(xlabel="r (Å)", ylabel="G − fit")
     else:
-        _logarithmic(curve, model)
+        curve.set(ylabel="I")
+        if "frames" not in result.attributes:  # a box's curve is of wide angles
+            _logarithmic(curve, model)
         residuals.set(xlabel="q (1/Å)", ylabel="(I − fit) / σ")
     return None
 
 
+def _plot_members(result: Result, order: np.ndarray, curve: "Axes", bars: "Axes") -> None:
+    """The heaviest of an ensemble: each one's curve, in the colour of its weight's bar."""
+    weights, errors = result["ranking/weights"], result["ranking/weight_uncertainties"]
+    rows = np.argsort(-weights, kind="stable")[:MOST_PANELS]
+    colours = [f"C{k + (k >= 3)}" for k in range(len(rows))]  # red is the fit's
+    for row, colour in zip(rows, colours, strict=True):
+        if weights[row] and "ranking/curves" in result:
+            curve.plot(result["q"][order], result["ranking/curves"][row, order], colour, lw=0.8)
+    names = [str(name)[-30:].replace("$", r"\$") for name in result["ranking/names"][rows]]
+    spans = np.nan_to_num(errors[rows]).clip(0, 1)
+    bars.barh(range(len(rows)), weights[rows], xerr=spans, color=colours, tick_label=names)
+    bars.set(xlabel="weight", xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
+
+
 def _logarithmic(axes: "Axes", model: np.ndarray) -> None:
-    axes.set(xscale="log", ylabel="I")
+    axes.set_xscale("log")
     if (model > 0).any():
         axes.set_yscale("log")
         axes.set_ylim(bottom=model[model > 0].min() / 5)

@@ -75,14 +75,12 @@ class Fitter:
         options, measured = self._options, _read(curve, self._options)
         if isinstance(measured, MeasuredPdf):
             r_max = pdf.chosen_rows(measured, options)[0].r.max()
-            return [pdf.pair_query(one, r_max) for one in self._structures(True, None)]
+            return [pdf.pair_query(one, r_max) for one in self._structures(None)]
         sample = Sample(_chosen_rows(measured, options)[0])
         if not options.model:
             return shapes.first_queries(options, self._coordinator, sample)
         top = _rounded_up(sample.highest_q)
-        binnings = [
-            structures.binning_of(s, self._coordinator, top) for s in self._structures(False, None)
-        ]
+        binnings = [structures.binning_of(one, self._coordinator, top) for one in self._candidates]
         return [query for one in binnings for query in one.queries(one.first_width())]
 
     @cached_property
@@ -91,17 +89,31 @@ class Fitter:
         with self._coordinator.record.phase("read"):
             return structures.with_solvent(self._options)
 
+    @cached_property
+    def _candidates(self) -> list[structures.Candidate]:
+        options = self._in_medium
+        with self._coordinator.record.phase("read"):
+            return structures.candidates_of(options, self._coordinator.threads)
+
     def _of_curve(self, measured: Measured) -> Fit:
         options = self._in_medium
-        options.refuse_for("a structure's I(q)" if options.model else "shapes")
+        if not options.model:
+            options.refuse_for("shapes")
         if not measured.has_unit:
             self._require_unit(measured)
         measured, data = _chosen_rows(measured, options)
         sample = Sample(measured, options.distribution)
         if options.model:
-            structures.parameters_of(options)  # for what it refuses, before anything is counted
+            parameters = structures.parameters_of(options, self._candidates)
             particles = self._particles(_rounded_up(sample.highest_q))
-            fit = structures.fit_particles(particles, options, sample, data)
+            if not (is_seen := measured.q >= (lowest := max(p.lowest_q for p in particles))).all():
+                warn(f"the box gives no I(q) below {lowest:.3g} 1/Å: those rows are left out")
+                measured = measured.rows(is_seen)
+                sample, data = (
+                    Sample(measured),
+                    Data(measured.intensity, measured.sigma, data.has_sigma),
+                )
+            fit = structures.fit_particles(particles, parameters, options, sample, data)
         else:
             fit = shapes.fit_shapes(options, self._coordinator, sample, data)
         rows = {"q": (measured.q, "1/Å"), "intensity": (measured.intensity, "")}
@@ -112,11 +124,13 @@ class Fitter:
         """From all the rows, and before a bad fit can spoil the background."""
         sigma = np.where(curve.sigma > 0, curve.sigma, 0.01 * np.abs(curve.intensity))
         guinier = structures.guinier_radius(replace(curve, sigma=sigma), 0)
-        radii = [
-            one.atoms.positions.var(axis=0).sum() ** 0.5 for one in self._structures(False, None)
-        ]
+        found = self._candidates if self._options.model else []
+        if found and found[0].sort == structures.PERIODIC:
+            return checks.require_wide_angles(curve.q)
+        radii = [one.positions.var(axis=0).sum() ** 0.5 for one in found]
         radius = min(radii) if radii else reach_of(self._options.shape) / 3
-        checks.require_small_angles(curve.q, guinier, radius, is_known=bool(radii))
+        is_known = bool(found) and found[0].sort == structures.ATOMS
+        return checks.require_small_angles(curve.q, guinier, radius, is_known)
 
     def _of_pdf(self, measured: MeasuredPdf) -> Fit:
         self._options.refuse_for("G(r)")
@@ -124,20 +138,19 @@ class Fitter:
         counted = self._pairs(math.ceil(measured.r.max()), measured.radiation)
         return pdf.fit_pdf(counted, self._options, measured, data)
 
-    def _read(self, whole_crystals: bool, radiation: str | None) -> list[structures.Structure]:
+    def _read(self, radiation: str | None) -> list[structures.Structure]:
         stated = {"radiation": radiation} if radiation in ("xray", "neutron") else {}
         with self._coordinator.record.phase("read"):
-            options = self._options if whole_crystals else self._in_medium
-            return structures.structures_of(options, whole_crystals, **stated)
+            return structures.structures_of(self._options, **stated)
 
     def _count_particles(self, highest_q: float) -> list[structures.Particle]:
-        found = self._structures(False, None)
-        return [structures.Particle(one, self._coordinator, highest_q) for one in found]
+        return [
+            structures.Particle(one, self._coordinator, highest_q, self._options)
+            for one in self._candidates
+        ]
 
     def _count_pairs(self, r_max: float, radiation: str | None) -> list[pdf.Pairs]:
-        return [
-            pdf.Pairs(one, self._coordinator, r_max) for one in self._structures(True, radiation)
-        ]
+        return [pdf.Pairs(one, self._coordinator, r_max) for one in self._structures(radiation)]
 
 
 def _rounded_up(q: float) -> float:

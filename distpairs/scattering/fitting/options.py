@@ -13,9 +13,11 @@ from distpairs.base.units import in_unit, in_units, unit_of
 from distpairs.jobs.options import FrameRange, InputPath, spelled_or_typed
 from distpairs.pairs.points import real_array
 from distpairs.scattering.options import (
+    OF_POINTS,
     Assignments,
     ScatterOptions,
     ShapeJobOptions,
+    Window,
     astropy_q_unit,
 )
 from distpairs.scattering.shapes import Length
@@ -24,15 +26,20 @@ MAX_SPREAD, MAX_VOLUME_FRACTION = 0.6, 0.6
 Distribution = Literal["lognormal", "gaussian", "schulz"]
 GivenCurve = Path | tuple[np.ndarray, ...]  # a file, or its columns
 
-_OF_STRUCTURES = "species cells assembly waters frames box boundary topology select"
+_OF_STRUCTURES = (
+    "species cells assembly waters frames box boundary topology select deuterate deuterium"
+)
 _OF_SOLVENT = "solvent d2o concentration"
-_OF_SHAPES = "points spread distribution"
-_OF_INTENSITY = f"{_OF_SHAPES} {_OF_SOLVENT} background volume_fraction hard_radius"
+_OF_SHAPES, _OF_BOXES = "points spread distribution", "window r_max"
+_OF_PARTICLES = f"{_OF_SHAPES} {_OF_SOLVENT} volume_fraction hard_radius"
 # The options that would do nothing, by what is fitted.
 _IDLE = {
-    "shapes": f"{_OF_STRUCTURES} {_OF_SOLVENT} q_damp q_broad",
-    "a structure's I(q)": f"{_OF_SHAPES} q_damp q_broad",
-    "G(r)": f"{_OF_INTENSITY} q_unit entry smearing bin_width accuracy",
+    "shapes": f"{_OF_STRUCTURES} {_OF_SOLVENT} {_OF_BOXES} {OF_POINTS} q_damp q_broad",
+    "a model of points": "points q_damp q_broad",
+    "a structure's I(q)": f"{_OF_SHAPES} {_OF_BOXES} self_term q_damp q_broad",
+    "a periodic model's I(q)": f"{_OF_PARTICLES} q_damp q_broad",
+    "G(r)": f"{_OF_PARTICLES} {_OF_BOXES} {OF_POINTS} self_term background q_unit entry smearing "
+    "bin_width accuracy",
 }
 
 
@@ -111,12 +118,12 @@ class FitOptions(ShapeJobOptions):
         PlainSerializer(_spelled),
         Flag("FILE"),
         Accepts("str | Path | Atoms | Sequence[str | Path | Atoms] | Any"),
-    ] = Field([], description="PDB, mmCIF, crystal CIF or XYZ files, or trajectories")
+    ] = Field([], description="PDB, mmCIF, CIF or XYZ files, trajectories, tables or maps")
     frames: FrameRange = Field(
         None, description="each file's models or frames to rank, from 1 (default: all)"
     )
     vary: Annotated[Assignments, Flag("NAME[=LOW:HIGH]")] = Field(
-        [], description="what else to fit, such as radius, shell.thickness=5:30 or spread"
+        [], description="what else to fit, such as radius, core.contrast=-1:1 or spread"
     )
     hold: Annotated[Assignments, Flag("NAME=VALUE")] = Field(
         [], description="what not to fit, such as hydration=0.02 or delta2=0"
@@ -150,6 +157,10 @@ class FitOptions(ShapeJobOptions):
     q_broad: Annotated[float | None, Flag("1/Å")] = Field(
         None, ge=0, description="its broadening of far peaks, or its start (default: 0)"
     )
+    r_max: Annotated[Length | None, Flag("Å")] = Field(
+        None, description="to which a box's pairs count for I(q) (default: half its least side)"
+    )
+    window: Window = Field("none", description="against the ripples of that cut-off")
     scale: float | None = Field(None, gt=0, description="hold it at this (default: fitted)")
     background: float | None = Field(None, description="hold it at this (default: fitted)")
     points: Annotated[int | None, Flag("N")] = Field(
@@ -190,7 +201,11 @@ class FitOptions(ShapeJobOptions):
 
     def to_scatter(self, model: Any, **others: Any) -> ScatterOptions:
         """Those with which `scatter` would read and count one of the models."""
-        names = self.model_fields_set & {*ShapeJobOptions.model_fields, "frames"}
+        names = self.model_fields_set & {
+            *ShapeJobOptions.model_fields,
+            "frames",
+            *_OF_BOXES.split(),
+        }
         return ScatterOptions.parse(
             others | {k: getattr(self, k) for k in names} | {"model": model}
         )

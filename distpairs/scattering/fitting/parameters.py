@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from distpairs.base.errors import InputError
-from distpairs.scattering.fitting.options import FitOptions
+from distpairs.scattering.fitting.options import MAX_SPREAD, FitOptions
 
 Values = Mapping[str, float]
 
@@ -44,6 +44,20 @@ def linear(options: FitOptions) -> list[Parameter]:
     ]
 
 
+def spread(options: FitOptions) -> Parameter:
+    start = None if options.spread else 0.05  # since χ² has no slope at 0
+    return Parameter("spread", options.spread, 0, MAX_SPREAD, size=0.1, start=start)
+
+
+def _size_contrasts(parameters: Parameters) -> None:
+    """A change that matters is one like the largest."""
+    contrasts = [one for name, one in parameters.items() if name.endswith(".contrast")]
+    for one in contrasts:
+        one.size = max(abs(other.value) for other in contrasts)
+        if not one.size:
+            raise InputError("every contrast is 0, so the model does not scatter")
+
+
 def chosen(every: Iterable[Parameter], options: FitOptions) -> Parameters:
     parameters = {one.name: one for one in every}
     varied = set()
@@ -58,12 +72,14 @@ def chosen(every: Iterable[Parameter], options: FitOptions) -> Parameters:
             if one.name in varied:
                 raise InputError(f"{one.name} is both varied and held")
             _hold(one, value)
+    _size_contrasts(parameters)
     return parameters
 
 
 def _named(parameters: Parameters, name: str, option: str) -> list[Parameter]:
     """The layer may be left out of a name that is unique without it. u is every element's."""
     matches = [full for full in parameters if f".{full}".lower().endswith(f".{name}".lower())]
+    matches = [name] if name in matches else matches
     if name.lower() == "u" and (each := [k for k in parameters if k.startswith("u.")]):
         matches = each
     elif len(matches) != 1:
@@ -84,11 +100,10 @@ def _free(parameter: Parameter, bounds: str) -> None:
         raise InputError(f"vary: the bounds {bounds} leave {parameter.name} no room")
     if parameter.start is not None:
         midway = (parameter.low + parameter.high) / 2
-        if math.isnan(parameter.start) and math.isinf(midway):
+        midway = midway if math.isfinite(midway) else parameter.value
+        if math.isinf(start := midway if math.isnan(parameter.start) else parameter.start):
             raise InputError(f"vary: give {parameter.name}=LOW:HIGH, and it starts midway")
-        parameter.value = parameter.nearest(
-            midway if math.isnan(parameter.start) else parameter.start
-        )
+        parameter.value = parameter.nearest(start)
     if parameter.value < parameter.low or parameter.value > parameter.high:
         raise InputError(f"vary: {parameter.name} starts at {parameter.value:g}, outside {bounds}")
     parameter.free = True

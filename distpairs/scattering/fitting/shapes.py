@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import warn
 from distpairs.engine.coordinator import Coordinator
 from distpairs.pairs.query import Query
 from distpairs.scattering.accuracy import usual_width
@@ -16,8 +16,15 @@ from distpairs.scattering.curve import Curve
 from distpairs.scattering.distances import Distances
 from distpairs.scattering.factors import Contrasts
 from distpairs.scattering.fitting import closed_forms
-from distpairs.scattering.fitting.options import MAX_SPREAD, FitOptions
-from distpairs.scattering.fitting.parameters import Parameter, Parameters, Values, chosen, linear
+from distpairs.scattering.fitting.options import FitOptions
+from distpairs.scattering.fitting.parameters import (
+    Parameter,
+    Parameters,
+    Values,
+    chosen,
+    linear,
+    spread,
+)
 from distpairs.scattering.fitting.sample import Sample, crowding, settle_hard_radius
 from distpairs.scattering.fitting.solver import Data, Fit, Model, Solution, solve
 from distpairs.scattering.histograms import count_distances, distance_queries
@@ -80,15 +87,8 @@ def _excess_noise(solution: Solution) -> float:
 
 
 def _parameters(options: FitOptions) -> Parameters:
-    start = None if options.spread else 0.05  # since χ² has no slope at 0
-    spread = Parameter("spread", options.spread, 0, MAX_SPREAD, size=0.1, start=start)
-    every = [*_of_shapes(options.shape), spread, *linear(options), *crowding(options)]
+    every = [*_of_shapes(options.shape), spread(options), *linear(options), *crowding(options)]
     parameters = chosen(every, options)
-    contrasts = [one for name, one in parameters.items() if name.endswith(".contrast")]
-    if not (largest := max(abs(one.value) for one in contrasts)):
-        raise InputError("every contrast is 0, so the model does not scatter")
-    for one in contrasts:
-        one.size = largest
     settle_hard_radius(parameters, _equivalent_radius(options.shape))
     return parameters
 
