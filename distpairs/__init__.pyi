@@ -415,7 +415,8 @@ def fit(
 def rdf(
     trajectory: Any, *, topology: Any = None, bins: str | Path | ArrayLike, select: Any = None,
     other_select: Any = None, by: Literal['element', 'name', 'type', 'resname', 'none'] = 'element',
-    labels: ArrayLike | None = None,
+    centres: Literal['residue', 'molecule'] | None = None,
+    plane: Literal['xy', 'yz', 'xz', 'none'] | None = None, labels: ArrayLike | None = None,
     exclude: Literal['residue', 'bonds', 'molecule'] | ArrayLike | None = None,
     bonds_apart: int = 1, frames: str | int | slice | range | None = None, blocks: int = 5,
     box: ArrayLike | None = None, output: str | Path | None = None,
@@ -442,6 +443,8 @@ def rdf(
         select: (TEXT) atoms in MDAnalysis's words, such as "name OW" (default: all)
         other_select: (TEXT) the atoms to count around those (default: the same)
         by: the labels: each pair of them gets its own g(r)
+        centres: pair the centres of mass of these, labelled by their names
+        plane: distances within this plane, and rings in place of shells
         labels: one for each atom of a frame, in place of `by`
         exclude: leave out the pairs within a residue or molecule, or bonded ones
         bonds_apart: (N) with --exclude bonds, pairs up to so many bonds apart

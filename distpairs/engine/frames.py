@@ -144,20 +144,27 @@ class Framed(Work):
 
     def __init__(self, frames: Frames, sorter: Sorter) -> None:
         self.frames, self._sorter, source = frames, sorter, frames.source
-        queries = [frames.query]
-        if not source.alike:
-            with source.reader() as read:
-                queries = [frames.query_of(k, read(k)) for k in range(len(source))]
+        self._pairs, self._largest, self._spans = [0], frames.query, set[range]()
+        for query in self._unlike_queries():
+            self._pairs.append(self._pairs[-1] + query.pair_count)
+            self._spans.add(sorter.plan_blocks(query.index).exponents)
+            self._largest = max(self._largest, query, key=lambda query: query.pair_count)
         # Frames come in strips of like ones: all in one, or each in its own.
-        self._firsts = np.linspace(0, len(source), len(queries) + 1)
-        self._pairs = np.cumsum([0, *(query.pair_count for query in queries)]).tolist()
+        self._firsts = np.linspace(0, len(source), len(self._pairs))
         self.pair_count = self.pairs_in(range(len(source)))
-        self._queries, self._largest = queries, max(queries, key=lambda query: query.pair_count)
+
+    def _unlike_queries(self) -> Iterator[Query]:
+        """One at a time, since they may not all fit in memory."""
+        frames = self.frames
+        if frames.source.alike:
+            yield frames.query
+            return
+        with frames.source.reader() as read:
+            yield from (frames.query_of(k, read(k)) for k in range(len(frames.source)))
 
     @cached_property
     def kernel(self) -> PairKernel:
-        spans = [self._sorter.plan_blocks(query.index).exponents for query in self._queries]
-        span = range(min(s.start for s in spans), max(s.stop for s in spans))
+        span = range(min(s.start for s in self._spans), max(s.stop for s in self._spans))
         return PairKernel.of(self._largest, span, span, self.pair_count)
 
     @cached_property

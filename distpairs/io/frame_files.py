@@ -1,10 +1,11 @@
-"""The frames of one trajectory file, read one at a time: by MDAnalysis, or as XYZ."""
+"""The frames of one trajectory file, read one at a time: by MDAnalysis or ASE, or as XYZ."""
 
 import hashlib
 import io
 import itertools
 import math
 import pickle
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
@@ -12,19 +13,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from distpairs.base.errors import InputError, import_extra
-from distpairs.io import pdb, text_frames, xyz
-from distpairs.io.frames import PERIODIC, without_rounding
+from distpairs.io import lammps, pdb, stored_cells, text_frames, xyz
+from distpairs.io.frames import PERIODIC, vectors_from, without_rounding
 from distpairs.io.paths import open_text, reading, require_file
 
 SUFFIXES = "xtc trr tng gro dcd nc ncdf netcdf trj mdcrd crd h5md gsd data lammpstrj lammpsdump"
 _FORMATS = {"netcdf": "NCDF", "lammpstrj": "LAMMPSDUMP", "lmp": "DATA", "ent": "PDB"}
-_FORMATS |= {"extxyz": "XYZ"}
-LAST_DCD_OF_ANGLES = 25  # CHARMM's version. Other programs claim to be 24
+_FORMATS |= {"extxyz": "XYZ", "traj": "traj", "vasp": "vasp", "poscar": "vasp"}
+_OTHER_SUFFIXES = "pdb ent xyz extxyz cif mmcif traj psf tpr prmtop h5 csv npy fits parquet"
+_BY_NAME = {r"(?i)^data\.": "DATA", "HISTORY": "HISTORY", "CONFIG|REVCON": "CONFIG"}
+_BY_NAME |= {"XDATCAR": "vasp-xdatcar", "POSCAR|CONTCAR": "vasp", "OUTCAR": "vasp-out"}
+_BY_NAME |= {r"^vasprun.*\.xml": "vasp-xml"}
+OF_ASE = "traj", "vasp", "vasp-xdatcar", "vasp-out", "vasp-xml"
 HASHED_PIECES, PIECE_BYTES = 256, 1 << 20
 
 ReadAtoms = Callable[[int], tuple[np.ndarray, np.ndarray | None]]  # its positions and cell
@@ -41,6 +46,7 @@ class Part:
     digest: Callable[[], bytes]
     periodic: tuple[bool, ...] = PERIODIC  # along each vector of its cell
     paths: Sequence[Path] = ()  # of its files
+    censuses: frozenset[int] = frozenset()  # of a dump: several, if its atoms come and go
     is_in_memory: bool = False  # and then it is the only part, and any threads may read it
 
 
@@ -62,20 +68,23 @@ def suffix_of(path: Path) -> str:
 
 
 def format_of(path: Path) -> str:
-    """MDAnalysis's name for it. LAMMPS's users name their files as they like, as in dump.melt."""
-    with suppress(OSError, EOFError), open_text(path) as stream:
-        if path.is_file() and stream.read(5) == "ITEM:":
-            return "LAMMPSDUMP"
-    if (
-        path.name.lower().startswith("data.")
-        and suffix_of(path) not in f"{SUFFIXES} pdb xyz extxyz".split()
-    ):
-        return "DATA"
-    return _FORMATS.get(suffix_of(path), suffix_of(path).upper())
+    """MDAnalysis's name for it, or ASE's. A dump may have any name, such as dump.melt."""
+    with suppress(OSError, EOFError):
+        if path.is_file():
+            with open_text(path) as stream:
+                start = stream.read(5)
+            if start.startswith(("ITEM:", "CDF\x02")):
+                return "LAMMPSDUMP" if start == "ITEM:" else "NCDF"
+    if (suffix := suffix_of(path)) not in f"{SUFFIXES} {_OTHER_SUFFIXES}".split():
+        for pattern, form in _BY_NAME.items():
+            if re.search(pattern, path.name):
+                return form
+    return _FORMATS.get(suffix, suffix.upper())
 
 
 def is_trajectory(path: Path) -> bool:
-    return suffix_of(path) in SUFFIXES.split() or format_of(path) == "LAMMPSDUMP"
+    known = "LAMMPSDUMP", "HISTORY", "CONFIG", *OF_ASE
+    return suffix_of(path) in SUFFIXES.split() or format_of(path) in known
 
 
 def as_file(frame: text_frames.TextFrame) -> Any:
@@ -85,7 +94,9 @@ def as_file(frame: text_frames.TextFrame) -> Any:
 def file_part(path: Path, atoms: int | None, universe: Any = None) -> Part:
     """Some formats must be told the number of atoms. A dump's types are held to the Universe's."""
     if (form := format_of(path)) in text_frames.FORMATS:
-        return _text_part(path, form, _Types.of(universe) if form == "LAMMPSDUMP" else None)
+        return _text_part(path, form, lammps.Places.of(universe) if form == "LAMMPSDUMP" else None)
+    if form in OF_ASE:
+        return _ase_part(path)
     readers = mdanalysis().coordinates.core
     with opening(path, " as a trajectory"):
         if atoms is None and form in ("TRJ", "MDCRD", "CRDBOX"):
@@ -94,17 +105,25 @@ def file_part(path: Path, atoms: int | None, universe: Any = None) -> Part:
             kind = readers.get_reader_for(str(path), form)
         except ValueError:
             raise InputError(
-                f"cannot tell the format of {path}: a trajectory is .xyz, .pdb, a LAMMPS dump, or "
-                f"one of .{', .'.join(SUFFIXES.split())}"
+                f"cannot tell the format of {path}: a trajectory is .xyz, .pdb, a LAMMPS dump, "
+                f"XDATCAR, HISTORY, or one of .{', .'.join(SUFFIXES.split())}"
             ) from None
-        if kind.__name__ == "NCDFReader" and (whole := _torn_netcdf(path)) is not None:
-            open_reader, is_torn = partial(_netcdf_reader, path.absolute(), whole), True
-            reader = open_reader()
+        if kind.__name__ == "NCDFReader":
+            whole = _torn_netcdf(path)
+            open_reader = partial(_netcdf_reader, path.absolute(), whole)
+            reader, is_torn = open_reader(), whole is not None
         else:
-            reader, is_torn = kind(str(path.absolute()), n_atoms=atoms, dt=1), False
-            open_reader = partial(pickle.loads, _pickled(reader))
+            reader = kind(str(path.absolute()), n_atoms=atoms, dt=1, **hints_for(path))
+            open_reader, is_torn = partial(pickle.loads, _pickled(reader)), False
     with closing(reader):
-        return _part(str(path), reader, open_reader, is_torn)
+        return _part(str(path), reader, open_reader, getattr(universe, "filename", None), is_torn)
+
+
+def hints_for(path: Path) -> dict[str, str]:
+    """What MDAnalysis's parser and reader of a file need."""
+    if format_of(path) == "GSD":
+        import_extra("gsd", "md", "reading HOOMD's files")
+    return {"atom_style": lammps.atom_style(path)} if format_of(path) == "DATA" else {}
 
 
 def universe_part(universe: Any) -> Part:
@@ -120,22 +139,17 @@ def universe_part(universe: Any) -> Part:
             "class or a module's function; or else call transfer_to_memory()"
         ) from None
     with closing(open_reader()) as reader:
-        part = _part(str(reader.filename), reader, open_reader)
+        part = _part(str(reader.filename), reader, open_reader, universe.filename)
     if type(reader).__name__ != "DumpReader":
         return part
-    return replace(
-        part, periodic=text_frames.first_frame(Path(reader.filename), "LAMMPSDUMP").periodic
-    )
+    frames = text_frames.frames_in(Path(reader.filename), "LAMMPSDUMP")  # which notes a torn one
+    periodic = [frame.periodic for _, frame in frames]
+    return replace(part, frames=min(part.frames, len(periodic)), periodic=periodic[0])
 
 
-def cell_of(dimensions: Any) -> np.ndarray | None:
-    """The vectors, from three lengths and three angles in degrees."""
-    if dimensions is None or not np.any(dimensions[:3]):
-        return None
-    return mdanalysis().lib.mdamath.triclinic_vectors(dimensions, dtype=np.float64)
-
-
-def _part(name: str, reader: Any, open_reader: Callable[[], Any], is_torn: bool = False) -> Part:
+def _part(
+    name: str, reader: Any, open_reader: Callable[[], Any], topology: Any, is_torn: bool = False
+) -> Part:
     frames = len(reader)
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -145,6 +159,8 @@ def _part(name: str, reader: Any, open_reader: Callable[[], Any], is_torn: bool 
             frames, is_torn = frames - 1, True
     if frames < 1:
         raise InputError(f"{name} has no whole frame")
+    if reader.format == "TPR":
+        _require_sound_positions(name, reader.ts.positions)
     if is_torn:
         text_frames.warn_of_torn_frame(name, frames)
     paths = [Path(str(file)) for file in getattr(reader, "filenames", [reader.filename])]
@@ -154,10 +170,21 @@ def _part(name: str, reader: Any, open_reader: Callable[[], Any], is_torn: bool 
         name,
         frames,
         reader.n_atoms,
-        partial(_mdanalysis_reader, open_reader),
+        partial(_mdanalysis_reader, open_reader, topology and Path(str(topology)).absolute()),
         partial(_digest, paths, moves),
-        paths=paths,
+        stored_cells.dl_poly_axes(paths[0]) if reader.format in ("HISTORY", "CONFIG") else PERIODIC,
+        paths,
     )
+
+
+def _require_sound_positions(name: str, positions: np.ndarray) -> None:
+    """MDAnalysis does not skip a TPR's intermolecular bonds, and so takes integers for floats."""
+    sizes = np.abs(positions[positions != 0])
+    if not (len(sizes) and ((sizes > 1e-30) & (sizes < 1e9)).all()):
+        raise InputError(
+            f"the positions in {name} cannot be read, as where it has intermolecular interactions: "
+            "give a trajectory or a GRO file, with this as its topology"
+        )
 
 
 def _has_more(reader: Any) -> bool:
@@ -168,7 +195,7 @@ def _has_more(reader: Any) -> bool:
             file.seek(len(reader) - 1)
             try:
                 file.read()
-                return next(file, None) is not None
+                return file._bytes_tell() < Path(reader.filename).stat().st_size
             except OSError:
                 return True
     return reader.format == "DCD" and not _ends_with_record(Path(reader.filename))
@@ -224,14 +251,24 @@ def _torn_netcdf(path: Path) -> int | None:
     return None
 
 
-def _netcdf_reader(path: Path, frames: int) -> Any:
+def _netcdf_reader(path: Path, frames: int | None) -> Any:
+    """With `frames`, of a torn file."""
     library = mdanalysis()
+
+    class Reader(library.coordinates.TRJ.NCDFReader):  # type: ignore[name-defined]
+        def _verify_units(self, stated: bytes, expected: str) -> None:
+            """LAMMPS has its own units of time and force, which do not matter."""
+            if expected == "angstrom" and stated.lower() != b"lj":
+                super()._verify_units(stated.lower(), expected)
+
+    if frames is None:
+        return Reader(str(path))
     stream = library.lib.util.NamedStream(_Recounted(path, frames), str(path), close=True)
-    return library.coordinates.TRJ.NCDFReader(stream, mmap=True)
+    return Reader(stream, mmap=True)
 
 
 @contextmanager
-def _mdanalysis_reader(open_reader: Callable[[], Any]) -> Iterator[ReadAtoms]:
+def _mdanalysis_reader(open_reader: Callable[[], Any], topology: Any) -> Iterator[ReadAtoms]:
     latest = -2
 
     def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
@@ -240,97 +277,91 @@ def _mdanalysis_reader(open_reader: Callable[[], Any]) -> Iterator[ReadAtoms]:
         step, latest = next(reader) if frame == latest + 1 else reader[frame], frame
         if not step.has_positions:
             raise InputError("it has no positions. Choose the frames that do, with a step")
-        if stored_cell and step.dimensions is not None:
-            return step.positions, stored_cell(reader, frame)
-        return step.positions, cell_of(step.dimensions)
+        return step.positions, read_cell(frame)
 
     mdanalysis()
     with closing(open_reader()) as reader:
-        stored_cell = _stored_cell(reader)
+        read_cell = stored_cells.cell_reader(reader, topology)
         yield read
 
 
-def _stored_cell(reader: Any) -> Callable[[Any, int], np.ndarray | None] | None:
-    """For files whose vectors may point any way. MDAnalysis turns the cell, but not the atoms."""
-    kind = "" if reader.transformations else type(reader).__name__
-    if kind == "DCDReader":
-        with Path(reader.filename).open("rb") as file:
-            version = sum(file.read(88)[84:])  # in either order of bytes
-        return _charmm_cell if version > LAST_DCD_OF_ANGLES else None
-    return _h5md_cell if kind == "H5MDReader" else None
+def ase_frames(path: Path, start: int = 0) -> Iterator[Any]:
+    files = import_extra("ase.io", "md", "reading VASP's and ASE's files")
+    form, chosen = format_of(path), slice(start, None)
+    return files.iread(str(path), chosen, form, parallel=False, do_not_split_by_at_sign=True)
 
 
-def _charmm_cell(reader: Any, frame: int) -> np.ndarray | None:
-    with mdanalysis().lib.formats.libdcd.DCDFile(str(reader.filename)) as file:
-        file.seek(frame)
-        symmetric = file.read().unitcell[[[0, 1, 3], [1, 2, 4], [3, 4, 5]]]
-    return without_rounding(symmetric) if symmetric.any() else None
+def _ase_part(path: Path) -> Part:
+    frames = 0
+    with opening(path, " as a trajectory"):
+        first = next(ase_frames(path))
+        try:
+            for frames, atoms in enumerate(ase_frames(path), 1):
+                if not np.array_equal(atoms.numbers, first.numbers):
+                    raise InputError(f"{path}: the atoms of frame {frames} are not the first's")
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"{path} is damaged or cut short: {error}") from None
+    reader, periodic = partial(_ase_reader, path.absolute()), tuple(first.pbc.tolist())
+    digest = partial(_digest, [path])
+    return Part(str(path), frames, len(first), reader, digest, periodic, [path.absolute()])
 
 
-def _h5md_cell(reader: Any, frame: int) -> np.ndarray | None:
-    import h5py
+@contextmanager
+def _ase_reader(path: Path) -> Iterator[ReadAtoms]:
+    following, frames = math.inf, iter(list[Any]())
 
-    with h5py.File(reader.filename) as file:
-        edges = next(iter(file["particles"].values()))["box/edges/value"][frame]
-    cell = cell_of(reader.ts.dimensions)
-    if cell is None or edges.ndim == 1 or not np.triu(edges, 1).any():
-        return cell
-    return edges.astype(float) * (cell[0, 0] / np.linalg.norm(edges[0]))  # in Å
+    def read(frame: int) -> tuple[np.ndarray, np.ndarray | None]:
+        nonlocal following, frames
+        if frame < following:
+            following, frames = frame, ase_frames(path, frame)
+        atoms = next(itertools.islice(frames, frame - int(following), None))
+        following = frame + 1
+        return atoms.positions, without_rounding(atoms.cell.array) if atoms.cell.rank == 3 else None
 
-
-class _Types(NamedTuple):
-    """What a topology of LAMMPS's says of its atoms, by the names of a dump's columns."""
-
-    columns: dict[str, np.ndarray]
-    has_molecules: bool
-
-    @classmethod
-    def of(cls, universe: Any) -> "_Types | None":
-        """Another program's topology, which names its atoms, has types of its own."""
-        if universe is None or hasattr(atoms := universe.atoms, "names"):
-            return None
-        names = (name for name in ("type", "element") if hasattr(atoms, f"{name}s"))
-        columns = {name: getattr(atoms, f"{name}s").astype(str) for name in names}
-        return cls(columns, len(universe.residues) > 1 or len(getattr(atoms, "bonds", ())) > 0)
-
-    def kept(self, frame: text_frames.TextFrame, positions: np.ndarray) -> np.ndarray:
-        if (order := text_frames.places_of_types(frame, self.columns)) is None:
-            return positions
-        if self.has_molecules:
-            raise InputError("atoms of its molecules have changed their types")
-        return positions[order]
+    yield read
 
 
-def _text_part(path: Path, form: str, types: _Types | None) -> Part:
+def _text_part(path: Path, form: str, places: lammps.Places | None) -> Part:
     with reading(path):
         require_file(path)
         first = text_frames.first_frame(path, form)
         periodic: Any = (
             next(text_frames.read_xyz(path)).periodic if form == "XYZ" else first.periodic
         )
-        starts = np.array([start for start, _ in text_frames.frames_in(path, form)])
-    reader = partial(_text_reader, path.absolute(), form, starts, types)
-    return Part(
-        str(path),
-        len(starts),
-        len(first.rows),
-        reader,
-        partial(_digest, [path]),
-        periodic,
-        [path.absolute()],
+        starts, sizes = [], set()
+        for start, last in text_frames.frames_in(path, form):
+            starts.append(start)
+            sizes.add(len(last.rows))
+    reader = partial(_text_reader, path.absolute(), form, np.array(starts), places=places)
+    digest = partial(_digest, [path])
+    part = Part(
+        str(path), len(starts), len(first.rows), reader, digest, periodic, [path.absolute()]
     )
+    if form != "LAMMPSDUMP":
+        return part
+    with reading(path, ValueError):
+        kinds = (tuple(np.sort(lammps.kinds_of(lammps.plain(one)))) for one in (first, last))
+        return replace(part, censuses=frozenset([*map(hash, kinds), *sizes - {len(first.rows)}]))
+
+
+def with_roster(part: Part, universe: Any) -> Part:
+    """A dump whose frames each fill some of the Universe's places."""
+    reader = partial(part.reader, places=lammps.Places.of(universe, is_roster=True))  # type: ignore[call-arg]
+    return replace(part, atoms=len(universe.atoms), reader=reader)
 
 
 @contextmanager
 def _text_reader(
-    path: Path, form: str, starts: np.ndarray, types: _Types | None
+    path: Path, form: str, starts: np.ndarray, places: lammps.Places | None
 ) -> Iterator[ReadAtoms]:
     def read(number: int) -> tuple[np.ndarray, np.ndarray | None]:
         if stream.tell() != starts[number]:  # or gzip would start again
             stream.seek(int(starts[number]))
         if (frame := text_frames.FORMATS[form](stream, first if number else None)) is None:
             raise EOFError("the file has been cut short")
-        if (atoms := len(frame.rows)) != len(first.rows):
+        if (atoms := len(frame.rows)) != len(first.rows) and not (places and places.is_roster):
             raise InputError(f"it has {atoms:,} atoms, and the first has {len(first.rows):,}")
         if form == "XYZ":
             found = xyz.parse(frame.above[1], frame.rows)
@@ -341,12 +372,16 @@ def _text_reader(
             return found.positions, found.cell
         if form == "PDB":  # in single precision, as a Universe of the file has them
             stated = pdb.dimensions_of(frame.above)
-            cell = None if stated is None else cell_of(stated.astype(np.float32))
+            cell = None if stated is None else vectors_from(stated.astype(np.float32))
             return pdb.positions_of(frame.rows).astype(np.float32), cell
-        kind = mdanalysis().coordinates.core.get_reader_for("", form)
-        with kind(as_file(frame), n_atoms=atoms, dt=1) as reader:
-            positions, cell = reader.ts.positions, cell_of(reader.ts.dimensions)
-        positions = types.kept(frame, positions) if types else positions
+        kind, is_dump = mdanalysis().coordinates.core.get_reader_for("", form), form == "LAMMPSDUMP"
+        with kind(
+            as_file(lammps.plain(frame) if is_dump else frame), n_atoms=atoms, dt=1
+        ) as reader:
+            positions, cell = reader.ts.positions, vectors_from(reader.ts.dimensions)
+        if is_dump and "abc" in frame.above[4]:
+            positions, cell = lammps.in_general_cell(frame, positions)
+        positions = places.filled(frame, positions) if places else positions
         return positions * frame.angstroms, None if cell is None else cell * frame.angstroms
 
     first = text_frames.first_frame(path, form)

@@ -1,6 +1,6 @@
 """A frame of atoms, as the readers of all formats of text give it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,18 @@ class LineError(InputError):
 
     def __str__(self) -> str:
         return f"{self.args[0]}, unlike {self.args[1].rstrip()!r:.80}"
+
+
+def vectors_from(dimensions: Any) -> np.ndarray | None:
+    """A cell's vectors, from three lengths and three angles in degrees. The first is along x."""
+    if dimensions is None or not np.any(dimensions[:3]):
+        return None
+    (a, b, c), angles = np.split(np.array(dimensions, float), 2)
+    alpha, beta, gamma = np.where(angles == 90, 0, np.cos(np.deg2rad(angles)))
+    sine = np.sin(np.deg2rad(angles[2]))
+    with np.errstate(all="ignore"):  # angles that make no cell give NaN
+        x, y = c * beta, c * (alpha - beta * gamma) / sine
+        return np.array([[a, 0, 0], [b * gamma, b * sine, 0], [x, y, np.sqrt(c * c - x**2 - y**2)]])
 
 
 def without_rounding(vectors: np.ndarray) -> np.ndarray:

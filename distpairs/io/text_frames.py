@@ -4,13 +4,11 @@ Alone, MDAnalysis reads only the first frame of a GRO file, and no dump that sta
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
-
-import numpy as np
 
 from distpairs.base.errors import InputError, warn
 from distpairs.base.units import ANGSTROMS
@@ -81,27 +79,6 @@ def first_frame(path: Path, form: str) -> TextFrame:
     for _, frame in frames_in(path, form):
         return frame
     raise InputError(f"{path} has no whole frame")
-
-
-def places_of_types(frame: TextFrame, known: Mapping[str, np.ndarray]) -> np.ndarray | None:
-    """An order of a dump's atoms that gives them their `known` types; None if they have those.
-
-    Monte Carlo swaps of types are swaps of places.
-    """
-    columns = frame.above[-1].split()[2:]
-    if (name := next((name for name in known if name in columns), None)) is None:
-        return None
-    wanted = columns.index("id"), columns.index(name)
-    table = np.loadtxt(frame.rows, "i8, U16", usecols=wanted, ndmin=1)
-    now, then = table["f1"][table["f0"].argsort()], known[name]
-    now = np.strings.capitalize(now) if name == "element" else now
-    if not len(changed := np.flatnonzero((now != then) & (then != ""))):
-        return None
-    order = np.arange(len(now))
-    order[changed[then[changed].argsort()]] = changed[now[changed].argsort()]
-    if (now[order] != then)[changed].any():
-        raise InputError(f"the number of atoms of each {name} has changed, and must stay the same")
-    return order
 
 
 def _take(lines: Iterator[str], size: int) -> list[str]:
@@ -195,12 +172,8 @@ def _dump(stream: TextIO, first: TextFrame | None) -> TextFrame | None:
     if not (above[0].startswith("ITEM: TIMESTEP") and "NUMBER OF ATOMS" in above[2]):
         raise InputError(f"expected a TIMESTEP and a NUMBER OF ATOMS, from {item.strip()!r:.60}")
     rows = _take(lines, _count(above[3]))
-    if first and rows and not rows[-1].endswith("\n"):  # perhaps within the last number
+    if first and rows and _is_torn(rows):
         raise EOFError
-    if "abc" in above[4]:
-        raise InputError("its cell is a general one: dump it with `triclinic/general no`")
-    if "id" not in above[8].split():
-        raise InputError("it has no column id, by which to follow its atoms")
     periodic = tuple(not set(flag) <= set("fsm") for flag in above[4].split()[-3:])
     return TextFrame(above, rows, [], angstroms, periodic)
 

@@ -11,10 +11,18 @@ from typing import Any, Literal
 import numpy as np
 
 from distpairs.base.errors import InputError
-from distpairs.io import elements, pdb, text_frames
-from distpairs.io.frame_files import as_file, format_of, mdanalysis, opening
+from distpairs.io import elements, lammps, pdb, text_frames
+from distpairs.io.frame_files import (
+    OF_ASE,
+    as_file,
+    ase_frames,
+    format_of,
+    hints_for,
+    mdanalysis,
+    opening,
+)
 from distpairs.io.frames import Columns
-from distpairs.io.paths import open_text
+from distpairs.io.paths import open_text, reading
 from distpairs.pairs.box import vectors_of
 
 By = Literal["element", "name", "type", "resname", "none"]
@@ -22,6 +30,7 @@ By = Literal["element", "name", "type", "resname", "none"]
 MASS_TOLERANCE = 0.015  # less than lies between nitrogen and a united CH₂
 _OF_RESIDUES = "resids", "resnames", "icodes", "chainIDs", "segids"  # a change starts another
 _BY_PLACE = re.compile(r"\b(around|(sph|cy|iso)(layer|zone)|point|(prop|same)\b[^()]*?\b[xyz])\b")
+_BY_NUMBER = re.compile(r"\b(index|bynum|id|resid|resnum|prop)\b")
 
 
 def read_topology(path: Path) -> dict[str, Any]:
@@ -34,20 +43,34 @@ def read_topology(path: Path) -> dict[str, Any]:
         with opening(path, " as a topology"), open_text(path) as lines:
             columns = pdb.columns_of(text_frames.first_frame(path, "PDB").rows)
             return {"columns": columns, "listed_bonds": pdb.bonds_in(lines, columns["ids"])}
-    library = mdanalysis()
+    if format_of(path) == "LAMMPSDUMP":
+        with reading(path, ValueError, IndexError, what=" as a topology"):
+            return {"universe": universe_of_dump(text_frames.first_frame(path, "LAMMPSDUMP"), path)}
     with opening(path, " as a topology"):
+        if (form := format_of(path)) in OF_ASE:
+            return {"columns": {"species": np.array(next(ase_frames(path)).get_chemical_symbols())}}
+        library = mdanalysis()
         try:
-            parser = library.topology.core.get_parser_for(str(path), form := format_of(path))
+            parser = library.topology.core.get_parser_for(str(path), form)
         except ValueError:
             raise InputError(
                 f"cannot tell the format of {path}: a topology is such as .tpr, .gro, .psf, "
                 ".prmtop, .pdb or LAMMPS's .data"
             ) from None
-        is_dump = form == "LAMMPSDUMP"
-        with parser(
-            as_file(text_frames.first_frame(path, form)) if is_dump else str(path)
-        ) as opened:
-            return {"universe": library.Universe(opened.parse(), to_guess=())}
+        hints = hints_for(path)
+        with parser(str(path)) as opened:
+            universe = library.Universe(opened.parse(**hints), to_guess=())
+    universe.filename = str(path)
+    return {"universe": universe}
+
+
+def universe_of_dump(frame: text_frames.TextFrame, path: Path) -> Any:
+    library = mdanalysis()
+    parser = library.topology.LAMMPSParser.LammpsDumpParser(as_file(lammps.plain(frame)))
+    with warnings.catch_warnings(action="ignore"):
+        universe = library.Universe(parser.parse(), to_guess=())
+    lammps.drop_defaults(universe, frame, path)
+    return universe
 
 
 @dataclass
@@ -65,6 +88,7 @@ class Topology:
     universe: Any = None
     group: np.ndarray | None = None  # the atoms that were given, if not all
     is_ours: bool = True  # so that the Universe may be changed
+    is_roster: bool = False  # of a run whose atoms come and go. Those that are absent lie at NaN
     kept: Sequence[str] = ()  # names whose elements the user gives
 
     @property
@@ -94,6 +118,12 @@ class Topology:
                 f"{option}: {choice!r} selects by place, which changes from frame to frame. Take "
                 "one with --frames N; or, to follow the same atoms, select them by their numbers"
             )
+        if (
+            self.is_roster
+            and choice is not None
+            and (not isinstance(choice, str) or _BY_NUMBER.search(choice))
+        ):
+            raise InputError(f"{option}: atoms come and go in {self.name}, so select them by type")
         rows, places = self.select(choice, option), self.optional("altLocs")
         if places is not None and len(set(places[rows].tolist()) - {""}) > 1:
             raise InputError(
@@ -123,8 +153,32 @@ class Topology:
             self._runs(*_OF_RESIDUES) if self.universe is None else self.universe.atoms.resindices
         )
         if not found.any():
-            raise InputError(f"{self.name} has no residues to exclude: give a topology that has")
+            raise InputError(f"{self.name} has no residues: give a topology that has")
+        if self.optional("names") is None and (numbers := self.optional("resids")) is not None:
+            alone = found.max() + np.cumsum(numbers == 0)  # to LAMMPS, these are in no molecule
+            return np.where(numbers == 0, alone, found)
         return found
+
+    def molecules(self) -> np.ndarray:
+        """A number for each atom: as GROMACS or LAMMPS has it, or else by the bonds."""
+        from scipy.sparse import coo_array, csgraph
+
+        if (numbers := self.optional("molnums")) is not None:
+            return numbers
+        if self.optional("names") is None and not len(self.any_bonds()):
+            return self.residues()
+        ends, shape = tuple(self.bonds().T), (len(self.positions),) * 2
+        return csgraph.connected_components(coo_array((np.ones(len(ends[0])), ends), shape))[1]
+
+    def masses(self) -> np.ndarray:
+        """Those that it states, or else its elements'. NaN where neither is known."""
+        if (stated := self.optional("masses")) is not None:
+            return stated
+        if self.is_blank:
+            return np.full(len(self.positions), np.nan)
+        known = _element_masses() | {"D": 2.014, elements.VIRTUAL: 0}
+        distinct, kinds = np.unique(self._elements[0], return_inverse=True)
+        return np.array([known.get(name, np.nan) for name in distinct])[kinds]
 
     def any_bonds(self) -> np.ndarray:
         """[bond, 2]"""
@@ -136,8 +190,8 @@ class Topology:
     def bonds(self) -> np.ndarray:
         if not len(bonds := self.any_bonds()):
             raise InputError(
-                f"{self.name} has no bonds to exclude: give a topology that has, such as TPR, PSF, "
-                "PRMTOP or LAMMPS data, or exclude by residue"
+                f"{self.name} has no bonds: give a topology that has, such as TPR, PSF, PRMTOP or "
+                "LAMMPS data, or go by residue"
             )
         return bonds
 
@@ -247,11 +301,14 @@ def atoms_of(group: Any) -> np.ndarray:
     return np.unique(group.atoms.ix)
 
 
+def _element_masses() -> dict[str, float]:
+    known = {name.capitalize(): mass for name, mass in mdanalysis().guesser.tables.masses.items()}
+    return {name: mass for name, mass in known.items() if name in elements.SYMBOLS}
+
+
 def _by_mass(masses: np.ndarray) -> np.ndarray:
     """The element of each, or "". A mass of just 1 is a default, or in reduced units."""
-    tables = mdanalysis().guesser.tables
-    known = {name.capitalize(): mass for name, mass in tables.masses.items()}
-    known = {name: mass for name, mass in known.items() if name in elements.SYMBOLS}
+    known = _element_masses()
     distinct, kinds = np.unique(masses, return_inverse=True)
     gaps = np.abs(distinct[:, None] - list(known.values()))
     is_near = (gaps.min(axis=1) < MASS_TOLERANCE) & (distinct != 1)

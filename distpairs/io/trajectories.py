@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distpairs.base.errors import InputError
+from distpairs.base.errors import InputError, noting
 from distpairs.base.units import in_unit
-from distpairs.io import frame_files
-from distpairs.io.frame_files import Part, ReadAtoms, cell_of, format_of
-from distpairs.io.topologies import Topology, atoms_of, read_topology
+from distpairs.io import frame_files, lammps, stored_cells, text_frames
+from distpairs.io.frame_files import Part, ReadAtoms, format_of
+from distpairs.io.frames import vectors_from
+from distpairs.io.topologies import Topology, atoms_of, read_topology, universe_of_dump
 from distpairs.pairs.box import periodic_box
 from distpairs.pairs.points import real_array, require_finite
 
@@ -202,7 +203,9 @@ def open_trajectory(
     with trajectory.reader() as read:
         positions, first_box = read(0)
         with trajectory.naming(0):
-            require_finite(positions := np.array(positions, float), "a coordinate")
+            positions = np.array(positions, float)
+            if not about.get("is_roster"):
+                require_finite(positions, "a coordinate")
     return trajectory.guarded(), Topology(positions=positions, box=first_box, **about)
 
 
@@ -222,7 +225,10 @@ def _of_universe(given: Any) -> tuple[list[Part], dict[str, Any]]:
     if not hasattr(reader, "coordinate_array") or reader.transformations:
         return [frame_files.universe_part(universe)], about
     positions = reader.coordinate_array.transpose([reader.stored_order.index(a) for a in "fac"])
-    return [_memory_part(positions, list(map(cell_of, reader.dimensions_array)))], about
+    cells = list(map(vectors_from, reader.dimensions_array))
+    if stored_cells.is_charmms(reader.filename):
+        cells = list(map(stored_cells.symmetric, cells))
+    return [_memory_part(positions, cells)], about
 
 
 def _of_files(paths: list[Path], about: dict[str, Any]) -> tuple[list[Part], dict[str, Any]]:
@@ -234,6 +240,13 @@ def _of_files(paths: list[Path], about: dict[str, Any]) -> tuple[list[Part], dic
     names = [read_topology(p)["columns"]["names"] for p in paths if format_of(p) == "XYZ"]
     if not all(np.array_equal(own, names[0]) for own in names):
         raise InputError(f"the atoms of the files after {first} are not its own, in the same order")
+    is_dump = all(part.censuses for part in parts)
+    if is_dump and not about and len(frozenset().union(*(part.censuses for part in parts))) > 1:
+        with noting(quiet=True):  # a torn frame has been noted
+            frames = (one for path in paths for _, one in text_frames.frames_in(path, "LAMMPSDUMP"))
+            roster = lammps.roster(frames)
+        own |= {"universe": universe_of_dump(roster, first), "is_roster": True}
+        parts = [frame_files.with_roster(part, own["universe"]) for part in parts]
     return parts, own
 
 
@@ -301,4 +314,4 @@ def _boxes(box: Any, frames: int) -> list[np.ndarray | None]:
     each = [given] if given.ndim < 2 or given.shape == (3, 3) else given
     if len(each) not in (1, frames):
         raise InputError(f"there are {frames:,} frames, but boxes of shape {given.shape}")
-    return [periodic_box(cell_of(one) if one.shape == (6,) else one) for one in each]
+    return [periodic_box(vectors_from(one) if one.shape == (6,) else one) for one in each]

@@ -6,11 +6,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from distpairs.base.units import ANGSTROMS, length_in
 from distpairs.io.cells import find_dialect
 from distpairs.io.elements import SYMBOLS
-from distpairs.io.frames import Frame, LineError, without_rounding
+from distpairs.io.frames import PERIODIC, Frame, LineError, vectors_from, without_rounding
 
 _KEY = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
+# i-PI writes "# CELL(abcABC): 10 10 10 90 90 90 … positions{angstrom} cell{angstrom}".
+_IPI_CELL = re.compile(r"CELL[({\[]abcABC[)}\]]:((?:\s+\S+){6})")
+_IPI_UNIT = re.compile(r"\b(positions|x_centroid|cell)\{(\w*)\}")
 _BY_NUMBER = {str(number): symbol for number, symbol in enumerate(SYMBOLS, 1)}
 
 
@@ -29,14 +33,29 @@ def parse(comment: str, rows: list[str]) -> Frame:
     if "species" not in keys.get("properties", "species").lower():  # but Z
         columns["names"] = np.array([_BY_NUMBER.get(name, name) for name in table["names"]])
     columns |= {"occupancies": numbers[:, 3]} if len(places) > 4 else {}
+    units = dict(_IPI_UNIT.findall(comment))
+    unit = units.get("positions", units.get("x_centroid", keys.get("units", keys.get("unit"))))
+    positions = numbers[:, :3] * (scale := _angstroms(unit))
+    if stated := _IPI_CELL.search(comment):
+        if units.keys() == {"cell"}:
+            raise LineError("i-PI's file must be one of positions", comment)
+        sides, angles = np.array(stated[1].split(), float).reshape(2, 3)
+        cell = vectors_from([*sides * _angstroms(units.get("cell")), *angles])
+        return Frame(positions, columns, cell, PERIODIC)
     if "lattice" not in keys:
-        return Frame(numbers[:, :3], columns)
+        return Frame(positions, columns)
     try:
         cell = np.array(re.findall(r"[^\s,\[\]]+", keys["lattice"]), float).reshape(3, 3)
     except ValueError:
         raise LineError("a Lattice must have nine numbers", comment) from None
     periodic = tuple(flag[0] in "Tt1" for flag in re.findall(r"\w+", keys.get("pbc", "T T T")))
-    return Frame(numbers[:, :3], columns, without_rounding(cell), periodic)
+    return Frame(positions, columns, without_rounding(cell) * scale, periodic)
+
+
+def _angstroms(unit: str | None) -> float:
+    """In a stated unit. i-PI's own is the bohr, and "units=metal" names no length."""
+    name = "bohr" if unit in ("", "atomic_unit", "automatic", "au") else length_in(unit or "")
+    return ANGSTROMS.get(name or "", 1.0)
 
 
 def _by_cell(rows: list[str], places: list[int]) -> Iterator[tuple[str, list[float]]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,11 +60,13 @@ class Snapshots(FrameSource):
             with self.trajectory.naming(frame):
                 if self.periodic and box is None:
                     raise InputError("it has no periodic box")
-                sets = [selection.points(positions) for selection in self.selections]
-            return Index(sets, box if self.periodic else None)
+                return self.index(positions, box if self.periodic else None)
 
         with self.trajectory.reader() as read:
             yield index
+
+    def index(self, positions: np.ndarray, box: Any) -> Index:
+        return Index([selection.points(positions) for selection in self.selections], box)
 
     def digest(self) -> str:
         return self.trajectory.digest()

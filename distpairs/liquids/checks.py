@@ -7,16 +7,26 @@ from distpairs.io.elements import SYMBOLS
 from distpairs.io.topologies import Topology
 from distpairs.io.trajectories import Trajectory
 
+LEAST_IN_PLANE = 8  # atoms that do not lie in one by chance
 
-def require_periodic(trajectory: Trajectory, topology: Topology) -> None:
-    name = trajectory.parts[0].name
-    if topology.box is None or not any(trajectory.periodic):
+
+def require_cell(trajectory: Trajectory, topology: Topology) -> None:
+    if topology.box is None:
+        name = trajectory.parts[0].name
         raise InputError(f"g(r) needs a periodic box for its density: give --box, for {name}")
-    if not all(trajectory.periodic):
+
+
+def require_depth(topology: Topology) -> None:
+    """Shells would give a two-dimensional simulation a g that depends on its box's height."""
+    positions = topology.positions[np.isfinite(topology.positions[:, 0])]
+    if len(positions) < LEAST_IN_PLANE:
+        return
+    extents = np.ptp(positions, axis=0)
+    plane = "".join(np.array(list("xyz"))[extents > 1e-6 * extents.max()])
+    if len(plane) == 2:
         raise InputError(
-            f"{name}: the cell is periodic along some axes only, and pairs would be counted "
-            "through its walls. Give a --box that is longer by the last edge along the other axes, "
-            "or the cell itself to take it as periodic"
+            f"the atoms of {topology.name} lie in one plane: give --plane {plane} for g(r) in two "
+            "dimensions, or --plane none for three"
         )
 
 

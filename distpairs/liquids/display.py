@@ -19,10 +19,11 @@ def summary(result: Result) -> dict[str, str]:
     edges, attributes, blocks = result["edges"], result.attributes, len(result["blocks/frames"])
     lines = {"frames": f"{attributes['frames']:,}" + f", in {blocks} blocks" * (blocks > 1)}
     for prefix in ("", "other_") if "other_atoms" in result else ("",):
-        both = list(zip(result[f"{prefix}atoms"], result[f"{prefix}labels"], strict=True))
-        listed = ", ".join(f"{count:,} {label}" for count, label in both[:MOST_CURVES])
+        both = list(zip(result[f"{prefix}atoms"].round(1), result[f"{prefix}labels"], strict=True))
+        listed = ", ".join(f"{count:,.10g} {label}" for count, label in both[:MOST_CURVES])
         lines[f"{prefix}atoms".replace("_", " ")] = listed + ", …" * (len(both) > MOST_CURVES)
-    lines["mean volume"] = f"{attributes['volume']:,.1f} Å³"
+    size, unit = ("area", "Å²") if "area" in attributes else ("volume", "Å³")
+    lines[f"mean {size}"] = f"{attributes[size]:,.1f} {unit}"
     lines["bins"] = f"{len(edges) - 1:,} from {edges[0]:g} to {edges[-1]:g} Å"
     lines["pairs in bins"] = f"{result['counts'].sum():,}"
     if attributes["excluded_pairs"]:

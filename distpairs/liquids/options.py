@@ -70,6 +70,12 @@ class RdfOptions(PairJobOptions):
     by: Literal["element", "name", "type", "resname", "none"] = Field(
         "element", description="the labels: each pair of them gets its own g(r)"
     )
+    centres: Literal["residue", "molecule"] | None = Field(
+        None, description="pair the centres of mass of these, labelled by their names"
+    )
+    plane: Literal["xy", "yz", "xz", "none"] | None = Field(
+        None, description="distances within this plane, and rings in place of shells"
+    )
     labels: Annotated[Any, _TYPED, Flag(job_file_only=True), Accepts("ArrayLike | None")] = Field(
         None, description="one for each atom of a frame, in place of `by`"
     )
@@ -111,4 +117,8 @@ class RdfOptions(PairJobOptions):
             raise InputError("bonds_apart needs exclude to be bonds")
         if self.labels is not None and self.by != "element":
             raise InputError("give either labels or by")
+        if self.centres and self.by in ("name", "type"):
+            raise InputError("centres are labelled by their own names, by resname, or by none")
+        if self.centres and isinstance(self.exclude, str) and self.exclude == "bonds":
+            raise InputError("centres have no bonds: exclude by residue or molecule")
         return self

@@ -40,6 +40,8 @@ class Simulation:
             *(options.topology, options.frames, options.box, options.boundary == "free"),
         )
         name = trajectory.parts[0].name
+        if topology.is_roster:
+            raise InputError(f"{name}: the number of atoms changes, which only rdf can follow")
         box = box_of(options, name, topology.box, trajectory.periodic)
         if topology.is_blank and options.radiation != "none" and not options.species:
             raise InputError(

@@ -81,8 +81,7 @@ def test_a_dump_under_any_name_has_types_and_molecules():
     Path("one").write_text(Path("dump.melt").read_text().split("\nITEM: TIMESTEP")[0])
     np.testing.assert_array_equal(counted("one"), counted("dump.melt", frames=1))
     Path("slab").write_text(Path("dump.melt").read_text().replace("pp pp pp", "pp pp fs"))
-    with pytest.raises(InputError, match="some axes only"):
-        counted("slab")
+    assert 0 < counted("slab").sum() < counted("dump.melt").sum()
     np.testing.assert_array_equal(counted("slab", box=15), counted("dump.melt", box=15))
 
 
@@ -144,10 +143,8 @@ def test_a_dump_may_state_its_units_and_swap_its_types(column, units, scale):
 @pytest.mark.parametrize(
     ("types", "columns", "message"),
     [
-        (TYPES, "type x y z", "no column id"),
         (TYPES, "id mol type x y z", "frame 3: atoms of its molecules have changed their types"),
-        ([*TYPES[:2], [1] * 60], "id type x y z", "frame 3: the number of atoms of each type"),
-        ([*TYPES[:2], TYPES[1, 1:]], "id type x y z", "frame 3: it has 59 atoms, and the first"),
+        ([TYPES[0], [1] * 60, TYPES[0]], "id type x y z", "frame 2: the number of atoms of each"),
     ],
 )
 def test_a_dump_whose_atoms_cannot_be_followed_is_refused(types, columns, message):
