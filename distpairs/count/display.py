@@ -28,6 +28,8 @@ def summary(result: Result) -> dict[str, str]:
         **describe_axis(second_axis_of(result)),
         "pairs in bins": f"{result['counts'].sum():,} of {attributes['pairs']:,}",
     }
+    if cut := sum(attributes.get(f"{name}_rows_cut", 0) for name in ("points", "other")):
+        lines["rows cut"] = f"{cut:,}"
     if "weighted" in result:
         lines["weighted sum"] = f"{result['weighted'].sum():.10g}"
     if "by_label" in result:
