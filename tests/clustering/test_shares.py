@@ -1,5 +1,6 @@
 """Ranks that read or pass their own rows get the very result of one process."""
 
+import math
 import warnings
 from hashlib import sha256
 from pathlib import Path
@@ -20,6 +21,8 @@ from distpairs.catalogues import loading, subsets
 from distpairs.io import provenance
 from distpairs.jobs import shares
 from distpairs.jobs.functions import job_function
+from distpairs.mpi.team import Team
+from distpairs.mpi.world import World
 
 pytestmark = [pytest.mark.mpi(min_size=2), pytest.mark.timeout(120, method="thread")]
 SURVEY = {"bins": EDGES / 10, "weights": "w", "split_randoms": 3, "devices": "cpu"}
@@ -244,3 +247,21 @@ def test_shares_must_be_alike(together):
         distpairs.wtheta(data, [data] * (1 + rank), **job)
     with pytest.raises(InputError, match="ranks 0 and 1 differ in the columns of data"):
         distpairs.wtheta(data, data, weights="w" if rank else None, **job)
+
+
+def test_sums_by_region_are_exact_and_no_rank_gathers_them(together, monkeypatch):
+    def by_region(weights, labels):
+        return np.array([np.bincount(labels, weights, 50)], float)
+
+    rng, world = np.random.default_rng(0), World(together["comm"])
+    columns = (
+        rng.normal(size=20_000) * 10.0 ** rng.integers(-6, 6, 20_000),
+        rng.integers(50, size=20_000),
+    )
+    met, meet, own = [], world.meet, own_rows(world.comm, 20_000)
+    monkeypatch.setattr(world, "meet", lambda value: met.append(np.size(value)) or meet(value))
+    found = Team(1, world).total(by_region, *(column[own] for column in columns), size=100)
+    assert max(met) == 1
+    np.testing.assert_array_equal(found, Team(1).total(by_region, *columns, size=100))
+    exact = [math.fsum(columns[0][columns[1] == region]) for region in range(50)]
+    np.testing.assert_allclose(found[0], exact, rtol=1e-13)

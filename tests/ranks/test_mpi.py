@@ -63,7 +63,8 @@ def test_every_rank_gets_the_counts_of_brute_force(comm, edges):
 
 
 def test_only_the_inputs_of_rank_0_count(comm):
-    counted = count_pairs(cloud(500, seed=comm.rank), edges=FINE, devices="cpu", comm=comm)
+    points, edges = (None, [0, 1]) if comm.rank else (cloud(500), FINE)
+    counted = count_pairs(points, edges=edges, devices="cpu", comm=comm)
     assert np.array_equal(counted.counts, true_counts(one_set(cloud(500))))
 
 
