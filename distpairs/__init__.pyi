@@ -266,7 +266,7 @@ def scatter(
         labels: (COL) a column that names their parts
         self_term: Σ w²; leave it out of random points that sample a density (default: on)
         where: (CUT) keep the rows or voxels where, say, "density > 0.1"
-        columns: (COL) a table's x, y and z, in Å
+        columns: (COL) a table's x, y and z, in Å unless it says
         overlap: where shapes meet, add them or keep the later
         sampling: how points fill the shapes
         seed: (N) of those points
@@ -336,13 +336,13 @@ def fit(
     smearing: Literal['dq', 'none'] = 'dq', spread: float = 0,
     distribution: Literal['lognormal', 'gaussian', 'schulz'] = 'lognormal',
     volume_fraction: float = 0, hard_radius: float | None = None, q_damp: float | None = None,
-    q_broad: float | None = None, r_max: float | None = None,
-    window: Literal['none', 'lorch', 'sphere'] = 'none', scale: float | None = None,
-    background: float | None = None, points: int | None = None, output: str | Path | None = None,
-    devices: str | Sequence[str] | None = None, threads: int | None = None,
-    bind: str | Sequence[str] | None = None, checkpoint_every: float = 300,
-    precision: Literal['exact', 'single', 'u16'] = 'exact', memory: int | str | None = None,
-    comm: object = None
+    q_broad: float | None = None, form: Literal['I', 'S', 'F', 'cross-section'] | None = None,
+    r_max: float | None = None, window: Literal['none', 'lorch', 'sphere'] = 'none',
+    scale: float | None = None, background: float | None = None, points: int | None = None,
+    output: str | Path | None = None, devices: str | Sequence[str] | None = None,
+    threads: int | None = None, bind: str | Sequence[str] | None = None,
+    checkpoint_every: float = 300, precision: Literal['exact', 'single', 'u16'] = 'exact',
+    memory: int | str | None = None, comm: object = None
 ) -> Result:
     """Fit shapes or structures to a measured I(q) or G(r), or to a series of them.
 
@@ -362,7 +362,7 @@ def fit(
         labels: (COL) a column that names their parts
         self_term: Σ w²; leave it out of random points that sample a density (default: on)
         where: (CUT) keep the rows or voxels where, say, "density > 0.1"
-        columns: (COL) a table's x, y and z, in Å
+        columns: (COL) a table's x, y and z, in Å unless it says
         overlap: where shapes meet, add them or keep the later
         sampling: how points fill the shapes
         seed: (N) of those points
@@ -397,6 +397,7 @@ def fit(
         hard_radius: (Å) of those spheres, or its start (default: the particle's own)
         q_damp: (1/Å) the instrument's damping of G(r), or its start (default: fitted)
         q_broad: (1/Å) its broadening of far peaks, or its start (default: 0)
+        form: what the curve of a periodic model is: F is q (S − 1), and the last is ⟨b⟩² (S − 1) (default: that for .mint01, S for .sq, or I)
         r_max: (Å) to which a box's pairs count for I(q) (default: half its least side)
         window: against the ripples of that cut-off
         scale: hold it at this (default: fitted)

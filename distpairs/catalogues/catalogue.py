@@ -36,6 +36,7 @@ class Catalogue:
     bit_count: int = 0  # in a row
     rows_cut: int = 0
     says_xyz: bool = False  # whether the names of its columns say that they are Cartesian
+    length: str | None = None  # the unit of length that they state, as in ANGSTROMS
     digest: str = ""  # of the coordinates as they were read, if the recipe asks for it
     joined: list[tuple[str, int, int]] = field(default_factory=list)  # name, size, own rows
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
-from distpairs.base.units import require_one_length
+from distpairs.base.units import is_unit, length_in, require_one_length
 from distpairs.catalogues.catalogue import Catalogue, Columns, share_label_names
 from distpairs.catalogues.coordinates import says_xyz
 from distpairs.catalogues.origins import InMemory, is_blank, open_origin, require_room
@@ -138,6 +138,9 @@ def _share(
     table = table if kept is None else table.only(kept)
     columns: Columns = {}
     catalogue = Catalogue(name, columns, 0, says_xyz=says_xyz(table, chosen.coordinates))
+    for k in chosen.coordinates:  # as "x [nm]" or "x_nm"
+        ending = table.names[k].partition("_")[2]
+        catalogue.length = catalogue.length or length_in(table.unit(k) or ending * is_unit(ending))
     share = _Share(catalogue)
 
     def rows_kept(given: np.ndarray) -> np.ndarray:

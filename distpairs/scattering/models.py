@@ -61,7 +61,7 @@ def read_atoms(
         if is_open and is_free and checks.polymer_share(frames[0]):
             raise InputError(
                 "a protein or nucleic acid scatters quite otherwise in solution than in vacuum: "
-                "give --solvent water, or --solvent none"
+                "give --solvent water, or --solvent none. Dummy atoms need --radiation none"
             )
         name = options.model if isinstance(options.model, Path) else "the model"
         checks.require_hydrogens(frames[0], name, options.radiation)

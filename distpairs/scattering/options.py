@@ -129,7 +129,7 @@ class ShapeJobOptions(PairJobOptions):
     )
     where: Cut = Field(None, description='keep the rows or voxels where, say, "density > 0.1"')
     columns: Annotated[Several[Column] | None, Flag("COL")] = Field(
-        None, min_length=3, max_length=3, description="a table's x, y and z, in Å"
+        None, min_length=3, max_length=3, description="a table's x, y and z, in Å unless it says"
     )
     overlap: Overlap = Field("add", description="where shapes meet, add them or keep the later")
     sampling: Sampling = Field("sobol", description="how points fill the shapes")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from distpairs.base.errors import InputError
+from distpairs.base.units import ANGSTROMS
 from distpairs.catalogues.coordinates import Coordinates
 from distpairs.catalogues.loading import load_catalogues
 from distpairs.catalogues.origins import InMemory, Parts
@@ -23,8 +24,7 @@ _OF_ATOMS = {"radiation", "species", "topology", "box"}
 
 def is_table(options: ScatterOptions) -> bool:
     """Bare positions, and a .xyz file, may be either: the options tell."""
-    model, given = options.model, options.model_fields_set
-    says_so = any(getattr(options, name) is not None for name in OF_POINTS.split())
+    model, given, says_so = options.model, options.model_fields_set, _has_columns(options)
     if isinstance(model, Path):
         if suffix_of(model) == "xyz":
             return says_so
@@ -32,6 +32,10 @@ def is_table(options: ScatterOptions) -> bool:
     if isinstance(model, np.ndarray):
         return model.ndim < 3 and (says_so or not given & _OF_ATOMS)
     return isinstance(model, InMemory)
+
+
+def _has_columns(options: ScatterOptions) -> bool:
+    return any(getattr(options, name) is not None for name in OF_POINTS.split())
 
 
 def tabled_model(options: ScatterOptions, threads: int) -> Scatterers:
@@ -44,12 +48,17 @@ def tabled_model(options: ScatterOptions, threads: int) -> Scatterers:
     if isinstance(model, Path) and f".{suffix_of(model)}" in MAP_SUFFIXES:
         density = weights._replace(value="density") if weights.value is None else weights
         numbers = {"weights": density, "volumes": Setting("volume")}
-    space = Coordinates("space", options.columns or (), stated_lengths={"every model": "Å"})
+    space = Coordinates("space", options.columns or ())
     parts = Parts([InMemory(model) if isinstance(model, np.ndarray) else model])
     recipe = Recipe("the model", parts, space, numbers, where, labels, expects_weights=True)
     with Team(threads) as team:
         (table,) = load_catalogues([recipe], team)
 
+    if isinstance(model, Path) and not (table.says_xyz or _has_columns(options)):
+        raise InputError(
+            f"nothing says that {model} holds points, and not a curve: if it does, give --weights "
+            "COL, or --weights none"
+        )
     if table.label_count > MAX_PARTS:
         raise InputError(
             f"{table.name} has {table.label_count:,} labels, and a model at most {MAX_PARTS}: a "
@@ -59,8 +68,7 @@ def tabled_model(options: ScatterOptions, threads: int) -> Scatterers:
     amounts = table.columns.get("weights")
     if "volumes" in table.columns:
         amounts = table["volumes"] * table.columns.get("weights", 1)
-    if not (
-        groups := list(grouped(names, table.columns.get("labels"), amounts, table["positions"]))
-    ):
+    positions = table["positions"] * ANGSTROMS[table.length or "Å"]
+    if not (groups := list(grouped(names, table.columns.get("labels"), amounts, positions))):
         raise InputError(f"every weight of {table.name} is 0, so it does not scatter")
     return Scatterers("points", [groups], {group.name: 1.0 for group in groups})

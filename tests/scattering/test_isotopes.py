@@ -98,14 +98,25 @@ def test_the_cross_section_is_finite_where_the_mean_length_is_0():
     np.testing.assert_allclose(result["cross_section"], in_barns(q, mixed(share)), atol=4e-3)
 
 
-@pytest.mark.parametrize("self_term", [True, False])
-def test_a_trajectory_is_fitted_with_a_scale_and_a_background(self_term):
-    curve = Q, 0.8 * in_barns(Q, B_D) + 0.5, np.full(len(Q), 0.005)
+@pytest.mark.parametrize("form", ["I", "S", "F", "cross-section"])
+def test_a_trajectory_is_fitted_with_a_scale_and_a_background(form, tmp_path):
+    pairs, mean = in_barns(Q, B_D), (B_O + 2 * B_D) / 30
+    values = {"I": pairs + (B_O**2 + 2 * B_D**2) / 300, "cross-section": pairs}
+    values = 0.8 * values.get(form, 1 + pairs / mean**2) + 0.01
+    path = tmp_path / ("a.mint01" if form == "cross-section" else "a.txt")
+    np.savetxt(path, np.column_stack([Q, Q * (values - 1) if form == "F" else values]))
     options = {"topology": SPECIES, "box": 30, "radiation": "neutron", "species": "H=D"}
-    with pytest.warns(DistpairsWarning, match="no I.q. below 0.4"):
-        result = fit(curve, model=gas(60), self_term=self_term, **options)
-    own = self_term * (B_O**2 + 2 * B_D**2) / 300
-    values, _ = fitted(result)
-    assert values == pytest.approx({"scale": 0.8, "background": 0.5 - 0.8 * own}, abs=0.02)
+    options |= {} if form == "cross-section" else {"form": form}
+    with pytest.warns(DistpairsWarning) as caught:
+        result = fit(path, model=gas(60), **options)
+    assert any("no I(q) below 0.4" in str(one.message) for one in caught)
+    found, _ = fitted(result)
+    assert found == pytest.approx({"scale": 0.8, "background": 0.01}, abs=0.03)
     assert result.attributes["frames"] == 60 and result["q"].min() > 2 * np.pi / 15
     assert result.plot().axes[0].get_xscale() == "linear"
+
+
+def test_a_curve_about_0_is_not_taken_for_a_pdf(tmp_path):
+    np.savetxt(path := tmp_path / "a.txt", np.column_stack([Q, in_barns(Q, B_H)]))
+    with pytest.raises(InputError, match=r"--r-range.*--form"):
+        fit(path, model=gas(2), topology=SPECIES, box=30)

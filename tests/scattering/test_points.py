@@ -209,6 +209,19 @@ def test_an_ensemble_keeps_its_curves_and_any_table_is_exported(tmp_path, monkey
     assert main(["show", "a.h5", "--csv", "a.csv"]) == 0
 
 
+@pytest.mark.parametrize("header", ["x [nm],y [nm],z [nm]", "x_nm,y_nm,z_nm"])
+def test_a_stated_unit_is_converted(header, tmp_path):
+    positions, _ = cloud(20)
+    np.savetxt(path := tmp_path / "a.csv", positions / 10, delimiter=",", header=header)
+    assert_accurate(scatter(path, q=Q), positions, None)
+
+
+def test_a_curve_is_not_taken_for_points(tmp_path):
+    np.savetxt(path := tmp_path / "a.dat", np.column_stack([Q, 1 / Q, Q]))
+    with pytest.raises(InputError, match="--weights none"):
+        scatter(path)
+
+
 def test_one_point():
     assert scatter([[1, 2, 3]], weights=[-3])["intensity"] == pytest.approx(9)
 

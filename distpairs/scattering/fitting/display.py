@@ -17,6 +17,7 @@ MOST_ROWS, MOST_PANELS = 20, 8
 _COLUMNS = "q r intensity G sigma dq model residuals sampling_noise"
 _FIGURES = {"rw": "Rw", "reduced_chi_squared": "reduced χ²", "radius_of_gyration": "R_g (Å)"}
 _FIGURES |= {"guinier_radius_of_gyration": "Guinier R_g (Å)", "weights": "weight"}
+_ORDINATES = {"I": "I", "cross-section": "⟨b⟩² (S − 1)"}
 
 
 def summary(result: Result) -> dict[str, str]:
@@ -146,8 +147,8 @@ def plot(result: Result, figure: "Figure") -> None:
         curve.set(ylabel="G (1/Å²)")
         residuals.set(xlabel="r (Å)", ylabel="G − fit")
     else:
-        curve.set(ylabel="I")
-        if "frames" not in result.attributes:  # a box's curve is of wide angles
+        curve.set(ylabel=_ORDINATES.get(result.attributes.get("form", "I"), "S"))
+        if "form" not in result.attributes:  # a box's curve is of wide angles
             _logarithmic(curve, model)
         residuals.set(xlabel="q (1/Å)", ylabel="(I − fit) / σ")
     return None

@@ -1,6 +1,7 @@
 """The `fit` job: read a curve, choose the kind of model that suits it, and lay out the result."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ from scipy.ndimage import median_filter
 
 from distpairs.base.errors import InputError, warn
 from distpairs.engine.coordinator import Coordinator
+from distpairs.io.frame_files import suffix_of
 from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.pairs.query import Query
@@ -29,8 +31,12 @@ from distpairs.scattering.measured import (
     padded,
     read_curve,
     read_pdf,
+    read_structure_factor,
     usable_rows,
 )
+from distpairs.scattering.simulations import is_simulation
+
+_FORMS = {"mint01": "cross-section", "sq": "S"}  # as Gudrun and PDFgetX3 name their files
 
 
 def run(options: FitOptions, context: Context) -> Result | None:
@@ -52,6 +58,9 @@ class Fitter:
     """Fits curves one after another. Structures are read and counted once for them all."""
 
     def __init__(self, options: FitOptions, coordinator: Coordinator) -> None:
+        named = {_FORMS.get(suffix_of(c)) if isinstance(c, Path) else None for c in options.curve}
+        if options.form is None and len(named) == 1 and None not in named:
+            options = options.model_copy(update={"form": named.pop()})
         self._options, self._coordinator = options, coordinator
         self._structures, self._particles = cache(self._read), cache(self._count_particles)
         self._pairs = cache(self._count_pairs)
@@ -109,10 +118,8 @@ class Fitter:
             if not (is_seen := measured.q >= (lowest := max(p.lowest_q for p in particles))).all():
                 warn(f"the box gives no I(q) below {lowest:.3g} 1/Å: those rows are left out")
                 measured = measured.rows(is_seen)
-                sample, data = (
-                    Sample(measured),
-                    Data(measured.intensity, measured.sigma, data.has_sigma),
-                )
+                data = data._replace(values=measured.intensity, sigma=measured.sigma)
+                sample = Sample(measured)
             fit = structures.fit_particles(particles, parameters, options, sample, data)
         else:
             fit = shapes.fit_shapes(options, self._coordinator, sample, data)
@@ -163,22 +170,43 @@ def _read(curve: GivenCurve, options: FitOptions) -> Measured | MeasuredPdf:
         if options.r_range:
             r, values, sigma = padded(curve, "r", "G", "σ")
             return MeasuredPdf(r, values, sigma)
-        return measured_curve(list(curve), options.q_unit or "")
+        given = measured_curve(list(curve), options.q_unit or "")
+        if options.form != "F":
+            return given
+        q = np.where(given.q > 0, given.q, np.nan)
+        return replace(given, intensity=given.intensity / q + 1, sigma=given.sigma / q)
     if options.r_range:
         return read_pdf(curve)
+    if options.form not in (None, "I"):
+        return read_structure_factor(curve, options.q_unit, "F" if options.form == "F" else "S")
+    try:
+        return _intensity_or_pdf(curve, options)
+    except InputError as error:
+        if options.model and ("S(q)" in str(error) or "function of q" in str(error)):
+            raise InputError(f"{error}. To fit it by a periodic model, give its --form") from None
+        raise
+
+
+def _intensity_or_pdf(curve: Path, options: FitOptions) -> Measured | MeasuredPdf:
     try:
         return read_curve(curve, options.q_unit, options.entry)
     except NotIntensityError as error:
         if not options.model:
             raise InputError(f"{error}. A G(r) is fitted by atoms: give a --model") from None
-        return read_pdf(curve)
+    if is_simulation(options.to_scatter(options.model[0])):
+        with suppress(NotIntensityError):  # which says that it is of r
+            read_structure_factor(curve, options.q_unit, "S")
+            raise InputError(f"{curve} may be a G(r), which needs --r-range, or an S(q) − 1")
+    return read_pdf(curve)
 
 
 def _chosen_rows(data: Measured, options: FitOptions) -> tuple[Measured, Data]:
     ends = options.q_range or (0, np.inf)
     usable, has_sigma = usable_rows((data.q, data.intensity, data.sigma), ends, "q")
     data = data.rows(usable)
-    if not has_sigma:
+    if not has_sigma and options.form not in (None, "I"):  # it is level, and may pass through 0
+        data = replace(data, sigma=np.full(len(data.q), 0.01 * np.ptp(data.intensity) or 1))
+    elif not has_sigma:
         warn(
             "the curve has no σ: it is taken from the scatter of I, with 1% of I, and the misfit "
             "scales the uncertainties"

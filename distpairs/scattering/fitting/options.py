@@ -30,14 +30,14 @@ _OF_STRUCTURES = (
     "species cells assembly waters frames box boundary topology select deuterate deuterium"
 )
 _OF_SOLVENT = "solvent d2o concentration"
-_OF_SHAPES, _OF_BOXES = "points spread distribution", "window r_max"
+_OF_SHAPES, _OF_BOXES = "points spread distribution", "window r_max form"
 _OF_PARTICLES = f"{_OF_SHAPES} {_OF_SOLVENT} volume_fraction hard_radius"
 # The options that would do nothing, by what is fitted.
 _IDLE = {
     "shapes": f"{_OF_STRUCTURES} {_OF_SOLVENT} {_OF_BOXES} {OF_POINTS} q_damp q_broad",
-    "a model of points": "points q_damp q_broad",
+    "a model of points": "points form q_damp q_broad",
     "a structure's I(q)": f"{_OF_SHAPES} {_OF_BOXES} self_term q_damp q_broad",
-    "a periodic model's I(q)": f"{_OF_PARTICLES} q_damp q_broad",
+    "a periodic model's I(q)": f"{_OF_PARTICLES} self_term q_damp q_broad",
     "G(r)": f"{_OF_PARTICLES} {_OF_BOXES} {OF_POINTS} self_term background q_unit entry smearing "
     "bin_width accuracy",
 }
@@ -157,6 +157,11 @@ class FitOptions(ShapeJobOptions):
     q_broad: Annotated[float | None, Flag("1/Å")] = Field(
         None, ge=0, description="its broadening of far peaks, or its start (default: 0)"
     )
+    form: Literal["I", "S", "F", "cross-section"] | None = Field(
+        None,
+        description="what the curve of a periodic model is: F is q (S − 1), and the last is "
+        "⟨b⟩² (S − 1) (default: that for .mint01, S for .sq, or I)",
+    )
     r_max: Annotated[Length | None, Flag("Å")] = Field(
         None, description="to which a box's pairs count for I(q) (default: half its least side)"
     )
@@ -201,11 +206,7 @@ class FitOptions(ShapeJobOptions):
 
     def to_scatter(self, model: Any, **others: Any) -> ScatterOptions:
         """Those with which `scatter` would read and count one of the models."""
-        names = self.model_fields_set & {
-            *ShapeJobOptions.model_fields,
-            "frames",
-            *_OF_BOXES.split(),
-        }
+        names = self.model_fields_set & {*ShapeJobOptions.model_fields, "frames", "window", "r_max"}
         return ScatterOptions.parse(
             others | {k: getattr(self, k) for k in names} | {"model": model}
         )

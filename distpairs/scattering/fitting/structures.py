@@ -86,7 +86,6 @@ def candidates_of(options: FitOptions, threads: int) -> list[Candidate]:
         if is_table(own):
             whole, sort = tabled_model(own, threads), POINTS
         else:
-            own = own.model_copy(update={"self_term": True})  # a box's is taken off later
             frames, simulation = read_atoms(own, in_vacuum=True)
             if frames[0].box is None or own.solvent == "water":
                 found += [
@@ -156,8 +155,8 @@ class Particle:
             curve = binning.accurate_curve()
         with coordinator.record.phase("transform"):
             warn_if_inaccurate(curve, binning.options.accuracy, "give a finer --bin-width")
-            self._curve, self.lowest_q = curve, 0.0
-            self._spline = None if curve.distances.contrasts else self._splined(options)
+            self._curve, self._window, self.lowest_q = curve, options.window, 0.0
+            self._spline = None if curve.distances.contrasts else self._splined(options.form)
         self._partials = lru_cache(8)(lambda q: _between_parts(replace(curve, q=np.frombuffer(q))))
         self.name, self._near_zero = structure.name, curve.q[:2]
         self.solvent = curve.factors if isinstance(curve.factors, InWater) else None
@@ -166,16 +165,18 @@ class Particle:
         self.points = len(structure.positions)
         self.radius = math.sqrt(5 / 3 * structure.positions.var(axis=0).sum())
 
-    def _splined(self, options: FitOptions) -> CubicSpline:
+    def _splined(self, form: str | None) -> CubicSpline:
         curve = self._curve
         if not curve.distances.periodic:
             return CubicSpline(curve.q, _between_parts(curve), axis=-1)
-        curve = replace(curve, distances=replace(curve.distances, window=options.window))
+        curve = replace(curve, distances=replace(curve.distances, window=self._window))
         with noting(quiet=True):  # the fit says which rows it leaves out
             self.lowest_q = curve.q[checks.resolved(curve)].min(initial=np.inf)
-        total = curve.intensity if options.self_term else curve.pair_term
         each = BARNS.get(curve.factors.unit, 1) / curve.distances.atoms
-        return CubicSpline(curve.q, each * total[None, None], axis=-1)
+        total = each * (curve.pair_term if form == "cross-section" else curve.intensity)
+        if form in ("S", "F") and np.isnan(total := curve.structure_factor()).any():
+            raise InputError("the mean scattering length is 0, so S(q) has no meaning")
+        return CubicSpline(curve.q, total[None, None], axis=-1)
 
     def intensity(self, values: Values, q: np.ndarray) -> np.ndarray:
         if self._spline is None:  # a stretch, or a spread of sizes, may ask for any q
@@ -331,7 +332,10 @@ def fit_particles(
     attributes = {"structure": name, "points": first.points, "bin_width": first.width}
     if first.lowest_q:
         return Fit(
-            solution, quantities, attributes | {"medium": "a periodic box", "frames": first.frames}
+            solution,
+            quantities,
+            attributes
+            | {"medium": "a periodic box", "frames": first.frames, "form": options.form or "I"},
         )
     used = [(one, weight) for one, weight in zip(particles, weights, strict=True) if weight]
     forward = [weight * one.intensity(solution.values, np.zeros(1))[0] for one, weight in used]
@@ -377,7 +381,7 @@ def with_solvent(options: FitOptions) -> FitOptions:
     if "solvent" in options.model_fields_set or options.radiation == "none":
         return options
     wet = options.model_copy(update={"solvent": "water"})
-    as_written = {"frames": "1", "waters": "keep", "self_term": True, "deuterate": None}
+    as_written = {"frames": "1", "waters": "keep", "deuterate": None}
     for own in map(wet.to_scatter, options.model):
         if not (is_table(own) or earlier_result(own.model, "scatter")):
             with noting(quiet=True):  # it is read again
