@@ -24,7 +24,7 @@ _PARSEC = 3.0856775814913673e26
 _LENGTHS = {  # in Å
     "pm": (0.01, ""),
     "bohr": (0.529177210544, ""),
-    "Å": (1.0, "a ang angstrom angstroms ångström"),
+    "Å": (1.0, "a aa ang angstrom angstroms ångström"),
     "nm": (10.0, "nanometer nanometers nanometre nanometres"),
     "μm": (1e4, "um micron microns"),
     "mm": (1e7, ""),

@@ -65,6 +65,9 @@ def find_header(
                 continue
             follows = bool(headers) and headers[-1].is_usual
             is_prose = not is_row(line) and not _PROSE.isdisjoint(map(str.lower, cells))
+            # "Parent(s): a.dat" and "smooth=0 method=plain" are settings.
+            is_prose |= cells[0].endswith(":") != cells[-1].endswith(":") or ":" in cells[1:2]
+            is_prose |= all("=" in cell for cell in cells)
             known = [_is_unit(cell) for cell in found.names if cell.strip("-")]
             if all(_TYPE.fullmatch(cell) or (follows and _CODE.fullmatch(cell)) for cell in cells):
                 types.add(k)

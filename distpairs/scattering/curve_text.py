@@ -28,14 +28,29 @@ def open_curve(path: Path) -> Iterator[tuple[Table, str]]:
             is_text = "\0" not in start and not start.startswith("SIMPLE  =")  # as FITS does
             text = start + stream.read() if is_text else ""
     lines = text.replace(END_OF_FILE, "").split("\n")
+    title = _take_title(lines)
     rows = {k: line for k, line in enumerate(lines) if is_row(line)}
     dialect = find_dialect(list(rows.values())[:: len(rows) // SAMPLE_ROWS + 1])
     numbers = {k: _numbers(dialect, line) for k, line in rows.items()}
-    remarks = "\n".join(line for k, line in enumerate(lines) if not numbers.get(k))
+    remarks = "\n".join(title + [line for k, line in enumerate(lines) if not numbers.get(k)])
     for k in _remarks_below_title(path, lines, numbers):
         lines[k] = ""  # which keeps the numbers of the lines
     with open_table(path, "\n".join(lines) if is_text else None) as table:
         yield table, remarks
+
+
+def _take_title(lines: list[str]) -> list[str]:
+    """Blanks the lines that the file itself sets apart from its rows, and gives them.
+
+    PDFgetN and PDFgetX end theirs by "start data", and name the columns after SPEC's #L. StoG's
+    first line counts the rows, and perhaps the lines of its header.
+    """
+    end = next((k + 1 for k, line in enumerate(lines) if re.match(r"\s*#+ *start data", line)), 0)
+    if not end and lines[0].strip().isdecimal():
+        end = int(lines[0]) <= len(lines) and int(lines[0]) > sum(map(is_row, lines[1:]))
+    title, lines[:end] = lines[:end], [""] * end
+    lines[:] = (re.sub(r"^#L\s", "# ", line) for line in lines)
+    return title
 
 
 def _numbers(dialect: Dialect, line: str) -> list[float]:

@@ -38,9 +38,17 @@ _NOT_Q = re.compile(r"(d|d.spacing|time|tof|channel|energy|wavelength|lambda|λ)
 _REAL_SPACE = re.compile(r"(?i)(r|radius|distance)([\s_(\[/].*)?|[gp](_r|\(r\)).*|[pr]df")
 _ROW_NUMBERS = re.compile(r"(?i)index|idx|n|no\.?|nr|row|point|unnamed.*")
 _SETTING = re.compile(r"(?im)\b(outputtype|mode|qmin|qmax) *= *([\w.+-]+)")
+_RADIATIONS = {
+    "neutron": re.compile(r"(?i)neutron|pdfgetn|\b(nomad|powgen|npdf|stype *= *n)\b"),
+    "xray": re.compile(r"(?i)\bx.?rays?\b|pdfgetx|synchrotron"),
+}
+_MAP = re.compile(r"(?i)\bq_?[xy]\b.*\bq_?[yz]\b")
 
 HIGHEST_Q = 75  # 1/Å: no I(q) goes further, but angles in degrees do
-StructureForm = Literal["S", "S-1", "F"]  # F is q (S − 1)
+NO_BONDS = 0.9  # Å: below it, g(r) is 0
+StructureForm = Literal["S", "S-1", "F", "barns"]
+FORMS = {"S": "S(q)", "S-1": "S(q) − 1", "F": "F(q) = q (S − 1)", "barns": "⟨b⟩² (S − 1) in barns"}
+FORMS["G"] = "G(r) = 4πrρ (g − 1)"
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,14 @@ class MeasuredPdf(NamedTuple):
     sigma: np.ndarray
     q_range: tuple[float, float] | None = None  # of the transform that made it, if the file says
     radiation: str | None = None
+
+
+class MeasuredStructure(NamedTuple):
+    """Its intensity is S; but in the form "barns", as in the file, since ⟨b⟩ is not known here."""
+
+    curve: Measured
+    form: StructureForm
+    radiation: str | None
 
 
 class NotIntensityError(InputError):
@@ -137,8 +153,8 @@ def read_pdf(path: Path) -> MeasuredPdf:
         values = columns.take(table.find("g", "g(r)", "gr", "g_obs", "y"))[0]
         if not len(values):
             raise InputError(f"{path} must have columns of r and G. {table.describe()}")
-        sigma, name = columns.take(table.find("dg", "dg(r)", *_SIGMA))
-        if name.lower().startswith("dr") or (not name and len(table.numeric) > 3):
+        sigma, name = columns.take(table.find("dg", "dg(r)", "dgr", *_SIGMA))
+        if re.match(r"(?i)(d|sig|sigma)[\W_]*r\b", name) or (not name and len(table.numeric) > 3):
             sigma = columns.take(None)[0]
         in_title = "nm" * bool(re.search(r"(?i)\br( is)?( in |\W{1,2})(nm\b|nanomet)", remarks))
         length = _length(table.unit(columns.taken[0]) or in_title, "r")
@@ -148,13 +164,12 @@ def read_pdf(path: Path) -> MeasuredPdf:
     except (KeyError, ValueError):
         q_range = 0, 0
     sigma = sigma if np.nan_to_num(sigma).any() else np.full(len(r), np.nan)
-    mode = settings.get("mode")
     return MeasuredPdf(
         r * length,
         values / length**2,
         sigma / length**2,
         q_range if q_range[1] > q_range[0] else None,
-        mode,
+        _radiation(remarks),
     )
 
 
@@ -162,20 +177,35 @@ def require_reduced_pdf(r: np.ndarray, values: np.ndarray, source: str) -> None:
     tail = values[r >= 0.7 * r.max()]
     if np.nanmin(values) > -0.5 and np.nanmean(tail) > max(3 * np.nanstd(tail), 0.5):
         raise InputError(f"{source} tends to 1, as g(r) does: give G(r) = 4πrρ (g − 1)")
+    r, values = (column[(r < NO_BONDS) & np.isfinite(values)] for column in (r, values))
+    if len(r) > 4 and r.max() > 2 * r.min() and values.mean() < 0:
+        off_slope = np.std(values - r * (r @ values) / (r @ r))
+        if np.std(values) < 0.5 * off_slope:
+            raise InputError(
+                f"{source} is level below its first peak, as g − 1 and Keen's G(r) in barns are: "
+                f"give G(r) = 4πrρ (g − 1). If it is that, delete its rows below {NO_BONDS} Å"
+            )
 
 
 def read_structure_factor(
     path: Path, q_unit: str | None = None, form: StructureForm | None = None
-) -> Measured:
-    """With S as the intensity. Headers confuse the three forms, so the values decide."""
+) -> MeasuredStructure:
+    """Headers confuse S, S − 1 and F, so the values decide between those."""
     with _naming(path), open_curve(path) as (table, remarks):
         curve = _curve_of(path, table, remarks, q_unit, ("s", "s(q)", "sq", "f", "f(q)", "fq"))
     q, values, sigma = curve.q, curve.intensity, curve.sigma
+    if form is None and re.match(r"mdcs|msub", _kind(path, remarks)):
+        raise InputError(f"{path} is a cross-section with its self term: give Gudrun's .mint01")
+    if form is None and _kind(path, remarks).startswith("mint"):  # Gudrun's
+        form = "barns"
     if form is None:
         is_stated = _settings(remarks).get("outputtype") == "fq"
         form = "F" if is_stated else _structure_form(path, q, values)
     divisor = np.where(q > 0, q, np.nan) if form == "F" else 1
-    return replace(curve, intensity=values / divisor + (form != "S"), sigma=sigma / divisor)
+    curve = replace(
+        curve, intensity=values / divisor + (form in ("S-1", "F")), sigma=sigma / divisor
+    )
+    return MeasuredStructure(curve, form, _radiation(remarks))
 
 
 def _structure_form(path: Path, q: np.ndarray, values: np.ndarray) -> StructureForm:
@@ -194,11 +224,11 @@ def _structure_form(path: Path, q: np.ndarray, values: np.ndarray) -> StructureF
     if is_level == is_falling:
         raise InputError(
             f"{path} tends to 0, and may be S(q) − 1 or F(q) = q (S − 1): give {path},form=S-1 or "
-            "form=F"
+            "form=F; or form=barns, for ⟨b⟩² (S − 1)"
         )
-    spelled = "S(q) − 1" if is_level else "F(q) = q (S − 1)"
-    warn(f"{path} tends to 0, and is taken as {spelled} by the way that it starts")
-    return "S-1" if is_level else "F"
+    form: StructureForm = "S-1" if is_level else "F"
+    warn(f"{path} tends to 0, and is taken as {FORMS[form]} by the way that it starts")
+    return form
 
 
 @contextmanager
@@ -231,6 +261,12 @@ def _length(unit: str, of: str = "q") -> float:
 def _settings(remarks: str) -> dict[str, str]:
     """Those of PDFgetX3's header that matter here."""
     return {key.lower(): value.lower() for key, value in _SETTING.findall(remarks)}
+
+
+def _radiation(remarks: str) -> str | None:
+    """PDFgetX3's mode, or else the only one that a header speaks of."""
+    named = [name for name, words in _RADIATIONS.items() if words.search(remarks)]
+    return _settings(remarks).get("mode") or (named[0] if len(named) == 1 else None)
 
 
 def _from_cansas(columns: cansas.Columns, q_unit: str | None) -> Measured:
@@ -281,11 +317,19 @@ def _names_real_space(table: Table) -> bool:
     return any(_REAL_SPACE.fullmatch(name.strip()) for name in table.names)
 
 
+def _repeats(table: Table) -> bool:
+    """Whether the first column comes back to its values, as along the rows of a map."""
+    first = table.numbers(table.numeric[:1], missing=True)
+    return 2 * len(np.unique(first)) <= len(first)
+
+
 def _curve_of(
     path: Path, table: Table, remarks: str, q_unit: str | None, ordinates: tuple[str, ...]
 ) -> Measured:
     if _kind(path, remarks) == "gr" or (table.find(*_Q) is None and _names_real_space(table)):
         raise NotIntensityError("it holds G(r), or another function of r, and not I(q)")
+    if _MAP.search(" ".join(table.names)) or (_MAP.search(remarks) and _repeats(table)):
+        raise InputError("it is a detector's map, of Qx and Qy: average it in rings, to I(q)")
     units = {k: m[1] for k, name in enumerate(table.names) if (m := _Q_WITH_UNIT.fullmatch(name))}
     resolutions = [k for k in table.numeric if _DQ.fullmatch(table.names[k])]
     named = [table.find(*names) for names in (_Q, ordinates, _SIGMA)]
@@ -300,7 +344,9 @@ def _curve_of(
     intensity = columns.take(named[1])[0]
     if not len(intensity):
         raise InputError(f"{path} must have columns of q and I. {table.describe()}")
-    sigma = columns.take(named[2])[0]
+    sigma, name = columns.take(named[2])
+    if named[2] is None and name and np.mean(sigma < 0) > 0.2:  # such as Q[S(Q)-1]
+        sigma = sigma[:0]
     if named[2] is None and path.suffix.lower() != ".pdh" and _follows(sigma, intensity):
         warn(f"{path}: the column after I follows it, as a fitted curve does, and is not used as σ")
         sigma = columns.take(None)[0]

@@ -8,6 +8,7 @@ import pytest
 from distpairs import Atoms, DistpairsWarning, InputError, count_pairs, refine, scatter
 from distpairs.base.kernels import instruction_sets
 from distpairs.scattering.refine.chain import Chain
+from distpairs.scattering.refine.display import summary
 from distpairs.scattering.refine.options import RefineOptions
 from distpairs.scattering.refine.problem import Problem
 
@@ -330,3 +331,15 @@ def test_a_structure_factor_in_nanometres_must_say_so(tmp_path):
         refine(alloy(), sq=path, closest=0, moves=0)
     result = refine(alloy(), sq=f"{path},q_unit=1/nm", closest=0, moves=0)
     np.testing.assert_allclose(result["sq1/q"], Q)
+
+
+def test_gudruns_barns_are_divided_by_the_mean_length_squared(tmp_path):
+    start, name = alloy(), tmp_path / "run.mint01"
+    mean = np.mean([periodictable.elements.symbol(one).neutron.b_c for one in start.species])
+    np.savetxt(name, np.c_[Q, (SQ[1] - 1) * mean**2 / 100, 0 * Q + 0.001], header="RUN1.mint01")
+    with pytest.raises(InputError, match="barns: give radiation=neutron"):
+        refine(start, sq=name, closest=0, moves=0)
+    result = refine(start, sq=name, radiation="neutron", closest=0, moves=0)
+    np.testing.assert_allclose(result["sq1/measured"], SQ[1])
+    np.testing.assert_allclose(result["sq1/sigma"], 0.1 / mean**2)
+    assert "as ⟨b⟩² (S − 1) in barns, neutron" in summary(result)["sq1"]

@@ -1,5 +1,7 @@
 """Clusters and crystals against G(r)."""
 
+import warnings
+
 import numpy as np
 import pytest
 from periodictable.cromermann import fxrayatq
@@ -151,3 +153,15 @@ def test_a_misfit_that_sigma_hides_is_noted():
         result = fit((R, curve, np.where(R < 8, 1, 1e3)), model=CELL, hold="delta2=0", **RANGES)
     plain = np.linalg.norm(curve - result["model"]) / np.linalg.norm(curve)
     assert result.attributes["plain_rw"] == pytest.approx(plain)
+
+
+def test_the_summary_names_the_radiation_that_the_header_does(tmp_path):
+    from distpairs.scattering.fitting.display import summary
+
+    r, pair = np.arange(1, 100) / 20, Atoms([[0, 0, 0], [2, 0, 0]], ["Mn", "O"])
+    rows = np.c_[r, -np.exp(-50 * (r - 2) ** 2)]
+    np.savetxt(tmp_path / "a.gr", rows, header="PDF from PDFgetN\nQmin=0.5 Qmax=25")
+    with warnings.catch_warnings(action="ignore"):
+        result = fit(tmp_path / "a.gr", model=pair)
+    assert summary(result)["radiation"] == "neutron"
+    assert result["model"].min() < -0.5  # manganese's length is negative

@@ -168,7 +168,9 @@ def test_a_structure_factor_is_read_in_each_form(tmp_path):
     s = np.where(q > 2, 1 + 2 * np.cos(2.2 * (q - 3)) * np.exp(-q / 3), 0.03)
     for values in (s, s - 1, q * (s - 1)):
         with nullcontext() if values is s else pytest.warns(DistpairsWarning, match="tends to 0"):
-            found = read_structure_factor(written(tmp_path, text(np.column_stack([q, values]))))
+            found = read_structure_factor(
+                written(tmp_path, text(np.column_stack([q, values])))
+            ).curve
         np.testing.assert_allclose(found.intensity, s, atol=1e-4)
 
 
@@ -176,7 +178,7 @@ def test_public_functions_of_r_and_q(shared_data):
     assert read_pdf(shared_data / "pdf" / "Ni.gr")[3:] == ((0.5, 25), "xray")
     assert len(read_pdf(shared_data / "rmc" / "experimental.gr").r) == 1999
     with pytest.warns(DistpairsWarning, match=r"taken as S\(q\) − 1"):
-        found = read_structure_factor(shared_data / "rmc" / "experimental.fq")
+        found = read_structure_factor(shared_data / "rmc" / "experimental.fq").curve
     assert found.intensity[0] == pytest.approx(1 - 0.94746)
 
 
@@ -186,7 +188,7 @@ def test_the_form_of_a_structure_factor_is_never_mistaken(tmp_path, first):
     for s in (percus_yevick(q, radius, share) for radius in (1.2, 1.65) for share in (0.25, 0.45)):
         for values in (s - 1, q * (s - 1)):
             with suppress(InputError), warnings.catch_warnings(action="ignore"):
-                found = read_structure_factor(written(tmp_path, text(np.c_[q, values])))
+                found = read_structure_factor(written(tmp_path, text(np.c_[q, values]))).curve
                 np.testing.assert_allclose(found.intensity, s, atol=1e-4)
 
 
@@ -264,3 +266,64 @@ def test_bad_curves_are_named(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         read_curve(tmp_path / name)
+
+
+RADII = np.arange(1, 100) / 20
+GLASS = np.column_stack(
+    [RADII, np.where(RADII < 2, -0.6 * RADII, np.sin(5 * RADII) / RADII), 0.1 + RADII / 100]
+).round(6)
+BANKS = "bank angle low high\n1 40 1 20\n2 65 1.2 23\n3 90 1.5 26\n"
+
+
+@pytest.mark.parametrize(
+    ("title", "names", "radiation"),
+    [
+        (f"{BANKS}Qmin=0.5 Qmax=25\n", "r G(r) dr dG(r)\n#S 1 - PDF from PDFgetN", "neutron"),
+        ("qmin=0.5 qmax=25\ntries=20 step=0.0 weights=0 damping=0\n", "r G(r) d_r d_Gr", None),
+        ("PDFgetX2 qmin=0.5 qmax=25\n", "r G(r) sigma_r sigma_G", "xray"),
+        ("neutron\nmode = xray\nqmin = 0.5\nqmax = 25\n", "r G dr dG", "xray"),
+    ],
+)
+def test_a_pdfs_rows_begin_at_start_data(tmp_path, title, names, radiation):
+    rows = text(np.insert(GLASS, 2, -RADII, axis=1))
+    found = read_pdf(written(tmp_path, f"{title}##### start data\n#L {names}\n{rows}", "a.gr"))
+    np.testing.assert_allclose(np.column_stack(found[:3]), GLASS)
+    assert (found.q_range, found.radiation) == ((0.5, 25), radiation)
+
+
+def test_a_pdf_that_starts_level_is_of_another_convention(tmp_path):
+    keens = 0.3 * GLASS[:, 1] / RADII + 0.01 * np.sin(25 * RADII)
+    with pytest.raises(InputError, match="level below its first peak"):
+        read_pdf(written(tmp_path, text(np.c_[RADII, keens])))
+    for ripple in (0.1, 1, 10):
+        read_pdf(written(tmp_path, text(np.c_[RADII, GLASS[:, 1] + ripple * np.sin(25 * RADII)])))
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Parent(s): a/b_sub.dat",
+        "Parent(s): a.dat b.dat",
+        "# q [1/aa] I dI",
+        "# q(AA^-1) I dI",
+        "13\n# q I dI",
+    ],
+)
+def test_titles_of_atsas_and_stog_are_no_obstacle(tmp_path, title):
+    found = read_curve(written(tmp_path, f"{title}\n{text(PLAIN)}"))
+    np.testing.assert_allclose(columns(found), CURVE)
+
+
+def test_another_form_beside_s_is_not_its_error(tmp_path):
+    s = 1 + np.sin(3 * RADII) / (1 + RADII)
+    content = "# Q S(Q) Q[S(Q)-1] FK(Q)\n" + text(np.c_[RADII, s, RADII * (s - 1), (s - 1) / 6])
+    assert np.isnan(read_structure_factor(written(tmp_path, content)).curve.sigma).all()
+
+
+@pytest.mark.parametrize(
+    "title", ["Data columns are Qx - Qy - I(Qx,Qy) - err(I)\nASCII data", "q_x q_y I dI"]
+)
+def test_a_detectors_map_is_refused(tmp_path, title):
+    rows = text([[x, y, 1 / (x + y), 0.1] for y in Q for x in Q])
+    with pytest.raises(InputError, match="detector's map"):
+        read_curve(written(tmp_path, f"{title}\n{rows}"))

@@ -25,6 +25,8 @@ def summary(result: Result) -> dict[str, str]:
         return _of_batch(result)
     about = result.attributes
     lines = _of_pdf(result) if "G" in result else _of_intensity(result)
+    if "structure" in about and (radiation := about.get("radiation", result.job.get("radiation"))):
+        lines["radiation"] = radiation
     columns = (result[f"parameters/{key}"] for key in ("names", "values", "uncertainties", "units"))
     for name, value, error, unit in zip(*columns, strict=True):
         lines[str(name)] = f"{_with_error(value, error)} {unit}".strip()
@@ -62,7 +64,7 @@ def _of_intensity(result: Result) -> dict[str, str]:
         words += [f"{about['frames']:,} frames"] if about.get("frames", 1) > 1 else []
         model = ", ".join(words)
     return {
-        "data": f"{len(q):,} rows from {q.min():g} to {q.max():g} 1/Å, {smeared}",
+        "data": f"{len(q):,} rows of I(q) from {q.min():g} to {q.max():g} 1/Å, {smeared}",
         "model": model if about["points"] else "a closed form, with no pairs to count",
     }
 
@@ -73,7 +75,7 @@ def _of_pdf(result: Result) -> dict[str, str]:
         ", made from q = {:g} to {:g} 1/Å".format(*about["q_range"]) if about.get("q_range") else ""
     )
     return {
-        "data": f"{len(r):,} rows of G(r) from {r.min():g} to {r.max():g} Å{made}",
+        "data": f"{len(r):,} rows of G(r) = 4πrρ (g − 1) from {r.min():g} to {r.max():g} Å{made}",
         "model": f"{about['structure']}, {about['points']:,} atoms, as a {about['form']}",
     }
 

@@ -81,6 +81,7 @@ class Pairs:
     def __init__(self, structure: Structure, coordinator: Coordinator, r_max: float) -> None:
         model, box = atomic_model([structure.atoms]), structure.atoms.box
         self.name, self.points = structure.name, len(structure.atoms)
+        self.radiation = structure.options.radiation
         self.factors = chosen_factors(structure.options, model, np.zeros(1))
         self.volume = None if box is None else volume(box)
         self.cell = None if box is None else np.linalg.norm(vectors_of(box), axis=1)
@@ -231,6 +232,7 @@ def fit_pdf(
     form = "cluster" if pairs.volume is None else "crystal" + " within a sphere" * in_sphere
     attributes: dict[str, Any] = {"rw": misfits[best], "structure": pairs.name, "form": form}
     attributes |= {"points": pairs.points, "bin_width": WIDTH, "q_range": ranges[best]}
+    attributes["radiation"] = pairs.radiation
     attributes["plain_rw"] = checks.plain_rw(data.values, alone[best].model)
     if measured.q_range is None:
         warn(

@@ -6,6 +6,7 @@ import numpy as np
 
 from distpairs.jobs.result import Result
 from distpairs.scattering.checks import plain_rw
+from distpairs.scattering.measured import FORMS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,6 +33,8 @@ def summary(result: Result) -> dict[str, str]:
             result[f"fits/{key}"][k]
             for key in ("sources", "radiation", "scale", "chi_squared", "rw")
         )
+        if "fits/forms" in result:  # which the first release did not record
+            source = f"{source} as {FORMS[result['fits/forms'][k]]}"
         sigma, level = result[f"{name}/sigma"], name.startswith("sq")
         plain = plain_rw(result[f"{name}/measured"] - level, result[f"{name}/model"] - level)
         lines[name] = (

@@ -204,10 +204,9 @@ def _fits(targets: list[Target], models: list[np.ndarray]) -> Quantities:
         rw = np.sqrt(chi_squared / ((rows.values / rows.sigma) ** 2).sum())
         plain = checks.plain_rw(rows.values[kept], scale * model[kept])
         checks.note_misfit(rows.source, rw, plain)
-        table.append(
-            (rows.name, rows.source, rows.settings.radiation, scale, chi_squared, rw, plain)
-        )
-    names = ("names", "sources", "radiation", "scale", "chi_squared", "rw", "plain_rw")
+        read_as = rows.settings.radiation, "G" if rows.is_pdf else rows.settings.form or "S"
+        table.append((rows.name, rows.source, *read_as, scale, chi_squared, rw, plain))
+    names = ("names", "sources", "radiation", "forms", "scale", "chi_squared", "rw", "plain_rw")
     columns = zip(names, zip(*table, strict=True), strict=True)
     return quantities | {f"fits/{name}": (np.array(column), "") for name, column in columns}
 

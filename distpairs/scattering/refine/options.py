@@ -81,7 +81,7 @@ class Measurement(Comparison):
     data: Annotated[InputPath, WrapValidator(_curve), _spelled]
     range: Interval | None = None
     q_damp: float = Field(0, ge=0)  # of G(r)
-    form: Literal["S", "S-1", "F"] | None = None  # of a file of S(q), as is `q_unit`
+    form: Literal["S", "S-1", "F", "barns"] | None = None  # of a file of S(q), as is `q_unit`
     q_unit: Literal["1/A", "1/nm"] | None = None
 
 

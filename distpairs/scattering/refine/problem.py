@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
-from distpairs.pairs.box import heights, volume
+from distpairs.pairs.box import heights
 from distpairs.scattering.atoms import Atoms, standard_name
 from distpairs.scattering.factors import parse_species
 from distpairs.scattering.models import atoms_of, earlier_result
@@ -61,7 +61,7 @@ class Problem:
         closest = _closest(options.closest, names.tolist(), half)
 
         measurements = [
-            read_rows(f"{kind}{number}", given, options, len(start) / volume(box))
+            read_rows(f"{kind}{number}", given, options, start)
             for kind in ("gr", "sq")
             for number, given in enumerate(getattr(options, kind), 1)
         ]

@@ -53,7 +53,7 @@ class DataPoints(NamedTuple):
         return float(steps[steps < 1.5 * np.median(steps)].mean())
 
 
-def read_rows(name: str, given: Measurement, defaults: Comparison, density: float) -> DataPoints:
+def read_rows(name: str, given: Measurement, defaults: Comparison, start: Atoms) -> DataPoints:
     unset = set(Comparison.model_fields) - given.model_fields_set
     settings = {key: getattr(defaults, key) for key in unset}
     settings["species"] = defaults.species + given.species
@@ -64,10 +64,15 @@ def read_rows(name: str, given: Measurement, defaults: Comparison, density: floa
     elif of == "r":
         x, values, sigma, _, stated = read_pdf(data)
     else:
-        curve = read_structure_factor(data, given.q_unit, given.form)
+        curve, form, stated = read_structure_factor(data, given.q_unit, given.form)
         x, values, sigma = curve.q, curve.intensity, curve.sigma
+        if form == "barns":
+            square = _squared_mean_length(source, given, stated, start)
+            values, sigma = values / square + 1, sigma / square
         if not curve.has_unit:
-            checks.require_first_peak(x, values, density, source)
+            assert start.box is not None
+            checks.require_first_peak(x, values, len(start) / volume(start.box), source)
+        given = given.model_copy(update={"form": form})
     radiation = given.radiation or ("neutron" if stated == "neutron" else "xray")
     values, sigma = values - (of == "q"), sigma * (not given.sigma)
     usable, has_sigma = usable_rows((x, values, sigma), given.range or (0, math.inf), of, source)
@@ -81,6 +86,21 @@ def read_rows(name: str, given: Measurement, defaults: Comparison, density: floa
         sigma = np.full(len(x), given.sigma or float(f"{guess:.2g}"))
     given = given.model_copy(update={"radiation": radiation})
     return DataPoints(name, source, x[order], values[order], sigma[order], given)
+
+
+def _squared_mean_length(
+    source: str, given: Measurement, stated: str | None, start: Atoms
+) -> float:
+    """⟨b⟩², in barns. GudrunX's files have the same suffix, and one of several normalisations."""
+    if (given.radiation or stated) != "neutron":
+        raise InputError(
+            f"{source} is taken as ⟨b⟩² (S − 1) in barns: give radiation=neutron or, if it is "
+            "normalised, form=S-1"
+        )
+    model, q = atomic_model([start]), np.zeros(1)
+    options = ScatterOptions.parse({"radiation": "neutron", "species": given.species})
+    lengths = chosen_factors(options, model, q).amplitudes([name for name, _ in model.labels], q)
+    return float(model.populations @ lengths[:, 0] / len(start)) ** 2 / 100  # from fm²
 
 
 def _check_form(name: str, x: np.ndarray, values: np.ndarray) -> None:
