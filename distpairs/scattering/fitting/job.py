@@ -178,7 +178,10 @@ def _read(curve: GivenCurve, options: FitOptions) -> Measured | MeasuredPdf:
     if options.r_range:
         return read_pdf(curve)
     if options.form not in (None, "I"):
-        return read_structure_factor(curve, options.q_unit, "F" if options.form == "F" else "S")
+        found = read_structure_factor(curve, options.q_unit, "F" if options.form == "F" else "S")
+        if found.radiation == "neutron" and "radiation" not in options.model_fields_set:
+            raise InputError(f"the header of {curve} speaks of neutrons: give --radiation")
+        return found.curve
     try:
         return _intensity_or_pdf(curve, options)
     except InputError as error:
