@@ -196,7 +196,7 @@ def xi(
         multipoles: (L) the orders ℓ, with bins of μ (default: 0 2 4)
         wedges: take each bin of μ as a wedge, with their covariance (default: if ≤ 3)
         skip_empty_cells: take multipoles or w_p from the cells that have random pairs, not NaN
-        columns: (COL) the three columns of x, y and z, or of RA, Dec and redshift
+        columns: (COL) the three columns of x, y and z, or of RA, Dec and redshift; or x and y alone
         omega_m: (X) turn redshifts into Mpc/h by flat ΛCDM with this Ωm
         cosmology: (NAME|FILE) or by one of astropy's, such as Planck18, or a table of z and distance
         ra: (COL) the column of RA (default: found by its usual names)

@@ -67,7 +67,7 @@ class Coordinates:
 
     @property
     def dimensions(self) -> int:
-        return 2 if self.frame == "sky" else 3
+        return 2 if self.frame == "sky" or len(self.names) == 2 else 3
 
     def find(self, table: Table, given: list[int | None], taken: set[int]) -> list[int]:
         """`given` are the columns of the `names`, and `taken` those that have other uses."""
@@ -142,7 +142,7 @@ def _find_axes(table: Table, taken: set[int]) -> list[int]:
     _refuse_angles(table, table.numeric)
     raise InputError(
         f"cannot tell which three columns of {table.source} are x, y and z, as {len(others)} hold "
-        f"numbers. {table.describe()}. Choose with --columns; for count, two will do in a plane"
+        f"numbers. {table.describe()}. Choose with --columns; two will do in a plane"
     )
 
 

@@ -12,6 +12,7 @@ from distpairs.base.kernels import call
 from distpairs.catalogues.origins import InMemory, Origin, read_curve
 
 REDSHIFTS = ("redshift", "z", "zspec", "zred")  # the usual names of their column
+_COMOVING = r"^(d|r|dc|chi|χ|dist|distance|dcom|rcom)$|comov"  # and no other kind of distance
 HUBBLE_DISTANCE = 2997.92458  # c / H₀, in Mpc/h
 # Rows lie at equal steps of 1 − 1/√(1 + z), along which the distance is nearly straight.
 STEP, ROWS = 2.0**-12, 3969  # so to z = 1023
@@ -49,7 +50,13 @@ class Cosmology:
         if isinstance(given, InMemory) and hasattr(given.table, "inv_efunc"):
             return cls._integrated(str(given.table), given.table.inv_efunc)
 
-        values, _, units = read_curve(given, "the cosmology", "redshift and distance", REDSHIFTS)
+        values, _, units = read_curve(
+            given,
+            "the cosmology",
+            "redshift and comoving distance",
+            REDSHIFTS,
+            values_named=_COMOVING,
+        )
         redshifts, distances = values
         if len(redshifts) < 3 or (np.diff(distances) <= 0).any() or distances[0] < 0:
             raise InputError(f"{given} must have three or more distances that rise with redshift")

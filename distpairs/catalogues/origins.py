@@ -186,16 +186,24 @@ def open_origin(origin: Origin, name: str, is_share: bool = False) -> Iterator[T
 
 
 def read_curve(
-    origin: Origin, name: str, what: str, keys: Sequence[str], optional: Sequence[str] = ()
+    origin: Origin,
+    name: str,
+    what: str,
+    keys: Sequence[str],
+    optional: Sequence[str] = (),
+    values_named: str = "",
 ) -> tuple[np.ndarray, list[str], list[str]]:
     """Two columns, as [column, row] by the rising first; and their names and units.
 
     `keys` are the usual names of the first. In place of the second there may be several, named as
-    in `optional`.
+    in `optional`. Of more columns, it is the only one whose name has the pattern `values_named`.
     """
     with open_origin(origin, name) as table:
         key = table.find(*keys)
         columns = sorted(table.numeric, key=lambda k: k != key)
+        found = [k for k in columns[1:] if re.search(values_named, plain_name(table.names[k]))]
+        if values_named and len(columns) > 2 and key is not None and len(found) == 1:
+            columns = [key, *found]
         named = sorted(plain_name(table.names[k]) for k in columns[1:])
         if len(columns) != 2 and not (optional and named == sorted(optional)):
             raise InputError(f"{table.source} must have two columns, {what}. {table.describe()}")

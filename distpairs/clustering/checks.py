@@ -145,14 +145,17 @@ def check_invertible(values: int, samples: int, what: str = "regions") -> None:
         )
 
 
-def unlike_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool, team: Team) -> str | None:
+def unlike_box(
+    catalogue: Catalogue, box: np.ndarray, must_fill: bool, axes: int, team: Team
+) -> str | None:
     """A box of another size than the points', which wrapping them would hide."""
     sample = sample_of([catalogue], SAMPLE, team)["positions"]
     places = np.asfortranarray(sample @ inverse_of(box))
+    places[:, axes:] = np.linspace(0, 1, len(places), endpoint=False)[:, None]  # that a plane lacks
     spans, strays = np.ptp(places, axis=0), (places > places.min(axis=0) + 1).mean(axis=0)
     # Points that have strayed from a box of the right size fill its faces no more than the rest.
-    is_small = (spans - 1).min() > max(0.01, 50 / len(places)) and (
-        strays / (spans - 1)
+    is_small = (spans - 1)[:axes].min() > max(0.01, 50 / len(places)) and (
+        strays[:axes] / (spans - 1)[:axes]
     ).mean() > 0.7
     if len(places) < TOO_FEW:
         return None
@@ -165,7 +168,7 @@ def unlike_box(catalogue: Catalogue, box: np.ndarray, must_fill: bool, team: Tea
     else:
         return None
     lengths = np.linalg.norm(vectors_of(box), axis=1)
-    span, sides = (" × ".join(f"{x:.4g}" for x in row) for row in (spans * lengths, lengths))
+    span, sides = (" × ".join(f"{x:.4g}" for x in row[:axes]) for row in (spans * lengths, lengths))
     return f"{catalogue.name} spans about {span}, but the box is {sides}, so {effect}: check --box"
 
 

@@ -159,6 +159,7 @@ class PycorrFile:
         if term == "dd" and "mean_separation" in self._result and not with_regions:
             means = as_cells(self._result, "mean_separation")[self._index]
             whole["seps"][0], whole["compute_sepsavg"][0] = self._cells(means) * self._scale, True
+        whole |= {"size1": self._size(term[0], False), "size2": self._size(term[1], True)}
         if not with_regions:
             return whole
         for row, name in enumerate(("auto", "cross12", "cross21")):
@@ -167,6 +168,20 @@ class PycorrFile:
                 for k in range(pairs.weighted.shape[2])
             }
         return whole | {"name": "jackknife"}
+
+    def _size(self, letter: str, is_second: bool) -> int:
+        """Of a term's set. Of slices, only the data's are kept."""
+        about, role = (
+            self._result.attributes,
+            {"d": "", "r": "randoms", "s": "shifted_randoms"}[letter],
+        )
+        if "slices" in self._result:
+            points = self._result["points"].ravel()
+            pairs = self._result.datasets.get("slice_pairs", np.c_[range(len(points))].repeat(2, 1))
+            is_known = not role and not (is_second and "other_rows" in about)
+            return int(points[pairs[self._index][int(is_second)]]) if is_known else 0
+        first = about.get(f"{role or 'data'}_rows", 0)
+        return int(about.get(f"other_{role}".rstrip("_") + "_rows", first) if is_second else first)
 
     def _plain(self, sums: dict[str, np.ndarray], within: bool) -> dict[str, Any]:
         axis, normalisation = self._axis, sums.pop("wnorm")
@@ -187,7 +202,7 @@ class PycorrFile:
             "los_type": PYCORR_SIGHTS.get(sight, sight),
             "autocorr": within,
             "is_reversible": within or sight not in PYCORR_SIGHTS,
-            "size1": 0,  # as after its own sum of counters
+            "size1": 0,  # of a region, which a result does not keep
             "size2": 0,
             "bin_type": "custom",
             "boxsize": None,

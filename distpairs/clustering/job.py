@@ -115,7 +115,9 @@ def compute(loaded: Loaded, coordinator: Coordinator) -> Result:
         sums |= loaded.reused
         if "rr" not in sums and separations.box is not None:
             cells = separations.edges, separations.axis, separations.box
-            sums["rr"] = expected_in_box(sums["dd"], *cells, loaded.excess)
+            sums["rr"] = expected_in_box(
+                sums["dd"], *cells, loaded.excess, "in_plane" in measurement.settings
+            )
         more = {} if means is None else {"mean_separation": measurement.stored(means)}
         return estimated(measurement, sums, loaded.datasets | more, team)
 
@@ -164,7 +166,8 @@ def _on_the_sky(options: WthetaOptions, sines: SinCos) -> _Stated:
 def _in_space(options: CorrelationOptions) -> _Stated:
     assert isinstance(options, XiOptions)
     mu, pi = (grid.values() if grid else None for grid in (options.mu_bins, options.pi_bins))
-    box = periodic_box(options.box)
+    sides = options.box
+    box = periodic_box([sides[0], sides[-1], max(sides)] if sides and options.in_plane else sides)
     axis = second_axis(mu, pi, options.line_of_sight, box is not None)
     distances = Distances(options.bins.values(), box, axis)
     axes, units, settings = {"edges": distances.edges}, {}, dict[str, Any]()
@@ -175,7 +178,9 @@ def _in_space(options: CorrelationOptions) -> _Stated:
     if cosmology := Cosmology.of(options.cosmology) if options.cosmology else cosmology:
         settings["cosmology"] = cosmology.name
         units = dict.fromkeys(["edges", "pi_edges", "mean_separation", "wp"], cosmology.unit)
-    settings |= {k: value for k in ("on_sky", "theta_cut") if (value := getattr(options, k))}
+    settings |= {
+        k: value for k in ("on_sky", "theta_cut", "in_plane") if (value := getattr(options, k))
+    }
     coordinates = Coordinates("space", options.columns or (), takes_angles=options.trust_catalogues)
     if options.on_sky:
         names = options.columns or (options.ra, options.dec, options.redshift or options.distance)
@@ -193,7 +198,10 @@ def _catalogues(
     for role, own in zip(roles.values(), load_catalogues([*roles], team), strict=True):
         catalogues[role].append(own)
         if box is not None:  # regions and footprints are those of the images in the box
-            checks.settle(checks.unlike_box(own, box, not options.randoms, team), options)
+            checks.settle(
+                checks.unlike_box(own, box, not options.randoms, coordinates.dimensions, team),
+                options,
+            )
             own.wrap(box, team)
     return catalogues
 

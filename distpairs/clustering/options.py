@@ -388,7 +388,8 @@ class XiOptions(CorrelationOptions):
     wedges: Wedges = False
     skip_empty_cells: bool = Field(False, description=SKIP_EMPTY_CELLS)
     columns: Annotated[Several[Column] | None, Flag("COL")] = Field(
-        None, description="the three columns of x, y and z, or of RA, Dec and redshift"
+        None,
+        description="the three columns of x, y and z, or of RA, Dec and redshift; or x and y alone",
     )
     omega_m: Annotated[float | None, Flag("X")] = Field(
         None, gt=0, le=1, description="turn redshifts into Mpc/h by flat ΛCDM with this Ωm"
@@ -419,6 +420,10 @@ class XiOptions(CorrelationOptions):
     )
 
     @property
+    def in_plane(self) -> bool:
+        return len(self.columns or ()) == 2 and not self.on_sky
+
+    @property
     def on_sky(self) -> bool:
         return bool(self.omega_m or self.cosmology or self.distance)
 
@@ -436,8 +441,18 @@ class XiOptions(CorrelationOptions):
                 raise InputError(f"{' and '.join(names)} each give the distances: choose one")
         if not self.on_sky and (sky := named + given("coordinate_units")):
             raise InputError(f"{sky[0]} {NEEDS_COSMOLOGY}")
-        if self.columns and len({*self.columns}) != 3:
-            raise InputError("--columns must name three different columns")
+        if self.columns and len({*self.columns}) != (2 if self.in_plane else 3):
+            raise InputError("--columns must name three different columns, or two of a plane")
+        if self.in_plane and (axis := given("mu_bins", "pi_bins")):
+            raise InputError(f"points in a plane have no line of sight, and so no {axis[0]}")
+        if self.in_plane and self.box and len(self.box) > 2:
+            raise InputError("the box of points in a plane has one side, or two")
+        if (
+            self.in_plane
+            and not self.randoms
+            and (regions := given("jackknife", "regions", "regions_from"))
+        ):
+            raise InputError(f"in a plane, {regions[0]} needs randoms")
         if self.columns and named:
             raise InputError(f"columns and {named[0]} each name a coordinate: choose one")
         if self.box and (sky := given(*depths, "angular_weights", "theta_cut")):

@@ -29,9 +29,12 @@ def expected_in_box(
     axis: SecondAxis | None,
     box: np.ndarray,
     excess: np.ndarray | None = None,
+    in_plane: bool = False,
 ) -> PairSums:
     """What unclustered points give. `excess` has `excess_neighbours` for each slice."""
-    if axis is not None and axis.measure == "pi":
+    if in_plane:  # as if each ring had the box's whole height
+        across = np.pi * np.diff(edges**2) * box[2] / 2
+    elif axis is not None and axis.measure == "pi":
         across = np.pi * np.diff(edges**2)
     else:
         across = 2 / 3 * np.pi * np.diff(edges**3)

@@ -52,35 +52,60 @@ class ArrayTable(Table):
 
 
 class ParquetTable(Table):
-    def __init__(self, source: str, file: Any, types: Any) -> None:
-        fields = list(file.schema_arrow)
-        yaml = (file.schema_arrow.metadata or {}).get(b"table_meta_yaml", b"")
+    """Of a file or a folder. A list of numbers is a vector, as long as in the first row."""
+
+    def __init__(self, source: str, dataset: Any) -> None:
+        from pyarrow import types
+
+        self._schema = schema = dataset.schema
+        self._groups = [g for file in dataset.get_fragments() for g in file.split_by_row_group()]
+        self._starts = np.cumsum([0, *(group.row_groups[0].num_rows for group in self._groups)])
+        kinds = types.is_integer, types.is_floating, types.is_boolean, types.is_decimal
+        self._places: list[tuple[str, int | None]] = []  # each column's field and component
+        numeric: list[int] = []
+        for field in schema:
+            is_list = types.is_nested(field.type) and hasattr(field.type, "value_type")
+            holds_numbers = any(k(field.type.value_type if is_list else field.type) for k in kinds)
+            first = (
+                dataset.head(1, [field.name])[0].to_pylist() if is_list and holds_numbers else []
+            )
+            components = range(len(first[0] or ()) if first else 0)[:MAX_COLUMNS] or [None]
+            if holds_numbers and is_list == (components[0] is not None):
+                numeric += range(len(self._places), len(self._places) + len(components))
+            self._places += [(field.name, component) for component in components]
+        yaml = (schema.metadata or {}).get(b"table_meta_yaml", b"")
         stated = _astropy_units(source, yaml.splitlines())
-        units = [stated.get(f.name) or _unit_in(f.metadata or {}) for f in fields]
-        numeric = [
-            k
-            for k, field in enumerate(fields)
-            if types.is_integer(field.type) or types.is_floating(field.type)
-        ]
-        super().__init__(source, [field.name for field in fields], numeric, units)
-        self._file = file
+        units = {f.name: stated.get(f.name) or _unit_in(f.metadata or {}) for f in schema}
+        names = [name for name, _ in self._places]
+        super().__init__(source, names, numeric, [units[name] for name in names])
 
     def _length(self, column: int) -> int:
-        return self._file.metadata.num_rows
+        return int(self._starts[-1])
 
     def _blocks(self, columns: Sequence[int], text: bool) -> Iterator[Block]:
         _require_numeric(self, [] if text else columns)
-        names = [self.names[k] for k in columns]
-        sizes = [
-            self._file.metadata.row_group(k).num_rows for k in range(self._file.num_row_groups)
-        ]
-        starts, rows = np.cumsum([0, *sizes]), self._rows
+        names, starts, rows = [self.names[k] for k in columns], self._starts, self._rows
         groups = np.flatnonzero((starts[1:] > rows.start) & (starts[:-1] < rows.stop)).tolist()
-        if groups:
-            batches = self._file.iter_batches(BLOCK_ROWS, groups, list(dict.fromkeys(names)))
-            blocks = ([batch[name] for name in names] for batch in batches)
-            for block in cut(blocks, rows, int(starts[groups[0]])):
-                yield [cells.to_numpy(zero_copy_only=False) for cells in block]
+        wanted = {"columns": [*dict.fromkeys(names)], "batch_size": BLOCK_ROWS}
+        batches = (b for k in groups for b in self._groups[k].to_batches(self._schema, **wanted))
+        blocks = ([batch[name] for name in names] for batch in batches)
+        for block in cut(blocks, rows, int(starts[groups[0]])) if groups else ():
+            yield [self._array(cells, k, text) for cells, k in zip(block, columns, strict=True)]
+
+    def _array(self, cells: Any, column: int, text: bool) -> np.ndarray:
+        from pyarrow import compute, types
+
+        name, component = self._places[column]
+        if component is not None:
+            lengths = compute.list_value_length(cells).drop_null().to_numpy()
+            if (lengths != self.names.count(name)).any():
+                raise InputError(f"{self.source}: the lists of column {name} differ in length")
+            cells = compute.list_element(cells, component)
+        if types.is_decimal(cells.type):  # by its digits, which gives the nearest float
+            cells = cells.cast("string")
+        if not text and not types.is_floating(cells.type):
+            cells = cells.cast("float64", safe=False)
+        return cells.to_numpy(zero_copy_only=False)
 
 
 def open_npy(file: Path, member: str | None, resources: ExitStack) -> Table:
@@ -117,7 +142,7 @@ def open_hdf5(file: Path, member: str | None, resources: ExitStack) -> Table:
 
 
 class _Dataset:
-    """Of HDF5. It is checked once it is read, and netCDF's fill value is masked."""
+    """Of HDF5. It is checked once it is read, and unpacked as netCDF's conventions say."""
 
     def __init__(self, dataset: Any) -> None:
         self._dataset, self._is_checked = dataset, False
@@ -129,10 +154,14 @@ class _Dataset:
         if not self._is_checked:
             require_readable(self._dataset)
             self._is_checked = True
-        cells, null = self._dataset[rows], self._dataset.attrs.get("_FillValue")
-        return (
-            cells if null is None or cells.dtype.names else np.ma.array(cells, mask=cells == null)
-        )
+        cells, stated = self._dataset[rows], self._dataset.attrs
+        if cells.dtype.names:
+            return cells
+        for null in (stated[key] for key in ("_FillValue", "missing_value") if key in stated):
+            cells = np.ma.array(cells, mask=np.isin(cells, null))
+        if "scale_factor" in stated or "add_offset" in stated:
+            return cells.astype(float) * stated.get("scale_factor", 1) + stated.get("add_offset", 0)
+        return cells
 
 
 def open_fits(file: Path, member: str | None, resources: ExitStack) -> Table:
@@ -190,14 +219,15 @@ class _FitsColumn:
 
 
 def open_parquet(file: Path, member: str | None, resources: ExitStack) -> Table:
-    parquet = import_extra("pyarrow.parquet", "sky", "reading Parquet")
+    datasets = import_extra("pyarrow.dataset", "sky", "reading Parquet")
     import pyarrow
 
     try:
-        opened = resources.enter_context(parquet.ParquetFile(file))
+        return ParquetTable(
+            str(file), datasets.dataset(file, partitioning="hive" if file.is_dir() else None)
+        )
     except pyarrow.ArrowException as error:
         raise InputError(f"cannot read {file} as Parquet: {error}") from None
-    return ParquetTable(str(file), opened, pyarrow.types)
 
 
 def require_one_table(file: Path, headers: list[list[str]], advice: str) -> None:

@@ -1,12 +1,13 @@
 """What a result records about its inputs and the software that made it."""
 
 import hashlib
+import os
 import platform
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
 
@@ -47,7 +48,9 @@ class InputHashes:
 
 def pieces_of(paths: Iterable[Path]) -> list[Piece]:
     pieces = []
-    for file in dict.fromkeys(split_member(path)[0] for path in paths):
+    given = (split_member(path)[0] for path in paths)
+    within = (sorted(one.rglob("*.parquet")) if os.path.isdir(one) else [one] for one in given)  # noqa: PTH112
+    for file in dict.fromkeys(chain(*within)):
         with suppress(OSError):  # the file's reader says what is wrong with it
             if file.is_file():
                 whole = range(file.stat().st_size)

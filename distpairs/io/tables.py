@@ -39,7 +39,10 @@ def open_table(path: str | Path, mended: str | None = None) -> Iterator[Table]:
     file, member = split_member(Path(path))
     opener = _BINARY.get(Path(file.name.lower().removesuffix(".gz")).suffix)
     with reading(file), ExitStack() as resources:
-        require_file(file)
+        if file.is_dir() and (opener is binary.open_parquet or any(file.rglob("*.parquet"))):
+            opener = binary.open_parquet
+        else:
+            require_file(file)
         if opener or _starts_as_fits(file):  # .fit and .cat are text as often as not
             yield (opener or binary.open_fits)(file, member, resources)
         else:

@@ -158,7 +158,7 @@ def test_columns_of_unequal_length(tmp_path):
 
 
 def test_a_missing_extra_gets_its_command(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    monkeypatch.setitem(sys.modules, "pyarrow.dataset", None)
     (tmp_path / "a.parquet").touch()
     with pytest.raises(InputError, match=r"pip install 'distpairs\[sky\]'"):
         read_points(tmp_path / "a.parquet")
