@@ -26,11 +26,14 @@ class Shape(NamedTuple):
     group_size: int
     groups_per_unit: int  # meant to share a multiprocessor, which caps their registers
     held: int = 2  # points in a thread's registers
+    staged: int = 1024  # on chip at a time, as far as the bits of the sums there allow
 
 
 # The fastest on an H100.
 SHAPES = {
     "dense": Shape(1024, 1, 4),
+    "offsets": Shape(1024, 1, 4, 256),
+    "weights": Shape(512, 1, 8, 512),
     "single": Shape(512, 1, 16),
     "coarse": Shape(256, 2),
     "pruned": Shape(1024, 1),
@@ -53,9 +56,10 @@ class GpuDriver(Driver):
             kernel.family,
             kernel.settings.form,
         )
-        single = family == "dense" and form.single and not form.terms
+        forms = {"offsets": kernel.has("offset"), "weights": form.terms, "single": form.single}
+        dense = next((name for name, applies in forms.items() if applies), None)
         pruned = "angles" if form.angles else "two axes" if form.axes else None
-        self._shape = SHAPES["single" if single else pruned or family]
+        self._shape = SHAPES[(dense if family == "dense" else pruned) or family]
         roomy = device.on_chip_bytes >= 1 << 17
         # A smaller group's lists leave more of a small memory to the cells.
         most = (
@@ -68,8 +72,10 @@ class GpuDriver(Driver):
         if family == "pruned":
             self._windows, self._copies = self._split_bins()
             defines["COPIES"] = self._copies
-        else:  # with offsets, a count has too few bits for a longer stage
-            self._staged = 1024 if roomy and not form.terms else 256
+        else:
+            self._staged = (
+                self._shape.staged if roomy and (family == "dense" or not form.terms) else 256
+            )
             defines |= {"HELD": self._shape.held, "STAGED": self._staged}
         self._launch = device.kernel(
             f"pairs/gpu/{family}.cu", f"count_{family}", defines | kernel.defines
@@ -126,7 +132,7 @@ class GpuDriver(Driver):
 
     def _count_by_groups(self, tiles: range) -> None:
         capacity = [np.int32(self._dense_capacity())] if self._kernel.family == "dense" else []
-        scratch = 4 * len(self._kernel.channels) * int(sum(capacity))
+        scratch = self._slot_bytes * int(sum(capacity))
         for start in range(0, len(tiles), BATCH * MAX_GROUPS):
             part = tiles[start : start + BATCH * MAX_GROUPS]
             groups = min(len(part), max(GROUPS_A_UNIT * self._device.units, -(-len(part) // BATCH)))
@@ -171,6 +177,11 @@ class GpuDriver(Driver):
         """On chip, in the pruned kernel, for a bin of the first axis."""
         return 4 * (2 * len(self._kernel.channels) - 1) * math.prod(self._kernel.shape[2:])
 
+    @property
+    def _slot_bytes(self) -> int:
+        """On chip, in the dense kernel."""
+        return max(8 * (len(self._kernel.channels) - 1), 4)
+
     def _split_bins(self) -> tuple[list[range], int]:
         """Windows that fit on chip, from the outermost, and the copies of each cell."""
         fixed_bytes = (22 + 8 * (len(self._kernel.channels) > 1)) * self._group_size + 3072
@@ -189,8 +200,9 @@ class GpuDriver(Driver):
             slots = int(
                 min(self._kernel.bins + 2, span * self._kernel.settings.first.per_width + 8)
             )
-        fixed_bytes = 16 * self._staged + 8 * self._group_size + 3072  # queues, stages and batch
-        room = (self._device.on_chip_bytes - fixed_bytes) // (4 * len(self._kernel.channels))
+        staged_bytes = self._staged * (16 + 8 * self._kernel.has("weight"))
+        fixed_bytes = staged_bytes + 8 * self._group_size + 3072  # queues, stages and batch
+        room = (self._device.on_chip_bytes - fixed_bytes) // self._slot_bytes
         # Copies must not keep smaller groups from sharing a multiprocessor.
         own_room = room * self._group_size // self._shape.group_size
         return max(min(slots, room), min(TEAM * slots, own_room))

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distpairs.base.errors import DistpairsError, InputError, warn
-from distpairs.base.threads import Threads
+from distpairs.base.threads import Threads, in_background
 from distpairs.engine import migration
 from distpairs.engine.ledger import Ledger, Saved
 from distpairs.engine.units import UnitSet
@@ -88,7 +88,7 @@ class Checkpoint:
     ) -> None:
         self.path, self.every_seconds, self._say = Path(path), every_seconds, say
         self.key: Callable[[], str] = str  # which may wait for the inputs to be hashed
-        self._finished: list[Count] = []
+        self._finished: list[tuple[Future[str], Arrays]] = []
         # Of the current count. Its digest waits until it is needed, or until the next one begins.
         self._digest: Callable[[], str] = str
         self._described: Arrays = {}
@@ -170,7 +170,7 @@ class Checkpoint:
         copy = ledger and ledger.copy()
 
         def save() -> None:
-            counts = self._all_finished()
+            counts = [(digest.result(), arrays) for digest, arrays in self._all_finished()]
             if copy:
                 counts = [*counts, (self._digest(), self._described | _ledger_arrays(copy, done))]
             write(
@@ -235,10 +235,11 @@ class Checkpoint:
             return False
         return True
 
-    def _all_finished(self) -> list[Count]:
+    def _all_finished(self) -> list[tuple[Future[str], Arrays]]:
         if self._latest is None:
             return self._finished
-        return [*self._finished, (self._digest(), self._described | _sums_arrays(self._latest))]
+        arrays = self._described | _sums_arrays(self._latest)
+        return [*self._finished, (in_background(self._digest), arrays)]  # beside the next count
 
 
 def _sums_arrays(sums: Sums) -> Arrays:

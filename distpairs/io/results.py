@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from distpairs.io.paths import reading, replacing, require_replaceable
 
 FORMAT = "distpairs result"
 FORMAT_VERSION = 2
+WRITTEN_AT_ONCE = 1 << 24
 DOCUMENTS = ("job", "inputs", "versions", "timings", "notes")  # JSON, in the group "run"
 LISTS = ("ranks", "timeline")  # groups within it, with a dataset for each column
 
@@ -49,7 +51,12 @@ class _Unfailing(io.FileIO):
         rest = memoryview(data).cast("B")
         try:
             while rest and not self._error:
-                rest = rest[super().write(rest) :]
+                rest = rest[(written := super().write(rest[:WRITTEN_AT_ONCE])) :]
+                if written == WRITTEN_AT_ONCE and hasattr(os, "posix_fadvise"):
+                    # Linux then starts on the disk's part, which the last fsync would wait for.
+                    os.posix_fadvise(
+                        self.fileno(), self.tell() - written, written, os.POSIX_FADV_DONTNEED
+                    )
         except OSError as error:
             self._error = error
         return len(data)

@@ -175,7 +175,7 @@ def _family(query: Query, settings: Any, other_frames: bool) -> Family:
     # At half a triclinic box, only a recheck can tell which image is the nearest.
     halves = [heights(box).min() / 2 for box in query.index.boxes if box.ndim == 2]
     coarse = terms <= _OF_WEIGHTS and all(query.longest < h * (1 - 1e-9) for h in halves)
-    dense = form.equal and not form.periodic and terms <= {"offset"}
+    dense = form.equal and not form.periodic and terms <= {"offset", "weight"}
     able = {"coarse": coarse and len(query.bins) <= COARSE_BINS, "dense": dense, "pruned": True}
     if query.family and able[query.family]:
         return query.family

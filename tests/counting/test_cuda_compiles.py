@@ -31,8 +31,10 @@ def compile_for(architecture, path, defines):
     return binary
 
 
-def dense(**options):
-    return query_of([point_set(cloud(400))], [Product(0)], Bins(np.arange(100) / 50), **options)
+def dense(weights=None, **options):
+    return query_of(
+        [point_set(cloud(400), weights)], [Product(0)], Bins(np.arange(100) / 50), **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -40,7 +42,8 @@ def dense(**options):
     [
         ("sm_90", dense()),
         ("sm_75", dense(precision="single")),
-        ("sm_80", dense(offsets=True)),
+        ("sm_80", dense(np.arange(400), offsets=True)),
+        ("sm_90", dense(np.arange(400))),
         ("sm_90", drawn("few weights square", 0)),
         ("sm_75", drawn("few box", 0)),
         ("sm_75", drawn("unequal pi box weights offset", 0)),

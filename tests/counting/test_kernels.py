@@ -184,6 +184,37 @@ def test_the_pruned_kernel_takes_what_the_dense_one_does(target, name, monkeypat
     assert_agrees(count(query, target), query, *expected)
 
 
+@pytest.mark.parametrize("signed", [True, False], ids=["signed", "greatest"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "lattice",
+        "coincident",
+        "beads",
+        "beads-apart",
+        "specks-apart",
+        "wider-than-the-chip",
+        "several-passes",
+        "one-mean-distance",
+    ],
+)
+def test_the_dense_kernel_sums_weights_to_the_bits_of_the_pruned_one(target, name, signed):
+    """Weights of one sign, and as great as their class allows, make the accumulators carry most."""
+    if target == "fpga":
+        pytest.skip("an FPGA has no families")
+    query, uniform = solved(name)[0], np.random.default_rng(0).uniform
+    sets = [
+        replace(s, weights=uniform(-1 if signed else 0.99, 1, len(s))) for s in query.index.sets
+    ]
+    query = replace(query, index=replace(query.index, sets=sets))
+    dense = count(replace(query, family="dense"), target)["pairs"]
+    pruned = count(replace(query, family="pruned"), "cpu")["pairs"]
+    assert np.array_equal(dense["count"], solved(name)[1]["pairs"]["count"])
+    assert np.array_equal(dense["weight"], pruned["weight"])
+    if "offset" in dense:
+        assert (np.abs(dense["offset"] - pruned["offset"]) <= 2.0**-20 * dense["count"]).all()
+
+
 @pytest.fixture(scope="module")
 def saved_binaries(tmp_path_factory):
     """Both designs for the emulator, with sizes that divide nothing and narrow counters."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from distpairs.backends.device import USE_SPAWN, Absent, Accelerator, DeviceArray, Kernel
 from distpairs.base.kernels import kernel_source
+from distpairs.base.threads import in_background
 from distpairs.mpi.binding import DeviceInfo
 
 NOT_INITIALIZED = 3  # the driver's error
@@ -74,6 +75,7 @@ class Cuda(Accelerator):
         self.units = attributes["MultiProcessorCount"]
         self.max_group_size = attributes["MaxThreadsPerBlock"]
         self.on_chip_bytes = attributes["MaxSharedMemoryPerBlockOptin"]
+        in_background(lambda: self.free_bytes)  # the first use takes 0.2 s, while files are read
 
     @property
     def free_bytes(self) -> int:

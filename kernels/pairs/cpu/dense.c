@@ -10,13 +10,22 @@
 typedef struct {
   Target target;
   i64 pairs;    // since the last flush
-  u64 words[];  // [slot], and one more for the filter's idle lanes; of 32 bits without offsets
+  u64 words[];  // [slot], and one more for the filter's idle lanes; of 32 bits without offsets.
+                // Then as many for any weights.
 } Private;
 
 INLINE bool has_offsets(const Query *query) { return has_term(query->settings.form, OFFSET); }
 
+INLINE bool has_weights(const Query *query) { return has_term(query->settings.form, WEIGHT); }
+
 i64 dense_workspace_bytes(const Query *query) {
-  return sizeof(Private) + (query->settings.first.bins + 3) * (i64)(4 + 4 * has_offsets(query));
+  const i64 slot_bytes = 4 + 4 * has_offsets(query);
+  return sizeof(Private) +
+         (query->settings.first.bins + 3) * (has_weights(query) ? 16 : slot_bytes);
+}
+
+INLINE Weighted weighted_of(const Query *query, Private *own) {
+  return (Weighted){own->words + query->settings.first.bins + 3, own->target};
 }
 
 // With too few pairs to pay for a flush, a thread adds straight into the device's sums.
@@ -32,7 +41,9 @@ static void spill(const Query *query, Private *own, int slot) {
 
 void flush_dense(const Query *query, Private *own) {
   u32 *counts = (u32 *)own->words;
+  const Weighted weighted = weighted_of(query, own);
   for (int slot = 0; is_in_use(query, own) && slot < query->settings.first.bins + 2; slot++) {
+    if (has_weights(query) && weighted.words[slot]) spill_weights(query, &weighted, slot);
     if (has_offsets(query) ? !own->words[slot] : !counts[slot]) continue;
     if (has_offsets(query)) spill(query, own, slot);
     else deposit_slot(query, own->target, slot, tally_of(counts[slot], 0)), counts[slot] = 0;
@@ -57,19 +68,25 @@ INLINE void bin_partners(const Query *query, Patch patch, int i, Binned *pairs) 
 
 static void count_in_float64(const Query *query, Private *own, Patch patch) {
   const Query copy = *query;  // which the compiler knows that no store changes
+  const Weighted weighted = weighted_of(query, own);
   Binned pairs[CHUNK];
   for (int i = 0; i < patch.size_a; i++) {
     const int first = first_partner(patch, i);
     bin_partners(&copy, patch, i, pairs);
     if (!is_in_use(query, own)) {
       for (int j = first; j < patch.size_b; j++)
-        deposit_slot(query, own->target, slot_of(pairs[j]), tally_of(1, fraction_of(pairs[j])));
-    } else if (has_offsets(query)) {
+        deposit_slot(query, own->target, slot_of(pairs[j]),
+                     tally_of_pair(query, pairs[j], patch.a + i, patch.b + j));
+      continue;
+    }
+    for (int j = first; has_weights(&copy) && j < patch.size_b; j++)
+      add_weight(query, &weighted, slot_of(pairs[j]), weight_term(&copy, patch.a + i, patch.b + j));
+    if (has_offsets(query)) {
 #pragma GCC unroll 4
       for (int j = first; j < patch.size_b; j++)
         if ((i64)(own->words[slot_of(pairs[j])] += ONE_PAIR + fraction_of(pairs[j])) < 0)
           spill(query, own, slot_of(pairs[j]));
-    } else {
+    } else if (!has_weights(query)) {
       for (int j = first; j < patch.size_b; j++) ((u32 *)own->words)[slot_of(pairs[j])]++;
     }
   }
@@ -84,11 +101,17 @@ static void count_patch(const Query *query, Private *own, Patch patch, const Chu
   if (!filter.usable) return count_in_float64(query, own, patch);
 
   // Constant arguments give each common case a loop of its own.
-#define COUNT(...) count_filtered(query, (u32 *)own->words, patch, chunk, filter, __VA_ARGS__)
-  if (!whole) COUNT(exact, RAGGED);
-  else if (!filter.apart) COUNT(exact, CLAMPED);
-  else if (exact) COUNT(true, APART);
-  else COUNT(false, APART);
+#define COUNT(weighted, ...) \
+  count_filtered(query, (u32 *)own->words, weighted, patch, chunk, filter, __VA_ARGS__)
+  if (has_weights(query)) {
+    const Weighted weighted = weighted_of(query, own);
+    if (!whole) COUNT(&weighted, exact, RAGGED);
+    else if (!filter.apart) COUNT(&weighted, exact, CLAMPED);
+    else COUNT(&weighted, exact, APART);
+  } else if (!whole) COUNT(NULL, exact, RAGGED);
+  else if (!filter.apart) COUNT(NULL, exact, CLAMPED);
+  else if (exact) COUNT(NULL, true, APART);
+  else COUNT(NULL, false, APART);
 }
 
 static void count_tile(const Query *query, Private *own, Tile tile) {
@@ -107,7 +130,7 @@ static void count_tile(const Query *query, Private *own, Tile tile) {
       i64 pairs = patch.size_a * (size_b - first) - (first ? pair_count(patch.size_a, 0, true) : 0);
       const bool one_slot = patch.slots.first == patch.slots.last;
       if (one_slot && !is_bin(query, patch.slots.first)) outside += pairs;
-      else if (one_slot && !has_offsets(query))
+      else if (one_slot && !query->settings.form.terms)
         deposit_slot(query, tile.target, patch.slots.first, tally_of(pairs, 0));
       else count_patch(query, own, patch, &chunk, span);
     }

@@ -27,7 +27,29 @@ INLINE int first_partner(Patch patch, int i) {
 typedef struct {
   Bounds bounds;
   vfloat xyz[3][VECTORS], squared_length[VECTORS];
+  double weights[CHUNK];
 } Chunk;
+
+// Sums of weights, by slot. One addition serves a count and a sum: the count stands above the sum
+// in one word, whose sign bit is set once it has some 256 pairs, before the sum can outgrow its
+// bits.
+typedef struct {
+  u64 *words;
+  Target target;
+} Weighted;
+#define ONE_WEIGHTED ((u64)1 << (PRODUCT_BITS + 10))
+
+static void spill_weights(const Query *query, const Weighted *sums, int slot) {
+  const u64 word = sums->words[slot], pairs = (word + ONE_WEIGHTED / 2) / ONE_WEIGHTED;
+  const Tally tally = weighted_tally(query, pairs, word - pairs * ONE_WEIGHTED);
+  if (slot < query->settings.first.bins + 2) deposit_slot(query, sums->target, slot, tally);
+  sums->words[slot] = 0;
+}
+
+INLINE void add_weight(const Query *query, const Weighted *sums, int slot, i64 term) {
+  if (__builtin_expect((i64)(sums->words[slot] += ONE_WEIGHTED + term) < 0, 0))
+    spill_weights(query, sums, slot);
+}
 
 typedef union {
   vuint masks[LEAF][VECTORS / MASKED];
@@ -42,12 +64,15 @@ static void load_chunk(const Query *query, const Block *block, int start, int si
         local_point(query, centre_of(chunk->bounds),
                     point_at(&query->b, block->start + start + MIN(j, size - 1)), xyz);
     for (int axis = 0; axis < 3; axis++) chunk->xyz[axis][j / LANES][j % LANES] = xyz[axis];
+    chunk->weights[j] = weight_at(&query->b, block->start + start + MIN(j, size - 1));
   }
 }
 
 // Settles the pairs whose bits are set. Each sweep takes one bit from every word that has any
-// left, since a loop over one word's few bits would be mispredicted at every word.
-INLINE void recheck_pairs(const Query *query, u32 *counts, Patch patch, u64 *rechecks) {
+// left, since a loop over one word's few bits would be mispredicted at every word. Such a pair has
+// been counted above its edge, unless it is `weighted`.
+INLINE void recheck_pairs(const Query *query, u32 *counts, const Weighted *weighted, Patch patch,
+                          u64 *rechecks) {
   int words[LEAF * WORDS], left = 0;
   for (int word = 0; word < patch.size_a * WORDS; word++) {
     words[left] = word;
@@ -56,12 +81,14 @@ INLINE void recheck_pairs(const Query *query, u32 *counts, Patch patch, u64 *rec
   while (left) {
     const int sweep = left;
     double d2[LEAF * WORDS];
+    i64 terms[LEAF * WORDS];
     left = 0;
     for (int k = 0; k < sweep; k++) {
       const u32 word = words[k], bit = lowest_bit(rechecks[word]),
                 mask = word % WORDS * 2 + bit / 32;
       const u32 j = (mask / LANES * MASKED + bit % 32) * LANES + mask % LANES;
       d2[k] = squared_distance(query, patch.a + word / WORDS, patch.b + j, no_shift());
+      if (weighted) terms[k] = weight_term(query, patch.a + word / WORDS, patch.b + j);
       words[left] = word;
       left += (rechecks[word] &= rechecks[word] - 1) != 0;
     }
@@ -71,7 +98,9 @@ INLINE void recheck_pairs(const Query *query, u32 *counts, Patch patch, u64 *rec
       edges[k] = verdict.edge, below[k] = verdict.below, ties |= verdict.tied;
     }
     for (int k = 0; ties && k < sweep; k++) below[k] = d2[k] < query->tables[edges[k]];
-    for (int k = 0; k < sweep; k++) counts[edges[k] + 1] -= below[k], counts[edges[k]] += below[k];
+    for (int k = 0; k < sweep; k++)
+      if (weighted) add_weight(query, weighted, edges[k] + 1 - below[k], terms[k]);
+      else counts[edges[k] + 1] -= below[k], counts[edges[k]] += below[k];
   }
 }
 
@@ -89,8 +118,21 @@ INLINE vfloat squared_in_float32(const Chunk *chunk, int v, const float point[3]
   return form == APART ? squared + sum : sum;
 }
 
-INLINE void count_filtered(const Query *query, u32 *counts, Patch patch, const Chunk *chunk,
-                           Filter filter, bool exact, int form) {
+// Of one point against a chunk, whose slots are counted from `origin`.
+INLINE void add_weights(const Query *query, const Weighted *sums, double weight, const Chunk *chunk,
+                        const u32 *slots, int count, i32 origin) {
+  u64 amounts[CHUNK], *const from_origin = (u64 *)((intptr_t)sums->words - 8 * (intptr_t)origin);
+  for (int j = 0; j < count; j++)
+    amounts[j] = ONE_WEIGHTED + terms_of_product(query, weight * chunk->weights[j]).of[WEIGHT];
+#pragma GCC unroll 8
+  for (int j = 0; j < count; j++)
+    if (__builtin_expect((i64)(from_origin[slots[j]] += amounts[j]) < 0, 0))
+      spill_weights(query, sums, slots[j] - origin);
+}
+
+// Into `counts`, or else into `weighted`.
+INLINE void count_filtered(const Query *query, u32 *counts, const Weighted *weighted, Patch patch,
+                           const Chunk *chunk, Filter filter, bool exact, int form) {
   const int vectors = form == RAGGED ? CEIL_DIV(patch.size_b, LANES) : VECTORS;
   const u32 fraction = (1u << filter.fraction_bits) - 1;
   // Slots are counted from the filter's origin, which saves a subtraction for each vector.
@@ -127,6 +169,10 @@ INLINE void count_filtered(const Query *query, u32 *counts, Patch patch, const C
           slot = (slot & ~absent) | (waste & absent);
         }
         masks |= near_edge & bit;
+        if (weighted) {
+          slots.vectors[v] = exact ? (slot & ~near_edge) | (waste & near_edge) : slot;
+          continue;
+        }
 #pragma GCC unroll 16
         for (int k = 0; k < LANES / 2; k++) {
           const u64 two = ((volatile u64 *)slots.twos)[v * LANES / 2 + k];
@@ -136,7 +182,10 @@ INLINE void count_filtered(const Query *query, u32 *counts, Patch patch, const C
       }
       if (exact) rechecks.masks[i][part] = masks;
     }
+    if (weighted)
+      add_weights(query, weighted, weight_at(&query->a, patch.a + i) * PRODUCT_SCALE, chunk,
+                  slots.each, vectors * LANES, filter.origin);
   }
-  for (int j = 0; j < vectors * LANES; j++) from_origin[slots.each[j]]++;
-  if (exact) recheck_pairs(query, counts, patch, rechecks.words);
+  for (int j = 0; !weighted && j < vectors * LANES; j++) from_origin[slots.each[j]]++;
+  if (exact) recheck_pairs(query, counts, weighted, patch, rechecks.words);
 }

@@ -31,7 +31,7 @@ INLINE Stage plan_stage(const Query *query, Tile tile, int first, int capacity) 
 
 // Passes once over a stage.
 INLINE void count_window(const Query *query, Tile tile, int first, LOCAL const Stage *stage,
-                         Window window, LOCAL const float4 *staged) {
+                         Window window, LOCAL const Staged *staged) {
   Patch patch = {query->a.blocks + tile.a, query->b.blocks + tile.b, 0, 0, 0, tile.same};
   const int size_a = patch.a->size, stop = MIN(first + STAGED, patch.b->size);
   const int bands = CEIL_DIV(size_a, BAND);
@@ -60,13 +60,15 @@ INLINE void count_window(const Query *query, Tile tile, int first, LOCAL const S
 
 // Every thread of the group must call it.
 INLINE void count_stage(const Query *query, Tile tile, int first, LOCAL const Stage *stage,
-                        Window window, int capacity, LOCAL float4 *staged) {
+                        Window window, int capacity, LOCAL Staged *staged) {
   GLOBAL const Block *b = query->b.blocks + tile.b;
   const int size = MIN(STAGED, b->size - first), pairs = query->a.blocks[tile.a].size * size;
   const bool filtered = stage->filter.usable;
-  for (int j = THREAD; filtered && j < CEIL_DIV(size, LEAF) * LEAF; j += GROUP_SIZE)
-    staged[j] = local_point4(query, stage->origin,
-                             point_at(&query->b, b->start + first + MIN(j, size - 1)));
+  for (int j = THREAD; filtered && j < CEIL_DIV(size, LEAF) * LEAF; j += GROUP_SIZE) {
+    const i64 point = b->start + first + MIN(j, size - 1);
+    staged->points[j] = local_point4(query, stage->origin, point_at(&query->b, point));
+    if (WEIGHTS) staged->weights[j] = weight_at(&query->b, point);
+  }
 
   const int width = stage->slots.last - stage->slots.first + 1;
   const bool direct = !filtered && (width > MAX_PASSES * capacity || width > pairs);
@@ -79,7 +81,7 @@ INLINE void count_stage(const Query *query, Tile tile, int first, LOCAL const St
     group_barrier();
     count_window(query, tile, first, stage, window, staged);
     group_barrier();
-    flush(query, tile.target, window);
+    flush(query, window);
   }
 }
 
@@ -90,24 +92,26 @@ KERNEL(GROUP_SIZE, GROUPS_PER_UNIT) count_dense(QUERY_PARAMETERS, int capacity S
   SHARED Batch batch;
   SHARED Stage stages[BLOCK_LEAVES * LEAF / STAGED];
   SHARED Rechecks queues[TEAMS][TEAM];
-  SHARED float4 staged[STAGED];
+  SHARED Staged staged;
 
   Window window;
   window.queue = queues[THREAD / TEAM];
   window.counts = (LOCAL u32 *)scratch;
   window.fractions = window.counts + capacity;
+  window.low = window.counts + 2 * OFFSETS * capacity, window.high = window.low + capacity;
   const int tiles = select_tiles(&query, first_tile, stop_tile, &batch),
-            words = capacity * (1 + OFFSETS);
+            words = capacity * SLOT_WORDS;
   for (int word = THREAD; word < words; word += GROUP_SIZE) ((LOCAL u32 *)scratch)[word] = 0;
 
   for (int k = 0; k < tiles; k++) {
     const Tile tile = batch.tiles[k];
+    window.target = &batch.tiles[k].target;
     const int size = query.b.blocks[tile.b].size;
     if (THREAD * STAGED < size)
       stages[THREAD] = plan_stage(&query, tile, THREAD * STAGED, capacity);
     group_barrier();
     for (int first = 0; first < size; first += STAGED)
-      count_stage(&query, tile, first, stages + first / STAGED, window, capacity, staged);
+      count_stage(&query, tile, first, stages + first / STAGED, window, capacity, &staged);
     group_barrier();
   }
 }

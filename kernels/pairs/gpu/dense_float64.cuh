@@ -3,7 +3,7 @@
 #include "pairs/gpu/dense_window.cuh"
 
 // Beside the filter this path is seldom taken, and must not cost it registers.
-#define HELD_DOUBLES (OFFSETS ? HELD : 2)
+#define HELD_DOUBLES (OFFSETS && !WEIGHTS ? HELD : 2)
 #define DOUBLE_BAND (HELD_DOUBLES * TEAM)
 
 // Within a few ulp, with no branch: the rough root, mended by three terms of a series.
@@ -39,7 +39,8 @@ INLINE u64 count_inner_leaf(const Query *query, Window window, i64 i, i64 first_
       continue;
     }
 #pragma unroll
-    for (int r = 0; r < HELD_DOUBLES; r++) add_to_window(window, pairs[r]);
+    for (int r = 0; r < HELD_DOUBLES; r++)
+      add_to_window(query, window, pairs[r], i + r * TEAM, first_j + j);
   }
   return left_out;
 }
@@ -70,9 +71,9 @@ INLINE void count_band(const Query *query, Target target, Slots slots, Window wi
         const double d2 = squared_distance(query, a + i, b + j, no_shift());
         const Binned pair = bin_exactly(query, d2);
         if (slot_of(pair) < window.first || slot_of(pair) >= stop) continue;
-        if (window.size) add_to_window(window, pair);
+        if (window.size) add_to_window(query, window, pair, a + i, b + j);
         else if (is_bin(query, slot_of(pair)))
-          deposit_slot(query, target, slot_of(pair), tally_of(1, fraction_of(pair)));
+          deposit_slot(query, target, slot_of(pair), tally_of_pair(query, pair, a + i, b + j));
         else outside++;
       }
     }

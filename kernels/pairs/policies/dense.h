@@ -1,6 +1,6 @@
 // What the dense kernels of every device share. They visit every pair of a tile, so they suit equal
-// bins that most pairs are in, in open space and without weights. A pair's slot comes from float64,
-// or through a float32 filter.
+// bins that most pairs are in, in open space. A pair's slot comes from float64, or through a
+// float32 filter.
 #pragma once
 #include "pairs/policies/sums.h"
 
@@ -18,6 +18,27 @@ INLINE u32 fraction_of(Binned pair) { return (u32)pair % WHOLE_BIN; }
 INLINE Tally tally_of(i64 pairs, i64 fractions) {
   Tally tally = no_pairs();
   tally.count = pairs, tally.of[OFFSET] = widened(fractions - pairs * (WHOLE_BIN / 2));
+  return tally;
+}
+
+// The term of the weights of points i of a and j of b, as the pruned kernels round it.
+INLINE i64 weight_term(const Query *query, i64 i, i64 j) {
+  const double product = weight_at(&query->a, i) * PRODUCT_SCALE * weight_at(&query->b, j);
+  return terms_of_product(query, product).of[WEIGHT];
+}
+
+// Weights are summed with a count of their own, which is not needed where offsets have one.
+INLINE Tally weighted_tally(const Query *query, i64 pairs, i64 weight) {
+  Tally tally = no_pairs();
+  tally.count = has_term(query->settings.form, OFFSET) ? 0 : pairs;
+  tally.of[WEIGHT] = widened(weight);
+  return tally;
+}
+
+// Of points i of a and j of b, with no accumulator between.
+INLINE Tally tally_of_pair(const Query *query, Binned pair, i64 i, i64 j) {
+  Tally tally = tally_of(1, fraction_of(pair));
+  if (has_term(query->settings.form, WEIGHT)) tally.of[WEIGHT] = widened(weight_term(query, i, j));
   return tally;
 }
 
