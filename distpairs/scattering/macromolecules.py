@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 import gemmi
@@ -18,18 +18,30 @@ from distpairs.scattering.options import ScatterOptions
 MOST_COPIES = 60  # in an assembly, as of a virus
 
 
-def read_pdb(path: Path, options: ScatterOptions) -> list[Frame]:
+def read_pdb(path: Path, options: ScatterOptions) -> Iterator[Frame]:
+    models = _models_of_pdb(path, options)
+    first = list(islice(models, None if _is_assembly(path) else MOST_COPIES + 1))
+    if options.frames is None and first[1:]:
+        first = _as_assembly(path, first)
+    yield from first
+    yield from models
+
+
+def _is_assembly(path: Path) -> bool:
+    return re.search(r"(?i)\.pdb\d+(\.\w+)?$", path.name) is not None
+
+
+def _models_of_pdb(path: Path, options: ScatterOptions) -> Iterator[Frame]:
     with open_text(path) as stream:
         header = gemmi.read_pdb_string("".join(takewhile(_is_header, stream)) + "END\n")
-    frames, known, columns = [], list[str](), {}
+    known, columns = list[str](), {}
     for _, frame in text_frames.frames_in(path, "PDB"):
         if known != (known := [row[:30] + row[54:60] + row[66:] for row in frame.rows]):
             columns = pdb.columns_of(frame.rows)  # which frames of the same atoms share
         dimensions = pdb.dimensions_of(frame.above)
         cell = None if dimensions is None else _vectors(gemmi.UnitCell(*dimensions))
         model = Frame(pdb.positions_of(frame.rows), columns, cell)
-        frames.append(_assembled(path, model, header, options.assembly))
-    return _as_assembly(path, frames) if options.frames is None and frames[1:] else frames
+        yield _assembled(path, model, header, options.assembly)
 
 
 def read_mmcif(path: Path, block: gemmi.cif.Block, options: ScatterOptions) -> Iterator[Frame]:
@@ -103,7 +115,7 @@ def _as_assembly(path: Path, frames: list[Frame]) -> list[Frame]:
     from scipy.spatial import KDTree
 
     models = [frame.positions for frame in frames]
-    if re.search(r"(?i)\.pdb\d+(\.\w+)?$", path.name):
+    if _is_assembly(path):
         are_apart = np.mean(KDTree(models[0]).query(models[1])[0] < 1.5) < 0.2
         return [_joined(frames)] if are_apart else frames
     is_polymer = elements.is_polymer(frames[0].columns["resnames"]).mean() > 0.5

@@ -1,9 +1,11 @@
 """Atoms from a structure file: its format's reader gives frames, and options mask their rows."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
+from operator import length_hint
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -95,9 +97,16 @@ def marked(species: np.ndarray, topology: Topology, options: ScatterOptions) -> 
     return species
 
 
-def _chosen(frames: Iterable[T], options: ScatterOptions) -> list[T]:
-    frames = list(frames)
-    return frames and [frames[k] for k in chosen_frames(options.frames, len(frames))]
+def _chosen(frames: Iterable[T], options: ScatterOptions) -> Iterator[T]:
+    """As they are read, so that only what is selected is kept; unless it counts from the end."""
+    frames, wanted, count = list(frames) if "-" in (options.frames or "") else frames, range(0), 0
+    with suppress(InputError):  # which is raised below, with the true number
+        wanted = chosen_frames(options.frames, length_hint(frames) or sys.maxsize)
+    for count, frame in enumerate(frames, 1):
+        if count - 1 in wanted:
+            yield frame
+    if count:
+        chosen_frames(options.frames, count)
 
 
 def _read(path: Path, options: ScatterOptions, whole_crystals: bool) -> Iterable[Atoms]:

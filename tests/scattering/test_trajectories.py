@@ -1,5 +1,6 @@
 """Trajectories as models, and the Lorch window."""
 
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -141,3 +142,16 @@ def test_a_simulated_protein_is_taken_whole_and_in_water():
     for boundary, message in ("auto", "one particle in a periodic box"), ("free", "broken across"):
         with pytest.raises(InputError, match=message):
             scatter(data.XTC, boundary=boundary, **options)
+
+
+def test_only_the_selected_atoms_of_an_xyz_file_are_kept():
+    rows = "".join(f"Ar {k} 0 0\n" for k in range(1000))
+    peaks = []
+    for frames in (1, 1, 100):
+        Path("long.xyz").write_text(f"1002\n\nKr 0 4 0\nKr 0 8 0\n{rows}" * frames)
+        tracemalloc.start()
+        result = scatter("long.xyz", select="name Kr", q=[0, 1])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert result["intensity"][0] == pytest.approx(72**2, rel=1e-3)
+    assert peaks[2] - peaks[1] < 100 * 1000 * 24 / 2
