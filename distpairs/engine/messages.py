@@ -91,6 +91,7 @@ class Recall:
     """Hand your sums to rank 0 at once. The ranges that are not in them go to others."""
 
     serial: int
+    alone: bool  # rank 0 has asked your children itself, so wait for them no longer
 
 
 @dataclass(frozen=True)

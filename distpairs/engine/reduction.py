@@ -122,17 +122,19 @@ class Keeper:
         if message.serial != self._serial:
             return
         match message:
-            case Recall():
+            case Recall(alone=alone):
                 self._send(0, self.take(recalled=True))
+                if alone:
+                    self._gathering = self._parent = None
             case Collect():
                 if not self._gathering or self._gathering.order.number != message.number:
                     self._gathering = Gathering(message)
                 self._parent = message.parent
-            case Handed():
+            case Handed() if self._gathering and self._gathering.asked.pop(message.rank, None):
                 with self._lock:
                     self._partial.add(message.partial)
-                if self._gathering:
-                    self._gathering.asked.pop(message.rank, None)
+            case Handed():  # it may be written off by now, and would spoil all that it joined
+                self._send(0, message)
         for rank, order in self._gathering.orders() if self._gathering else ():
             self._send(rank, order)
         if self._parent is not None and not self.is_gathering:
@@ -154,6 +156,7 @@ class Collector:
         self._due: dict[int, UnitSet] = {}  # what the ranks had finished when the collection began
         self._asked: dict[int, float] = {}  # by when each child should have answered
         self._recalled: dict[int, float] = {}  # the same
+        self._passed_over: set[int] = set()  # children, whose own are asked in their place
         self._next_recall = 0.0
         self._collects_early = table_bytes > EARLY_BYTES_A_RANK * len(hosts)
         self.collections = 0  # that have ended
@@ -187,6 +190,9 @@ class Collector:
     def settle(self, handed: Handed) -> bool:
         """Returns whether its partial is for the ledger."""
         welcome = self._scheduler.settle(handed.partial.ranges)
+        for rank in self._due.keys() & handed.partial.ranges.keys():
+            for units in handed.partial.ranges[rank]:
+                self._due[rank].remove(units)  # or it would lose them, if it were dealt them again
         if handed.recalled:
             self._recalled.pop(handed.rank, None)
             self._scheduler.answered(handed.rank)
@@ -205,7 +211,8 @@ class Collector:
             self._next_recall = now + self._transfer_seconds / 4
             patience = scheduler.holdings[rank := scheduler.recalls.popleft()].patience
             self._recalled[rank] = now + patience * ANSWER_SECONDS + self._transfer_seconds
-            yield rank, Recall(self._serial)
+            yield rank, Recall(self._serial, alone=rank in self._passed_over)
+            self._passed_over.discard(rank)
         if scheduler.is_counted and not self._awaits_recalled:
             self.collect(now)
         if not self._gathering:
@@ -231,6 +238,7 @@ class Collector:
             del self._asked[child]
             # Either it has frozen, or it waits for one that has.
             self._gathering.unasked.extend(self._gathering.asked.pop(child).children)
+            self._passed_over.add(child)
             scheduler.recall(child)
         for rank in [rank for rank, deadline in self._recalled.items() if now > deadline]:
             del self._recalled[rank]

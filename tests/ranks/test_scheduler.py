@@ -177,6 +177,57 @@ def test_a_frozen_rank_costs_only_its_own_sums(frozen):
     assert sum(map(len, dealt.values())) == missing + len(dealt[frozen]) > missing
 
 
+def test_a_rank_that_thaws_spoils_none_of_its_parents_sums():
+    cluster = Cluster(random.Random(0), 8)
+    cluster.collector = Collector(cluster.scheduler, [0] * 8, table_bytes=10**8, serial=1)
+
+    def run(frozen=()):
+        cluster.give_orders()
+        while lines := cluster.open_lines(frozen):
+            cluster.deliver(*lines[0])
+            cluster.give_orders()
+
+    for rank in range(8):
+        cluster.join(rank, 1e7)
+    run()
+    for rank in range(8):
+        cluster.finish(rank, 0.01)
+    run()
+    cluster.collector.collect(cluster.now)
+    while not cluster.collector.collections:
+        run(frozen=[5])
+        cluster.now += 1
+        cluster.collector.review(cluster.now)
+    while not cluster.scheduler.holdings[4].finished:
+        cluster.finish(4, 0.01)
+        run(frozen=[5])
+    kept = list(cluster.scheduler.holdings[4].finished)
+    cluster.deliver(4, 5)
+    run()
+    cluster.collector.collect(cluster.now)
+    run()
+    assert not any(map(cluster.ledger.missing.within, kept))
+
+
+def test_ranges_that_are_dealt_again_during_a_collection_stay_with_their_rank():
+    cluster = Cluster(random.Random(0), 2)
+    cluster.join(1, 1e7)
+    cluster.give_orders()
+    cluster.deliver(0, 1)
+    counted = cluster.inboxes[1][0][0]
+    cluster.finish(1, 0.01)
+    cluster.deliver(1, 0)
+    cluster.collector.collect(0.0)
+    cluster.give_orders()
+    spoilt = Partial({1: [counted, counted]})
+    assert not cluster.collector.settle(Handed(1, 1, spoilt, False))
+    held = cluster.scheduler.holdings[1].units
+    held.add(counted)  # as dealing does
+    cluster.give_orders()
+    assert cluster.collector.collections == 1
+    assert held.holds([counted])
+
+
 def test_a_nodes_ranks_join_before_the_nodes_do():
     root = tree_of([range(k, 1024, 64) for k in range(64)], joined=4)  # dealt round the nodes
     assert sorted(ranks_in(root)) == list(range(1024))
