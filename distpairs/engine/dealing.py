@@ -7,7 +7,7 @@ from distpairs.engine.checkpoint import Checkpoint
 from distpairs.engine.ledger import Ledger
 from distpairs.engine.record import Progress
 from distpairs.engine.reduction import Collector
-from distpairs.engine.roster import Roster
+from distpairs.engine.roster import SHORTEST_WAIT, Roster
 from distpairs.engine.scheduler import Scheduler
 
 TICK_SECONDS = 0.05
@@ -99,8 +99,10 @@ class Dealer:
                 self._scheduler.review(self._record.now())
             self._collector.review(self._record.now())
             self._give_orders(dealing)
-            is_awaiting = self._collector.is_collecting
-            message = self._roster.listen(0.0 if is_awaiting else self._scheduler.wait)
+            wait = (
+                0.0 if self._collector.is_collecting else max(self._scheduler.wait, SHORTEST_WAIT)
+            )
+            message = self._roster.listen(wait)
         self._handle(message)
         self._give_orders(dealing)
 

@@ -34,6 +34,7 @@ class Roster:
         self.new_key = count().__next__  # for an index on the workers
         self._silences = dict.fromkeys(range(1, self.size), 0.0)  # in seconds
         self._watched: float | None = None
+        self._waited = 0.0  # since the last message
 
     @property
     def lost(self) -> frozenset[int]:
@@ -64,12 +65,17 @@ class Roster:
         self.worker.obey(order)
 
     def listen(self, wait: float | None = 0.0) -> Any | None:
-        """The next message from any rank. Without one, it waits a little, unless `wait` is None."""
+        """The next message from any rank. Without one, it waits so long, unless that is None.
+
+        0 is for an answer that is due at once: the waits are then very short at first.
+        """
         worker = self.worker
         message = worker.answer(0) or worker.receive()
         if message is None and wait is not None:
-            wait = MOVING_WAIT if worker.messenger.is_busy() else max(wait, SHORTEST_WAIT)
+            wait = wait or min(MOVING_WAIT + self._waited / 4, SHORTEST_WAIT)
+            wait = MOVING_WAIT if worker.messenger.is_busy() else wait
             message = worker.answer(wait if self.size > 1 else LONGEST_WAIT)
+        self._waited = self._waited + (wait or 0.0) if message is None else 0.0
         if isinstance(message, messages.Signalled):
             worker.stop.set()
         if message is not None and message.rank:
