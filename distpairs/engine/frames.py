@@ -174,11 +174,7 @@ class Framed(Work):
 
     @property
     def is_dealt_whole(self) -> bool:
-        """Never by the ranks, since a checkpoint must resume on any."""
-        count = len(self.frames.source)
-        if count == 1 or self.frames.query.precision == "u16":  # each has a grid of its own
-            return False
-        return count >= FEW_FRAMES or self.frame_cost < LARGE_COST
+        return are_dealt_whole(self.frames.query, len(self.frames.source), lambda: self.frame_cost)
 
     def opener(self) -> Opener:
         return partial(_FrameCounter, self.frames, self._largest.index)
@@ -219,6 +215,13 @@ class Framed(Work):
     def _result(self, blocks: list[Totals], tallies: np.ndarray) -> FrameSums:
         tables = list(map(self.frames.query.tables, blocks))
         return FrameSums(tables, np.diff(self.frames.bounds), *tallies.astype(float).T)
+
+
+def are_dealt_whole(query: Query, frames: int, cost: Callable[[], float]) -> bool:
+    """Never by the ranks, since a checkpoint must resume on any."""
+    if frames == 1 or query.precision == "u16":  # each has a grid of its own
+        return False
+    return frames >= FEW_FRAMES or cost() < LARGE_COST
 
 
 def _no_tallies(frames: Frames) -> np.ndarray:

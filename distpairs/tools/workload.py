@@ -16,6 +16,7 @@ from distpairs.backends.discovery import driver_for
 from distpairs.base.errors import InputError
 from distpairs.base.host import usable_cores
 from distpairs.base.threads import Threads
+from distpairs.engine.frames import are_dealt_whole
 from distpairs.engine.pool import Pool
 from distpairs.engine.sharded import Distributor
 from distpairs.engine.units import Costs
@@ -177,8 +178,9 @@ class WholeJob:
         cluster, alike, phases = self._cluster, workload.alike, self.phases
         query, sort, growth = workload.query, workload.sort_seconds, self._growth
         alone = [seconds / alike for seconds in seconds_alone]
-        # Frames are dealt whole, so each is a job of one rank.
-        is_dealt = self._kind in HAVE_FRAMES and alike >= cluster.ranks > 1
+        # A frame that is dealt whole is a job of one rank.
+        is_whole = are_dealt_whole(query, alike, lambda: workload.costs.total * growth**2)
+        is_dealt = self._kind in HAVE_FRAMES and cluster.ranks > 1 and is_whole
         own = replace(cluster, ranks=1, nodes=1) if is_dealt else cluster
         alone = [statistics.harmonic_mean(alone)] if is_dealt else alone
         tiles = workload.tiling, workload.costs
@@ -189,7 +191,7 @@ class WholeJob:
         turns = -(-alike // cluster.ranks) if is_dealt else alike
         phases["plan"] += turns * spread.planning_seconds
         phases["send"] += turns * spread.sending_seconds
-        phases["sort"] += (alike / cluster.nodes if is_dealt else alike) * sort * growth
+        phases["sort"] += (max(alike / cluster.nodes, 1) if is_dealt else alike) * sort * growth
         phases["count"] += turns * spread.counting_seconds
         phases["reduce"] += turns * spread.reducing_seconds
         self.network_bytes += alike * spread.network_bytes

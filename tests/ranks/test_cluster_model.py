@@ -81,6 +81,16 @@ def test_nodes_share_the_hashing_of_large_files(monkeypatch):
         assert seconds == pytest.approx((before, beside))
 
 
+@pytest.mark.parametrize(
+    ("frames", "growth", "seconds"), [(2, 1, 8), (9, 1, 16), (9, 100, 10), (257, 100, 33 * 8)]
+)
+def test_frames_are_dealt_whole_unless_they_are_few_and_large(frames, growth, seconds):
+    """Each would take one of the eight ranks 8 s."""
+    whole = workload.WholeJob("rdf", Cluster(8, 1), growth, 0.0, [])
+    whole.add(workload.workload_of(in_a_box(0.1)[0], frames, frames, 1), [8.0 * frames] * 8)
+    assert whole.phases["count"] == pytest.approx(seconds, rel=0.2)
+
+
 @pytest.fixture
 def predict(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
