@@ -166,7 +166,7 @@ class WholeJob:
         self.phases = {"hash": shared, "read": read_seconds * growth / readers}
         self.phases |= dict.fromkeys(["plan", "send", "sort", "count", "reduce"], 0.0)
         self.network_bytes = self.node_bytes = 0.0
-        self.has_owners = False
+        self.has_owners, self._kept_bytes = False, 0
 
     def add(
         self,
@@ -196,7 +196,11 @@ class WholeJob:
         phases["reduce"] += turns * spread.reducing_seconds
         self.network_bytes += alike * spread.network_bytes
         at_once = cluster.ranks_a_node if is_dealt else 1
-        self.node_bytes = max(self.node_bytes, at_once * spread.node_bytes)
+        # The sums of frames add up in one place. Other counts' are kept until the job ends.
+        sums = workload.tiling.kernel.sums_nbytes
+        self._kept_bytes += sums * (1 if self._kind in HAVE_FRAMES else alike)
+        earlier = self._kept_bytes - sums
+        self.node_bytes = max(self.node_bytes, at_once * spread.node_bytes + earlier)
         self.has_owners |= spread.has_owners
 
     def seconds(self, slowness: float = 1) -> float:

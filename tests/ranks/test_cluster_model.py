@@ -91,6 +91,15 @@ def test_frames_are_dealt_whole_unless_they_are_few_and_large(frames, growth, se
     assert whole.phases["count"] == pytest.approx(seconds, rel=0.2)
 
 
+def test_the_sums_of_finished_counts_stay_in_memory():
+    peaks = []
+    for counts in 1, 3:
+        whole = workload.WholeJob("xi", Cluster(), 1, 0.0, [])
+        whole.add(one := workload.workload_of(in_a_box(0.1)[0], counts, counts, 1), [1.0])
+        peaks.append(whole.node_bytes)
+    assert peaks[1] - peaks[0] == 2 * one.tiling.kernel.sums_nbytes
+
+
 @pytest.fixture
 def predict(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
