@@ -53,7 +53,8 @@ def search(kinds: Iterable[str] = KINDS) -> tuple[list[DeviceInfo], dict[str, Ab
             found += _module(kind, "device").find()
             _started.add(runtime)
         except Absent as reason:
-            absent[kind] = reason
+            # Its traceback would keep every caller's arrays, until the next full collection.
+            absent[kind] = Absent(str(reason), reason.mendable)
     return found, absent
 
 

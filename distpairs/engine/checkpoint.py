@@ -214,6 +214,8 @@ class Checkpoint:
     def discard(self) -> None:
         """Unless the job has never looked at the file, which is then another's."""
         self._wait()
+        # The job's context and this refer to each other, and so outlive the job.
+        self._finished, self._latest, self._digest, self._has_news = [], None, str, False
         if "_file" in vars(self):
             self.path.unlink(missing_ok=True)
             remove_partials(self.path)

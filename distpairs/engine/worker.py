@@ -162,6 +162,7 @@ class Worker:
 
     def close(self) -> None:
         self.obey(messages.Drop(frozenset()))
+        self.shares = ()
         if self.lost:
             self.messenger.abandon()
         else:

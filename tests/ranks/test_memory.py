@@ -1,14 +1,16 @@
+import gc
 import os
 
 import numpy as np
 import pytest
 from ranks.workloads import cloud
 
-from distpairs import count_pairs
+from distpairs import count_pairs, xi
 from distpairs.backends.discovery import bind_device
 from distpairs.base import host as memory
 from distpairs.base.errors import InputError
 from distpairs.mpi.world import World
+from distpairs.pairs.channels import Sums
 
 
 def pretend_cgroups(membership, files, folder, monkeypatch):
@@ -80,3 +82,19 @@ def test_default_threads_respect_a_quota_and_openmp(
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     assert bind_device(World(), "cpu").threads == threads
     assert bind_device(World(), "cpu", threads=7).threads == 7
+
+
+def test_a_finished_job_leaves_no_sums_for_the_garbage_collector(tmp_path):
+    """A loop of jobs makes too few objects to set that off."""
+
+    def held():
+        return sum(type(one) is Sums for one in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = held()
+        xi(cloud(500), bins="lin:0.1:0.3:3", box=1, output=tmp_path / "xi.h5")
+        assert held() == before
+    finally:
+        gc.enable()
