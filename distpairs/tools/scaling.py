@@ -1,6 +1,7 @@
 """Scaling studies: a job's rate on ever more ranks, against the sum of their rates alone."""
 
 import math
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from distpairs.backends.discovery import bind_device
-from distpairs.base.errors import InputError, warn
+from distpairs.base.errors import DistpairsWarning, InputError, warn
 from distpairs.base.host import forget_peak
 from distpairs.jobs.context import Context
 from distpairs.jobs.kinds import KINDS
@@ -180,7 +181,9 @@ class Study:
         """Each weak job should take `seconds`, and the strong one as long on the fewest ranks."""
 
         def time(ranks: Sequence[int], pairs: float) -> Run:
-            return self._time(partial(EXAMPLES[example], pairs), ranks)
+            with warnings.catch_warnings():  # of a small survey's result, which nobody sees
+                warnings.filterwarnings("ignore", ".* is NaN in ", DistpairsWarning)
+                return self._time(partial(EXAMPLES[example], pairs), ranks)
 
         def alone(rank: int) -> Run:
             """The first runs compile the kernel, and find a job of the right length."""
