@@ -47,9 +47,9 @@ class Dealer:
             roster.tell_all(messages.Load(self._work.opener()))
         with self._record.phase("compile"):
             # All must take the work. Those that are behind join when they can.
-            while roster.working - roster.behind - holdings.keys():
+            for message in roster.await_all(lambda: roster.working - roster.behind - {*holdings}):
                 self._watch()
-                self._handle(roster.listen())
+                self._handle(message)
         try:
             self._count()
         except (Interrupted, DeviceError):

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 SHORTEST_WAIT = 0.001
 PATIENCE_SECONDS = 5.0  # for a rank to answer a roll call, which it does even while it counts
-OWNER_PATIENCES = 4  # for one that is busy sending shards
+BUSY_PATIENCES = 4  # for one that is busy sending shards, or opening its device
 MOST_REPEATED_BYTES = 1 << 25  # of one order, to all ranks; a larger one is broadcast
 
 
@@ -93,8 +93,9 @@ class Roster:
             raise self._without_owner(min(self.lost))
         shares = {id(points): place for place, points in enumerate(self.worker.shares)}
         places = [None if s.total is None else shares.get(id(s)) for s in index.sets]
-        for rank in range(1, self.size):
-            self.tell(rank, messages.Together(step, index.without_rows(), places, arguments))
+        if self.size > 1:
+            order = messages.Together(step, index.without_rows(), places, arguments)
+            self.worker.messenger.send_parts(range(1, self.size), packed(order))
         return self.worker.join_in(step, index, arguments)
 
     def all_take(self, step: Callable[..., T], *arguments: Any) -> T:
@@ -107,18 +108,32 @@ class Roster:
         for rank in ranks if last else ranks - self.lost:
             worker.messenger.send(rank, messages.RollCall(last, self.lost))
         silent, deadline = ranks - self.lost, time.monotonic() + PATIENCE_SECONDS
+        unread = []  # which the count that is beginning waits for
         while silent or (last and worker.store.awaits_any(but=self.lost)):
             message = self.listen()
             if isinstance(message, messages.Present) and message.last == last:
                 silent.discard(message.rank)
+            if isinstance(message, messages.Loaded | messages.Failed):
+                unread.append(message)
             if message is not None:
                 deadline = time.monotonic() + PATIENCE_SECONDS
             elif time.monotonic() > deadline:
                 break
+        for message in unread:
+            worker.answers.put(message)
         worker.lost |= silent
         self.working -= silent
         for rank in sorted(silent):
             warn(f"{self.name(rank)} has stopped answering, and the job goes on without it")
+
+    def await_all(self, absent: Callable[[], set[int]]) -> Iterator[Any | None]:
+        """Any messages, until no rank is absent. One that is slow answers a roll call."""
+        called = time.monotonic()
+        while ranks := absent():
+            if time.monotonic() > called + BUSY_PATIENCES * PATIENCE_SECONDS:
+                self.call_roll(ranks - {0})
+                called = time.monotonic()
+            yield self.listen()
 
     def watch_owners(self) -> None:
         """Call it now and then, while every rank's shards are needed."""
@@ -129,7 +144,7 @@ class Roster:
             self._silences[rank] += gap
             if silence < PATIENCE_SECONDS <= silence + gap:
                 self.worker.messenger.send(rank, messages.RollCall(False, self.lost))
-            if silence > (1 + OWNER_PATIENCES) * PATIENCE_SECONDS or rank in self.lost:
+            if silence > (1 + BUSY_PATIENCES) * PATIENCE_SECONDS or rank in self.lost:
                 self.worker.lost |= {rank}
                 raise self._without_owner(rank)
 

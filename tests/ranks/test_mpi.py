@@ -19,6 +19,7 @@ from distpairs.backends.cpu.driver import CpuDriver
 from distpairs.base.errors import DeviceError, DistpairsWarning, InputError, Interrupted
 from distpairs.engine import roster
 from distpairs.engine.checkpoint import Checkpoint
+from distpairs.engine.messages import Load
 from distpairs.engine.worker import Worker
 from distpairs.mpi import messages, sharing
 from distpairs.mpi.messages import PARTS, SIZES, Messenger
@@ -212,6 +213,28 @@ def test_a_frozen_rank_holds_up_no_later_query_and_gets_the_value(comm, job, mon
     if comm.rank == 1:
         monkeypatch.setattr(Worker, "obey", freeze)
     assert np.array_equal(on_pool(work, "cpu", comm=comm), [job[1]] * 3)
+
+
+def test_a_rank_that_freezes_before_it_takes_the_work_is_given_up(comm, job, tmp_path, monkeypatch):
+    """The others take it during the roll call."""
+    thawed, obey = comm.bcast(tmp_path) / "thawed", Worker.obey
+
+    def freeze(worker, order):
+        while isinstance(order, Load) and not thawed.exists():
+            time.sleep(0.01)
+        obey(worker, order)
+
+    def work(pool):
+        with pytest.warns(DistpairsWarning, match="rank 1 .* stopped answering"):
+            counted = pool.count(job[0])["pairs"]["count"]
+        thawed.touch()
+        return counted
+
+    monkeypatch.setattr(roster, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(roster, "BUSY_PATIENCES", 0)
+    if comm.rank == 1:
+        monkeypatch.setattr(Worker, "obey", freeze)
+    assert np.array_equal(on_pool(work, "cpu", comm=comm), job[1])
 
 
 def test_a_message_whose_sender_has_frozen_holds_up_no_other_work(comm):
