@@ -182,7 +182,7 @@ class Study:
 
         def time(ranks: Sequence[int], pairs: float) -> Run:
             with warnings.catch_warnings():  # of a small survey's result, which nobody sees
-                warnings.filterwarnings("ignore", ".* is NaN in ", DistpairsWarning)
+                warnings.filterwarnings("ignore", ".* is (NaN in|singular)", DistpairsWarning)
                 return self._time(partial(EXAMPLES[example], pairs), ranks)
 
         def alone(rank: int) -> Run:
