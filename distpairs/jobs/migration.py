@@ -42,9 +42,8 @@ def _upgrade_correlation(parts: dict[str, Any]) -> None:
             attributes.setdefault(f"hash_{cause}", _OF_NOTHING)
     is_weighted = (datasets["dd"] != datasets["weighted/dd"]).any()
     if attributes["errors"] == "poisson":
-        why = "Poisson noise" + ", without the weights" * (
-            is_weighted and "squares/dd" not in datasets
-        )
+        lacks_weights = is_weighted and "squares/dd" not in datasets
+        why = "Poisson noise, without the weights" if lacks_weights else "Poisson noise"
         parts["notes"].append(f"its sigma is only {why}: for errors, count with --jackknife")
     if "weighted/rr" not in datasets and (box := periodic_box(parts["job"]["box"])) is not None:
         shares = 4 / 3 * np.pi * np.diff(datasets["edges"] ** 3) / volume(box)

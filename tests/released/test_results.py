@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -136,6 +137,13 @@ def test_what_the_first_release_lacked_is_added_as_it_is_read():
     assert "only Poisson noise, without the weights" in box.notes[0]
     assert stored("xi").notes == []
     assert not stored("fit")["slit"].any()
+
+
+def test_a_result_with_no_weights_and_no_regions_opens():
+    path = shutil.copy(RESULTS / "xi-box.h5", "plain.h5")
+    with h5py.File(path, "r+") as file:
+        file["weighted/dd"][...] = file["dd"]
+    assert "only Poisson noise: for errors" in distpairs.read_result(path).notes[0]
 
 
 @each_result
