@@ -1,6 +1,7 @@
 """The options of `scatter`, and those that `fit` shares."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from os import PathLike
 from typing import Annotated, Any, Literal, Self
 
@@ -79,6 +80,13 @@ def _as_words(value: Any) -> Any:
     return [str(word) for word in (value if isinstance(value, list | tuple) else [value])]
 
 
+def is_row(item: Any) -> bool:
+    """Or a column: of a table of points, as against a frame or a model."""
+    return (
+        isinstance(item, list | tuple | np.ndarray) and len(item) > 0 and isinstance(item[0], Real)
+    )
+
+
 def _model(value: Any, as_path: Any) -> Any:
     frames = value if isinstance(value, list | tuple) else [value]
     if frames and all(isinstance(frame, Atoms) for frame in frames):
@@ -87,8 +95,7 @@ def _model(value: Any, as_path: Any) -> Any:
         return list(map(as_path, frames))
     if isinstance(value, Result | np.ndarray) or hasattr(value, "universe"):
         return value
-    is_flat = frames is value and frames and np.ndim(frames[0]) == 1  # rows, or columns
-    if is_flat or hasattr(value, "keys"):
+    if (frames is value and frames and is_row(frames[0])) or hasattr(value, "keys"):
         return InMemory(value)
     if frames and (isinstance(frames[0], np.ndarray) or hasattr(frames[0], "positions")):
         return list(frames)

@@ -73,25 +73,30 @@ class Scatterers:
         """Names and amounts. Labels count faster than weights, so only many amounts are weights."""
         groups = [group for cloud in self.clouds for group in cloud]
         distinct = sorted({(one.name, _greatest(one.amount)) for one in groups})
-        if len(distinct) <= MAX_LABELS and not any(np.ndim(one.amount) for one in groups):
+        if len(distinct) <= MAX_LABELS and all(isinstance(one.amount, float) for one in groups):
             return distinct
         return sorted(dict(sorted(distinct, key=lambda label: abs(label[1]))).items())
 
     def label_sums(self, power: int) -> np.ndarray:
         """Σ weightᵖ as [cloud, label]."""
         sums = np.zeros((len(self.clouds), len(self.labels)))
-        for row, cloud in zip(sums, self.clouds, strict=True):
-            for group in cloud:
-                label, share = self._counted_as(group)
-                row[label] += len(group.positions) * np.mean(share**power)
+        for row, cloud in zip(sums, self._counted, strict=True):
+            for label, share, xyz in cloud:
+                powers = share**power
+                row[label] += powers.sum() if isinstance(powers, np.ndarray) else len(xyz) * powers
         return sums
 
-    def _counted_as(self, group: Group) -> tuple[int, float | np.ndarray]:
-        """Its label, and its weights as shares of the label's amount, which lie within ±1."""
-        if not np.ndim(group.amount) and (group.name, group.amount) in self.labels:
-            return self.labels.index((group.name, float(group.amount))), 1.0
-        label = [name for name, _ in self.labels].index(group.name)
-        return label, group.amount / self.labels[label][1]
+    @cached_property
+    def _counted(self) -> list[list[tuple[int, float | np.ndarray, np.ndarray]]]:
+        """Each group's label, its weights as shares of that label's amount, and its positions."""
+        places: dict[object, int] = {label: k for k, label in enumerate(self.labels)}
+        places |= {name: k for k, (name, _) in enumerate(self.labels)}
+
+        def counted(group: Group) -> tuple[int, float | np.ndarray, np.ndarray]:
+            label = places.get((group.name, _greatest(group.amount)), places[group.name])
+            return label, group.amount / self.labels[label][1], group.positions
+
+        return [list(map(counted, cloud)) for cloud in self.clouds]
 
     @property
     def populations(self) -> np.ndarray:
@@ -101,11 +106,10 @@ class Scatterers:
     @cached_property
     def point_sets(self) -> list[PointSet]:
         """One for each cloud."""
-        counted = [list(map(self._counted_as, cloud)) for cloud in self.clouds]
-        weighted = any(np.any(share != 1) for cloud in counted for _, share in cloud)
-        sets = []
-        for cloud, own in zip(self.clouds, counted, strict=True):
-            positions, (labels, shares) = [one.positions for one in cloud], zip(*own, strict=True)
+        every = (share for cloud in self._counted for _, share, _ in cloud)
+        weighted, sets = any(isinstance(share, np.ndarray) or share != 1 for share in every), []
+        for cloud in self._counted:
+            labels, shares, positions = zip(*cloud, strict=True)
             sizes = list(map(len, positions))
             sets.append(
                 PointSet(

@@ -7,7 +7,7 @@ import pytest
 from scattering.answers import direct_sum, fitted, gold_sphere
 
 from distpairs import Atoms, DistpairsWarning, InputError, fit, scatter
-from distpairs.scattering.fitting import structures
+from distpairs.scattering.fitting import particles
 
 pytestmark = pytest.mark.filterwarnings("error::distpairs.DistpairsWarning")
 
@@ -57,8 +57,8 @@ def test_the_solvent_is_fitted_back_from_one_count(beam):
 
 @pytest.mark.parametrize(("allowed", "counts"), [(1e-2, 1), (1e-9, 2)])
 def test_bin_centres_serve_a_large_molecule(shared_data, monkeypatch, allowed, counts):
-    monkeypatch.setattr(structures, "LARGE_MOLECULE", 1000)
-    monkeypatch.setattr(structures, "ESTIMATE_AT_CENTRES", allowed)
+    monkeypatch.setattr(particles, "LARGE_MOLECULE", 1000)
+    monkeypatch.setattr(particles, "ESTIMATE_AT_CENTRES", allowed)
     options = {"model": shared_data / "structures" / "6lyz.pdb", "solvent": "water"}
     made = scatter(q=Q, **options)
     curve = Q[:95], made["intensity"][:95], 0.01 * made["intensity"][:95]

@@ -176,7 +176,7 @@ def test_a_fit_finds_a_contrast_and_a_stretch(self_term, device):
     curve = direct_sum(1.06 * positions, q, true) - (not self_term) * true @ true
     result = fit(
         (q, 3 * curve + 50, 0.01 * np.abs(curve) + 1),
-        model=positions,
+        model=positions.tolist() if self_term else positions,
         weights=weights,
         labels=np.where(is_core, "core", "shell"),
         self_term=self_term,

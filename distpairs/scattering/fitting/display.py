@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -164,7 +165,7 @@ def _plot_members(result: Result, order: np.ndarray, curve: "Axes", bars: "Axes"
     for row, colour in zip(rows, colours, strict=True):
         if weights[row] and "ranking/curves" in result:
             curve.plot(result["q"][order], result["ranking/curves"][row, order], colour, lw=0.8)
-    names = [str(name)[-30:].replace("$", r"\$") for name in result["ranking/names"][rows]]
+    names = [Path(name).name[-30:].replace("$", r"\$") for name in result["ranking/names"][rows]]
     spans = np.nan_to_num(errors[rows]).clip(0, 1)
     bars.barh(range(len(rows)), weights[rows], xerr=spans, color=colours, tick_label=names)
     bars.set(xlabel="weight", xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))

@@ -16,7 +16,7 @@ from distpairs.jobs.context import Context
 from distpairs.jobs.result import Result
 from distpairs.pairs.query import Query
 from distpairs.scattering import checks
-from distpairs.scattering.fitting import pdf, shapes, structures
+from distpairs.scattering.fitting import particles, pdf, shapes, structures
 from distpairs.scattering.fitting.batch import fit_batch
 from distpairs.scattering.fitting.closed_forms import reach_of
 from distpairs.scattering.fitting.options import FitOptions, GivenCurve
@@ -89,7 +89,7 @@ class Fitter:
         if not options.model:
             return shapes.first_queries(options, self._coordinator, sample)
         top = _rounded_up(sample.highest_q)
-        binnings = [structures.binning_of(one, self._coordinator, top) for one in self._candidates]
+        binnings = [particles.binning_of(one, self._coordinator, top) for one in self._candidates]
         return [query for one in binnings for query in one.queries(one.first_width())]
 
     @cached_property
@@ -113,14 +113,14 @@ class Fitter:
         measured, data = _chosen_rows(measured, options)
         sample = Sample(measured, options.distribution)
         if options.model:
-            parameters = structures.parameters_of(options, self._candidates)
-            particles = self._particles(_rounded_up(sample.highest_q))
-            if not (is_seen := measured.q >= (lowest := max(p.lowest_q for p in particles))).all():
+            parameters = particles.parameters_of(options, self._candidates)
+            counted = self._particles(_rounded_up(sample.highest_q))
+            if not (is_seen := measured.q >= (lowest := max(p.lowest_q for p in counted))).all():
                 warn(f"the box gives no I(q) below {lowest:.3g} 1/Å: those rows are left out")
                 measured = measured.rows(is_seen)
                 data = data._replace(values=measured.intensity, sigma=measured.sigma)
                 sample = Sample(measured)
-            fit = structures.fit_particles(particles, parameters, options, sample, data)
+            fit = particles.fit_particles(counted, parameters, options, sample, data)
         else:
             fit = shapes.fit_shapes(options, self._coordinator, sample, data)
         rows = {"q": (measured.q, "1/Å"), "intensity": (measured.intensity, "")}
@@ -130,7 +130,7 @@ class Fitter:
     def _require_unit(self, curve: Measured) -> None:
         """From all the rows, and before a bad fit can spoil the background."""
         sigma = np.where(curve.sigma > 0, curve.sigma, 0.01 * np.abs(curve.intensity))
-        guinier = structures.guinier_radius(replace(curve, sigma=sigma), 0)
+        guinier = particles.guinier_radius(replace(curve, sigma=sigma), 0)
         found = self._candidates if self._options.model else []
         if found and found[0].sort == structures.PERIODIC:
             return checks.require_wide_angles(curve.q)
@@ -150,9 +150,9 @@ class Fitter:
         with self._coordinator.record.phase("read"):
             return structures.structures_of(self._options, **stated)
 
-    def _count_particles(self, highest_q: float) -> list[structures.Particle]:
+    def _count_particles(self, highest_q: float) -> list[particles.Particle]:
         return [
-            structures.Particle(one, self._coordinator, highest_q, self._options)
+            particles.Particle(one, self._coordinator, highest_q, self._options)
             for one in self._candidates
         ]
 
@@ -208,6 +208,7 @@ def _chosen_rows(data: Measured, options: FitOptions) -> tuple[Measured, Data]:
     usable, has_sigma = usable_rows((data.q, data.intensity, data.sigma), ends, "q")
     data = data.rows(usable)
     if not has_sigma and options.form not in (None, "I"):  # it is level, and may pass through 0
+        warn("the curve has no σ: its rows weigh the same, and the misfit scales the uncertainties")
         data = replace(data, sigma=np.full(len(data.q), 0.01 * np.ptp(data.intensity) or 1))
     elif not has_sigma:
         warn(

@@ -19,6 +19,7 @@ from distpairs.scattering.options import (
     ShapeJobOptions,
     Window,
     astropy_q_unit,
+    is_row,
 )
 from distpairs.scattering.shapes import Length
 
@@ -78,7 +79,8 @@ def _plain_columns(curve: Any, values: dict[str, Any]) -> Any:
 
 def _structures(value: Any, as_paths: Any) -> list[Any]:
     """What is no file is checked as a model of `scatter`."""
-    given = value if isinstance(value, list | tuple) else [value]
+    is_several = isinstance(value, list | tuple) and not (value and is_row(value[0]))
+    given = value if is_several else [value]
     return [as_paths([one])[0] if _is_path(one) else one for one in given]
 
 

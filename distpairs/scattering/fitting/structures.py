@@ -1,43 +1,25 @@
-"""Atoms or points against I(q): each model alone, and many as an ensemble. Each is counted once."""
+"""The models that a fit reads, and their ranking."""
 
 import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
-from scipy.optimize import nnls
 
 from distpairs.base.errors import InputError, noting, warn
-from distpairs.engine.coordinator import Coordinator
 from distpairs.io.trajectories import chosen_frames
 from distpairs.scattering import checks
-from distpairs.scattering.accuracy import round_width
 from distpairs.scattering.atoms import Atoms, atomic_model
-from distpairs.scattering.curve import BARNS, Curve, radius_from_slope
 from distpairs.scattering.fitting.options import FitOptions
-from distpairs.scattering.fitting.parameters import (
-    Parameter,
-    Parameters,
-    Values,
-    chosen,
-    linear,
-    spread,
-)
-from distpairs.scattering.fitting.sample import Sample, crowding, settle_hard_radius
-from distpairs.scattering.fitting.solver import Data, Fit, Model, Solution, covariance_of, solve
-from distpairs.scattering.histograms import Binning
-from distpairs.scattering.job import Quantities, warn_if_inaccurate
-from distpairs.scattering.measured import Measured
+from distpairs.scattering.fitting.solver import Solution
+from distpairs.scattering.job import Quantities
 from distpairs.scattering.models import (
     atoms_of,
-    chosen_factors,
     earlier_result,
     model_of,
     read_atoms,
@@ -45,15 +27,8 @@ from distpairs.scattering.models import (
 from distpairs.scattering.options import ScatterOptions
 from distpairs.scattering.points import is_table, tabled_model
 from distpairs.scattering.scatterers import Scatterers
-from distpairs.scattering.solvent import InWater
 
 ATOMS, POINTS, PERIODIC = "a structure's I(q)", "a model of points", "a periodic model's I(q)"
-GUINIER_LIMIT = 1.3  # of q R_g
-# So many atoms in water are counted at bin centres, which is three times as fast. Their hundred
-# histograms err apart, and the estimate, which adds the errors up, is 10 to 30 times too high.
-LARGE_MOLECULE, ESTIMATE_AT_CENTRES = 8000, 1e-2
-# The bounds of its numbers, and the widest that the options may give.
-_SOLVENT = {"excluded_volume": ((0.92, 1.08), (0, 2)), "hydration": ((-0.05, 0.15), (-1, 1))}
 
 
 class Structure(NamedTuple):
@@ -88,18 +63,15 @@ def candidates_of(options: FitOptions, threads: int) -> list[Candidate]:
         else:
             frames, simulation = read_atoms(own, in_vacuum=True)
             if frames[0].box is None or own.solvent == "water":
-                found += [
-                    Candidate(one, atoms.positions, partial(model_of, [atoms], own), own)
-                    for one, atoms, _ in _each_frame(
-                        name, simulation.frames() if simulation else frames, own
-                    )
-                ]
+                frames = simulation.frames() if simulation else frames
+                for one, atoms, _ in _each_frame(name, frames, own):
+                    model = partial(model_of, [atoms], own)
+                    found.append(Candidate(one, atoms.positions, model, own))
                 continue
             whole = simulation.model() if simulation else atomic_model(frames)
             sort = PERIODIC
-        found.append(
-            Candidate(name, whole.point_sets[0].positions, partial(replace, whole), own, sort)
-        )
+        positions = whole.point_sets[0].positions
+        found.append(Candidate(name, positions, partial(replace, whole), own, sort))
     if len(sorts := {one.sort for one in found}) > 1:
         raise InputError("the models must all be particles of atoms, all periodic, or all tables")
     options.refuse_for(sorts.pop())
@@ -121,235 +93,6 @@ def _each_frame(name: str, frames: Sequence[Atoms], options: ScatterOptions) -> 
     ]
 
 
-def binning_of(
-    structure: Candidate, coordinator: Coordinator, highest_q: float, resumable: bool = False
-) -> Binning:
-    """Its q are close enough for a spline. The first two give R_g."""
-    with coordinator.record.phase("read"):
-        model = structure.model()
-        reach = max(model.reach, 5)
-        q = np.insert(np.linspace(0, highest_q, int(8 * reach * highest_q) + 5), 1, 0.02 / reach)
-        q = np.unique(q)
-        factors = chosen_factors(structure.options, model, q)
-    options = structure.options
-    is_ours = not (options.bin_width or "accuracy" in options.model_fields_set)
-    if is_ours and options.solvent == "water" and len(structure.positions) >= LARGE_MOLECULE:
-        width = round_width(0.0101 / max(highest_q, 0.1))
-        at_centres = {"bin_distance": "centre", "bin_width": width, "accuracy": ESTIMATE_AT_CENTRES}
-        options = options.model_copy(update=at_centres)
-    return Binning(coordinator, model, factors, q, options, resumable)
-
-
-class Particle:
-    """The curves between the parts of a model's amplitude: its labels, or it and its solvent's."""
-
-    def __init__(
-        self, structure: Candidate, coordinator: Coordinator, highest_q: float, options: FitOptions
-    ) -> None:
-        # One long count is worth a checkpoint. Several would be taken for each other.
-        is_lone = structure.sort != ATOMS and len(options.model) == 1
-        binning = binning_of(structure, coordinator, highest_q, is_lone)
-        curve, at_centres = binning.accurate_curve(), binning.options is not structure.options
-        if at_centres and curve.relative_error > ESTIMATE_AT_CENTRES:
-            binning = replace(binning, options=structure.options)
-            curve = binning.accurate_curve()
-        with coordinator.record.phase("transform"):
-            warn_if_inaccurate(curve, binning.options.accuracy, "give a finer --bin-width")
-            self._curve, self._window, self.lowest_q = curve, options.window, 0.0
-            self._spline = None if curve.distances.contrasts else self._splined(options.form)
-        self._partials = lru_cache(8)(lambda q: _between_parts(replace(curve, q=np.frombuffer(q))))
-        self.name, self._near_zero = structure.name, curve.q[:2]
-        self.solvent = curve.factors if isinstance(curve.factors, InWater) else None
-        self.reach, self.width = curve.distances.reach, curve.distances.width
-        self.labels, self.frames = curve.distances.names.tolist(), binning.model.frames
-        self.points = len(structure.positions)
-        self.radius = math.sqrt(5 / 3 * structure.positions.var(axis=0).sum())
-
-    def _splined(self, form: str | None) -> CubicSpline:
-        curve = self._curve
-        if not curve.distances.periodic:
-            return CubicSpline(curve.q, _between_parts(curve), axis=-1)
-        curve = replace(curve, distances=replace(curve.distances, window=self._window))
-        with noting(quiet=True):  # the fit says which rows it leaves out
-            self.lowest_q = curve.q[checks.resolved(curve)].min(initial=np.inf)
-        each = BARNS.get(curve.factors.unit, 1) / curve.distances.atoms
-        total = each * (curve.pair_term if form == "cross-section" else curve.intensity)
-        if form in ("S", "F") and np.isnan(total := curve.structure_factor()).any():
-            raise InputError("the mean scattering length is 0, so S(q) has no meaning")
-        return CubicSpline(curve.q, total[None, None], axis=-1)
-
-    def intensity(self, values: Values, q: np.ndarray) -> np.ndarray:
-        if self._spline is None:  # a stretch, or a spread of sizes, may ask for any q
-            stretch = values["stretch"]
-            contrasts = stretch**3 * np.array([values[f"{name}.contrast"] for name in self.labels])
-            partials = self._partials((stretch * q).tobytes())
-            return np.einsum("p,prq,r->q", contrasts, partials, contrasts)
-        shares = np.ones((1, len(q)))
-        if self.solvent:
-            shares = self.solvent.shares(q, values["excluded_volume"], values["hydration"])
-        return np.einsum("pq,prq,rq->q", shares, self._spline(q), shares)
-
-    def radius_of_gyration(self, values: Values) -> float:
-        return radius_from_slope(self._near_zero, self.intensity(values, self._near_zero))
-
-
-def _between_parts(curve: Curve) -> np.ndarray:
-    """[part, part, q]"""
-    distances, labels = curve.distances, len(curve.distances.names)
-    if isinstance(curve.factors, InWater):
-        parts = distances.amounts[:, None] * curve.factors.parts(distances.names.tolist(), curve.q)
-    elif not distances.contrasts:
-        return curve.intensity[None, None]
-    sums = np.zeros((labels, labels, len(curve.q)))
-    sums[distances.rows] = 2 * distances.normalisation * curve.sums
-    sums[np.diag_indices(labels)] += distances.self_term * distances.squared_populations[:, None]
-    if distances.contrasts:
-        return np.outer(distances.amounts, distances.amounts)[..., None] * sums
-    return np.einsum("paq,abq,rbq->prq", parts, sums, parts.conj(), optimize=True).real
-
-
-class Ensemble(Model):
-    """Particles that share a solvent. For each state of that, their weights are found directly."""
-
-    def __init__(
-        self, particles: Sequence[Particle], parameters: Parameters, sample: Sample, data: Data
-    ) -> None:
-        self._particles, self._sample, self._data = particles, sample, data
-        self.parameters = deepcopy(parameters)
-        if "hard_radius" in parameters:
-            settle_hard_radius(self.parameters, particles[0].radius)
-
-    def __call__(self, values: Values) -> np.ndarray:
-        curves = self.curves(values)
-        return curves[0] if len(curves) == 1 else self._amounts(curves) @ curves
-
-    def starts(self) -> Iterator[Values]:
-        """The solvent's two numbers trade off along a valley, which can have two hollows."""
-        volume, layer = (self.parameters.get(name) for name in _SOLVENT)
-        if volume and layer and len(self._particles) == 1:
-            grids = [
-                np.linspace(one.low, one.high, 6)[1:-1] if one.free else [one.value]
-                for one in (volume, layer)
-            ]
-            yield from ({volume.name: a, layer.name: b} for a in grids[0] for b in grids[1])
-
-    def rivals(self, values: Values, is_poor: bool) -> Iterator[Values]:
-        """χ² has a hollow for each sign of a contrast, and each way that the fringes can lie."""
-        for one in self.parameters.values() if is_poor else ():
-            if one.free and one.name.endswith(("stretch", ".contrast")):
-                low, high = (one.nearest(end * max(one.size, 1)) for end in (-3, 3))
-                yield from ({one.name: value} for value in np.linspace(low, high, 60))
-
-    def weights(self, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
-        """They add up to 1. With their uncertainties, in the solvent that was found."""
-        curves = self.curves(solution.values)
-        weights, errors = self._amounts(curves), np.full(len(curves), np.nan)
-        used = np.flatnonzero(weights)
-        covariance = covariance_of(solution.values["scale"] * self._design(curves[used])[0])
-        of_shares = np.eye(len(used)) - weights[used, None]
-        with np.errstate(invalid="ignore"):
-            variances = np.einsum("ij,jk,ik->i", of_shares, covariance, of_shares)
-        errors[used] = np.sqrt(np.nan_to_num(variances, nan=np.inf, posinf=np.inf).clip(0))
-        return weights, errors * (1 if self._data.has_sigma else math.sqrt(solution.chi_squared))
-
-    def curves(self, values: Values) -> np.ndarray:
-        stretch = values.get("stretch", 1)
-        steps = 1.25 ** math.ceil(math.log(stretch, 1.25))  # so that the sums' nodes stay
-        return np.array(
-            [
-                self._sample(
-                    partial(one.intensity, values), steps * one.reach, stretch * one.radius, values
-                )
-                for one in self._particles
-            ]
-        )
-
-    def _design(self, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """[row, particle] and the data, over σ, and less what the background accounts for."""
-        data, background = self._data, self.parameters["background"]
-        target = data.values - (0 if background.free else background.value)
-        columns = np.column_stack([*curves, target]) / data.sigma[:, None]
-        if background.free:
-            flat = 1 / data.sigma / np.linalg.norm(1 / data.sigma)
-            columns -= np.outer(flat, flat @ columns)
-        return columns[:, :-1], columns[:, -1]
-
-    def _amounts(self, curves: np.ndarray) -> np.ndarray:
-        (design, target), scale = self._design(curves), self.parameters["scale"]
-        norms = np.linalg.norm(design, axis=0)
-        if not scale.free:  # a heavy row holds their sum
-            heavy = 1e3 * norms.max()
-            design = np.vstack([design, np.full(len(curves), heavy)])
-            target = np.append(target, heavy * scale.value)
-        amounts = nnls(design / norms, target, maxiter=30 * len(curves))[0] / norms
-        return amounts / amounts.sum() if amounts.any() else np.full(len(curves), 1 / len(curves))
-
-
-def parameters_of(options: FitOptions, candidates: Sequence[Candidate]) -> Parameters:
-    every = linear(options)
-    if candidates[0].sort == PERIODIC:
-        return chosen(every, options)
-    if candidates[0].sort == POINTS:
-        labels = sorted({name for one in candidates for name in one.model().contrasts})
-        every += [Parameter(f"{name}.contrast", 1, start=math.nan) for name in labels]
-        every += [Parameter("stretch", 1, 0.5, 2, size=0.01, start=1, limits=(0.01, 100))]
-        every += [spread(options)]
-    for name, (bounds, limits) in _SOLVENT.items() if options.solvent == "water" else ():
-        usual = ScatterOptions.model_fields[name].default
-        every.append(Parameter(name, usual, *bounds, "", True, 0.01, start=usual, limits=limits))
-    return chosen(every + crowding(options), options)
-
-
-def fit_particles(
-    particles: Sequence[Particle],
-    parameters: Parameters,
-    options: FitOptions,
-    sample: Sample,
-    data: Data,
-) -> Fit:
-    alone = [solve(Ensemble([one], parameters, sample, data), data) for one in particles]
-    solution, weights = alone[0], np.ones(1)
-    quantities: Quantities = {}
-    if len(particles) > 1:
-        ensemble = Ensemble(particles, parameters, sample, data)
-        best = min(alone, key=lambda one: one.chi_squared)
-        for name in best.values.keys() - {"scale", "background"}:
-            ensemble.parameters[name].value = best.values[name]
-        solution = solve(ensemble, data)
-        weights, errors = ensemble.weights(solution)
-        solution = replace(solution, others=int(np.count_nonzero(weights)) - 1)
-        columns: dict[str, Any] = {"reduced_chi_squared": [one.chi_squared for one in alone]}
-        if not particles[0].lowest_q:
-            pairs = zip(particles, alone, strict=True)
-            columns["radius_of_gyration"] = [one.radius_of_gyration(s.values) for one, s in pairs]
-        values = solution.values
-        members = values["scale"] * ensemble.curves(values) + values["background"]
-        columns |= {"weights": weights, "weight_uncertainties": errors, "curves": members}
-        quantities = ranking([one.name for one in particles], alone, columns)
-
-    first = particles[0]
-    name = first.name if len(particles) == 1 else f"{len(particles):,} structures"
-    attributes = {"structure": name, "points": first.points, "bin_width": first.width}
-    if first.lowest_q:
-        return Fit(
-            solution,
-            quantities,
-            attributes
-            | {"medium": "a periodic box", "frames": first.frames, "form": options.form or "I"},
-        )
-    used = [(one, weight) for one, weight in zip(particles, weights, strict=True) if weight]
-    forward = [weight * one.intensity(solution.values, np.zeros(1))[0] for one, weight in used]
-    squares = [one.radius_of_gyration(solution.values) ** 2 for one, _ in used]
-    radius = math.sqrt(np.average(squares, weights=forward)) if min(forward) > 0 else math.nan
-    # Incoherent scattering can exceed I(0). What is fitted to X-rays is mostly the model's error.
-    is_real = options.radiation == "neutron" or not parameters["background"].free
-    guinier = guinier_radius(sample.data, solution.values["background"] * is_real)
-    attributes |= {"radius_of_gyration": radius, "guinier_radius_of_gyration": guinier}
-    if "stretch" not in parameters:
-        attributes |= first.solvent.about if first.solvent else {"medium": "vacuum"}
-    return Fit(solution, quantities, attributes)
-
-
 def ranking(names: Sequence[str], alone: Sequence[Solution], columns: dict[str, Any]) -> Quantities:
     """From the least of the first column up, with each structure's own parameters."""
     for name, count in Counter(one.name for own in alone for one, _ in own.at_bounds).items():
@@ -361,19 +104,6 @@ def ranking(names: Sequence[str], alone: Sequence[Solution], columns: dict[str, 
         f"ranking/{name}": (np.array(values)[order], "Å" * (name == "radius_of_gyration"))
         for name, values in ({"names": names} | columns).items()
     }
-
-
-def guinier_radius(data: Measured, background: float) -> float:
-    """From ln I against q², over the most rows that keep q R_g within the limit, or NaN."""
-    data = replace(data, intensity=data.intensity - background)
-    data = data.rows(np.flatnonzero((data.intensity > 2 * data.sigma) & (data.slit == 0)))
-    data = data.rows(np.argsort(data.q))
-    x, y, weights = data.q**2, np.log(data.intensity), (data.intensity / data.sigma) ** 2
-    total, sx, sy, sxx, sxy = np.cumsum(weights * np.array([x**0, x, y, x * x, x * y]), axis=1)
-    with np.errstate(all="ignore"):
-        squares = -3 * (total * sxy - sx * sy) / (total * sxx - sx**2)
-    valid = (squares > 0) & (squares * x <= GUINIER_LIMIT**2) & (np.arange(len(x)) >= 4)
-    return math.sqrt(squares[valid][-1]) if valid.any() else math.nan
 
 
 def with_solvent(options: FitOptions) -> FitOptions:
