@@ -27,7 +27,7 @@ _FORMATS = {"netcdf": "NCDF", "lammpstrj": "LAMMPSDUMP", "lmp": "DATA", "ent": "
 _FORMATS |= {"extxyz": "XYZ", "traj": "traj", "vasp": "vasp", "poscar": "vasp"}
 _OTHER_SUFFIXES = "pdb ent xyz extxyz cif mmcif traj psf tpr prmtop h5 csv npy fits parquet"
 _BY_NAME = {r"(?i)^data\.": "DATA", "HISTORY": "HISTORY", "CONFIG|REVCON": "CONFIG"}
-_BY_NAME |= {"XDATCAR": "vasp-xdatcar", "POSCAR|CONTCAR": "vasp", "OUTCAR": "vasp-out"}
+_BY_NAME |= {"(?i)XDATCAR": "vasp-xdatcar", "(?i)POSCAR|CONTCAR": "vasp", "(?i)OUTCAR": "vasp-out"}
 _BY_NAME |= {r"^vasprun.*\.xml": "vasp-xml"}
 OF_ASE = "traj", "vasp", "vasp-xdatcar", "vasp-out", "vasp-xml"
 HASHED_PIECES, PIECE_BYTES = 256, 1 << 20
@@ -75,6 +75,8 @@ def format_of(path: Path) -> str:
                 start = stream.read(5)
             if start.startswith(("ITEM:", "CDF\x02")):
                 return "LAMMPSDUMP" if start == "ITEM:" else "NCDF"
+            if suffix_of(path) == "lammps" and "\0" not in start:  # or else it is a DCD
+                return "DATA"
     if (suffix := suffix_of(path)) not in f"{SUFFIXES} {_OTHER_SUFFIXES}".split():
         for pattern, form in _BY_NAME.items():
             if re.search(pattern, path.name):
@@ -97,6 +99,8 @@ def file_part(path: Path, atoms: int | None, universe: Any = None) -> Part:
         return _text_part(path, form, lammps.Places.of(universe) if form == "LAMMPSDUMP" else None)
     if form in OF_ASE:
         return _ase_part(path)
+    if form == "GSD":
+        import_extra("gsd", "md", "reading HOOMD's files")
     readers = mdanalysis().coordinates.core
     with opening(path, " as a trajectory"):
         if atoms is None and form in ("TRJ", "MDCRD", "CRDBOX"):
@@ -113,17 +117,10 @@ def file_part(path: Path, atoms: int | None, universe: Any = None) -> Part:
             open_reader = partial(_netcdf_reader, path.absolute(), whole)
             reader, is_torn = open_reader(), whole is not None
         else:
-            reader = kind(str(path.absolute()), n_atoms=atoms, dt=1, **hints_for(path))
+            reader = kind(str(path.absolute()), n_atoms=atoms, dt=1)
             open_reader, is_torn = partial(pickle.loads, _pickled(reader)), False
     with closing(reader):
         return _part(str(path), reader, open_reader, getattr(universe, "filename", None), is_torn)
-
-
-def hints_for(path: Path) -> dict[str, str]:
-    """What MDAnalysis's parser and reader of a file need."""
-    if format_of(path) == "GSD":
-        import_extra("gsd", "md", "reading HOOMD's files")
-    return {"atom_style": lammps.atom_style(path)} if format_of(path) == "DATA" else {}
 
 
 def universe_part(universe: Any) -> Part:
@@ -288,21 +285,21 @@ def _mdanalysis_reader(open_reader: Callable[[], Any], topology: Any) -> Iterato
 def ase_frames(path: Path, start: int = 0) -> Iterator[Any]:
     files = import_extra("ase.io", "md", "reading VASP's and ASE's files")
     form, chosen = format_of(path), slice(start, None)
-    return files.iread(str(path), chosen, form, parallel=False, do_not_split_by_at_sign=True)
+    try:
+        yield from files.iread(
+            str(path), chosen, form, parallel=False, do_not_split_by_at_sign=True
+        )
+    except Exception as error:
+        raise InputError(f"{path} is damaged or cut short: {error}") from None
 
 
 def _ase_part(path: Path) -> Part:
     frames = 0
     with opening(path, " as a trajectory"):
         first = next(ase_frames(path))
-        try:
-            for frames, atoms in enumerate(ase_frames(path), 1):
-                if not np.array_equal(atoms.numbers, first.numbers):
-                    raise InputError(f"{path}: the atoms of frame {frames} are not the first's")
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"{path} is damaged or cut short: {error}") from None
+        for frames, atoms in enumerate(ase_frames(path), 1):
+            if not np.array_equal(atoms.numbers, first.numbers):
+                raise InputError(f"{path}: the atoms of frame {frames} are not the first's")
     reader, periodic = partial(_ase_reader, path.absolute()), tuple(first.pbc.tolist())
     digest = partial(_digest, [path])
     return Part(str(path), frames, len(first), reader, digest, periodic, [path.absolute()])
@@ -374,13 +371,7 @@ def _text_reader(
             stated = pdb.dimensions_of(frame.above)
             cell = None if stated is None else vectors_from(stated.astype(np.float32))
             return pdb.positions_of(frame.rows).astype(np.float32), cell
-        kind, is_dump = mdanalysis().coordinates.core.get_reader_for("", form), form == "LAMMPSDUMP"
-        with kind(
-            as_file(lammps.plain(frame) if is_dump else frame), n_atoms=atoms, dt=1
-        ) as reader:
-            positions, cell = reader.ts.positions, vectors_from(reader.ts.dimensions)
-        if is_dump and "abc" in frame.above[4]:
-            positions, cell = lammps.in_general_cell(frame, positions)
+        positions, cell = _by_mdanalysis(frame, form)
         positions = places.filled(frame, positions) if places else positions
         return positions * frame.angstroms, None if cell is None else cell * frame.angstroms
 
@@ -388,6 +379,23 @@ def _text_reader(
     names = xyz.parse(first.above[1], first.rows).columns["names"] if form == "XYZ" else ()
     with open_text(path) as stream:
         yield read
+
+
+def _by_mdanalysis(frame: text_frames.TextFrame, form: str) -> tuple[np.ndarray, np.ndarray | None]:
+    given, general, hints = frame, None, {}
+    if form == "DATA":
+        (given, general), hints = (
+            lammps.with_bounds(frame),
+            {"atom_style": lammps.atom_style(frame)},
+        )
+    elif form == "LAMMPSDUMP":
+        given = lammps.plain(frame)
+    kind = mdanalysis().coordinates.core.get_reader_for("", form)
+    with kind(as_file(given), n_atoms=len(frame.rows), dt=1, **hints) as reader:
+        positions, cell = reader.ts.positions, vectors_from(reader.ts.dimensions)
+    if form == "LAMMPSDUMP" and "abc" in frame.above[4]:
+        return lammps.in_general_cell(frame, positions)
+    return positions, cell if general is None else general
 
 
 def _digest(paths: list[Path], more: str = "") -> bytes:

@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from distpairs.base.errors import InputError, warn
-from distpairs.io.paths import open_text
 from distpairs.io.text_frames import TextFrame
 from distpairs.pairs.points import require_finite
 
-# The columns of a data file's atoms, from LAMMPS's manual. Three image flags may follow.
+# The columns of a data file's atoms, from LAMMPS's manual. Image flags may follow, and for
+# three styles other numbers.
 _STYLES = {
     "full": "id resid type charge x y z",
     **dict.fromkeys(["molecular", "bond", "angle"], "id resid type x y z"),
@@ -26,20 +25,19 @@ _STYLES = {
     "dpd": "id type - x y z",
     "sph": "id type - - - x y z",
 }
+_VECTORS = ["avec"], ["bvec"], ["cvec"]
 
 
-def atom_style(path: Path) -> str:
+def atom_style(frame: TextFrame) -> str:
     """The columns of a data file: by the comment of its Atoms, or else by its number of types."""
-    with open_text(path) as stream:
-        above, *rest = re.split(r"\n[ \t]*Atoms\b", stream.read(), maxsplit=1)
-    title, *below = "".join(rest).split("\n")
-    comment = re.sub(r"/(kk|omp)\b\S*", "", title.partition("#")[2]).split()
-    if comment and comment[0] in _STYLES:
-        return _STYLES[comment[0]]
-    rows = list(takewhile(lambda line: not line.lstrip()[:1].isalpha(), below))
-    if not (table := np.loadtxt(rows, str, ndmin=2)).size:
-        raise InputError(f"{path} has no section of Atoms")
-    stated = {k: int(n) for n, k in re.findall(r"(?m)^\s*(\d+)\s+(atom types|bonds)", above)}
+    comment = re.sub(r"/(kk|omp)\b\S*", "", frame.above[-1].partition("#")[2]).split()
+    table = np.loadtxt(frame.rows, str, ndmin=2)
+    style = comment[0].lower() if comment else ""
+    spare = table.shape[1] - len(_STYLES.get(style, "").split())
+    if style in _STYLES and (spare in (0, 3) or style in ("hybrid", "spin", "dipole")):
+        return _STYLES[style]
+    counts = re.findall(r"(?m)^\s*(\d+)\s+(atom types|bonds)", "".join(frame.above))
+    stated = {name: int(number) for number, name in counts}
     count = stated.get("atom types", 0)
     readings = {}  # the types that each style would give
     for name in ["full", "molecular"] + ["atomic", "charge", "sphere"] * (not stated.get("bonds")):
@@ -51,10 +49,18 @@ def atom_style(path: Path) -> str:
     readings = {k: types for k, types in readings.items() if len(set(types)) == count} or readings
     if len({types.tobytes() for types in readings.values()}) != 1:
         raise InputError(
-            f"{path} does not say which column holds the types: write its atom_style after Atoms, "
+            "it does not say which column holds the types: write its atom_style after Atoms, "
             f"as in 'Atoms # {next(iter(readings), 'full')}'"
         )
     return _STYLES[next(iter(readings))]
+
+
+def with_bounds(frame: TextFrame) -> tuple[TextFrame, np.ndarray | None]:
+    """A data file with LAMMPS's default bounds where it has none, and any general cell."""
+    vectors = sorted((w[3], w[:3]) for w in map(str.split, frame.above) if w[3:4] in _VECTORS)
+    defaults = [f"-0.5 0.5 {axis}lo {axis}hi\n" for axis in "xyz"]  # which later lines overrule
+    cell = np.array([numbers for _, numbers in vectors], float) if vectors else None
+    return frame._replace(above=[*defaults[0 if vectors else 2 :], *frame.above]), cell
 
 
 def names_of(frame: TextFrame) -> list[str]:

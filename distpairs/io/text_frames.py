@@ -1,4 +1,4 @@
-"""Cuts XYZ, GRO and PDB files and LAMMPS dumps into frames.
+"""Cuts XYZ, GRO and PDB files and LAMMPS's dumps and data files into frames.
 
 Alone, MDAnalysis reads only the first frame of a GRO file, and no dump that states its units.
 """
@@ -6,7 +6,7 @@ Alone, MDAnalysis reads only the first frame of a GRO file, and no dump that sta
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count, islice
+from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -41,7 +41,7 @@ def frames_in(path: Path, form: str) -> Iterator[tuple[int, TextFrame]]:
         stream.seek(0)
         for number in count():
             try:
-                with _naming(path, start := stream.tell(), number):
+                with naming(path, start := stream.tell(), number):
                     if (frame := FORMATS[form](stream, first)) is None:
                         return None
             except EOFError:
@@ -53,7 +53,7 @@ def frames_in(path: Path, form: str) -> Iterator[tuple[int, TextFrame]]:
 
 def read_xyz(path: Path) -> Iterator[Frame]:
     for number, (start, frame) in enumerate(frames_in(path, "XYZ")):
-        with _naming(path, start, number):
+        with naming(path, start, number):
             parsed = xyz.parse(frame.above[1], frame.rows)
         yield parsed
 
@@ -63,7 +63,7 @@ def warn_of_torn_frame(path: object, whole: int) -> None:
 
 
 @contextmanager
-def _naming(path: Path, start: int, frame: int) -> Iterator[None]:
+def naming(path: Path, start: int = 0, frame: int = 0) -> Iterator[None]:
     try:
         yield
     except LineError as error:
@@ -178,9 +178,24 @@ def _dump(stream: TextIO, first: TextFrame | None) -> TextFrame | None:
     return TextFrame(above, rows, [], angstroms, periodic)
 
 
+def _data(stream: TextIO, first: TextFrame | None) -> TextFrame | None:
+    """One frame. Its title may be anything, so it is left out."""
+    if not (lines := stream.readlines()[1:]):
+        return None
+    start = next((k + 1 for k, line in enumerate(lines) if re.match(r"\s*Atoms\b", line)), None)
+    if not (start and (stated := re.search(r"(?m)^\s*(\d+)\s+atoms", "".join(lines[:start])))):
+        raise InputError("a data file must have a number of atoms, and a section of Atoms")
+    rest = [line for line in lines[start:] if line.partition("#")[0].strip()]
+    rows = list(takewhile(lambda line: not line.lstrip()[0].isalpha(), rest))
+    if len(rows) != int(stated[1]) or not rows:
+        raise InputError(f"it should have {int(stated[1]):,} atoms, and has {len(rows):,}")
+    return TextFrame(lines[:start], rows, rest[len(rows) :])
+
+
 FORMATS: dict[str, Callable[[TextIO, TextFrame | None], TextFrame | None]] = {
     "XYZ": _xyz,
     "GRO": _gro,
     "PDB": _pdb,
     "LAMMPSDUMP": _dump,
+    "DATA": _data,
 }

@@ -10,14 +10,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from distpairs.base.errors import InputError
+from distpairs.base.errors import InputError, import_extra
 from distpairs.io import elements, lammps, pdb, text_frames
 from distpairs.io.frame_files import (
     OF_ASE,
     as_file,
     ase_frames,
     format_of,
-    hints_for,
     mdanalysis,
     opening,
 )
@@ -57,8 +56,14 @@ def read_topology(path: Path) -> dict[str, Any]:
                 f"cannot tell the format of {path}: a topology is such as .tpr, .gro, .psf, "
                 ".prmtop, .pdb or LAMMPS's .data"
             ) from None
-        hints = hints_for(path)
-        with parser(str(path)) as opened:
+        given, hints = str(path), {}
+        if form == "DATA":
+            frame = text_frames.first_frame(path, form)
+            with text_frames.naming(path):
+                given, hints = as_file(frame), {"atom_style": lammps.atom_style(frame)}
+        elif form == "GSD":
+            import_extra("gsd", "md", "reading HOOMD's files")
+        with parser(given) as opened:
             universe = library.Universe(opened.parse(**hints), to_guess=())
     universe.filename = str(path)
     return {"universe": universe}

@@ -25,7 +25,7 @@ from distpairs.pairs.points import real_array, require_finite
 _NO_TOPOLOGY = "xtc trr tng dcd nc ncdf netcdf trj mdcrd h5md"
 
 
-_FAULTS = OSError, EOFError, ValueError, IndexError, StopIteration  # of a reader
+_FAULTS = OSError, EOFError, ValueError, LookupError, StopIteration  # of a reader
 Stamps = tuple[tuple[int, int, int], ...]  # each file's inode, size and time
 
 

@@ -15,6 +15,9 @@ _KEY = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
 # i-PI writes "# CELL(abcABC): 10 10 10 90 90 90 … positions{angstrom} cell{angstrom}".
 _IPI_CELL = re.compile(r"CELL[({\[]abcABC[)}\]]:((?:\s+\S+){6})")
 _IPI_UNIT = re.compile(r"\b(positions|x_centroid|cell)\{(\w*)\}")
+_SAID_UNIT = re.compile(  # as in "units=bohr" or "coordinates in nm"
+    r"(?i)(?:^|\b(?:units?|coord\w*|positions?|geometry)\W+(?:(?:are|in)\W+)*)(bohr|nm\b|nanometer)"
+)
 _BY_NUMBER = {str(number): symbol for number, symbol in enumerate(SYMBOLS, 1)}
 
 
@@ -34,7 +37,8 @@ def parse(comment: str, rows: list[str]) -> Frame:
         columns["names"] = np.array([_BY_NUMBER.get(name, name) for name in table["names"]])
     columns |= {"occupancies": numbers[:, 3]} if len(places) > 4 else {}
     units = dict(_IPI_UNIT.findall(comment))
-    unit = units.get("positions", units.get("x_centroid", keys.get("units", keys.get("unit"))))
+    said = _SAID_UNIT.search(comment)
+    unit = units.get("positions", units.get("x_centroid", said and said[1]))
     positions = numbers[:, :3] * (scale := _angstroms(unit))
     if stated := _IPI_CELL.search(comment):
         if units.keys() == {"cell"}:
@@ -53,8 +57,8 @@ def parse(comment: str, rows: list[str]) -> Frame:
 
 
 def _angstroms(unit: str | None) -> float:
-    """In a stated unit. i-PI's own is the bohr, and "units=metal" names no length."""
-    name = "bohr" if unit in ("", "atomic_unit", "automatic", "au") else length_in(unit or "")
+    """In a stated unit. i-PI's own is the bohr."""
+    name = "bohr" if unit in ("", "atomic_unit", "automatic") else length_in(unit or "")
     return ANGSTROMS.get(name or "", 1.0)
 
 

@@ -1,5 +1,6 @@
 """Simulations as their programs write them, against plain NumPy."""
 
+import re
 import shutil
 import warnings
 from pathlib import Path
@@ -40,7 +41,7 @@ def data_file(row, comment="", more=""):
     ]
     sides = "".join(f"0 10 {axis}lo {axis}hi\n" for axis in "xyz")
     text = f"Atoms of ours\n\n30 atoms\n2 atom types\n{sides}\n{more}Atoms{comment}\n\n"
-    Path("in.data").write_text("# " + text + "\n".join(reversed(rows)) + "\n")
+    Path("in.data").write_text(text + "\n".join(reversed(rows)) + "\n")
     return "in.data"
 
 
@@ -74,6 +75,18 @@ def dump(frames, types, columns="id type x y z", box="pp pp pp\n0 10\n0 10\n0 10
 def test_a_data_file_of_any_style_has_its_types(style, row, is_stated, flags):
     name = data_file(row + flags, f" # {style}" * is_stated)
     np.testing.assert_array_equal(counts(name), expected(FRACTIONS[:1] * 10, CUBE))
+
+
+def test_a_data_file_may_have_a_general_cell_but_not_lose_atoms():
+    text = Path(data_file("{id} {type} {xyz}")).read_text()
+    vectors = "".join(
+        f"{x} {y} {z} {name}vec\n" for name, (x, y, z) in zip("abc", TURNED, strict=True)
+    )
+    Path("a.lammps").write_text(re.sub(r"(0 10 .*\n)+", f"{vectors}0 0 0 abc origin\n", text))
+    np.testing.assert_array_equal(counts("a.lammps"), expected(FRACTIONS[:1] * 10, TURNED))
+    Path("cut.data").write_text(text[: text.rindex("\n", 0, -1)])
+    with pytest.raises(InputError, match="should have 30 atoms, and has 29"):
+        counts("cut.data")
 
 
 def test_a_data_file_whose_types_are_in_doubt_is_refused():
@@ -144,6 +157,8 @@ def test_atoms_may_come_and_go(is_one_file):
         ("# CELL{{abcABC}}: 10 10 10 90 90 90 x_centroid{{nanometer}} cell{{angstrom}}", 10),
         ('Lattice="{0} 0 0 0 {0} 0 0 0 {0}" units=bohr', 0.529177),
         ('Lattice="{0} 0 0 0 {0} 0 0 0 {0}" units=metal', 1),
+        ('Lattice="{0} 0 0 0 {0} 0 0 0 {0}" coordinates are in Bohr', 0.529177),
+        ('Lattice="{0} 0 0 0 {0} 0 0 0 {0}" 2 nm of gold, forces in Ha/bohr', 1),
     ],
 )
 def test_an_xyz_file_may_state_its_unit_and_cell(comment, unit):

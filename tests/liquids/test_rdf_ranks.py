@@ -44,3 +44,20 @@ def test_frames_in_memory_give_the_bits_of_one_process():
     universe, options = water(frames=30), {"bins": [0, 2, 6], "exclude": "bonds", "devices": "cpu"}
     together = rdf(universe, **options, comm=MPI.COMM_WORLD)
     np.testing.assert_equal(together.datasets, rdf(universe, **options).datasets)
+
+
+@pytest.mark.mpi(min_size=2)
+def test_centres_and_changing_atoms_give_the_bits_of_one_process():
+    from liquids.test_programs_files import dump
+    from mpi4py import MPI
+
+    frames = [np.random.default_rng(size).uniform(0, 10, (size, 3)) for size in range(40, 70)]
+    name = Path(dump(frames, [np.arange(len(frame)) % 2 + 1 for frame in frames])).absolute()
+    for given, more in (
+        (MPI.COMM_WORLD.bcast(name), {"plane": "xy"}),
+        (water(), {"centres": "residue"}),
+    ):
+        options = {"bins": [0, 2, 4], "devices": "cpu", **more}
+        together = rdf(given, **options, comm=MPI.COMM_WORLD)
+        if MPI.COMM_WORLD.rank == 0:
+            np.testing.assert_equal(together.datasets, rdf(given, **options).datasets)
