@@ -11,9 +11,9 @@ from distpairs.pairs.axes import describe
 from distpairs.pairs.bins import LineOfSight
 from distpairs.pairs.box import heights
 from distpairs.pairs.channels import COUNT, PRODUCT_BITS, TERMS, Channel, Sums, rows_a_page
-from distpairs.pairs.index import WEIGHT_BITS
-from distpairs.pairs.points import ATTRIBUTES, SHARED
-from distpairs.pairs.query import Family, Query
+from distpairs.pairs.index import LEAF, WEIGHT_BITS
+from distpairs.pairs.points import ATTRIBUTES, SHARED, PointSet
+from distpairs.pairs.query import Family, Query, RowRule
 
 SETTINGS, COARSE_BINS = SHARED.struct("Settings"), SHARED.constant("COARSE_BINS")
 _AXES = {"mu": SHARED.constant("WITH_MU"), "pi": SHARED.constant("WITH_PI")}
@@ -21,8 +21,12 @@ _SIGHTS = {name: SHARED.constant(f"SIGHT_{name.upper()}") for name in get_args(L
 _TERM_NUMBERS = {name: SHARED.constant(name.upper()) for name in TERMS}
 _OF_WEIGHTS = {"weight", "square"}  # the channels that need nothing else of a pair
 
-# Past this many equal bins, few leaves lie within one, and visiting every pair is faster.
-COARSE_EQUAL_BINS = 48
+# The coarse kernel's time goes as the edges that pass through a leaf, and the others' does not. At
+# so many, it ties with the pruned one and with the dense one.
+TIE_EDGES = {"pruned": 10.0, "dense": 4.0}
+# A count of fewer pairs goes by its number of bins, since a look at its points would slow it.
+WEIGHED_PAIRS, COARSE_EQUAL_BINS = 1 << 23, 48
+NEAREST_IN_SPACINGS = 0.6  # the usual distance from one of a sample of even points to the next
 # With this share of the pairs in the bins, pruning and packing cost more than they save.
 DENSE_SHARE, DENSE_PAIRS, SAMPLED_POINTS = 0.75, 50_000, 32
 FACTOR_BITS = 16  # by which a pair's own weight may exceed 1, and its terms still fit a word
@@ -179,10 +183,14 @@ def _family(query: Query, settings: Any, other_frames: bool) -> Family:
     able = {"coarse": coarse and len(query.bins) <= COARSE_BINS, "dense": dense, "pruned": True}
     if query.family and able[query.family]:
         return query.family
-    if able["coarse"] and (not form.equal or len(query.bins) <= COARSE_EQUAL_BINS):
+    is_weighed = query.pair_count > WEIGHED_PAIRS
+    few = not form.equal or len(query.bins) <= COARSE_EQUAL_BINS
+    if able["coarse"] and few and not is_weighed:
         return "coarse"
     suits = dense and query.pair_count > DENSE_PAIRS and _share_in_bins(query) >= DENSE_SHARE
-    return "dense" if suits else "pruned"
+    fine: Family = "dense" if suits else "pruned"
+    is_coarser = able["coarse"] and is_weighed and _edges_a_leaf(query) < TIE_EDGES[fine]
+    return "coarse" if is_coarser else fine
 
 
 def sample_of(size: int) -> np.ndarray:
@@ -190,9 +198,29 @@ def sample_of(size: int) -> np.ndarray:
     return np.arange(0, size, max(-(-size // SAMPLED_POINTS), 1))
 
 
+def _largest_product(query: Query) -> tuple[PointSet, PointSet]:
+    return max(map(query.sets_of, query.products), key=lambda sets: sets[0].size * sets[1].size)
+
+
+def _edges_a_leaf(query: Query) -> float:
+    """About how many pass through one, where most pairs lie, if the points are even."""
+    points = max(_largest_product(query), key=lambda points: points.size)
+    sample, edges = points.positions[sample_of(len(points))], query.bins.edges
+    with np.errstate(all="ignore"):
+        distances = np.sort(np.linalg.norm(sample[:, None] - sample, axis=2))
+        spans = np.ptp([*sample.T, np.linalg.norm(sample, axis=1)], axis=1)
+        dimensions = 2 if spans.min() <= 1e-6 * spans.max() else 3  # a plane, or the sky
+        spacing = np.median(distances[:, 1]) / NEAREST_IN_SPACINGS
+        labels = points.label_count if query.rows is RowRule.BY_LABEL else 1  # a leaf has one
+        leaf = spacing * (LEAF * labels * len(sample) / points.size) ** (1 / dimensions)
+        reach = min(np.median(distances[:, -1]), edges[-1])
+        shares = np.diff((np.minimum(edges, reach) / reach) ** dimensions)
+        return float(np.nan_to_num(shares @ np.minimum(leaf / np.diff(edges), len(shares))))
+
+
 def _share_in_bins(query: Query) -> float:
     """Of a sample of the pairs of the largest product."""
-    sets = max(map(query.sets_of, query.products), key=lambda sets: sets[0].size * sets[1].size)
+    sets = _largest_product(query)
     a, b = (points.positions[sample_of(len(points))] for points in sets)
     with np.errstate(over="ignore"):
         squares = np.square(a[:, None] - b).sum(axis=2)

@@ -215,6 +215,24 @@ def test_the_dense_kernel_sums_weights_to_the_bits_of_the_pruned_one(target, nam
         assert (np.abs(dense["offset"] - pruned["offset"]) <= 2.0**-20 * dense["count"]).all()
 
 
+@pytest.mark.parametrize(
+    ("size", "on_sky", "edges", "family"),
+    [
+        (10**5, False, np.linspace(0, 1, 41), "pruned"),  # a leaf is 34 bins wide
+        (10**5, False, np.linspace(0, 1, 6), "coarse"),
+        (10**9, False, np.linspace(0, 1, 101), "coarse"),
+        (10**5, False, np.geomspace(0.01, 1, 101), "pruned"),
+        (10**6, True, np.geomspace(2.5, 250, 21) / 3438, "coarse"),
+        (10**4, True, np.geomspace(2.5, 250, 101) / 3438, "pruned"),
+    ],
+)
+def test_the_coarse_kernel_is_for_bins_that_are_wide_beside_a_leaf(size, on_sky, edges, family):
+    points = cloud(1000)
+    points /= np.linalg.norm(points, axis=1)[:, None] if on_sky else 1
+    query = query_of([replace(point_set(points), total=size)], ONE_SET, Bins(edges))
+    assert kernel.PairKernel.of(query, range(1), range(1)).family == family
+
+
 @pytest.fixture(scope="module")
 def saved_binaries(tmp_path_factory):
     """Both designs for the emulator, with sizes that divide nothing and narrow counters."""
