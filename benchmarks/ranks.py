@@ -4,6 +4,7 @@
 
 regions    ξ(s, μ) of a survey with 128 jackknife regions: ranks against one process's threads
 desi       a survey of 26 million points on the GPU, from launch to exit
+cluster    that survey, grown to five minutes on 1,024 simulated ranks, with its real rows of sums
 equal      one rank for each core, against as many separate runs at once
 unequal    ranks of 1, 2, 4, … threads, against separate runs of as many threads at once
 gpu        the GPU and a CPU rank on every other core, against the GPU alone
@@ -23,7 +24,7 @@ from contextlib import suppress
 from threading import Event
 
 import numpy as np
-from surveys import OPEN_MPI, desi_row, mpiexec, regions_row
+from surveys import OPEN_MPI, cluster_row, desi_row, mpiexec, regions_row
 
 from distpairs import count_pairs
 from distpairs.base.errors import Interrupted
@@ -36,7 +37,7 @@ from distpairs.mpi.world import Comm, World
 from distpairs.tools.simulation import Simulation, Units, measure_overheads
 from distpairs.tools.trials import EDGES, ball
 
-ROWS = ("regions", "desi", "equal", "unequal", "gpu", "simulated")
+ROWS = ("regions", "desi", "cluster", "equal", "unequal", "gpu", "simulated")
 
 
 def rate_alone(points: np.ndarray, device: str, threads: int | None, seconds: float) -> float:
@@ -161,6 +162,9 @@ def main() -> bool | None:
             continue
         if row == "desi":
             print(desi_row(options.gpu, options.size, options.repeats))
+            continue
+        if row == "cluster":
+            statuses.append(cluster_row(options.cores, options.size))
             continue
         sizes = {"unequal": (options.cores + 1).bit_length() - 1, "simulated": 2}
         ranks = sizes.get(row, options.cores)

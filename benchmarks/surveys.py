@@ -108,3 +108,17 @@ def desi_row(device: str, size: float, repeats: int) -> str:
         words = [*write_job("desi", Path(folder), size), "--devices", device]
         runs = [run([], words, Path(folder, "desi.h5")) for _ in range(1 + repeats)]
     return f"desi: {sorted(runs[1:])[repeats // 2]}"
+
+
+def cluster_row(cores: int, size: float) -> int:
+    """A small share of its points is timed on this node's ranks, which the model repeats."""
+    with TemporaryDirectory() as folder:
+        _, data, *flags = write_job("desi", Path(folder), size / 20)
+        randoms = flags[1 : len(JOBS["desi"][0])]
+        options = zip(*[iter(flags[1 + len(randoms) :])] * 2, strict=True)
+        lines = ['kind = "xi"', f"data = {data!r}", f"randoms = {randoms!r}"]
+        lines += [f"{flag[2:]} = {value!r}" for flag, value in options]
+        (job := Path(folder, "desi.toml")).write_text("\n".join(lines))
+        words = f"--devices cpu --threads 1 --ranks {cores} --simulate 1024 --simulated-seconds 300"
+        command = [*mpiexec(cores), sys.executable, "-m", "distpairs", "scale", str(job)]
+        return subprocess.call([*command, *words.split()], env=OPEN_MPI | os.environ)
