@@ -29,6 +29,7 @@ SAMPLE, PROBES = 9000, 1000
 TOO_FEW = 20  # points that say nothing of a footprint
 SET_SAMPLE, SET_CELLS = 4000, 32
 CAP_SAMPLE, CAP_CELLS = 100_000, 100
+DENSITY_CELLS = 50
 EVEN = np.random.default_rng(0).random((4000, 3))
 DIRECTIONS = np.array([*np.eye(3), (1, 1, 1), (1, 1, -1), (1, -1, 1), (-1, 1, 1)])
 
@@ -274,14 +275,12 @@ def _unlike_footprints(
         return depths(points - landmarks[nearest_centres(points, landmarks, team)])
 
     uncovered = np.mean(gaps(data[:PROBES]) > 1.5 * gaps(probes).max())
-    missed = _missed_share(both, lambda p: [*DIRECTIONS @ p.T, *[depths(p)] * has_depth], team)
+    ways = np.vstack([DIRECTIONS, np.linalg.eigh(np.cov(data.T))[1].T])  # and a strip's own axes
+    missed = _missed_share(both, lambda p: [*ways @ p.T, *[depths(p)] * has_depth], team)
     if has_depth:  # in which a survey is thin beside the gaps between its landmarks
         uncovered = max(uncovered, _in_wide_gaps(depths(randoms), depths(data)).mean())
     if uncovered > 0.01 + 5 / len(probes):
         found = f"{uncovered:.0%} of the points lie outside the footprint of the randoms"
-    elif missed > 0.9 and not has_depth:  # as for one cluster, or a test of the counts
-        warn(f"{name}: the points fill under a tenth of the footprint of the randoms")
-        return None
     elif missed:
         found = f"{missed:.0%} of the randoms lie outside the footprint of the points"
     else:
@@ -295,14 +294,18 @@ def _unlike_footprints(
 def _missed_share(both: list[np.ndarray], along: Callable[[np.ndarray], Any], team: Team) -> float:
     """Of the second points, in wide gaps of the first along some way, if those fill the rest.
 
-    A few clusters leave such gaps too, but then most of the rest is empty as well.
+    Clusters leave such gaps too, but then their density varies in the rest, and the more so the
+    wider the gaps. The bounds on that variance are from mocks of both kinds.
     """
     points, others = both
     missed = np.any([*map(_in_wide_gaps, along(points), along(others))], axis=0)
     if missed.any() and len(rest := others[~missed]) >= TOO_FEW:
-        cells = rest[: min(len(points) // 10, 200)]
-        filled = np.isin(nearest_centres(rest, cells, team), nearest_centres(points, cells, team))
-        return missed.mean() * (filled.mean() > 0.8)
+        cells = rest[: min(len(points) // 10, len(rest) // 5, DENSITY_CELLS)]
+        found, even = (_in_cells({"positions": p}, cells, team) / len(p) for p in (points, rest))
+        # By the median, since cells at the edge reach into the gaps.
+        variance = (1.5 * np.median(np.abs(found[even > 0] / even[even > 0] - 1))) ** 2
+        noise = len(cells) * (1 / len(points) + 1 / len(rest))
+        return missed.mean() * (variance - noise < min(1.5 * missed.mean(), 0.6))
     return missed.mean()
 
 

@@ -69,12 +69,23 @@ def test_randoms_whose_redshift_has_another_name_do_not_serve_every_slice():
         xi(shell(3000, 1), randoms, bins=[10, 20], omega_m=0.3, slices="z:0.4,0.5,0.6")
 
 
-@pytest.mark.parametrize("clusters", [4, 8, 20, 100])
-def test_randoms_around_a_few_clusters_raise_no_alarm(clusters):
+@pytest.mark.parametrize(
+    "part", [{"ra": (-5, 3)}, {"ra": (-5, -4.5)}, {"ra": (0, 2), "dec": (20, 22)}]
+)
+def test_data_in_a_part_of_the_randoms_are_refused(part):
+    with pytest.raises(InputError, match="of the randoms lie outside"):
+        wtheta(field(2000, 1, **part), field(6000, 2), bins=[0.1, 0.3])
+    assert abs(wtheta(field(2000, 1, **part), field(6000, 2, **part), bins=[0.1, 0.3])["w"]) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("clusters", "width"), [(4, 0.02), (8, 0.02), (100, 0.02), (5, 0.05), (10, 0.1), (20, 0.05)]
+)
+def test_randoms_around_a_few_clusters_raise_no_alarm(clusters, width):
     for seed in range(10):
         rng = np.random.default_rng(seed)
         points = rng.random((clusters, 3)).repeat(1000 // clusters, axis=0)
-        points = (points + rng.normal(0, 0.02, points.shape)) % 1
+        points = (points + rng.normal(0, width, points.shape)) % 1
         assert not xi(points, bins=[0.01, 0.02], box=1).notes
         sky, even = points[:, :2] * 20 + 20, rng.uniform(20, 40, (3000, 2))
         assert not wtheta(sky, even, bins=[0.1, 0.3]).notes
