@@ -25,6 +25,11 @@ PICTURES = {  # how each kind starts
     ".pdf": re.compile(rb"%PDF"),
     ".svg": re.compile(rb"\s*(<[?!][^>]*>\s*)*<svg"),
 }
+# In the headers of our tables, and not of a catalogue or a measured curve.
+OUR_HEADER = re.compile(
+    r"\b(lower,upper|error_bound|model,residuals|reduced_chi_squared|counting_efficiency|limit,fits)"
+    r"\b|^r,g "
+)
 
 
 def _picture(path: Path | None) -> Path | None:
@@ -42,22 +47,20 @@ def require_exportable(
     table: Path | None,
     inputs: Iterable[Path],
     listed: Mapping[str, str] = {},
+    columns: Iterable[str] = (),
 ) -> None:
-    """`listed` are the inputs of a result that is being shown."""
+    """`listed` are the inputs of a result that is being shown, and `columns` those of its table."""
     plots, tables = [*filter(None, plots)], [table] if table and table != TERMINAL else []
     require_outputs([*plots, *tables], inputs)
     for path in plots:
         require_replaceable(path, "a plot", PICTURES[path.suffix.lower()].match, listed)
+
+    def is_table(start: bytes) -> bool:
+        header = start.partition(b"\n")[0].decode(errors="replace").removesuffix("\r")
+        return bool(OUR_HEADER.search(header)) or header == ",".join(map(_cell, columns)) != ""
+
     for path in tables:
-        require_replaceable(path, "a table such as --csv writes", _is_table, listed)
-
-
-def _is_table(start: bytes) -> bool:
-    """It has a header of names, with commas between them, and is no catalogue."""
-    header = start.partition(b"\n")[0].decode(errors="replace")
-    names = {name.strip('" \r').lower() for name in header.split(",")}
-    is_header = len(names) > 1 and not any(re.match(r"#|[-+.\de]+$|.*[\0\ufffd]", n) for n in names)
-    return is_header and not (names >= {"ra", "dec"} or names >= {"x", "y", "z"})
+        require_replaceable(path, "a table such as --csv writes", is_table, listed)
 
 
 def save_figure(path: Path, figure: "Figure") -> None:

@@ -43,12 +43,14 @@ class ShowOptions(Options):
 def show(options: ShowOptions) -> None:
     result = read_result(options.result)
     outputs = [path for path in (options.plot, options.csv, options.timeline) if path]
-    require_exportable(
-        [options.plot, options.timeline], options.csv, [options.result], result.inputs
-    )
-
     if (options.table and not options.csv) or (options.x_scale and not options.plot):
         raise InputError("--table goes with --csv, and --x-scale with --plot")
+    columns: dict[str, np.ndarray] = {}
+    if options.csv:
+        table = partial(_table, options.table) if options.table else display_of(result, "table")
+        columns = table(result)
+    plots = [options.plot, options.timeline]
+    require_exportable(plots, options.csv, [options.result], result.inputs, columns)
 
     if options.plot:
         figure = result.plot()
@@ -60,8 +62,7 @@ def show(options: ShowOptions) -> None:
             raise InputError(f"{options.result} has no timeline")
         save_figure(options.timeline, figure_of(partial(plot_timeline, result)))
     if options.csv:
-        table = partial(_table, options.table) if options.table else display_of(result, "table")
-        write_csv(options.csv, table(result))
+        write_csv(options.csv, columns)
     if not outputs:
         _describe(result)
     elif options.csv != TERMINAL:

@@ -122,15 +122,16 @@ def require_replaceable(
     if not (path.is_file() and path.stat().st_size):
         return
     with reading(path), path.open("rb") as file:
-        if not is_such(file.read(1 << 16)):
-            raise InputError(
-                f"{path} already exists, and is not {what}: choose another output, or delete it"
-            )
+        start = file.read(1 << 16)
         file.seek(0)
         digest = hashlib.file_digest(file, "sha256").hexdigest() if any(listed.values()) else ""
     for name, own in listed.items():
         if own == digest or (Path(name).exists() and path.samefile(name)):
             raise InputError(f"the output would overwrite {path}, which is an input of the result")
+    if not is_such(start):
+        raise InputError(
+            f"{path} already exists, and is not {what}: choose another output, or delete it"
+        )
 
 
 @contextmanager

@@ -119,7 +119,8 @@ def test_an_output_replaces_only_its_own_kind_and_keeps_its_mode(distpairs, meas
     with h5py.File("frames.h5", "w") as file:
         file["x"] = np.eye(3)
     others = [Path(other).read_bytes() for other in ("frames.h5", "a.npy", "links.nersc")]
-    for content in *others, b"some notes\n", b"RA,Dec\n1,2\n", b"1,2,3\n":
+    tables = b"RA,Dec\n1,2\n", b"RAJ2000,DEJ2000\n1,2\n", b"q,intensity,sigma\n1,2,3\n", b"1,2,3\n"
+    for content in *others, *tables, b"some notes\n":
         (output := Path(name)).write_bytes(content)
         assert "already exists" in distpairs(f"{line} {name}", 2)
         assert output.read_bytes() == content

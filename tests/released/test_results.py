@@ -152,6 +152,7 @@ def test_a_result_is_shown_plotted_and_exported(job, command):
     shown = command("show", path)
     assert all(rank["device"] in shown for rank in result.ranks)
 
+    command("show --csv table.csv", path)  # which the next replaces
     command("show --plot plot.svg --csv table.csv", path)
     assert "<path" in Path("plot.svg").read_text()
     with Path("table.csv").open(newline="") as table:
