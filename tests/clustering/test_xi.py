@@ -147,7 +147,7 @@ def test_an_ideal_gas_in_a_box_has_poisson_errors():
         ({}, "needs --randoms, or the --box"),
         ({"box": 7}, "above half the shortest side"),
         ({"box": BOX, "jackknife": 8, "scheme": "match"}, "match needs randoms"),
-        ({"box": BOX, "columns": ["x", "y"]}, "three different columns"),
+        ({"box": BOX, "columns": ["x", "y"]}, "points in a plane"),
     ],
 )
 def test_bad_input_names_its_cause(options, cause):
