@@ -48,8 +48,9 @@ def require_exportable(
     inputs: Iterable[Path],
     listed: Mapping[str, str] = {},
     columns: Iterable[str] = (),
+    datasets: Iterable[str] = (),
 ) -> None:
-    """`listed` are the inputs of a result that is being shown, and `columns` those of its table."""
+    """A result that is being shown has the inputs `listed`, a table's `columns`, and `datasets`."""
     plots, tables = [*filter(None, plots)], [table] if table and table != TERMINAL else []
     require_outputs([*plots, *tables], inputs)
     for path in plots:
@@ -57,7 +58,9 @@ def require_exportable(
 
     def is_table(start: bytes) -> bool:
         header = start.partition(b"\n")[0].decode(errors="replace").removesuffix("\r")
-        return bool(OUR_HEADER.search(header)) or header == ",".join(map(_cell, columns)) != ""
+        is_same = header == ",".join(map(_cell, columns)) != ""
+        is_chosen = any("/" in name and name in header for name in datasets)  # by --table
+        return is_same or is_chosen or bool(OUR_HEADER.search(header))
 
     for path in tables:
         require_replaceable(path, "a table such as --csv writes", is_table, listed)

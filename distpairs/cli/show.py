@@ -50,7 +50,9 @@ def show(options: ShowOptions) -> None:
         table = partial(_table, options.table) if options.table else display_of(result, "table")
         columns = table(result)
     plots = [options.plot, options.timeline]
-    require_exportable(plots, options.csv, [options.result], result.inputs, columns)
+    require_exportable(
+        plots, options.csv, [options.result], result.inputs, columns, result.datasets
+    )
 
     if options.plot:
         figure = result.plot()
