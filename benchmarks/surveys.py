@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 from astropy.table import Table
 
-from distpairs.io.results import read_parts
+from distpairs import read_result
 from distpairs.tools.trials import patch
 
 COMMON = "--weights WEIGHT --omega-m 0.315 --bins lin:0:200:200 --jackknife 128"
@@ -64,9 +64,8 @@ def run(launcher: Sequence[str], words: Sequence[str], output: Path) -> Timed:
     ended = subprocess.run(command, env=OPEN_MPI | os.environ, capture_output=True, text=True)
     seconds = time.perf_counter() - start
     assert ended.returncode == 0, ended.stderr
-    parts = read_parts(output)
-    timings = parts["timings"]
-    return Timed(timings["seconds"], seconds, parts["ranks"][0]["peak_bytes"], timings["phases"])
+    timings, ranks = (result := read_result(output)).timings, result.ranks
+    return Timed(timings["seconds"], seconds, ranks[0]["peak_bytes"], timings["phases"])
 
 
 def require_same_bits(one: Path, other: Path) -> None:
