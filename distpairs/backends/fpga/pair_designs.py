@@ -11,6 +11,7 @@ from distpairs.pairs.index import LARGEST_BLOCK
 from distpairs.pairs.kernel import PairKernel
 
 MAX_PASSES = 256  # over a tile that reaches more bins than are on chip
+FEW_BINS = 48  # equal ones, for which a table of edges still beats a square root
 MOST_ON_CHIP = 2**16  # bins
 AGGREGATED = 4  # bins that the aggregator adds in a cycle
 FLOAT_TERMS = 2**16  # the most in one plain float64 sum, which keeps its error under 1e-11
@@ -153,5 +154,7 @@ def least_bits(kernel: PairKernel) -> int:
 
 def designs_for(kernel: PairKernel) -> list[type[PairDesign]]:
     """The better suited first."""
-    few_or_unequal = kernel.family == "coarse" or not kernel.has("equal")
+    few_or_unequal = (kernel.bins <= FEW_BINS and not kernel.has("offset")) or not kernel.has(
+        "equal"
+    )
     return [Angles, Distances] if few_or_unequal else [Distances, Angles]
