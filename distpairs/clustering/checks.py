@@ -281,6 +281,9 @@ def _unlike_footprints(
         uncovered = max(uncovered, _in_wide_gaps(depths(randoms), depths(data)).mean())
     if uncovered > 0.01 + 5 / len(probes):
         found = f"{uncovered:.0%} of the points lie outside the footprint of the randoms"
+    elif missed > 0.9 and not has_depth:  # as for one cluster, or Parboil's test of the counts
+        warn(f"{name}: the points fill under a tenth of the footprint of the randoms")
+        return None
     elif missed:
         found = f"{missed:.0%} of the randoms lie outside the footprint of the points"
     else:

@@ -42,12 +42,11 @@ def parboil(request, shared_data, tmp_path_factory):
     return folder
 
 
-@pytest.mark.filterwarnings("ignore:.*outside the footprint")
+@pytest.mark.filterwarnings("ignore:.*under a tenth of the footprint")
 @pytest.mark.parametrize(("parboil", "ranks"), [("small", 3), ("medium", 1)], indirect=["parboil"])
 def test_parboil(hardware, parboil, ranks, tmp_path):
     files = [parboil / "Datapnts.1", "--randoms", *parboil.glob("Randompnts.*")]
     flags = f"--bins log:1:10000:20 --units arcmin --devices {hardware}".split()
-    flags.append("--trust-catalogues")  # its data are a thin slice of its randoms
     result = job(tmp_path, "wtheta", *files, *flags, ranks=ranks)
     found = np.column_stack([result["dd"], result["dr"], result["rr"]]).ravel()
     assert_array_equal(found, np.loadtxt(parboil / "tpacf.out", np.int64))
