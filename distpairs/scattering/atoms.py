@@ -99,4 +99,10 @@ def _groups(atoms: Atoms) -> Iterator[Group]:
     alike = len(atoms) and (atoms.species == atoms.species[0]).all()  # spares a sort of strings
     names = atoms.species[:1] if alike else np.unique(atoms.species)
     kinds = None if alike else names.searchsorted(atoms.species)
-    return grouped([*map(standard_name, names.tolist())], kinds, atoms.occupancies, atoms.positions)
+    species = [*map(standard_name, names.tolist())]
+    for name, amount, positions in grouped(species, kinds, atoms.occupancies, atoms.positions):
+        if isinstance(amount, np.ndarray):  # stored checkpoints know atoms by rising occupancy
+            order = amount.argsort(kind="stable")
+            yield Group(name, amount[order], positions.take(order, axis=0))
+        else:
+            yield Group(name, amount, positions)

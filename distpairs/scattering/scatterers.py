@@ -28,18 +28,25 @@ class Group(NamedTuple):
 def grouped(
     names: Sequence[str], kinds: np.ndarray | None, weights: np.ndarray | None, xyz: np.ndarray
 ) -> Iterator[Group]:
-    """Points of the `names[kinds]`, by rising weight, less those that weigh nothing."""
+    """Points of the `names[kinds]`, less those that weigh nothing: by weight, if those are few."""
     for kind, name in enumerate(names):
         chosen = slice(None) if kinds is None or len(names) == 1 else kinds == kind
         own, positions = None if weights is None else weights[chosen], xyz[chosen]
         if own is None:
             yield from [Group(name, 1.0, positions)] if len(positions) else ()
-        elif len(distinct := np.unique(own[own != 0])) <= MAX_LABELS:
-            for amount in distinct.tolist():
+        elif (amounts := _few_amounts(own)) is not None:
+            for amount in amounts:
                 yield Group(name, amount, positions.compress(own == amount, axis=0))
         else:
-            order = np.flatnonzero(own)[own[own != 0].argsort(kind="stable")]
-            yield Group(name, own[order], positions.take(order, axis=0))
+            yield Group(name, own[own != 0], positions.compress(own != 0, axis=0))
+
+
+def _few_amounts(weights: np.ndarray) -> list[float] | None:
+    """The distinct weights but 0, or None if they are many. A sample may spare a sort of all."""
+    for some in (weights[:: len(weights) // 1000 + 1], weights):
+        if len(distinct := np.unique(some[some != 0])) > MAX_LABELS:
+            return None
+    return list(distinct.tolist())
 
 
 @dataclass(frozen=True)

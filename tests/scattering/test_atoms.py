@@ -6,6 +6,7 @@ from periodictable.cromermann import fxrayatq
 from scattering.answers import direct_sum, gold_sphere
 
 from distpairs import Atoms, DistpairsWarning, InputError, read_result, scatter
+from distpairs.scattering.atoms import atomic_model
 
 WATER = [[0, 0, 0], [0.96, 0, 0], [-0.24, 0.93, 0]]
 Q = np.linspace(0, 20, 81)
@@ -179,3 +180,12 @@ def test_a_strong_absorber_scatters_by_its_whole_length():
 def test_atoms_may_coincide(count):
     result = scatter(Atoms(np.zeros((count, 3)), "C"), q=[0], radiation="none", bin_width=0.01)
     assert result["intensity"][0] == pytest.approx(count**2)
+
+
+def test_many_occupancies_keep_the_order_that_stored_checkpoints_know():
+    rng = np.random.default_rng(0)
+    positions, occupancies = rng.normal(0, 9, (60, 3)), rng.integers(1, 41, 60) / 40
+    atoms = Atoms(positions, np.full(60, "Au"), occupancies=occupancies)
+    rising = [positions[occupancies == one] for one in np.unique(occupancies)]
+    (points,) = atomic_model([atoms]).point_sets
+    np.testing.assert_array_equal(points.positions, np.concatenate(rising))

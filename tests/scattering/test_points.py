@@ -46,6 +46,17 @@ def test_random_signed_points(sort, where, device):
     assert_accurate(result, positions, weights)
 
 
+@pytest.mark.parametrize("others", [3, 500])
+def test_weights_that_a_sample_misses(others):
+    positions, rng = cloud(1200)
+    weights = np.ones(1200)
+    weights[1 : 2 * others : 2] = rng.normal(size=others)
+    weights[::10] = 0
+    result = scatter(positions, weights=weights, q=Q)
+    assert_accurate(result, positions, weights)
+    assert result.attributes["points"] == 1080
+
+
 @pytest.mark.parametrize("smooth", [False, True])
 def test_a_lattice_of_voxels(smooth, device):
     positions = voxels(11)
@@ -186,6 +197,17 @@ def test_a_fit_finds_a_contrast_and_a_stretch(self_term, device):
     values, _ = fitted(result)
     expected = {"scale": 3, "background": 50, "core.contrast": -0.7, "stretch": 1.06}
     assert values == pytest.approx(expected, rel=2e-3)
+
+
+def test_a_fit_of_points_names_no_radiation(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    positions, _ = cloud(50)
+    curve = direct_sum(positions, Q)
+    np.savetxt("sans.dat", np.column_stack([Q, curve, 0.01 * curve]))
+    np.savetxt("beads.csv", positions, delimiter=",", header="x,y,z", comments="")
+    assert main(["fit", "sans.dat", "--model", "beads.csv", "-o", "fit.h5"]) == 0
+    printed = capsys.readouterr().out
+    assert "50 points" in printed and "xray" not in printed
 
 
 def test_an_ensemble_keeps_its_curves_and_any_table_is_exported(tmp_path, monkeypatch):

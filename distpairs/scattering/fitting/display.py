@@ -26,7 +26,8 @@ def summary(result: Result) -> dict[str, str]:
         return _of_batch(result)
     about = result.attributes
     lines = _of_pdf(result) if "G" in result else _of_intensity(result)
-    if "structure" in about and (radiation := about.get("radiation", result.job.get("radiation"))):
+    of_atoms = "medium" in about or "G" in result  # the weights of points stand for any radiation
+    if of_atoms and (radiation := about.get("radiation", result.job.get("radiation"))):
         lines["radiation"] = radiation
     columns = (result[f"parameters/{key}"] for key in ("names", "values", "uncertainties", "units"))
     for name, value, error, unit in zip(*columns, strict=True):
