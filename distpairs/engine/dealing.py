@@ -145,6 +145,8 @@ class Dealer:
                 scheduler.finish(rank, seconds, taking, record.now())
                 record.add_range(rank, seconds, waited)
                 record.ranks[rank].fetched_bytes += message.fetched_bytes
+                if message.usage:
+                    record.add_usage(rank, message.usage)
                 if rank == 0:  # whose sums have no way to travel
                     self._enter(roster.worker.keeper.take())
             case messages.Failed(reason=reason, refused=refused):

@@ -138,6 +138,7 @@ class Counted(Answer):
     taking: float = 0.0  # further seconds, in which the sums were taken from the device
     waited: float | None = None  # how long the device stood idle since its last range
     fetched_bytes: int = 0  # for this range
+    usage: Usage | None = None  # of a range that was recalled, and so is in no partial
 
 
 @dataclass(frozen=True)

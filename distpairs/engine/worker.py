@@ -296,4 +296,6 @@ class _CountingThread:
             start, sums = time.perf_counter(), fetch()
             require_pairs(sums.pair_count(self._kernel.distinct_rows), pairs)
             self._keeper.keep(units, sums, recalls)
+            if recalls != self._keeper.recalls:
+                counted = replace(counted, usage=self._usage())
             self._send(replace(counted, taking=counted.taking + time.perf_counter() - start))
