@@ -195,13 +195,20 @@ def test_a_stalled_device_holds_up_neither_its_query_nor_the_next(comm, job, mon
     assert all(np.array_equal(counts, job[1]) for counts in counted)
 
 
-def test_a_frozen_rank_holds_up_no_later_query_and_gets_the_value(comm, job, monkeypatch, tmp_path):
-    thawed, obey = comm.bcast(tmp_path / "thawed"), Worker.obey
+def freeze_at(kind, thawed, monkeypatch):
+    """This rank stops at its first order of that kind, until the file `thawed` exists."""
+    obey = Worker.obey
 
     def freeze(worker, order):
-        while isinstance(order, range) and not thawed.exists():
+        while isinstance(order, kind) and not thawed.exists():
             time.sleep(0.01)
         obey(worker, order)
+
+    monkeypatch.setattr(Worker, "obey", freeze)
+
+
+def test_a_frozen_rank_holds_up_no_later_query_and_gets_the_value(comm, job, monkeypatch, tmp_path):
+    thawed = comm.bcast(tmp_path / "thawed")
 
     def work(pool):
         with pytest.warns(DistpairsWarning, match="rank 1 .* stopped answering"):
@@ -211,18 +218,13 @@ def test_a_frozen_rank_holds_up_no_later_query_and_gets_the_value(comm, job, mon
 
     monkeypatch.setattr(roster, "PATIENCE_SECONDS", 0.5)
     if comm.rank == 1:
-        monkeypatch.setattr(Worker, "obey", freeze)
+        freeze_at(range, thawed, monkeypatch)
     assert np.array_equal(on_pool(work, "cpu", comm=comm), [job[1]] * 3)
 
 
 def test_a_rank_that_freezes_before_it_takes_the_work_is_given_up(comm, job, tmp_path, monkeypatch):
     """The others take it during the roll call."""
-    thawed, obey = comm.bcast(tmp_path) / "thawed", Worker.obey
-
-    def freeze(worker, order):
-        while isinstance(order, Load) and not thawed.exists():
-            time.sleep(0.01)
-        obey(worker, order)
+    thawed = comm.bcast(tmp_path / "thawed")
 
     def work(pool):
         with pytest.warns(DistpairsWarning, match="rank 1 .* stopped answering"):
@@ -233,7 +235,7 @@ def test_a_rank_that_freezes_before_it_takes_the_work_is_given_up(comm, job, tmp
     monkeypatch.setattr(roster, "PATIENCE_SECONDS", 0.5)
     monkeypatch.setattr(roster, "BUSY_PATIENCES", 0)
     if comm.rank == 1:
-        monkeypatch.setattr(Worker, "obey", freeze)
+        freeze_at(Load, thawed, monkeypatch)
     assert np.array_equal(on_pool(work, "cpu", comm=comm), job[1])
 
 
